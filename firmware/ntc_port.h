@@ -1,0 +1,13 @@
+/* What the harness needs from a board. A port is one source file that defines these. */
+#ifndef NTC_PORT_H
+#define NTC_PORT_H
+
+#include <stdint.h>
+
+void ntc_port_init(void);
+
+/* Both wait until they can go on. */
+uint8_t ntc_port_get(void);
+void ntc_port_put(uint8_t byte);
+
+#endif

@@ -1,0 +1,2 @@
+class NtcError(Exception):
+    """Bad input or set-up. The message names the file, the place and the remedy; the exit status is 2."""

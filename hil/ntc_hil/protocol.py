@@ -1,0 +1,108 @@
+"""The bytes of the serial protocol. docs/protocol.md defines it, and firmware/ holds the other side."""
+
+import enum
+import struct
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+from cobs import cobs
+from numpy.typing import NDArray
+
+from ntc_hil.errors import NtcError
+
+VERSION = 1
+DELIMITER = b"\0"
+
+
+class Command(enum.IntEnum):
+    HELLO = 1
+    RESET = 2
+    CONTROL = 3
+    STEP = 4
+    STATE = 5
+
+
+class Status(enum.IntEnum):
+    OK = 0
+    DAMAGED = 1
+    WRONG_VERSION = 2
+    BAD_REQUEST = 3
+    NOT_RESET = 4
+
+
+def frame(payload: bytes) -> bytes:
+    return bytes(cobs.encode(payload + struct.pack("<I", zlib.crc32(payload)))) + DELIMITER
+
+
+def unframe(data: bytes) -> bytes | None:
+    """The payload of a frame without its delimiter, or None if it is damaged."""
+    try:
+        decoded: bytes = cobs.decode(data)
+    except cobs.DecodeError:
+        return None
+    payload = decoded[:-4]
+    return payload if decoded[-4:] == struct.pack("<I", zlib.crc32(payload)) else None
+
+
+def state_crc(words: NDArray[np.int64]) -> int:
+    return zlib.crc32(words.astype("<i4").tobytes())
+
+
+@dataclass(frozen=True)
+class Hello:
+    model_hash: int
+    cpuid: int
+    counter: int
+    ram_bytes: int
+    outputs: int
+    signal_words: int
+    state_words: int
+
+    @staticmethod
+    def parse(body: bytes) -> "Hello":
+        return Hello(*struct.unpack("<Q6I", body))
+
+    @property
+    def cycle_source(self) -> str | None:
+        """Where the cycle figures come from; None if the board has no counter that moves.
+
+        The virtual board gives itself away by a CPUID without an implementer, whatever port leads to it.
+        """
+        if not self.counter:
+            return None
+        return "measured" if self.cpuid >> 24 else "estimated"
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """A board's account of its last step."""
+
+    cycles: int
+    stack_bytes: int
+    output: NDArray[np.int64]
+    words: NDArray[np.int64]  # the leading words of the canonical state
+    crc: int  # of the whole canonical state
+
+    @staticmethod
+    def parse(body: bytes, outputs: int, words: int) -> "Report":
+        cycles, stack_bytes, crc = struct.unpack("<3I", body[:8] + body[-4:])
+        values = _expand(body[8:-4], outputs + words)
+        return Report(cycles, stack_bytes, values[:outputs], values[outputs:], crc)
+
+
+def _expand(data: bytes, length: int) -> NDArray[np.int64]:
+    """Words from pairs of varints: how many zeros to skip, then a zigzag-coded word."""
+    numbers, number, shift = [], 0, 0
+    for byte in data:
+        number |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            numbers.append(number)
+            number = shift = 0
+    if shift or len(numbers) % 2 or sum(numbers[::2]) + len(numbers) // 2 > length:
+        raise NtcError("the board's report does not fit its model; compile and flash the firmware again")
+    skips, zigzag = np.array(numbers, np.int64).reshape(-1, 2).T
+    words = np.zeros(length, np.int64)
+    words[np.cumsum(skips + 1) - 1] = (zigzag >> 1) ^ -(zigzag & 1)
+    return words

@@ -1,0 +1,68 @@
+/* The virtual board's UART and cycle counter, as Unicorn callbacks. In Python they would run the firmware
+ * some thirty times slower. machine.py mirrors the struct. */
+#include <stdint.h>
+
+#define UART_DATA 0x0u
+#define UART_STATE 0x4u
+#define DWT_CYCCNT 0x1004u
+#define CPUID 0xED00u
+#define IDLE_POLLS 3u /* reads of the UART's state with no byte moved, after which the firmware is waiting */
+
+typedef struct {
+    uint64_t cycles;
+    uint64_t deadline;                             /* in cycles */
+    uint32_t (*price)(uint32_t address, uint32_t size);
+    int (*stop)(void *engine);
+    uint32_t *prices;                              /* by half-word of flash: size << 16 | cycles, or 0 */
+    const uint8_t *input;
+    uint8_t *output;
+    uint32_t flash_bytes, refill, cpuid;
+    uint32_t input_left, output_used, output_size;
+    uint32_t block_end, polls;
+} board_t;
+
+/* Called before each straight run of code. Stopping here leaves the PC at the start of the run. */
+void on_block(void *engine, uint64_t address, uint32_t size, board_t *board)
+{
+    if (board->polls >= IDLE_POLLS || board->cycles >= board->deadline || address >= board->flash_bytes) {
+        board->stop(engine);
+        return;
+    }
+    uint32_t *const entry = &board->prices[address / 2];
+    if (*entry >> 16 != size) {
+        *entry = size << 16 | board->price((uint32_t)address, size);
+    }
+    board->cycles += (*entry & 0xFFFFu) + (address == board->block_end ? 0 : board->refill);
+    board->block_end = (uint32_t)address + size;
+}
+
+uint64_t uart_read(void *engine, uint64_t offset, unsigned size, board_t *board)
+{
+    if (offset == UART_STATE) {
+        board->polls++;
+        return (board->output_used == board->output_size ? 1u : 0u) | (board->input_left ? 2u : 0u);
+    }
+    if (offset == UART_DATA && board->input_left) {
+        board->polls = 0;
+        board->input_left--;
+        return *board->input++;
+    }
+    return 0;
+}
+
+void uart_write(void *engine, uint64_t offset, unsigned size, uint64_t value, board_t *board)
+{
+    if (offset == UART_DATA && board->output_used < board->output_size) {
+        board->polls = 0;
+        board->output[board->output_used++] = (uint8_t)value;
+    }
+}
+
+uint64_t system_read(void *engine, uint64_t offset, unsigned size, board_t *board)
+{
+    return offset == DWT_CYCCNT ? (uint32_t)board->cycles : offset == CPUID ? board->cpuid : 0;
+}
+
+void system_write(void *engine, uint64_t offset, unsigned size, uint64_t value, board_t *board)
+{
+}

@@ -1,0 +1,61 @@
+"""The bundled C compiler, for the host and for Arm."""
+
+import hashlib
+import importlib.metadata
+import importlib.resources
+import os
+import platform
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+from ntc_hil.errors import NtcError
+
+TIMEOUT_S = 600
+HOST_LIBRARY_FLAGS = ("-shared", "-fPIC", "-O2", "-g0", "-mcpu=baseline")
+
+
+def version() -> str:
+    return importlib.metadata.version("ziglang")
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("ntc", ensure_exists=True)
+
+
+def cc(*arguments: str, folder: Path) -> str:
+    """Run the compiler in a scratch folder, and return its standard output."""
+    program = str(importlib.resources.files("ziglang") / "zig")
+    # Zig's run-time libraries are worth keeping; a copy of every model's objects is not.
+    caches = {
+        "ZIG_GLOBAL_CACHE_DIR": str(cache_folder() / "zig"),
+        "ZIG_LOCAL_CACHE_DIR": str(folder / ".zig"),
+    }
+    try:
+        done = subprocess.run(
+            [program, "cc", *arguments],
+            cwd=folder,
+            env=os.environ | caches,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=TIMEOUT_S,
+        )
+    except subprocess.TimeoutExpired:
+        raise NtcError(f"the C compiler did not finish in {TIMEOUT_S} s") from None
+    if done.returncode:
+        raise NtcError("the C compiler failed:\n" + "\n".join(done.stderr.splitlines()[:20]))
+    return done.stdout
+
+
+def cached_library(key: str, build: Callable[[Path], Path]) -> Path:
+    """The host library for `key`. The first time, `build` makes it in the scratch folder that it is given."""
+    identity = "\0".join((key, version(), platform.machine(), *HOST_LIBRARY_FLAGS))
+    path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.so"
+    if not path.exists():
+        with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
+            build(Path(scratch)).replace(path)
+    return path

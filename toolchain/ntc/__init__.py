@@ -1,0 +1,23 @@
+"""Compiles trained spiking networks to integer-only C for Cortex-M. Each command is a function here."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ntc.errors import NtcError
+
+if TYPE_CHECKING:
+    from ntc.commands.check import check
+    from ntc.commands.compile import compile
+    from ntc.commands.example import example
+    from ntc.commands.hil import hil
+    from ntc.commands.init import init
+    from ntc.commands.run import run
+
+__all__ = ["NtcError", "check", "compile", "example", "hil", "init", "run"]
+
+
+def __getattr__(verb: str) -> Any:
+    """Imports a verb on first use, which keeps `ntc --help` quick."""
+    if verb not in __all__:
+        raise AttributeError(f"module 'ntc' has no attribute {verb!r}")
+    return getattr(importlib.import_module(f"ntc.commands.{verb}"), verb)

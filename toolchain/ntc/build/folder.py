@@ -1,0 +1,94 @@
+"""The user's build folder. Its manifest says what was compiled, and which files there are ntc's own."""
+
+import contextlib
+import os
+from pathlib import Path, PurePosixPath
+
+import pydantic
+
+from ntc.codegen.render import Files
+from ntc.errors import NtcError
+from ntc.files import checksum, foreign, replace_all
+from ntc_hil.zig import cache_folder
+
+MANIFEST = "ntc-build.json"
+DEFAULT_FOLDER = Path("build")
+
+
+class Manifest(pydantic.BaseModel):
+    net: str  # paths are relative to the folder
+    data: str | None  # from --data
+    target: str
+    hash: str
+    files: dict[str, list[str]] = {}  # checksums; two for a file while a compile is replacing it
+
+    @pydantic.field_validator("files")
+    @classmethod
+    def _inside_the_folder(cls, files: dict[str, list[str]]) -> dict[str, list[str]]:
+        if any(PurePosixPath(name).is_absolute() or ".." in name for name in files):
+            raise ValueError("a path leads out of the folder")
+        return files
+
+    def wrote(self, folder: Path, name: str) -> bool:
+        path = folder / name
+        return (
+            path.is_file()
+            and not path.is_symlink()
+            and checksum(path.read_bytes()) in self.files.get(name, ())
+        )
+
+
+def relative_path(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        return Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+    except FileNotFoundError:
+        raise NtcError(f"{folder}: there is no build here; run `ntc compile`, or name a net.yaml") from None
+    except pydantic.ValidationError:
+        raise foreign(folder / MANIFEST) from None
+
+
+def publish(folder: Path, files: Files, manifest: Manifest) -> None:
+    """Replaces the previous build, or else changes nothing."""
+    old = read_manifest(folder) if (folder / MANIFEST).exists() else manifest
+    for name, content in files.items():
+        for parent in (folder / name).parents:
+            if parent.exists() and not parent.is_dir():
+                raise foreign(parent)
+        path = folder / name
+        if os.path.lexists(path) and not old.wrote(folder, name):
+            if not (path.is_file() and not path.is_symlink() and path.read_bytes() == content):
+                raise foreign(path)
+
+    new = {name: [checksum(content)] for name, content in files.items()}
+    both = {name: sorted({*old.files.get(name, []), *new.get(name, [])}) for name in old.files | new}
+    # The manifest goes first and owns both builds, so a compile can follow one that was cut short.
+    replace_all(folder, {MANIFEST: _encoded(manifest, both), **files})
+    for name in old.files.keys() - files.keys():
+        if old.wrote(folder, name):
+            (folder / name).unlink()
+    replace_all(folder, {MANIFEST: _encoded(manifest, new)})
+    with contextlib.suppress(OSError):
+        _pointer().write_bytes(os.fsencode(folder.resolve()))
+
+
+def last_build() -> Path:
+    """The folder that was last compiled to from the current directory."""
+    with contextlib.suppress(OSError):
+        folder = Path(os.fsdecode(_pointer().read_bytes()))
+        if (folder / MANIFEST).is_file():
+            return folder
+    if not (DEFAULT_FOLDER / MANIFEST).is_file():
+        raise NtcError("nothing has been compiled from this directory; run `ntc compile`, or name a net.yaml")
+    return DEFAULT_FOLDER
+
+
+def _pointer() -> Path:
+    return cache_folder() / f"last-build-{checksum(os.fsencode(Path.cwd()))}"
+
+
+def _encoded(manifest: Manifest, files: dict[str, list[str]]) -> bytes:
+    return manifest.model_copy(update={"files": files}).model_dump_json(indent=2).encode() + b"\n"

@@ -1,0 +1,137 @@
+"""The command line. Exit status: 0 success, 1 a check failed, 2 bad input or set-up."""
+
+import json
+import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import ntc
+from ntc.commands.result import Result
+from ntc.errors import NtcError
+
+app = typer.Typer(
+    help="Compile trained spiking networks to integer-only C for Cortex-M, and prove the C bit-exact.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Net = Annotated[Path, typer.Argument(help="A net.yaml or a .nir file.")]
+DataFile = Annotated[
+    Path | None, typer.Option("--data", help="Samples, as .npz, in place of those in net.yaml.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+TARGETS = "cortex-m4 or host."
+
+
+def _output(meaning: str) -> typer.models.OptionInfo:
+    return typer.Option("--output", "-o", help=meaning)  # type: ignore[no-any-return]
+
+
+def _report(verb: Callable[[], Result], as_json: bool) -> None:
+    try:
+        result = verb()
+    except (NtcError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        message = (
+            f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else str(error)
+        )
+        print(f"error: {message}", file=sys.stderr)
+        if as_json:
+            print(json.dumps({"ok": False, "error": message}))
+        raise typer.Exit(2) from None
+    if as_json:
+        print(json.dumps({"ok": result.ok, **result.facts}))
+    if not (as_json and result.ok):
+        print(result, file=sys.stderr if as_json else sys.stdout)
+    raise typer.Exit(0 if result.ok else 1)
+
+
+@app.command()
+def init(
+    model: Annotated[Path, typer.Argument(help="A .nir file.")],
+    data: Annotated[
+        Path | None, typer.Option(help="Samples as .npz, best with the framework's outputs.")
+    ] = None,
+    framework: Annotated[
+        str | None, typer.Option(help="snntorch, norse, sinabs, rockpool, spikingjelly, or nir.")
+    ] = None,
+    dt: Annotated[float | None, typer.Option(help="The step used in training, in seconds.")] = None,
+    weights: Annotated[int, typer.Option(help="Bits per weight: 8, 16 or 32.")] = 16,
+    output: Annotated[Path, _output("The file to write.")] = Path("net.yaml"),
+    as_json: Json = False,
+) -> None:
+    """Find a NIR model's conventions and write its net.yaml."""
+    _report(
+        lambda: ntc.init(model, data=data, framework=framework, dt=dt, weights=weights, output=output),
+        as_json,
+    )
+
+
+@app.command()
+def compile(
+    net: Net,
+    target: Annotated[str, typer.Option(help=TARGETS)] = "cortex-m4",
+    data: DataFile = None,
+    output: Annotated[Path, _output("The build folder.")] = Path("build"),
+    as_json: Json = False,
+) -> None:
+    """Write the C library and the test firmware."""
+    _report(lambda: ntc.compile(net, target=target, data=data, output=output), as_json)
+
+
+@app.command()
+def run(
+    net: Net,
+    data: DataFile = None,
+    engine: Annotated[str, typer.Option(help="float, int or c.")] = "int",
+    output: Annotated[Path, _output("The .npz file to write.")] = Path("out.npz"),
+    as_json: Json = False,
+) -> None:
+    """Run samples through one engine and save the outputs."""
+    _report(lambda: ntc.run(net, data=data, engine=engine, output=output), as_json)
+
+
+@app.command()
+def check(
+    net: Annotated[Path, typer.Argument(help="A net.yaml, a .nir file or a build folder.")],
+    data: DataFile = None,
+    target: Annotated[str | None, typer.Option(help=f"{TARGETS} [default: cortex-m4]")] = None,
+    junit: Annotated[Path | None, typer.Option(help="Also write the result as JUnit XML.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Check each link from the framework to the target's C."""
+    _report(lambda: ntc.check(net, data=data, target=target, junit=junit), as_json)
+
+
+@app.command()
+def hil(
+    port: Annotated[str, typer.Option(help="sim://cortex-m4, a serial device, or a pyserial URL.")],
+    net: Annotated[
+        Path | None,
+        typer.Argument(help="A net.yaml, a .nir file or a build folder. [default: the last build]"),
+    ] = None,
+    data: DataFile = None,
+    samples: Annotated[int | None, typer.Option(help="Use only the first so many.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Run on a board, compare every step, and measure the cost."""
+    _report(lambda: ntc.hil(net, port=port, data=data, samples=samples), as_json)
+
+
+@app.command()
+def example(
+    folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path("vowels"), as_json: Json = False
+) -> None:
+    """Copy the example model and its data to a folder."""
+    _report(lambda: ntc.example(folder), as_json)
+
+
+def main() -> None:
+    logging.basicConfig(format="note: %(message)s")
+    app(prog_name="ntc")

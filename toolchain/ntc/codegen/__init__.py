@@ -1,0 +1,1 @@
+"""From `Program` to C, and the audit of that C."""

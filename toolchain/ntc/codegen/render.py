@@ -1,0 +1,69 @@
+"""Renders the templates. The same program gives the same bytes."""
+
+import functools
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from ntc.codegen.context import Context
+from ntc.codegen.names import comment
+from ntc.ir.arrays import Array
+from ntc.resources import TEMPLATES
+
+Files = dict[str, bytes]
+"""Contents by path, relative to a build's folder."""
+
+LIBRARY = {
+    "{}.h": "model.h",
+    "{}.c": "model.c",
+    "{}_internal.h": "internal.h",
+    "{}_kernels.c": "kernels.c",
+    "{}_params.c": "params.c",
+}
+INDENT = " " * 8
+
+
+def _ctype(dtype: np.dtype[Any]) -> str:
+    return f"{dtype.name}_t"
+
+
+def _rows(values: Array) -> str:
+    texts, per_row = list(map(str, values.tolist())), 8 if values.itemsize > 2 else 16
+    starts = range(0, len(texts), per_row)
+    return "\n".join(INDENT + ", ".join(texts[start : start + per_row]) + "," for start in starts)
+
+
+def _asm_strings(assembly: str) -> str:
+    """Lines of assembly as C string literals, with labels in the margin and `; remarks` as comments."""
+    lines = []
+    for line in filter(None, assembly.splitlines()):
+        code, _, remark = line.partition(" ; ")
+        literal = f'{INDENT}"{code if code[0].isdigit() else "   " + code}\\n"'
+        lines.append(f"{literal:48} /* {remark} */" if remark else literal)
+    return "\n".join(lines)
+
+
+@functools.cache
+def environment() -> jinja2.Environment:
+    env = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    env.filters.update(ctype=_ctype, rows=_rows, comment=comment, asm_strings=_asm_strings)
+    return env
+
+
+def render(template: str, context: Context) -> bytes:
+    return environment().get_template(f"{template}.j2").render(context.variables()).strip().encode() + b"\n"
+
+
+def library_paths(context: Context) -> list[str]:
+    return [f"src/{pattern.format(context.prefix)}" for pattern in LIBRARY]
+
+
+def render_library(context: Context) -> Files:
+    pairs = zip(library_paths(context), LIBRARY.values(), strict=True)
+    return {path: render(f"library/{template}", context) for path, template in pairs}

@@ -1,0 +1,111 @@
+import dataclasses
+from pathlib import Path
+
+from ntc.build.host import load_sources
+from ntc.commands.result import PathName, Result, optional_path
+from ntc.commands.subject import Subject, open_subject
+from ntc.data import Data
+from ntc.engines.base import IntegerEngine
+from ntc.engines.board import on_virtual_board
+from ntc.engines.host import HostEngine
+from ntc.files import check_writable, write_stamped
+from ntc.ir.arrays import Array
+from ntc.ir.graph import Graph
+from ntc.verify.agreement import Agreement, measure_agreement
+from ntc.verify.difference import Difference
+from ntc.verify.exact import compare_exactly
+from ntc.verify.junit import Link, junit_xml
+from ntc.verify.probes import stress_inputs
+from ntc.verify.recording import match_recording
+
+STRESS_STEPS = 16
+EMULATED_SAMPLES = 5
+
+
+def check(
+    net: PathName, *, data: PathName | None = None, target: str | None = None, junit: PathName | None = None
+) -> Result:
+    """Check every link from the framework to the target's own kernels, with no board."""
+    if junit is not None:
+        check_writable(Path(junit))
+    subject = open_subject(Path(net), optional_path(data), target)
+    graph, program = subject.model.graph, subject.context.program
+    samples = subject.model.samples(optional_path(data))
+    agreement = None if samples is None else measure_agreement(graph, program, samples)
+    exact = _exact_links(subject, samples)
+    links = [_framework_link(graph, samples), _range_link(agreement), *(link for link, _ in exact)]
+    if junit is not None:
+        write_stamped(Path(junit), junit_xml(program.name, links))
+
+    difference = next((difference for _, difference in exact if difference), None)
+    facts = {
+        "hash": f"{program.hash:016x}",
+        "bit_exact": difference is None,
+        "difference": difference and dataclasses.asdict(difference),
+        **agreement_facts(agreement),
+        "links": [dataclasses.asdict(link) for link in links],
+    }
+    lines = [
+        ("model", f"{subject.context.prefix}, hash {program.hash:016x}"),
+        *(link.line() for link in links),
+    ]
+    return Result(
+        all(link.ok is not False for link in links), facts, lines + (agreement.lines() if agreement else [])
+    )
+
+
+def agreement_facts(agreement: Agreement | None) -> dict[str, object]:
+    return (
+        dataclasses.asdict(agreement) if agreement else {f.name: None for f in dataclasses.fields(Agreement)}
+    )
+
+
+def _framework_link(graph: Graph, samples: Data | None) -> Link:
+    name = "framework == float"
+    if samples is None or not samples.recordings:
+        return Link(name, None, "the data holds no recorded outputs")
+    match = match_recording(graph, samples)
+    rounded = f", {len(match.rounded)} of them up to float32 rounding" if match.rounded else ""
+    return Link(
+        name,
+        match.ok,
+        f"{len(samples):,} samples{rounded}" if match.ok else f"first differs at {match.difference}",
+    )
+
+
+def _range_link(agreement: Agreement | None) -> Link:
+    name = "declared ranges"
+    if agreement is None:
+        return Link(name, None, "there is no data")
+    return Link(
+        name,
+        not agreement.alerts,
+        "; ".join(agreement.alerts) or "no input was clamped, and nothing saturated",
+    )
+
+
+def _exact_links(subject: Subject, samples: Data | None) -> list[tuple[Link, Difference | None]]:
+    context = subject.context
+    stress = stress_inputs(subject.model.graph, STRESS_STEPS)
+    inputs = None if samples is None else samples.inputs
+    links = [
+        _exact_link("integer == host C", HostEngine(load_sources(context, subject.library)), inputs, stress)
+    ]
+    if context.target.firmware:
+        with on_virtual_board(context.program, context.target.name, subject.elf()) as board:
+            few = None if inputs is None else inputs[:EMULATED_SAMPLES]
+            links.append(_exact_link(f"integer == sim://{context.target.name}", board, few, stress))
+    return links
+
+
+def _exact_link(
+    name: str, engine: IntegerEngine, inputs: Array | None, stress: Array
+) -> tuple[Link, Difference | None]:
+    """Made-up inputs follow the data, to reach the weights and the saturation that it leaves untouched."""
+    on_data = None if inputs is None else compare_exactly(engine, inputs)
+    if on_data and on_data.difference:
+        return Link(name, False, str(on_data)), on_data.difference
+    stressed = compare_exactly(engine, stress)
+    if on_data and stressed.ok:
+        return Link(name, True, f"{on_data} and {stressed.steps} made-up steps"), None
+    return Link(name, stressed.ok, f"on made-up inputs, {stressed}"), stressed.difference

@@ -1,0 +1,56 @@
+from pathlib import Path
+
+from ntc.build.folder import relative_path
+from ntc.commands.result import PathName, Result, optional_path
+from ntc.files import check_writable, write_stamped
+from ntc.frontend.load import load_nir
+from ntc.frontend.schema import NetSpec
+from ntc.frontend.yaml_source import YamlSource
+from ntc.frontend.yaml_writer import net_yaml
+from ntc.verify.recording import match_recording
+
+
+def init(
+    model: PathName,
+    *,
+    data: PathName | None = None,
+    framework: str | None = None,
+    dt: float | None = None,
+    weights: int = 16,
+    output: PathName = "net.yaml",
+) -> Result:
+    """Settle the conventions and ranges of a NIR model, and write them to a net.yaml."""
+    model, output, data_path = Path(model), Path(output), optional_path(data)
+    check_writable(output)
+    source = YamlSource(model)
+    spec = source.validate(NetSpec, {"framework": framework, "dt": dt, "precision": {"weights": weights}})
+    loaded = load_nir(model, spec, source, data_path)
+    assert loaded.conventions is not None
+
+    assumed = {
+        layer.name: layer.assumed | loaded.assumed.get(layer.name, {}) for layer in loaded.program.layers
+    }
+    paths = {
+        key: relative_path(path, output.parent)
+        for key, path in (("model", model), ("data", data_path))
+        if path
+    }
+    write_stamped(output, net_yaml(loaded.conventions, paths, assumed).encode())
+
+    name = loaded.conventions.reading.framework.name
+    evidence, rounded = "its defaults; no recording has confirmed them", None
+    if loaded.data is not None and loaded.data.recordings:
+        rounded = list(match_recording(loaded.graph, loaded.data).rounded)
+        evidence = f"they reproduce the recording, over {len(loaded.data):,} samples"
+        evidence += f" ({len(rounded)} up to float32 rounding)" if rounded else ""
+    lines = [
+        ("conventions", f"{name}: {evidence}"),
+        *(("layer", str(layer)) for layer in loaded.graph.layers),
+    ]
+    facts = {
+        "net": str(output),
+        "framework": name,
+        "matched": rounded is not None,
+        "rounded_samples": rounded,
+    }
+    return Result(True, facts, [*lines, ("wrote", str(output))])

@@ -1,0 +1,72 @@
+"""The firmware, running on a real or a virtual board."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlencode
+
+import numpy as np
+
+from ntc.codegen.inputs import pack_inputs
+from ntc.engines.base import IntegerEngine
+from ntc.errors import NtcError
+from ntc.ir.arrays import Array, Floats, Ints
+from ntc.ir.program import Program
+from ntc_hil.board import Board, connect
+from ntc_hil.protocol import state_crc
+
+
+class BoardEngine(IntegerEngine):
+    max_batch = 1
+
+    def __init__(self, program: Program, board: Board) -> None:
+        super().__init__(program)
+        if board.hello.model_hash != program.hash:
+            raise NtcError(
+                f"the board runs model {board.hello.model_hash:016x}, not {program.hash:016x}; "
+                "compile this model and flash its firmware"
+            )
+        self.board = board
+        self.cycles: list[int] = []  # of every step so far
+        self.stack_bytes = 0
+
+    def reset(self, batch: int = 1) -> None:
+        if batch != 1:
+            raise ValueError("a board holds one instance")
+        self.board.reset()
+
+    def control(self, layer: str, name: str, values: Array) -> None:
+        self.board.control(self.program.controls.index((layer, name)), int(np.ravel(values)[0]))
+
+    def step(self, inputs: Array) -> Floats:
+        self._report = self.board.step(pack_inputs(self.program.input, inputs).tobytes())
+        self.cycles.append(self._report.cycles)
+        self.stack_bytes = max(self.stack_bytes, self._report.stack_bytes)
+        return self.program[self.program.output].format.decode(self._report.output[None])
+
+    def words(self) -> Ints:
+        return self.board.state().words[None]
+
+    def signals(self) -> Ints:
+        return self._report.words[None]
+
+    def matches(self, words: Ints) -> bool:
+        """By the last step's CRC, which spares the line the whole state."""
+        leading = words[:, : self.program.signal_words]
+        return self._report.crc == state_crc(words) and np.array_equal(self.signals(), leading)
+
+
+@contextlib.contextmanager
+def on_port(program: Program, port: str) -> Iterator[BoardEngine]:
+    with connect(port) as board:
+        yield BoardEngine(program, board)
+
+
+@contextlib.contextmanager
+def on_virtual_board(program: Program, core: str, elf: bytes) -> Iterator[BoardEngine]:
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "firmware.elf")
+        path.write_bytes(elf)
+        with on_port(program, f"sim://{core}?{urlencode({'elf': path})}") as engine:
+            yield engine

@@ -1,0 +1,45 @@
+"""The generated C, running on the host."""
+
+from typing import Any
+
+import numpy as np
+
+from ntc.build.host import HostLibrary
+from ntc.codegen.inputs import pack_inputs
+from ntc.engines.base import IntegerEngine
+from ntc.ir.arrays import Array, Floats, Ints
+
+
+class HostEngine(IntegerEngine):
+    def __init__(self, library: HostLibrary) -> None:
+        super().__init__(library.context.program)
+        self._ffi, self._c, self._prefix = library.ffi, library.functions, library.context.prefix
+
+    def reset(self, batch: int = 1) -> None:
+        self._batch = batch
+        self._states = self._ffi.new(f"{self._prefix}_state_t[]", batch)
+        # Not zeros, so that a word which init forgets shows up as a difference.
+        np.frombuffer(self._ffi.buffer(self._states), np.uint8).fill(0xA5)
+        self._c.ntc_init_batch(self._states, batch)
+
+    def control(self, layer: str, name: str, values: Array) -> None:
+        number = self.program.controls.index((layer, name))
+        for instance, value in enumerate(np.broadcast_to(values, self._batch)):
+            getattr(self._c, f"{self._prefix}_control")(self._states + instance, number, int(value))
+
+    def step(self, inputs: Array) -> Floats:
+        output = self.program[self.program.output]
+        packed = pack_inputs(
+            self.program.input, np.broadcast_to(inputs, (self._batch, self.program.input.size))
+        )
+        codes = np.empty((self._batch, output.size), output.format.dtype)
+        self._c.ntc_step_batch(self._states, self._pointer(packed), self._pointer(codes), self._batch)
+        return output.format.decode(codes)
+
+    def words(self) -> Ints:
+        words = np.empty((self._batch, self.program.state_words), np.int32)
+        self._c.ntc_export_batch(self._states, self._pointer(words), self._batch)
+        return words.astype(np.int64)
+
+    def _pointer(self, array: Array) -> Any:
+        return self._ffi.from_buffer(f"{array.dtype.name}_t[]", array)

@@ -1,0 +1,79 @@
+"""The float and the integer model, stepped in NumPy."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ntc.engines.base import Engine, IntegerEngine
+from ntc.ir.arrays import EXTERNAL, OUT, Array, Floats, Ints, Signals, State
+from ntc.ir.graph import Graph, Layer
+from ntc.ir.program import IntLayer, Program
+
+
+class _Stepper(Engine):
+    """Steps layers in order, so that a layer sees the previous output of itself and of later layers."""
+
+    _layers: Sequence[Layer | IntLayer]
+    _states: dict[str, State]
+
+    def reset(self, batch: int = 1) -> None:
+        self._states = {layer.name: layer.initial(batch) for layer in self._layers}
+
+    def control(self, layer: str, name: str, values: Array) -> None:
+        word = self._states[layer][name]
+        self._states[layer] = {**self._states[layer], name: np.full_like(word, np.reshape(values, (-1, 1)))}
+
+    def state(self) -> dict[str, State]:
+        return dict(self._states)
+
+    def _advance(self, inputs: Array) -> Signals:
+        signals = {EXTERNAL: inputs, **{name: state[OUT] for name, state in self._states.items()}}
+        for layer in self._layers:
+            self._before_step(layer, signals)
+            self._states[layer.name] = layer.step(self._states[layer.name], signals)
+            signals[layer.name] = self._states[layer.name][OUT]
+        return signals
+
+    def _before_step(self, layer: Layer | IntLayer, signals: Signals) -> None:
+        pass
+
+
+class FloatEngine(_Stepper):
+    """The float model, in float64."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._layers = graph.layers
+
+    def step(self, inputs: Array) -> Floats:
+        return self._advance(inputs)[self.graph.output]
+
+
+class MarginEngine(FloatEngine):
+    """Also keeps each instance's smallest `Layer.margin` since the reset."""
+
+    margin: Floats
+
+    def reset(self, batch: int = 1) -> None:
+        super().reset(batch)
+        self.margin = np.full(batch, np.inf)
+
+    def _before_step(self, layer: Layer | IntLayer, signals: Signals) -> None:
+        assert isinstance(layer, Layer)
+        self.margin = np.minimum(self.margin, layer.margin(self._states[layer.name], signals))
+
+
+class IntEngine(_Stepper, IntegerEngine):
+    """The integer model: the reference for the C."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self._layers = program.layers
+        self._output = program[program.output]
+
+    def step(self, inputs: Array) -> Floats:
+        signals = self._advance(self.program.input.format.encode(inputs))
+        return self._output.format.decode(signals[self._output.name])
+
+    def words(self) -> Ints:
+        return np.hstack([self._states[field.layer][field.variable] for field in self.program.fields])

@@ -1,0 +1,17 @@
+"""The error that users see, and helpers for wording it."""
+
+import difflib
+from collections.abc import Iterable
+
+from ntc_hil.errors import NtcError
+
+__all__ = ["NtcError", "suggest"]
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest choice, or else all of them."""
+    known = list(choices)
+    close = difflib.get_close_matches(str(word).lower(), known, n=1)
+    if close:
+        return f"did you mean {close[0]!r}?"
+    return "choose from " + ", ".join(known)

@@ -1,0 +1,66 @@
+"""Writes results without ever replacing a file that ntc did not write.
+
+A single output carries a stamp with its own checksum, so ntc can tell that it wrote the file and that
+nobody has changed it since. A build folder lists its checksums in a manifest instead.
+"""
+
+import hashlib
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from ntc.errors import NtcError
+
+STAMP = "ntc-stamp-0000000000000000"
+"""Put this in a comment of the content; `write_stamped` fills in the checksum."""
+
+_STAMP_PATTERN = re.compile(rb"ntc-stamp-[0-9a-f]{16}")
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _stamped(content: bytes) -> bytes:
+    blank = _STAMP_PATTERN.sub(STAMP.encode(), content)
+    return blank.replace(STAMP.encode(), f"ntc-stamp-{checksum(blank)}".encode())
+
+
+def foreign(path: Path) -> NtcError:
+    return NtcError(
+        f"{path}: ntc did not write this file, or it has been changed since, so it is left as it is; "
+        "move it away, or choose another output"
+    )
+
+
+def check_writable(path: Path) -> None:
+    if path.is_file() and not path.is_symlink():
+        old = path.read_bytes()
+        if not old or (_STAMP_PATTERN.search(old) and _stamped(old) == old):
+            return
+    if path.exists() or path.is_symlink():
+        raise foreign(path)
+
+
+def write_stamped(path: Path, content: bytes) -> None:
+    check_writable(path)
+    replace_all(path.parent, {path.name: _stamped(content)})
+
+
+def write_all(folder: Path, files: Mapping[str, bytes]) -> None:
+    """For scratch folders."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def replace_all(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Writes every file in full before it renames any into place, so a full disk changes nothing."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".ntc-") as scratch:
+        write_all(Path(scratch), files)
+        for name in files:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        for name in files:
+            Path(scratch, name).replace(folder / name)

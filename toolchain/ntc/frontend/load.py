@@ -1,0 +1,132 @@
+"""Loads a net.yaml or a bare NIR file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ntc import limits
+from ntc.data import Data
+from ntc.errors import suggest
+from ntc.frontend.conventions import Conventions
+from ntc.frontend.data_file import Shape, read_data
+from ntc.frontend.layer_list import INPUT, build_layers
+from ntc.frontend.nir_file import read_nir
+from ntc.frontend.nir_wiring import wire
+from ntc.frontend.ranges import input_layer, with_assumptions
+from ntc.frontend.schema import NIR_KEYS, NetSpec
+from ntc.frontend.settle import settle
+from ntc.frontend.yaml_source import YamlSource
+from ntc.ir.graph import Graph
+from ntc.ir.program import Program
+from ntc.passes.lower import lower
+from ntc.verify.silence import check_not_silenced
+
+NIR_SUFFIXES = (".nir", ".h5", ".hdf5")
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    graph: Graph
+    shape: Shape
+    data: Data | None  # what the model was settled on
+    assumed: dict[str, dict[str, float]]  # the ranges measured on it, by layer
+    conventions: Conventions | None  # of a NIR model
+
+    @cached_property
+    def program(self) -> Program:
+        program = lower(self.graph)
+        if self.data is not None:
+            check_not_silenced(self.graph, program, self.data)
+        return program
+
+    def samples(self, path: Path | None) -> Data | None:
+        """The data at `path`, or else the model's own."""
+        own = path is None or (self.data is not None and self.data.path.resolve() == path.resolve())
+        return self.data if own or path is None else read_data(path, self.shape)
+
+
+def load(net: Path, data: Path | None = None) -> Model:
+    """`data` settles the model only where net.yaml has no data of its own.
+
+    So running other samples never changes the model: what is validated is what is compiled.
+    """
+    if net.suffix.lower() in NIR_SUFFIXES:
+        return load_nir(net, NetSpec(), YamlSource(net), data)
+    source = YamlSource.read(net)
+    spec = source.validate(NetSpec, source.content)
+    if (spec.model is None) == (spec.layers is None):
+        raise source.error("give either `model:` with a NIR file, or a list of `layers:`", "layers")
+    for key in NIR_KEYS if spec.layers else ("output",):
+        if key in spec.model_fields_set:
+            where = "a NIR `model:`; listed layers state their own rules" if spec.layers else "`layers:`"
+            raise source.error(f"at the top level, {key} applies only to {where}", key)
+
+    def beside(key: str, name: str) -> Path:
+        path = net.parent / name
+        if not path.is_file():
+            near = sorted(other.name for other in path.parent.glob("*") if other.is_file() and other != net)
+            hint = f"; {suggest(path.name, near[:50])}" if near else ""
+            raise source.error(f"there is no file {path} (paths are relative to {net.name}){hint}", key)
+        return path
+
+    if spec.data and (data is None or (net.parent / spec.data).is_file()):
+        data = beside("data", spec.data)
+    if spec.model:
+        return load_nir(beside("model", spec.model), spec, source, data)
+    inputs, layers, output = build_layers(source, spec)
+    shape = Shape(inputs, {layer.name: layer.size for layer in layers}, output)
+
+    def graph(own: Data | None) -> tuple[Graph, None]:
+        return Graph(
+            spec.name or net.stem, (input_layer(INPUT, inputs, source, spec, own), *layers), output
+        ), None
+
+    return _model(source, shape, data, graph)
+
+
+def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -> Model:
+    wiring = wire(read_nir(path))
+    shape = Shape(wiring.input_size, {p.node.name: p.size for p in wiring.populations}, wiring.output)
+    for name in spec.nodes:
+        if name not in shape.layers:
+            raise source.error(
+                f"the model has no neurons named {name!r}; {suggest(name, shape.layers)}", "nodes", name
+            )
+
+    def graph(own: Data | None) -> tuple[Graph, Conventions]:
+        first = input_layer(wiring.input, wiring.input_size, source, spec, own)
+        conventions = settle(spec.name or source.path.stem, wiring, spec, first, own)
+        _check_keys_apply(source, spec, conventions)
+        return conventions.graph(), conventions
+
+    return _model(source, shape, data, graph)
+
+
+def _check_keys_apply(source: YamlSource, spec: NetSpec, conventions: Conventions) -> None:
+    for name, node in spec.nodes.items():
+        for key in sorted(node.model_fields_set - {"span", "max_spikes", "precision"}):
+            already_so = (key, node.emit) == ("emit", "membrane")
+            if (name, key) not in conventions.chosen and not already_so:
+                message = f"{key} does not apply to node {name!r} in {conventions.reading.framework.name}; remove it"
+                raise source.error(message, "nodes", name, key)
+    for key in sorted(
+        spec.model_fields_set & {"norm_input", "scaled_tau"} - {key for _, key in conventions.chosen}
+    ):
+        raise source.error(
+            f"{key} applies to no node in {conventions.reading.framework.name}; remove it", key
+        )
+
+
+def _model(
+    source: YamlSource,
+    shape: Shape,
+    data: Path | None,
+    build: Callable[[Data | None], tuple[Graph, Conventions | None]],
+) -> Model:
+    if len(shape.layers) > limits.LAYERS:
+        raise source.error(f"the model has {len(shape.layers)} layers; the limit is {limits.LAYERS}")
+    own = None if data is None else read_data(data, shape)
+    graph, conventions = build(own)
+    graph, assumed = (graph, {}) if own is None else with_assumptions(graph, own)
+    return Model(graph, shape, own, assumed, conventions)

@@ -1,0 +1,163 @@
+"""Reads a NIR file into flat nodes and edges.
+
+It reads the HDF5 itself, because `nir.read` rejects many real exports over shapes that the weights settle.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ntc import limits
+from ntc.errors import NtcError, suggest
+from ntc.frontend.numpy_files import checked_numbers
+from ntc.ir.arrays import Floats
+
+PASS = "Pass"  # what the Input and Output of a nested graph become
+NEURON_FIELDS = {
+    "LIF": ("tau", "r", "v_threshold"),
+    "CubaLIF": ("tau_syn", "tau_mem", "r", "v_threshold"),
+    "IF": ("r", "v_threshold"),
+    "LI": ("tau", "r"),
+    "CubaLI": ("tau_syn", "tau_mem", "r"),
+    "I": ("r",),
+}
+REQUIRED_FIELDS = {
+    **NEURON_FIELDS,
+    **{"Linear": ("weight",), "Affine": ("weight", "bias"), "Scale": ("scale",)},
+    **{"Flatten": (), "Input": (), "Output": ()},
+}
+OPTIONAL_FIELDS = ("v_leak", "v_reset", "w_in", "shape")
+MAY_BE_INFINITE = ("tau", "tau_mem", "tau_syn", "r", "w_in", "v_threshold")  # no leak; never firing
+
+Edge = tuple[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    name: str
+    type: str
+    fields: dict[str, Floats]
+
+    @property
+    def is_neuron(self) -> bool:
+        return self.type in NEURON_FIELDS
+
+    @property
+    def fires(self) -> bool:
+        return "v_threshold" in self.fields
+
+    @property
+    def tau(self) -> Floats | None:
+        """Of the membrane."""
+        return self.fields.get("tau", self.fields.get("tau_mem"))
+
+    def get(self, field: str, default: float) -> Floats:
+        return self.fields.get(field, np.array([default]))
+
+
+@dataclass(frozen=True, eq=False)
+class NirFile:
+    path: Path
+    nodes: dict[str, Node]
+    edges: list[Edge]
+
+    def error(self, message: str) -> NtcError:
+        return NtcError(f"{self.path}: {message}")
+
+
+def read_nir(path: Path) -> NirFile:
+    if not path.is_file():
+        raise NtcError(f"{path}: no such file")
+    file = NirFile(path, {}, [])
+    try:
+        with h5py.File(path, "r", locking=False) as hdf5:
+            _check_contents(file, hdf5)
+            _read_graph(file, hdf5["node"], prefix="")
+    except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
+        raise file.error(f"not a NIR graph ({error}); export the model again with nir.write") from None
+    return file
+
+
+def _check_contents(file: NirFile, hdf5: Any) -> None:
+    """Before any array is read: nothing points outside the file, and nothing is past the limits."""
+    pending, entries, size = [(hdf5, 0)], 0, 0
+    while pending:
+        group, depth = pending.pop()
+        for name in group:
+            item = group[name] if isinstance(group.get(name, getlink=True), h5py.HardLink) else None
+            if item is None or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
+                raise file.error(f"{group.name}/{name} is a link; export a self-contained file")
+            if isinstance(item, h5py.Group):
+                pending.append((item, depth + 1))
+            else:
+                size += (item.size or 0) * -(-item.dtype.itemsize // 8)
+            entries += 1
+            if entries > limits.NIR_ENTRIES or size > limits.WEIGHTS or depth > limits.NESTING:
+                raise file.error(
+                    f"at {item.name}, it is past the limits of {limits.WEIGHTS:,} values, "
+                    f"{limits.NIR_ENTRIES:,} entries and {limits.NESTING} levels; export a smaller model"
+                )
+
+
+def _read_graph(file: NirFile, graph: Any, prefix: str) -> tuple[list[str], list[str]]:
+    """Adds the graph's nodes and edges to `file`. Returns the names of its Input and of its Output nodes."""
+    entries: dict[str, list[str]] = {}  # where an edge into each name arrives
+    exits: dict[str, list[str]] = {}
+    ports: dict[str, list[str]] = {"Input": [], "Output": []}
+    for name, group in graph["nodes"].items():
+        kind, full = group["type"].asstr()[()], prefix + name
+        if kind == "NIRGraph":
+            entries[name], exits[name] = _read_graph(file, group, f"{full}.")
+            continue
+        if full in file.nodes:
+            raise file.error(f"two nodes are named {full!r} once nested graphs are opened; rename one")
+        if kind in ports:
+            ports[kind].append(full)
+        nested_port = prefix and kind in ports
+        file.nodes[full] = Node(full, PASS, {}) if nested_port else _read_node(file, group, full, kind)
+        entries[name] = exits[name] = [full]
+
+    for pair in graph["edges"].asstr("utf-8")[()] if graph["edges"].size else ():
+        source, target = pair
+        edge = f"the edge {prefix}{source} -> {prefix}{target}"
+        file.edges.append(
+            (_end(file, edge, source, exits, prefix), _end(file, edge, target, entries, prefix))
+        )
+    return ports["Input"], ports["Output"]
+
+
+def _end(file: NirFile, edge: str, name: str, known: dict[str, list[str]], prefix: str) -> str:
+    if name not in known:
+        if prefix + name in file.nodes:  # such as `block.input`, inside a nested graph
+            return prefix + name
+        raise file.error(f"{edge} names {name!r}, which is not a node; {suggest(name, known)}")
+    if len(known[name]) != 1:
+        raise file.error(f"{edge}: the nested graph {name!r} needs exactly one Input and one Output")
+    return known[name][0]
+
+
+def _read_node(file: NirFile, group: Any, name: str, kind: str) -> Node:
+    if kind not in REQUIRED_FIELDS:
+        raise file.error(
+            f"node {name!r} is a {kind}, which ntc does not compile; it takes {', '.join(REQUIRED_FIELDS)}"
+        )
+    fields = {}
+    for field in (*REQUIRED_FIELDS[kind], *(optional for optional in OPTIONAL_FIELDS if optional in group)):
+        if field not in group:
+            raise file.error(f"node {name!r} ({kind}) has no {field}; export the model again")
+        if field == "shape" and not group[field].size:
+            continue
+        where = f"{file.path}: node {name!r}, {field}"
+        values = checked_numbers(np.asarray(group[field][()]), where, infinite=field in MAY_BE_INFINITE)
+        fields[field] = values.astype(np.float64) if field == "weight" else values.astype(np.float64).ravel()
+    if "weight" in fields:
+        weight = fields["weight"]
+        if weight.ndim < 2 or weight.size != weight.shape[-2] * weight.shape[-1]:
+            raise file.error(
+                f"node {name!r}: its weight has the shape {list(weight.shape)}, not [outputs, inputs]"
+            )
+        fields["weight"] = weight.reshape(weight.shape[-2:])
+    return Node(name, kind, fields)

@@ -1,0 +1,59 @@
+"""Works out each node's width from weights and parameters. Declared shapes often hold batch or time axes."""
+
+import math
+
+from ntc import limits
+from ntc.frontend.nir_file import NirFile, Node
+
+
+def output_sizes(file: NirFile, input_node: Node) -> dict[str, int]:
+    ins, outs = {}, {}
+    for node in file.nodes.values():
+        if (sizes := _own_sizes(file, node)) is not None:
+            ins[node.name], outs[node.name] = sizes
+    _spread(file, ins, outs)
+
+    shape = [int(axis) for axis in input_node.get("shape", outs.get(input_node.name, 1))]
+    size = outs.setdefault(input_node.name, math.prod(shape))
+    if size not in [math.prod(shape[axis:]) for axis in range(len(shape))]:
+        raise file.error(
+            f"node {input_node.name!r} has the shape {shape}, and feeds {size} values; export it again"
+        )
+    _spread(file, ins, outs)
+
+    for name, size in outs.items():
+        if not 1 <= size <= limits.LAYER_SIZE:
+            raise file.error(f"node {name!r} is {size:,} wide; the limit is {limits.LAYER_SIZE:,}")
+    return outs
+
+
+def _own_sizes(file: NirFile, node: Node) -> tuple[int, int] | None:
+    """(in, out), where the node's own arrays tell. A single value stands for any width."""
+    lengths = {field: len(values) for field, values in node.fields.items() if field != "shape"}
+    widths = {length for field, length in lengths.items() if length > 1 or field == "weight"}
+    if len(widths) > 1:
+        listed = ", ".join(f"{field} {length}" for field, length in lengths.items())
+        raise file.error(f"node {node.name!r} has parameters of different widths ({listed}); export it again")
+    if not widths:
+        return None
+    width = widths.pop()
+    return node.fields["weight"].shape[1] if "weight" in node.fields else width, width
+
+
+def _spread(file: NirFile, ins: dict[str, int], outs: dict[str, int]) -> None:
+    """Only a node with weights changes the width, and its widths are known from the start."""
+    known = -1
+    while known != len(outs):
+        known = len(outs)
+        for source, target in file.edges:
+            size = outs.get(source, ins.get(target))
+            if size is None:
+                continue
+            if ins.setdefault(target, size) != size:
+                raise file.error(
+                    f"the edge {source} -> {target} carries {size} values, and {target!r} takes {ins[target]}; "
+                    "export the model again"
+                )
+            ins.setdefault(source, size)
+            outs.setdefault(source, size)
+            outs.setdefault(target, size)

@@ -1,0 +1,66 @@
+"""Reads .npy and .npz files, and checks numbers from any file."""
+
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from ntc import limits
+from ntc.errors import NtcError
+from ntc.ir.arrays import Array
+
+_UNREADABLE = (ValueError, EOFError, MemoryError, NotImplementedError, zipfile.BadZipFile, zlib.error)
+
+
+class NumpyFile:
+    """The arrays of a .npz file by name, each read on demand. A .npy file holds one, named ""."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise NtcError(f"{path}: no such file")
+        self.path = path
+        self.names = [""]
+        unpacked = path.stat().st_size
+        if zipfile.is_zipfile(path):
+            try:
+                with zipfile.ZipFile(path) as archive:
+                    members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+            except _UNREADABLE as error:
+                raise NtcError(f"{path}: the file is damaged ({error}); save it again") from None
+            self.names = [member.filename.removesuffix(".npy") for member in members]
+            unpacked = sum(member.file_size for member in members)
+        if unpacked > limits.DATA_BYTES:
+            raise NtcError(
+                f"{path}: it holds {unpacked:,} bytes, past the limit of {limits.DATA_BYTES:,}; split it"
+            )
+
+    def read(self, name: str) -> Array:
+        where = f"{self.path}: {name}" if name else str(self.path)
+        try:
+            with self.path.open("rb") as stream:
+                content = np.load(stream, allow_pickle=False)
+                values = content[name] if name else content
+        except _UNREADABLE:
+            raise NtcError(
+                f"{where}: not a plain NumPy array (pickles and ragged lists are not read); "
+                "save arrays of numbers with numpy.savez"
+            ) from None
+        return checked_numbers(values, where)
+
+
+def checked_numbers(values: object, where: str, *, infinite: bool = False) -> Array:
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf" or not values.size:
+        raise NtcError(f"{where}: expected an array of real numbers, with at least one in it")
+    if (
+        values.dtype.kind == "f"
+        and not -limits.MAGNITUDE <= float(values.min()) <= float(values.max()) <= limits.MAGNITUDE
+    ):
+        bad = np.isnan(values) if infinite else ~(abs(values.astype(np.float64)) <= limits.MAGNITUDE)
+        if bad.any():
+            index = np.unravel_index(bad.argmax(), values.shape)
+            raise NtcError(
+                f"{where}: the value at {[int(i) for i in index]} is {values[index]}; "
+                f"every value must be a number within +-{limits.MAGNITUDE:g}"
+            )
+    return values.astype(np.uint8) if values.dtype.kind == "b" else values

@@ -1,0 +1,96 @@
+"""Fills in the ranges that net.yaml leaves out, from data."""
+
+import dataclasses
+import decimal
+import logging
+
+import numpy as np
+
+from ntc.data import Data
+from ntc.engines.numpy_models import FloatEngine
+from ntc.errors import NtcError
+from ntc.frontend.schema import NetSpec
+from ntc.frontend.yaml_source import YamlSource
+from ntc.ir.arrays import State
+from ntc.ir.formats import Kind
+from ntc.ir.graph import Graph
+from ntc.ops.input import COUNT_MAX, Input
+
+INPUT_HEADROOM = 2
+FIXED_RANGES = {"binary": (0, 1), "signed": (-1, 1)}
+
+log = logging.getLogger("ntc")
+
+
+def input_layer(name: str, size: int, source: YamlSource, spec: NetSpec, data: Data | None) -> Input:
+    stated = spec.input
+    if stated.size not in (None, size):
+        raise source.error(f"the model takes {size} inputs, not {stated.size}", "input", "size")
+    kind = stated.kind or ("analog" if stated.range else _kind_of(data))
+    if kind in FIXED_RANGES:
+        if stated.range not in (None, FIXED_RANGES[kind]):
+            raise source.error(f"{kind} input has a fixed range; remove the key", "input", "range")
+        return Input(name, size, kind, *FIXED_RANGES[kind])
+
+    if stated.range:
+        low, high = stated.range
+    elif data is not None:
+        low, high = (
+            _rounded_outward(INPUT_HEADROOM * float(end)) for end in (data.inputs.min(), data.inputs.max())
+        )
+    else:
+        raise source.error(f"{kind} input needs `range: [low, high]`, or `data` to measure it on", "input")
+    if low > high or low == high == 0:
+        raise source.error("the input's range is empty; state it as `range: [low, high]`", "input", "range")
+    if kind == "count" and (low < 0 or high > COUNT_MAX):
+        raise source.error(
+            f"counts lie in 0..{COUNT_MAX}; for other values use `kind: analog`", "input", "range"
+        )
+    # 16-bit inputs would waste what 32-bit weights gain.
+    return Input(name, size, kind, min(low, 0), max(high, 0), bits=24 if spec.precision.weights == 32 else 16)
+
+
+def _kind_of(data: Data | None) -> Kind:
+    if data is None:
+        log.warning("with no data and no `input: {kind: ...}`, the input is taken to be binary spikes")
+        return "binary"
+    values = data.inputs
+    if values.dtype.kind == "f" and any((sample != np.rint(sample)).any() for sample in values):
+        return "analog"
+    low, high = int(values.min()), int(values.max())
+    if low >= -1 and high <= 1:
+        return "signed" if low < 0 else "binary"
+    return "count" if low >= 0 and 2.02 * high <= COUNT_MAX else "analog"
+
+
+def _rounded_outward(value: float) -> float:
+    return float(decimal.Context(prec=3, rounding=decimal.ROUND_UP).create_decimal(f"{value:.7g}"))
+
+
+def with_assumptions(graph: Graph, data: Data) -> tuple[Graph, dict[str, dict[str, float]]]:
+    """The graph with the bounds that its layers must assume, and those bounds by layer."""
+    engine, fed_back = FloatEngine(graph), graph.fed_back
+    ones = {layer.name: {k: np.ones(1) for k in layer.initial(1)} for layer in graph.layers}
+    if not any(
+        layer.assumptions(ones[layer.name], ones[layer.name], layer.name in fed_back)
+        for layer in graph.layers
+    ):
+        return graph, {}
+
+    low: dict[str, State] = {name: {k: np.zeros(1) for k in state} for name, state in ones.items()}
+    high = {name: dict(state) for name, state in low.items()}
+    with np.errstate(all="ignore"):
+        for _ in engine.steps(data.inputs):
+            for name, state in engine.state().items():
+                for variable, values in state.items():
+                    low[name][variable] = np.minimum(low[name][variable], values.min())
+                    high[name][variable] = np.maximum(high[name][variable], values.max())
+    assumed = {}
+    for layer in graph.layers:
+        if not all(np.isfinite(ends[layer.name][v]).all() for ends in (low, high) for v in ends[layer.name]):
+            raise NtcError(
+                f"{data.path}: layer {layer.name!r} grows without limit on this data; check its weights"
+            )
+        assumed[layer.name] = layer.assumptions(low[layer.name], high[layer.name], layer.name in fed_back)
+    layers = tuple(dataclasses.replace(layer, **assumed[layer.name]) for layer in graph.layers)  # type: ignore[arg-type]
+    return dataclasses.replace(graph, layers=layers), assumed

@@ -1,0 +1,58 @@
+"""The keys of net.yaml. docs/net-yaml.md explains them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from ntc.ir.formats import Kind
+from ntc.ops.neurons.spec import LayerOptions, Precision, Rules
+from ntc.ops.spec import ANY_CASE, Name, Number, Positive, Size, Spec
+
+FORMAT = 1
+FrameworkName = Literal["snntorch", "norse", "sinabs", "rockpool", "spikingjelly", "nir"]
+
+
+class InputSpec(Spec):
+    size: Size | None = None
+    kind: Annotated[Kind | None, ANY_CASE] = None
+    range: tuple[Number, Number] | None = None
+
+
+class FrameworkRules(Rules):
+    norm_input: bool = False
+    scaled_tau: bool = False
+
+
+class NodeSpec(FrameworkRules, LayerOptions):
+    pass
+
+
+class NetSpec(FrameworkRules):
+    format: Literal[1] = 1
+    name: Name | None = None
+    data: Name | None = None
+    input: InputSpec = InputSpec()
+    precision: Precision = Precision()
+
+    model: Name | None = None
+    framework: Annotated[FrameworkName | None, ANY_CASE] = None
+    dt: Positive | None = None
+    nodes: dict[Name, NodeSpec] = Field(default_factory=dict)
+
+    layers: list[dict[str, Any]] | None = Field(None, min_length=1)
+    output: Name | None = None
+
+    def stated(self, node: str, key: str) -> tuple[Any] | None:
+        """The value given for the node, or else for all nodes."""
+        for spec in (self.nodes.get(node), self):
+            if spec is not None and key in spec.model_fields_set:
+                return (getattr(spec, key),)
+        return None
+
+    @property
+    def states_conventions(self) -> bool:
+        keys = {*FrameworkRules.model_fields, "emit"}
+        return any(spec.model_fields_set & keys for spec in (self, *self.nodes.values()))
+
+
+NIR_KEYS = ("framework", "dt", "nodes", *FrameworkRules.model_fields)

@@ -1,0 +1,147 @@
+"""Reads a YAML file, and words its errors with line and column."""
+
+import re
+import typing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+from ruamel.yaml import YAML, MappingNode, SequenceNode, YAMLError
+
+from ntc import limits
+from ntc.errors import NtcError, suggest
+from ntc.ops.spec import Place
+
+Model = TypeVar("Model", bound=pydantic.BaseModel)
+
+QUOTE_FIRE = 'YAML needs quotes here: fire: ">" or fire: ">="'
+
+
+@dataclass(frozen=True)
+class YamlSource:
+    path: Path
+    content: object = None
+    root: Any = None  # the node tree, which has the positions
+
+    @staticmethod
+    def read(path: Path) -> "YamlSource":
+        if not path.is_file():
+            raise NtcError(f"{path}: no such file")
+        if path.stat().st_size > limits.YAML_BYTES:
+            raise NtcError(
+                f"{path}: past the limit of {limits.YAML_BYTES:,} bytes; keep arrays in .npy files"
+            )
+        text = path.read_bytes()
+        try:
+            _check_nesting(path, text)
+            root = _parser().compose(text)
+            _check_expansion(path, root)
+            return YamlSource(path, _parser().load(text), root)
+        except (YAMLError, ValueError, TypeError) as error:
+            raise _syntax_error(path, text, error) from None
+
+    def error(self, message: str, *place: str | int) -> NtcError:
+        """At the deepest key of `place` that the file has."""
+        node, mark = self.root, None
+        for key in place:
+            if isinstance(node, MappingNode):
+                pairs = [(k, value) for k, value in node.value if k.value == str(key)]
+            else:
+                listed = isinstance(node, SequenceNode) and isinstance(key, int)
+                pairs = [(item, item) for item in node.value[key:][:1]] if listed else []
+            if not pairs:
+                break
+            mark, node = pairs[0][0].start_mark, pairs[0][1]
+        return NtcError(f"{_position(self.path, mark)}: {message}")
+
+    def validate(self, model: type[Model], content: object, *place: str | int) -> Model:
+        try:
+            return model.model_validate(content)
+        except pydantic.ValidationError as failure:
+            # A mistyped key is often also a missing one, and the typo is the cause.
+            fault = min(failure.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+            raise self.error(_explain(model, dict(fault)), *place, *fault["loc"]) from None
+
+
+def _parser() -> YAML:
+    return YAML(typ="safe", pure=True)
+
+
+def _position(path: Path, mark: Any) -> str:
+    return f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else str(path)
+
+
+def _check_nesting(path: Path, text: bytes) -> None:
+    depth = 0
+    for event in _parser().parse(text):
+        kind = type(event).__name__
+        depth += kind.endswith("StartEvent") - kind.endswith("EndEvent")
+        if depth > limits.NESTING:
+            raise NtcError(
+                f"{_position(path, event.start_mark)}: nested past the limit of {limits.NESTING} levels"
+            )
+
+
+def _check_expansion(path: Path, root: Any) -> None:
+    pending, values = [root], 0
+    while pending:
+        node = pending.pop()
+        if isinstance(node, MappingNode | SequenceNode):
+            values += len(node.value)
+            pending += (
+                [item for pair in node.value for item in pair]
+                if isinstance(node, MappingNode)
+                else node.value
+            )
+        if values > limits.YAML_VALUES:
+            raise NtcError(f"{path}: its aliases expand past the limit of {limits.YAML_VALUES:,} values")
+
+
+def _syntax_error(path: Path, text: bytes, error: Exception) -> NtcError:
+    mark = getattr(error, "problem_mark", None)
+    problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+    if not mark:
+        return NtcError(f"{path}: not YAML text ({problem}); save it as UTF-8, or name a .nir file")
+    line = b"".join(text.splitlines()[mark.line : mark.line + 1])
+    remedy = "indent with spaces" if b"\t" in line else "check the indentation, colons and quotes"
+    if "duplicate key" in problem:
+        remedy = "keep one of them"
+    return NtcError(f"{_position(path, mark)}: {problem}; {QUOTE_FIRE if b'fire: >' in line else remedy}")
+
+
+def _explain(model: type[pydantic.BaseModel], fault: dict[str, Any]) -> str:
+    place: Place = fault["loc"]
+    key = next((part for part in reversed(place) if isinstance(part, str)), "the file")
+    value = f"{fault['input']!r:.60}"
+    match fault["type"]:
+        case "extra_forbidden" | "invalid_key":
+            return f"unknown key {place[-1]!r}; {suggest(place[-1], _keys(model, place[:-1]))}"
+        case "missing":
+            return f"{key} needs two numbers" if isinstance(place[-1], int) else f"the key {key!r} is missing"
+        case "literal_error" if key == "fire":
+            return f"fire cannot be {value}; {QUOTE_FIRE}"
+        case "literal_error" if key == "format":
+            return f"this ntc reads format {fault['ctx']['expected']}, not {value}; upgrade ntc"
+        case "literal_error":
+            choices = re.findall(r"\w+", fault["ctx"]["expected"].replace(" or ", ", "))
+            return f"{key} cannot be {value}; {suggest(fault['input'], choices)}"
+        case "model_type" | "dict_type":
+            example = " such as `{weights: 16}`" if key == "precision" else ""
+            return f"{key} must hold `key: value` pairs{example}, not {value}"
+        case "string_type":
+            return f"{value} must be text; put it in quotes"
+        case _:
+            return f"{key} cannot be {value}: {fault['msg'].replace('Input should', 'it must', 1)}"
+
+
+def _keys(model: type[pydantic.BaseModel], place: Place) -> list[str]:
+    """The keys of the model that lies at `place`."""
+    kinds: list[Any] = [model]
+    for key in place:
+        kind = kinds[0]
+        nested = isinstance(kind, type) and issubclass(kind, pydantic.BaseModel)
+        inner = kind.model_fields[str(key)].annotation if nested else typing.get_args(kind)[-1]
+        optional = type(None) in typing.get_args(inner)
+        kinds = list(typing.get_args(inner)) if optional else [inner]
+    return [field.alias or name for name, field in kinds[0].model_fields.items()]

@@ -1,0 +1,120 @@
+"""Writes conventions and ranges as commented lines of net.yaml."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ntc.files import STAMP
+from ntc.frontend.conventions import Conventions, Reading, Slot
+from ntc.frontend.schema import FORMAT
+
+COMMENT_COLUMN = 28
+RESETS = {
+    "subtract_next": "the threshold is subtracted a step late (snnTorch's default)",
+    "zero": 'v = v_reset at once (snnTorch: Leaky with "zero"; Synaptic, RLeaky with reset_delay=False)',
+    "subtract_guarded": 'snnTorch\'s "subtract" with reset_delay=False',
+    "zero_next": 'v = v_reset a step late (snnTorch: "zero" in Synaptic, RLeaky and RSynaptic)',
+    "subtract": "the threshold is subtracted at once",
+    "none": "no reset",
+}
+MEANINGS = {
+    "fire": "how the membrane is compared with the threshold",
+    "multi_spike": "floor(v / threshold) spikes in one step",
+    "floor": "the lowest membrane",
+    "emit": "what the layer puts out",
+    "norm_input": "the input is scaled by 1 - decay",
+    "scaled_tau": "the exporter multiplied tau by dt, as Norse 1.1 does",
+    "span": "assumed: the state saturates here and sets a flag",
+    "max_spikes": "assumed, per neuron and step: more sets a flag",
+}
+
+
+def _scalar(value: object) -> str:
+    if isinstance(value, str):
+        plain = re.fullmatch(r"[A-Za-z_][\w./-]*", value, re.ASCII) and value.lower() not in (
+            "true",
+            "false",
+            "null",
+        )
+        return value if plain else json.dumps(value, ensure_ascii=not value.isprintable())
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return "none" if value is None else json.dumps(value)
+
+
+def _line(key: str, value: str, comment: str | None = None, indent: int = 0) -> str:
+    text = f"{' ' * indent}{key}: {value}"
+    return f"{text:{COMMENT_COLUMN - 1}} # {comment}" if comment else text
+
+
+def _setting(key: str, value: object, indent: int = 0) -> str:
+    return _line(key, _scalar(value), RESETS[str(value)] if key == "reset" else MEANINGS[key], indent)
+
+
+def _node_lines(nodes: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    lines = []
+    for name, settings in nodes.items():
+        if settings:
+            lines += [f"  {_scalar(name)}:", *(_setting(key, value, 4) for key, value in settings.items())]
+    return ["nodes:", *lines] if lines else []
+
+
+def convention_lines(
+    conventions: Conventions, slots: Sequence[Slot], extra: Mapping[str, Mapping[str, Any]] | None = None
+) -> list[str]:
+    """A value that all nodes share stands once, at the top level."""
+    reading, chosen = conventions.reading, conventions.chosen
+    lines = [_line("framework", reading.framework.name)]
+    if reading.framework.dt_meaning:
+        lines.append(_line("dt", _scalar(reading.dt), f"seconds: {reading.framework.dt_meaning}"))
+    nodes: dict[str, dict[str, Any]] = {population.node.name: {} for population in reading.wiring.populations}
+    for key in dict.fromkeys(key for _, key in slots):
+        values = {node: value for (node, other), value in chosen.items() if other == key}
+        if len(set(values.values())) == 1 and key != "emit":
+            lines.append(_setting(key, next(iter(values.values()))))
+            continue
+        for node in (node for node in values if (node, key) in slots):
+            nodes[node][key] = values[node]
+    return lines + _node_lines({name: {**nodes[name], **(extra or {}).get(name, {})} for name in nodes})
+
+
+def option_lines(reading: Reading, slots: Sequence[Slot], *, first_only: bool) -> list[str]:
+    """For each key, its first value, and the others commented out."""
+    lines = []
+    for key, values in {key: reading.options[node, key] for node, key in slots}.items():
+        others = [] if first_only else [f"# {_setting(key, value)}" for value in values[1:]]
+        lines += [_setting(key, values[0]), *others]
+    if slots and not first_only:
+        node, key = slots[-1]
+        lines.append(
+            f"# nodes: {{{_scalar(node)}: {{{key}: {_scalar(reading.options[node, key][1])}}}}}   # for one node"
+        )
+    return lines
+
+
+def net_yaml(
+    conventions: Conventions, paths: Mapping[str, str], assumed: Mapping[str, Mapping[str, Any]]
+) -> str:
+    reading = conventions.reading
+    source = reading.input
+    lines = [
+        f"# Written by `ntc init` ({STAMP}). Once you edit it, ntc will not replace it.",
+        _line("format", str(FORMAT)),
+        _line("name", _scalar(reading.name), "the prefix of every name in the C library"),
+        *(_line(key, _scalar(path)) for key, path in paths.items()),
+        "",
+        "precision:",
+        _line("weights", str(reading.spec.precision.weights), "bits: 8, 16 or 32", 2),
+        "",
+        "input:",
+    ]
+    origin = "as in the data" if "data" in paths else "assumed, as there was no data"
+    lines.append(_line("kind", source.kind, f"{origin}; one of binary, signed, count, analog", 2))
+    if source.kind in ("count", "analog"):
+        bounds = f"[{_scalar(float(source.low))}, {_scalar(float(source.high))}]"
+        lines.append(
+            _line("range", bounds, "assumed: twice what the data shows; beyond it, a flag is set", 2)
+        )
+    slots = [slot for slot in reading.options if slot[1] != "emit" or slot in reading.open_slots]
+    return "\n".join([*lines, "", *convention_lines(conventions, slots, assumed), ""])

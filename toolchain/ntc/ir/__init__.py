@@ -1,0 +1,1 @@
+"""The two representations, `Graph` (float) and `Program` (integer), and what an operator must provide."""

@@ -1,0 +1,69 @@
+"""How a signal between layers is held in integers."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+import numpy as np
+
+from ntc.ir.arrays import Array, Floats, Ints
+
+Kind = Literal["binary", "signed", "count", "analog"]
+
+
+@dataclass(frozen=True)
+class Format:
+    """Integer codes in [low, high], a range that holds 0. A code stands for `code * step` in model units."""
+
+    kind: Kind
+    low: int
+    high: int
+    step: Fraction = Fraction(1)
+
+    @property
+    def dtype(self) -> np.dtype[np.integer]:
+        """The narrowest storage with a code to spare on each open side, so that an excess stays visible."""
+        if self.kind in ("binary", "count") and self.high < 255:
+            return np.dtype(np.uint8)
+        peak = max(self.high, -self.low)
+        return next(np.dtype(t) for t in (np.int8, np.int16, np.int32) if peak < np.iinfo(t).max)
+
+    @property
+    def value_bits(self) -> int:
+        """The width of the value in an event of this signal. A binary spike has none."""
+        return 0 if self.kind == "binary" else max(16, 8 * self.dtype.itemsize)
+
+    def covers(self, other: "Format") -> bool:
+        same_codes = (self.kind, self.step) == (other.kind, other.step)
+        return same_codes and self.low <= other.low and other.high <= self.high
+
+    def encode(self, values: Array) -> Ints:
+        """Round to the nearest code, ties to even, and saturate at the limits of the storage."""
+        storage = np.iinfo(self.dtype)
+        highest = 1 if self.kind == "binary" else storage.max  # packed, a bit each
+        return np.clip(self._nearest(values), storage.min, highest).astype(np.int64)
+
+    def excludes(self, values: Array) -> Array:
+        codes = self._nearest(values)
+        return (codes < self.low) | (codes > self.high)
+
+    def _nearest(self, values: Array) -> Floats:
+        return np.rint(np.asarray(values, np.float64) * float(1 / self.step))
+
+    def decode(self, codes: Array) -> Floats:
+        return np.asarray(codes * float(self.step), np.float64)
+
+    def __str__(self) -> str:
+        if self.kind == "binary":
+            return "binary"
+        unit = f" in steps of {describe_step(self.step)}" if self.kind == "analog" else ""
+        return f"{self.kind} {self.low}..{self.high}{unit}"
+
+
+BINARY = Format("binary", 0, 1)
+
+
+def describe_step(step: Fraction) -> str:
+    exponent = round(math.log2(step))
+    return f"2^{exponent}" if exponent and step == Fraction(2) ** exponent else str(step)

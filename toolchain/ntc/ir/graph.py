@@ -1,0 +1,78 @@
+"""The float model: discrete in time, with every convention resolved."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.arrays import Floats, Signals, State
+from ntc.ir.formats import Format
+from ntc.ir.program import IntLayer
+
+
+@dataclass(frozen=True, eq=False)
+class Layer(ABC):
+    """An operator in float. docs/internals.md says how to add one."""
+
+    name: str
+    size: int
+
+    @property
+    @abstractmethod
+    def sources(self) -> tuple[str, ...]:
+        """The layers whose output it reads."""
+
+    @property
+    @abstractmethod
+    def spiking(self) -> bool:
+        """Whether its output is spikes, which are compared exactly."""
+
+    @abstractmethod
+    def initial(self, batch: int) -> State: ...
+
+    @abstractmethod
+    def step(self, state: State, signals: Signals) -> State:
+        """The state one step on. Leaves its arguments unchanged."""
+
+    @abstractmethod
+    def lower(self, formats: Mapping[str, Format]) -> IntLayer:
+        """Bound and quantise, given the formats of its sources."""
+
+    def margin(self, state: State, signals: Signals) -> Floats:
+        """For each instance, how near the next step comes to another decision, relative to its operands."""
+        return np.full(len(next(iter(state.values()))), np.inf)
+
+    def assumptions(self, low: State, high: State, fed_back: bool) -> dict[str, float]:
+        """Values for the fields that bound what no proof can, from each variable's extremes on data."""
+        return {}
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Layers in the order in which they step, the input first.
+
+    A layer sees this step's output of the layers before it, and the previous step's output of itself and
+    the layers after it.
+    """
+
+    name: str
+    layers: tuple[Layer, ...]
+    output: str
+
+    def __getitem__(self, name: str) -> Layer:
+        return next(layer for layer in self.layers if layer.name == name)
+
+    @property
+    def fed_back(self) -> frozenset[str]:
+        """The layers whose output is read a step late."""
+        position = {layer.name: index for index, layer in enumerate(self.layers)}
+        return frozenset(
+            source
+            for layer in self.layers
+            for source in layer.sources
+            if position[source] >= position[layer.name]
+        )
+
+    def __str__(self) -> str:
+        return "\n".join([f"graph {self.name} -> {self.output}", *(f"  {layer}" for layer in self.layers)])

@@ -1,0 +1,149 @@
+"""The integer model: every format and bound explicit. Its NumPy step is the specification of the C."""
+
+import dataclasses
+import enum
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ntc.ir.arrays import FLAGS, OUT, Signals, State
+from ntc.ir.c_layer import CLayer
+from ntc.ir.formats import Format
+
+
+class Flag(enum.IntFlag):
+    """Sticky warnings that an assumed range did not hold. The C header is generated from this list."""
+
+    INPUT_RANGE = 1
+    STATE_RANGE = 2
+    SPIKE_LIMIT = 4
+
+
+FLAG_MEANINGS = {
+    Flag.INPUT_RANGE: ("an input lay outside its declared range and was clamped", "input: range"),
+    Flag.STATE_RANGE: ("a state variable reached its declared span and saturated", "span"),
+    Flag.SPIKE_LIMIT: ("a neuron had more spikes in one step than declared", "max_spikes"),
+}
+"""For each flag: what happened, and the key of net.yaml that widens the range."""
+
+
+@dataclass(frozen=True, eq=False)
+class IntLayer(ABC):
+    """An operator in integers. Its state holds `FLAGS`, `OUT`, its controls and its variables."""
+
+    name: str
+    size: int
+    format: Format  # of its output
+
+    @property
+    def variables(self) -> dict[str, int]:
+        """The name and length of each array that it carries from step to step."""
+        return {}
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        """Words that the caller sets between steps, such as a label or a freeze switch. They start at 0."""
+        return ()
+
+    @property
+    def assumed(self) -> dict[str, float]:
+        """The bounds that it enforces at run time for want of a proof, under their keys in net.yaml."""
+        return {}
+
+    def initial(self, batch: int) -> State:
+        sizes = {FLAGS: 1, OUT: self.size, **dict.fromkeys(self.controls, 1), **self.variables}
+        return {name: np.zeros((batch, size), np.int64) for name, size in sizes.items()}
+
+    @abstractmethod
+    def step(self, state: State, signals: Signals) -> State:
+        """The state one step on. Leaves its arguments unchanged."""
+
+    @abstractmethod
+    def in_c(self) -> CLayer: ...
+
+
+@dataclass(frozen=True)
+class Field:
+    """A run of words in the canonical state."""
+
+    layer: str
+    variable: str
+    start: int
+    size: int
+
+    @property
+    def words(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Integer layers in the order of their `Graph`."""
+
+    name: str
+    layers: tuple[IntLayer, ...]
+    output: str
+
+    def __getitem__(self, name: str) -> IntLayer:
+        return next(layer for layer in self.layers if layer.name == name)
+
+    @property
+    def input(self) -> IntLayer:
+        return self.layers[0]
+
+    @cached_property
+    def controls(self) -> tuple[tuple[str, str], ...]:
+        """(layer, control) pairs; the position is the control's number in C and on the wire."""
+        return tuple((layer.name, control) for layer in self.layers for control in layer.controls)
+
+    @cached_property
+    def fields(self) -> tuple[Field, ...]:
+        """The canonical state, whatever layout the kernels use: all flags, all outputs, then the rest."""
+        parts = [(layer.name, FLAGS, 1) for layer in self.layers]
+        parts += [(layer.name, OUT, layer.size) for layer in self.layers[1:]]
+        parts += [(layer, control, 1) for layer, control in self.controls]
+        parts += [(layer.name, *variable) for layer in self.layers for variable in layer.variables.items()]
+        starts = np.cumsum([0] + [size for _, _, size in parts[:-1]]).tolist()
+        return tuple(
+            Field(layer, variable, start, size)
+            for (layer, variable, size), start in zip(parts, starts, strict=True)
+        )
+
+    @property
+    def state_words(self) -> int:
+        return self.fields[-1].words.stop  # type: ignore[no-any-return]
+
+    @property
+    def signal_words(self) -> int:
+        """The leading words, flags and outputs, that a board sends at every step."""
+        return sum(field.size for field in self.fields if field.variable in (FLAGS, OUT))
+
+    @cached_property
+    def hash(self) -> int:
+        """64 bits over everything that decides a result. The model's name and the target do not."""
+        digest = hashlib.sha256()
+        for piece in _pieces((self.layers, self.output)):
+            digest.update(piece)
+        return int.from_bytes(digest.digest()[:8], "big")
+
+    def __str__(self) -> str:
+        head = f"program {self.name} -> {self.output}, hash {self.hash:016x}"
+        return "\n".join([head, *(f"  {layer}" for layer in self.layers)])
+
+
+def _pieces(value: object) -> Iterator[bytes]:
+    if isinstance(value, np.ndarray):
+        yield str(value.shape).encode()
+        yield value.astype("<i8").tobytes()
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            yield from _pieces(getattr(value, field.name))
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _pieces(item)
+    else:
+        yield f"{value};".encode()

@@ -1,0 +1,11 @@
+"""Sizes past which input is refused. docs/net-yaml.md lists them for users."""
+
+LAYER_SIZE = 65_535  # events hold a neuron's index in 16 bits
+LAYERS = 250
+WEIGHTS = 2**25  # in a whole model: four times the largest Cortex-M flash, at 8 bits
+DATA_BYTES = 2**32  # unpacked
+NIR_ENTRIES = 20_000  # groups and arrays in the file
+NESTING = 32
+YAML_BYTES = 2**20
+YAML_VALUES = 500_000  # with aliases expanded
+MAGNITUDE = 1e30  # of any weight, parameter or input: products of a few stay finite in float64

@@ -1,0 +1,1 @@
+"""Operators. Each module or package here that defines a `LayerSpec` adds a layer type to net.yaml."""

@@ -1,0 +1,66 @@
+"""Fixed-point rules that operators share. Each rounding is defined once here, and once in the C templates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.arrays import Array, Ints
+
+INT32_MAX = 2**31 - 1
+STATE_MAX = 2**30 - 1  # `decay` doubles its operand in 32 bits
+
+
+def round_shift(values: Ints, bits: int) -> Ints:
+    """values / 2^bits, rounded to nearest with ties upward."""
+    return (values + (1 << bits >> 1)) >> bits
+
+
+def loss_of(decay: Array) -> Ints:
+    """decay - 1 in Q31. Unlike the decay itself, it fits 32 bits at both 0 and 1."""
+    return np.rint((decay - 1) * 2.0**31).astype(np.int64)
+
+
+def decay(values: Ints, loss: Ints) -> Ints:
+    """values times the decay, rounded to nearest. It never decreases as `values` grows."""
+    return values + round_shift(values * loss, 31)
+
+
+@dataclass(frozen=True, eq=False)
+class Interval:
+    """An integer range for each neuron."""
+
+    low: Ints
+    high: Ints
+
+    @staticmethod
+    def point(values: Ints) -> "Interval":
+        return Interval(values, values)
+
+    @property
+    def magnitude(self) -> Ints:
+        return np.maximum(self.high, -self.low)
+
+    def __add__(self, other: "Interval") -> "Interval":
+        return Interval(self.low + other.low, self.high + other.high)
+
+    def shifted(self, offset: Ints) -> "Interval":
+        return Interval(self.low + offset, self.high + offset)
+
+    def decayed(self, loss: Ints) -> "Interval":
+        return Interval(decay(self.low, loss), decay(self.high, loss))
+
+    def clipped(self, low: Ints | int, high: Ints | int) -> "Interval":
+        return Interval(np.clip(self.low, low, high), np.clip(self.high, low, high))
+
+    def contains(self, other: "Interval") -> bool:
+        return bool((self.low <= other.low).all() and (other.high <= self.high).all())
+
+    def widened_to(self, other: "Interval") -> "Interval":
+        """Holds both. An end that has to move overshoots by an eighth, so that iterating ends quickly."""
+        return Interval(
+            np.where(other.low < self.low, other.low - (abs(other.low) >> 3), self.low),
+            np.where(other.high > self.high, other.high + (abs(other.high) >> 3), self.high),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.low.min()}..{self.high.max()}"

@@ -1,0 +1,74 @@
+"""The network's input: clamps each value to the declared range and turns the non-zero ones into events."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from ntc.ir.arrays import EXTERNAL, FLAGS, OUT, Signals, State
+from ntc.ir.c_layer import CLayer, Constant
+from ntc.ir.formats import Format, Kind
+from ntc.ir.graph import Layer
+from ntc.ir.program import Flag, IntLayer
+
+COUNT_MAX = 32_766  # a count travels as the 16-bit value of an event
+
+
+@dataclass(frozen=True, eq=False)
+class Input(Layer):
+    kind: Kind = "binary"
+    low: float = 0  # the declared range, in model units; it holds 0
+    high: float = 1
+    bits: int = 16  # of an analog value
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def spiking(self) -> bool:
+        return False
+
+    def initial(self, batch: int) -> State:
+        return {OUT: np.zeros((batch, self.size))}
+
+    def step(self, state: State, signals: Signals) -> State:
+        return {OUT: np.asarray(signals[EXTERNAL], np.float64)}
+
+    def lower(self, formats: Mapping[str, Format]) -> "IntInput":
+        step = self._analog_step() if self.kind == "analog" else Fraction(1)
+        low, high = math.floor(Fraction(self.low) / step), math.ceil(Fraction(self.high) / step)
+        return IntInput(self.name, self.size, Format(self.kind, low, high, step))
+
+    def _analog_step(self) -> Fraction:
+        """1/k or k for a whole k: firmware needs no fraction to convert, and whole numbers stay exact."""
+        finest = Fraction(max(self.high, -self.low)) / (2 ** (self.bits - 1) - 2)
+        return Fraction(1, math.floor(1 / finest)) if finest <= 1 else Fraction(math.ceil(finest))
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.size} {self.kind} inputs in {self.low:g}..{self.high:g}"
+
+
+@dataclass(frozen=True, eq=False)
+class IntInput(IntLayer):
+    def step(self, state: State, signals: Signals) -> State:
+        codes = signals[EXTERNAL]
+        clamped = np.clip(codes, self.format.low, self.format.high)
+        outside = (clamped != codes).any(axis=1, keepdims=True)
+        return {FLAGS: state[FLAGS] | outside * Flag.INPUT_RANGE.value, OUT: clamped}
+
+    def in_c(self) -> CLayer:
+        if self.format.kind == "binary":
+            return CLayer("ops/input_bits.c.j2")
+        return CLayer(
+            "ops/input_values.c.j2",
+            constants={
+                "low": Constant(np.array(self.format.low, np.int32), "the lowest input"),
+                "high": Constant(np.array(self.format.high, np.int32), "the highest input"),
+            },
+        )
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.size} inputs, {self.format}"

@@ -1,0 +1,126 @@
+"""Range analysis of integer neurons, for all inputs in their declared range and any number of steps.
+
+`_step` maps intervals of the state to intervals that hold every next state. `prove` widens the intervals
+until `_step` stays inside them. They hold the first state too, so by induction they hold every state.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.arrays import Array, Ints
+from ntc.ops.fixed import INT32_MAX, STATE_MAX, Interval
+from ntc.ops.neurons.rules import Emit, Firing
+from ntc.ops.synapses.model import IntSynapses
+
+
+@dataclass(frozen=True, eq=False)
+class IntParameters:
+    """Each array has one value per neuron, in state steps."""
+
+    synapses: tuple[IntSynapses, ...]
+    bias: Ints
+    synapse_loss: Ints | None  # see `fixed.loss_of`
+    loss: Ints
+    leak: Ints
+    v_start: Ints
+    firing: Firing | None
+    threshold: Ints  # the least membrane that fires, under either comparison
+    drop: Ints  # what a spike subtracts
+    v_reset: Ints
+    floor: int | None
+    emit: Emit
+    span: int
+    max_spikes: int
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    variables: dict[str, Interval]
+    saturating: frozenset[str]  # of the variables and "spikes": those that need a run-time check
+    can_fire: bool
+    headroom: float  # under 1 if some intermediate value could leave 32 bits
+
+
+Case = tuple[Array, Interval]
+"""A branch of the step: the neurons that can take it, and the values that it then gives."""
+
+
+def prove(p: IntParameters) -> Bounds:
+    terms = [Interval.point(p.bias), *(synapses.currents for synapses in p.synapses)]
+    current = sum(terms[1:], terms[0])
+    state = {"v": Interval.point(p.v_start)}
+    if p.synapse_loss is not None:
+        state = {"i": Interval.point(np.zeros_like(p.bias)), **state}
+    while True:
+        unclamped, compared = _step(p, state, current)
+        after = {name: bound.clipped(-p.span, p.span) for name, bound in unclamped.items()}
+        if all(state[name].contains(after[name]) for name in state):
+            break
+        state = {name: state[name].widened_to(after[name]).clipped(-p.span, p.span) for name in state}
+
+    saturating = {name for name in state if unclamped[name].magnitude.max() > p.span}
+    firing = compared.high >= p.threshold if p.firing else np.zeros(len(p.bias), bool)
+    if p.firing and p.firing.multi_spike and (firing & (compared.high // p.drop > p.max_spikes)).any():
+        saturating.add("spikes")
+    # Each intermediate value is a partial sum of these, in whatever order the C adds them.
+    reach = sum(bound.magnitude for bound in [*terms, *state.values()]) + abs(p.leak)
+    if p.firing and p.firing.subtracts and not p.firing.multi_spike:
+        reach = reach + 2 * abs(p.drop) * (firing | (state["v"].high >= p.threshold))
+    stored = max(int(bound.magnitude.max()) for bound in state.values())
+    headroom = min(INT32_MAX / (int(reach.max()) + 2), STATE_MAX / max(stored, 1))
+    return Bounds(state, frozenset(saturating), bool(firing.any()), headroom)
+
+
+def _step(p: IntParameters, state: dict[str, Interval], i: Interval) -> tuple[dict[str, Interval], Interval]:
+    """The next variables before saturation, and the membrane that meets the threshold."""
+    after = {}
+    if p.synapse_loss is not None:
+        after["i"] = state["i"].decayed(p.synapse_loss) + i
+        i = after["i"].clipped(-p.span, p.span)
+
+    def integrate(v: Interval) -> Interval:
+        return (v.decayed(p.loss) + i).shifted(p.leak)
+
+    if p.firing and p.firing.late:
+        (quiet, below), (late, above) = _split(state["v"], p.threshold)
+        plain = integrate(below)
+        undone = Interval.point(p.v_reset) if p.firing.resets_to_value else integrate(above).shifted(-p.drop)
+        v = u = _hull([(quiet, plain), (late, undone)])
+        if p.firing.reset == "subtract_guarded":
+            (rests, resting), (fires, firing) = _split(plain, p.threshold)
+            (repays, repaid), (keeps, kept) = _split(undone, p.threshold)
+            first = [(quiet & rests, resting), (quiet & fires, firing.shifted(-p.drop))]
+            v = _hull([*first, (late & repays, repaid.shifted(p.drop)), (late & keeps, kept)])
+    else:
+        v = u = integrate(state["v"])
+        if p.firing and p.firing.reset != "none":
+            resting_case, (fires, firing) = _split(u, p.threshold)
+            v = _hull([resting_case, (fires, _after_spike(p, p.firing, firing))])
+    after["v"] = v if p.floor is None else Interval(np.maximum(v.low, p.floor), np.maximum(v.high, p.floor))
+    return after, u
+
+
+def _after_spike(p: IntParameters, firing: Firing, u: Interval) -> Interval:
+    if firing.resets_to_value:
+        return Interval.point(p.v_reset)
+    if firing.multi_spike:
+        return Interval(np.zeros_like(u.low), np.maximum(p.drop - 1, u.high - p.max_spikes * p.drop))
+    return u.shifted(-p.drop)
+
+
+def _split(v: Interval, threshold: Ints) -> tuple[Case, Case]:
+    """The part that does not fire, and the part that does. A part that is empty holds a value of `v`."""
+    return (
+        (v.low < threshold, Interval(v.low, np.clip(threshold - 1, v.low, v.high))),
+        (v.high >= threshold, Interval(np.clip(threshold, v.low, v.high), v.high)),
+    )
+
+
+def _hull(cases: list[Case]) -> Interval:
+    """Every neuron can take at least one of the cases."""
+    limits = np.iinfo(np.int64)
+    return Interval(
+        np.min([np.where(taken, bound.low, limits.max) for taken, bound in cases], axis=0),
+        np.max([np.where(taken, bound.high, limits.min) for taken, bound in cases], axis=0),
+    )

@@ -1,0 +1,89 @@
+"""Neurons in integers: the specification that the C must match bit for bit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.arrays import FLAGS, OUT, Array, Ints, Signals, State
+from ntc.ir.c_layer import CLayer
+from ntc.ir.program import Flag, IntLayer
+from ntc.ops.fixed import decay
+from ntc.ops.neurons.bounds import Bounds, IntParameters
+from ntc.ops.neurons.emit import emit
+
+
+@dataclass(frozen=True, eq=False)
+class IntNeurons(IntLayer):
+    """The equation of `Neurons`, with state in steps of 2^exponent."""
+
+    exponent: int
+    parameters: IntParameters
+    bounds: Bounds
+
+    @property
+    def variables(self) -> dict[str, int]:
+        return dict.fromkeys(self.bounds.variables, self.size)
+
+    @property
+    def assumed(self) -> dict[str, float]:
+        assumed: dict[str, float] = {}
+        if self.bounds.saturating & self.variables.keys():
+            assumed["span"] = self.parameters.span * 2.0**self.exponent
+        if self.format.kind == "count":
+            assumed["max_spikes"] = self.parameters.max_spikes
+        return assumed
+
+    def initial(self, batch: int) -> State:
+        return {**super().initial(batch), "v": np.tile(self.parameters.v_start, (batch, 1))}
+
+    def step(self, state: State, signals: Signals) -> State:
+        p = self.parameters
+        after = dict(state)
+
+        def limit(values: Ints, low: int, high: int, flag: Flag) -> Ints:
+            limited = np.clip(values, low, high)
+            after[FLAGS] = after[FLAGS] | (limited != values).any(axis=1, keepdims=True) * flag.value
+            return limited
+
+        i: Array = sum((s.current(signals[s.source]) for s in p.synapses), p.bias)
+        if p.synapse_loss is not None:
+            i = after["i"] = limit(decay(state["i"], p.synapse_loss) + i, -p.span, p.span, Flag.STATE_RANGE)
+        v = u = decay(state["v"], p.loss) + i + p.leak
+
+        if p.firing:
+            reset, late = p.firing.reset, state["v"] >= p.threshold
+            if reset == "zero_next":
+                v = u = np.where(late, p.v_reset, u)
+            elif reset in ("subtract_next", "subtract_guarded"):
+                v = u = u - late * p.drop
+            spikes = (u >= p.threshold).astype(np.int64)
+            if p.firing.multi_spike:
+                spikes = limit(spikes * (u // p.drop), 0, p.max_spikes, Flag.SPIKE_LIMIT)
+            if reset == "zero":
+                v = np.where(spikes > 0, p.v_reset, u)
+            elif reset == "subtract":
+                v = u - spikes * p.drop
+            elif reset == "subtract_guarded":
+                v = u - (spikes - late) * p.drop
+            after[OUT] = spikes
+
+        if p.floor is not None:
+            v = np.maximum(v, p.floor)
+        after["v"] = limit(v, -p.span, p.span, Flag.STATE_RANGE)
+        if p.emit == "membrane":
+            after[OUT] = after["v"]
+        return after
+
+    def in_c(self) -> CLayer:
+        return emit(self.parameters, self.bounds, self.exponent)
+
+    def __str__(self) -> str:
+        inputs = ", ".join(f"{s.source} ({s.bits}-bit weights)" for s in self.parameters.synapses)
+        ranges = ", ".join(
+            f"{name} {bound} {'saturating' if name in self.bounds.saturating else 'proved'}"
+            for name, bound in self.bounds.variables.items()
+        )
+        return (
+            f"{self.name}: {self.size} neurons from {inputs}; {ranges}, in steps of 2^{self.exponent}; "
+            f"emits {self.format}"
+        )

@@ -1,0 +1,69 @@
+"""How an operator declares its entry under `layers:` in net.yaml."""
+
+import importlib
+import pkgutil
+from abc import ABC, abstractmethod
+from typing import Annotated, Any, ClassVar, Literal, Protocol
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+import ntc.ops
+from ntc import limits
+from ntc.errors import NtcError
+from ntc.ir.arrays import Floats
+from ntc.ir.graph import Layer
+
+WeightBits = Literal[8, 16, 32]
+Place = tuple[str | int, ...]
+"""The keys and list positions that lead to a value in net.yaml."""
+
+
+def _text(value: object) -> object:
+    """YAML reads the name `1` as a number."""
+    return str(value) if type(value) is int else value
+
+
+def _lower_case(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+Name = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+Size = Annotated[int, Field(ge=1, le=limits.LAYER_SIZE, strict=True)]
+Number = Annotated[float, Field(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE, strict=True)]
+Positive = Annotated[Number, Field(ge=1 / limits.MAGNITUDE)]
+Numbers = Any  # a number, a list, `file.npy` or `file.npz:key`; `Builder.array` checks it
+ANY_CASE = BeforeValidator(_lower_case)
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Builder(Protocol):
+    """What the front end offers to a layer's spec. Places are relative to the layer's entry."""
+
+    previous: str  # the layer listed before this one
+    weight_bits: WeightBits
+
+    def array(self, value: Numbers, *place: str | int) -> Floats: ...
+
+    def expect_source(self, name: str, size: int, *place: str | int) -> None:
+        """Ask for a check that the layer `name` exists and has this size, once all layers are built."""
+
+    def error(self, message: str, *place: str | int) -> NtcError: ...
+
+
+class LayerSpec(Spec, ABC):
+    types: ClassVar[tuple[str, ...]]
+
+    name: Name
+    type: Annotated[str, ANY_CASE]
+
+    @abstractmethod
+    def build(self, builder: Builder) -> Layer: ...
+
+
+def layer_specs() -> dict[str, type[LayerSpec]]:
+    for module in pkgutil.iter_modules(ntc.ops.__path__, "ntc.ops."):
+        importlib.import_module(module.name)
+    return {name: spec for spec in LayerSpec.__subclasses__() for name in spec.types}

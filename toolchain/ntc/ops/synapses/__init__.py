@@ -1,0 +1,1 @@
+"""Weighted connections into a layer: the part that every operator with inputs shares."""

@@ -1,0 +1,109 @@
+"""Synapses in float and in integers, and the quantisation between them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ntc.ir.arrays import Array, Floats, Ints
+from ntc.ir.formats import Format
+from ntc.ops.fixed import INT32_MAX, Interval, round_shift
+
+FINE_SHIFT = 27  # fractional bits of a scale that is too small to be a whole number
+WHOLE_SCALE_MIN = (
+    8  # from here up, rounding the largest scale up wastes at most an eighth of the weights' range
+)
+
+
+def _weigh(weights: Array, values: Array) -> Array:
+    """values [batch, sources] through weights [targets, sources], or [targets] for one-to-one synapses."""
+    weighed: Array = values @ weights.T if weights.ndim == 2 else values * weights
+    return weighed
+
+
+def _extremes(weights: Array, low: float, high: float) -> tuple[Array, Array]:
+    """Each neuron's least and greatest sum. As low <= 0 <= high, they bound every partial sum too."""
+    rows = weights.reshape(len(weights), -1)
+    positive, negative = np.maximum(rows, 0).sum(axis=1), np.minimum(rows, 0).sum(axis=1)
+    return positive * low + negative * high, positive * high + negative * low
+
+
+@dataclass(frozen=True, eq=False)
+class Synapses:
+    """current = weights @ source. Weights are [targets, sources], or [targets] for one-to-one synapses."""
+
+    source: str
+    weights: Floats
+
+    @staticmethod
+    def of(source: str, weights: Floats) -> "Synapses":
+        """Stores a diagonal matrix as one-to-one synapses."""
+        square = weights.ndim == 2 and weights.shape[0] == weights.shape[1] > 1
+        if square and np.count_nonzero(weights) == np.count_nonzero(weights.diagonal()):
+            weights = weights.diagonal().copy()
+        return Synapses(source, weights)
+
+    def current(self, values: Array) -> Floats:
+        return _weigh(self.weights, values)
+
+    def scaled(self, gain: Floats) -> "Synapses":
+        return Synapses(self.source, (self.weights.T * gain).T)
+
+    def extremes(self, source: Format) -> tuple[Floats, Floats]:
+        return _extremes(self.weights, source.low * float(source.step), source.high * float(source.step))
+
+    def quantise(self, source: Format, state_step: float, bits: int) -> "IntSynapses":
+        """Needs the extremes of the current to be under 2^31 state steps, which keeps all of it in 64 bits."""
+        largest = 2 ** (bits - 1) - 1
+        ideal = self.weights.reshape(len(self.weights), -1) * (float(source.step) / state_step)
+        peaks = abs(ideal).max(axis=1)
+        exact = bool((ideal == np.rint(ideal)).all()) and bool((_grids(ideal) * largest >= peaks).all())
+        shift = 0 if exact or peaks.max() >= WHOLE_SCALE_MIN * largest else FINE_SHIFT
+        ideal, peaks = ideal * 2.0**shift, peaks * 2.0**shift
+
+        # Weights that were trained on a grid keep it, and with it their exact ties.
+        grids = _grids(ideal)
+        on_grid = (grids * largest >= peaks) & (grids <= INT32_MAX)
+        scales = np.maximum(np.where(on_grid, grids, np.ceil(peaks / largest)), 1).astype(np.int64)
+        weights = np.rint(ideal / scales[:, None]).astype(np.int64).reshape(self.weights.shape)
+        return IntSynapses(self.source, source, weights, bits, scales, shift)
+
+
+def _grids(rows: Floats) -> Floats:
+    """The greatest common divisor of each row that holds only whole numbers, else 0."""
+    whole = (rows == np.rint(rows)).all(axis=1)
+    grids = np.zeros(len(rows))
+    grids[whole] = np.gcd.reduce(abs(rows[whole]).astype(np.int64), axis=1)
+    return grids
+
+
+@dataclass(frozen=True, eq=False)
+class IntSynapses:
+    """current = round((weights @ source) * scale / 2^shift), with an exact sum and one scale per neuron."""
+
+    source: str
+    source_format: Format
+    weights: Ints
+    bits: int
+    scales: Ints
+    shift: int
+
+    @cached_property
+    def sums(self) -> Interval:
+        return Interval(*_extremes(self.weights, self.source_format.low, self.source_format.high))
+
+    @property
+    def currents(self) -> Interval:
+        return Interval(self._scale(self.sums.low), self._scale(self.sums.high))
+
+    def current(self, codes: Array) -> Ints:
+        weights = self._weights_for_numpy
+        return self._scale(_weigh(weights, codes.astype(weights.dtype)).astype(np.int64))
+
+    def _scale(self, sums: Ints) -> Ints:
+        return round_shift(sums * self.scales, self.shift)
+
+    @cached_property
+    def _weights_for_numpy(self) -> Array:
+        """NumPy multiplies float matrices far faster, and below 2^53 they hold every integer exactly."""
+        return self.weights.astype(np.float64) if self.sums.magnitude.max() < 2**53 else self.weights

@@ -1,0 +1,29 @@
+"""Lowers every layer, with formats that agree around loops."""
+
+from ntc.errors import NtcError
+from ntc.ir.formats import BINARY
+from ntc.ir.graph import Graph
+from ntc.ir.program import Program
+
+ROUNDS = 8
+
+
+def lower(graph: Graph) -> Program:
+    """A layer in a loop is lowered before one of its sources, so it assumes that source's format.
+
+    The bounds hold once each assumption covers what its source then emits; loops of spikes take one round.
+    """
+    formats = dict.fromkeys(graph.fed_back, BINARY)
+    for _ in range(ROUNDS):
+        assumed = {name: formats[name] for name in graph.fed_back}
+        layers = []
+        for layer in graph.layers:
+            layers.append(layer.lower(formats))
+            formats[layer.name] = layers[-1].format
+        unsettled = sorted(name for name in assumed if not assumed[name].covers(formats[name]))
+        if not unsettled:
+            return Program(graph.name, tuple(layers), graph.output)
+    raise NtcError(
+        f"layer {unsettled[0]!r} feeds its membrane back, and no bound on it was found; "
+        "state its `span`, or give `data` so that it can be measured"
+    )

@@ -1,0 +1,1 @@
+"""The checks of each link: framework == float ~~ integer == C on the host == firmware."""

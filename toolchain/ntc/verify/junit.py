@@ -1,0 +1,35 @@
+"""The links of a check as JUnit XML."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+from ntc.codegen.names import model_prefix
+from ntc.files import STAMP
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    ok: bool | None  # None if it could not be checked
+    detail: str
+
+    def line(self) -> tuple[str, str]:
+        return self.name, {True: "ok: ", False: "FAILED: ", None: "not checked: "}[self.ok] + self.detail
+
+
+def junit_xml(model: str, links: Sequence[Link]) -> bytes:
+    name = f"ntc.{model_prefix(model)}"
+    failures, skipped = (str(sum(link.ok is outcome for link in links)) for outcome in (False, None))
+    suite = ElementTree.Element(
+        "testsuite", name=name, tests=str(len(links)), failures=failures, skipped=skipped
+    )
+    suite.append(ElementTree.Comment(f" {STAMP} "))
+    for link in links:
+        case = ElementTree.SubElement(suite, "testcase", classname=name, name=link.name)
+        if link.ok:
+            ElementTree.SubElement(case, "system-out").text = link.detail
+        else:
+            ElementTree.SubElement(case, "skipped" if link.ok is None else "failure", message=link.detail)
+    ElementTree.indent(suite)
+    return bytes(ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True))

@@ -1,0 +1,40 @@
+"""Made-up inputs that reach what recorded ones do not. The same model always gets the same ones."""
+
+import numpy as np
+
+from ntc.data import Data
+from ntc.engines.numpy_models import FloatEngine
+from ntc.ir.arrays import OUT, Floats
+from ntc.ir.graph import Graph
+from ntc.ops.input import Input
+
+LONG_STEPS = 400
+STREAMS = 4
+
+
+def stress_inputs(graph: Graph, steps: int) -> Floats:
+    """[samples, steps, n] within the declared range: sparse, dense, both extremes, and a mix of the two."""
+    layer = graph.layers[0]
+    assert isinstance(layer, Input)
+    random, shape = np.random.default_rng(0), (steps, layer.size)
+    if layer.kind == "analog":
+        values = random.uniform(layer.low, layer.high, shape)
+    else:
+        values = random.integers(int(layer.low), int(layer.high), shape, endpoint=True).astype(np.float64)
+    swing = np.where(np.arange(steps)[:, None] < steps / 2, np.full(shape, layer.high), layer.low)
+    corners = random.choice([layer.low, layer.high], shape)
+    return np.stack([values * (random.random(shape) < 0.2), values, swing, corners], dtype=np.float64)
+
+
+def behave_alike(one: Graph, other: Graph, data: Data) -> bool:
+    """Whether all layers emit the same on long and dense inputs, and on the data's samples end to end."""
+    frames = data.inputs.reshape(-1, data.inputs.shape[-1])
+    streams = frames[np.arange(STREAMS * LONG_STEPS) % len(frames)].reshape(STREAMS, LONG_STEPS, -1)
+    inputs = np.concatenate([stress_inputs(one, LONG_STEPS), streams])
+    first, second = FloatEngine(one), FloatEngine(other)
+    with np.errstate(all="ignore"):
+        return all(
+            np.allclose(state[OUT], second.state()[name][OUT], rtol=1e-5, atol=1e-7)
+            for _ in zip(first.steps(inputs), second.steps(inputs), strict=True)
+            for name, state in first.state().items()
+        )

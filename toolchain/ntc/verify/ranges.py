@@ -1,0 +1,50 @@
+"""Watches a run for values that leave their declared range."""
+
+import numpy as np
+
+from ntc.data import Data
+from ntc.engines.base import IntegerEngine
+from ntc.errors import NtcError
+from ntc.ir.program import FLAG_MEANINGS, Flag, Program
+
+
+class RangeWatch:
+    """Keeps one message for each layer and flag, from where it first appears."""
+
+    def __init__(self, program: Program, data: Data) -> None:
+        self._program = program
+        self._found: dict[tuple[str, Flag], tuple[int, int]] = {}
+        self._check_inputs(data)
+
+    def observe(self, engine: IntegerEngine, batch: slice, step: int) -> None:
+        flags = engine.flags()
+        if not flags.any():
+            return
+        for flag in Flag:
+            for layer, column in zip(self._program.layers, (flags & flag.value).T, strict=True):
+                if column.any():
+                    self._note(layer.name, flag, batch.start + int(column.argmax()), step)
+
+    @property
+    def alerts(self) -> list[str]:
+        return [
+            f"sample {sample}, step {step}, layer {layer!r}: {FLAG_MEANINGS[flag][0]}; "
+            f"widen `{FLAG_MEANINGS[flag][1]}` in net.yaml"
+            for (layer, flag), (sample, step) in self._found.items()
+        ]
+
+    def _note(self, layer: str, flag: Flag, sample: int, step: int) -> None:
+        self._found[layer, flag] = min(self._found.get((layer, flag), (sample, step)), (sample, step))
+
+    def _check_inputs(self, data: Data) -> None:
+        """The input's C type may not hold an excess, such as 2 in a bit, so the engine cannot flag them all."""
+        layer = self._program.input
+        for sample, values in enumerate(data.inputs):
+            if layer.format.kind != "analog" and (fractional := values != np.rint(values)).any():
+                step, index = np.argwhere(fractional)[0]
+                raise NtcError(
+                    f"{data.path}: sample {sample}, step {step}, input {index} is {values[step, index]:g}, and "
+                    f"the model takes {layer.format.kind} input; set `input: {{kind: analog}}` in net.yaml"
+                )
+            if (outside := layer.format.excludes(values).any(axis=1)).any():
+                self._note(layer.name, Flag.INPUT_RANGE, sample, int(outside.argmax()))
