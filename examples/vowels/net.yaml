@@ -1,7 +1,7 @@
-# Written by `ntc init` (ntc-stamp-15fd2926a1901eee). Once you edit it, ntc will not replace it.
+# Written by `ntc init` (ntc-stamp-a192685a794c125a). Once you edit it, ntc will not replace it.
 format: 1
-name: model                 # the prefix of every name in the C library
-model: model.nir
+name: vowels                # the prefix of every name in the C library
+model: vowels.nir
 data: data.npz
 
 precision:
@@ -12,7 +12,7 @@ input:
   range: [-11.1, 10.5]      # assumed: twice what the data shows; beyond it, a flag is set
 
 framework: snntorch
-reset: subtract_next        # the threshold is subtracted a step late (snnTorch's default)
+reset: subtract_next        # the threshold is subtracted a step late
 fire: ">"                   # how the membrane is compared with the threshold
 multi_spike: false          # floor(v / threshold) spikes in one step
 floor: none                 # the lowest membrane

@@ -2,9 +2,9 @@
 
     pip install torch snntorch nir nirtorch sktime
     python train.py
-    ntc init model.nir --data data.npz --framework snntorch -o net.yaml
+    ntc init vowels.nir --data data.npz --framework snntorch -o net.yaml
 
-Writes model.nir and data.npz (all 370 test utterances, with snnTorch's own output spikes) beside this file.
+Writes vowels.nir and data.npz (all 370 test utterances, with snnTorch's own output spikes) beside this file.
 """
 
 from pathlib import Path
@@ -18,7 +18,7 @@ from snntorch.export_nir import export_to_nir
 
 STEPS = 29  # the longest utterance; shorter ones are padded with zeros
 FEATURES, HIDDEN, SPEAKERS = 12, 48, 9
-EPOCHS, BATCH = 60, 30
+EPOCHS, BATCH = 150, 30
 
 
 def load(split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -57,6 +57,7 @@ def main() -> None:
 
     net = build()
     optimiser = torch.optim.AdamW(net.parameters(), lr=3e-3)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, EPOCHS)
     for _ in range(EPOCHS):
         for batch in torch.randperm(len(train)).split(BATCH):
             chosen = batch.numpy()
@@ -65,14 +66,16 @@ def main() -> None:
             loss = torch.nn.functional.cross_entropy(counts / 3, torch.from_numpy(train_labels[chosen]))
             optimiser.zero_grad()
             loss.backward()
+            torch.nn.utils.clip_grad_norm_(net.parameters(), 1.0)
             optimiser.step()
+        schedule.step()
 
     with torch.no_grad():
         expected = spikes(net, test).numpy().astype(np.uint8)
     print(f"test accuracy {np.mean(expected.sum(1).argmax(1) == test_labels):.1%}")
     here = Path(__file__).parent
     np.savez_compressed(here / "data.npz", inputs=test, expected=expected, labels=test_labels)
-    nir.write(here / "model.nir", export_to_nir(net, torch.zeros(1, FEATURES), ignore_dims=[0]))
+    nir.write(here / "vowels.nir", export_to_nir(net, torch.zeros(1, FEATURES), ignore_dims=[0]))
 
 
 if __name__ == "__main__":

@@ -22,9 +22,7 @@ app = typer.Typer(
 )
 
 Net = Annotated[Path, typer.Argument(help="A net.yaml or a .nir file.")]
-DataFile = Annotated[
-    Path | None, typer.Option("--data", help="Samples, as .npz, in place of those in net.yaml.")
-]
+DataFile = Annotated[Path | None, typer.Option("--data", help="Samples, as .npz, in place of those in net.yaml.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 TARGETS = "cortex-m4 or host."
 
@@ -38,9 +36,7 @@ def _report(verb: Callable[[], Result], as_json: bool) -> None:
         result = verb()
     except (NtcError, OSError) as error:
         named = isinstance(error, OSError) and error.filename
-        message = (
-            f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else str(error)
-        )
+        message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else str(error)
         print(f"error: {message}", file=sys.stderr)
         if as_json:
             print(json.dumps({"ok": False, "error": message}))
@@ -55,9 +51,7 @@ def _report(verb: Callable[[], Result], as_json: bool) -> None:
 @app.command()
 def init(
     model: Annotated[Path, typer.Argument(help="A .nir file.")],
-    data: Annotated[
-        Path | None, typer.Option(help="Samples as .npz, best with the framework's outputs.")
-    ] = None,
+    data: Annotated[Path | None, typer.Option(help="Samples as .npz, best with the framework's outputs.")] = None,
     framework: Annotated[
         str | None, typer.Option(help="snntorch, norse, sinabs, rockpool, spikingjelly, or nir.")
     ] = None,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ntc_hil.errors import NtcError
 
-__all__ = ["NtcError", "suggest"]
+__all__ = ["NtcError", "silenced", "suggest"]
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:
@@ -15,3 +15,10 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     if close:
         return f"did you mean {close[0]!r}?"
     return "choose from " + ", ".join(known)
+
+
+def silenced(layer: str, evidence: str) -> NtcError:
+    return NtcError(
+        f"layer {layer!r} is silenced by quantisation: {evidence}. Give it wider weights "
+        "(`precision: {weights: 32}`), or narrow the input's `range` or the layer's `span`"
+    )

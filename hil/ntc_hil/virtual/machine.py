@@ -102,7 +102,7 @@ class Machine:
                 raise NtcError(f"the firmware faulted near address {self._pc:#x}: {error}") from None
             if board.cycles >= board.deadline:
                 raise NtcError(f"the firmware hangs near address {self._pc:#x}; compile it again")
-            sent += board.output[: board.output_used]
+            sent += ctypes.string_at(board.output, board.output_used)
             if board.output_used < OUTPUT_BYTES:
                 return sent
 

@@ -47,9 +47,7 @@ def _cycles(instruction: Any, previous: Any) -> int:
     after_load = previous is not None and previous.id in LOADS
     pipelined = after_load and previous.operands[0].reg not in address
     # There is no forwarding from the ALU to the address.
-    stall = (
-        previous is not None and previous.id not in MEMORY and bool(address & set(previous.regs_access()[1]))
-    )
+    stall = previous is not None and previous.id not in MEMORY and bool(address & set(previous.regs_access()[1]))
     if opcode in LOADS:
         return (1 if pipelined else 2) + stall
     if opcode in STORES:

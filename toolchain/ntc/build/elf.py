@@ -11,9 +11,7 @@ from elftools.elf.sections import SymbolTableSection
 from ntc.errors import NtcError
 
 # Soft-float routines under the names of Arm's run-time ABI and of libgcc, and the heap.
-FORBIDDEN = re.compile(
-    r"__aeabi_(c?[fdh]|u?[il]2[fd])\w*|__[a-z]+[sdh]f(\d|[sd]i)?|_?(malloc|calloc|realloc|sbrk)"
-)
+FORBIDDEN = re.compile(r"__aeabi_(c?[fdh]|u?[il]2[fd])\w*|__[a-z]+[sdh]f(\d|[sd]i)?|_?(malloc|calloc|realloc|sbrk)")
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ def read_sizes(content: bytes) -> Sizes:
         flash_bytes=sum(s["sh_size"] for s in placed if s.name == ".model"),
         ram_bytes=_symbols(elf)["ntc_state"],
         firmware_flash_bytes=sum(s["sh_size"] for s in placed if s["sh_type"] != "SHT_NOBITS"),
-        firmware_ram_bytes=sum(s["sh_size"] for s in placed if s["sh_flags"] & SH_FLAGS.SHF_WRITE),
+        firmware_ram_bytes=sum(s["sh_size"] for s in placed if s.name in (".stack", ".data", ".bss")),
     )
 
 

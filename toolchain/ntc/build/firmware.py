@@ -14,6 +14,7 @@ from ntc_hil import zig
 
 ELF = "firmware.elf"
 C_FLAGS = ("-std=c99", "-O2", "-ffreestanding", "-fomit-frame-pointer")
+REPRODUCIBLE = ("-fdebug-compilation-dir=.",)  # no scratch path in the ELF
 CODE_ALLOWANCE = 64 * 1024  # of flash, beside the parameters
 
 
@@ -25,23 +26,21 @@ def harness_files(context: Context) -> Files:
     port = FIRMWARE / "ports" / _layout(context).port
     sources = sorted([*FIRMWARE.glob("*.[ch]"), *port.glob("*.[ch]")])
     files = {f"harness/{path.name}": path.read_bytes() for path in sources}
-    return files | {
-        f"harness/{name}": render(f"firmware/{name}", context) for name in ("ntc_model.h", "link.ld")
-    }
+    return files | {f"harness/{name}": render(f"firmware/{name}", context) for name in ("ntc_model.h", "link.ld")}
 
 
 def link(context: Context, library: Files) -> bytes:
     """The ELF, audited."""
     _check_fit(context)
     harness = harness_files(context)
-    flags = [*_layout(context).zig_flags, *C_FLAGS]
+    flags = [*_layout(context).zig_flags, *C_FLAGS, *REPRODUCIBLE]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_all(folder, library | harness)
         # link.ld tells the library's objects from the harness by their names.
         objects = {path: f"ntc-model-{Path(path).stem}.o" for path in library if path.endswith(".c")}
         for source, target in objects.items():
-            zig.cc(*flags, "-g0", "-c", source, "-o", target, folder=folder)
+            zig.cc(*flags, "-c", source, "-o", target, folder=folder)
         sources = [path for path in harness if path.endswith(".c")]
         script = ["-T", "harness/link.ld", "-Wl,-e,ntc_reset"]
         zig.cc(*flags, *sources, *objects.values(), *script, "-o", ELF, folder=folder)

@@ -31,11 +31,7 @@ class Manifest(pydantic.BaseModel):
 
     def wrote(self, folder: Path, name: str) -> bool:
         path = folder / name
-        return (
-            path.is_file()
-            and not path.is_symlink()
-            and checksum(path.read_bytes()) in self.files.get(name, ())
-        )
+        return path.is_file() and not path.is_symlink() and checksum(path.read_bytes()) in self.files.get(name, ())
 
 
 def relative_path(path: Path, folder: Path) -> str:
@@ -59,9 +55,9 @@ def publish(folder: Path, files: Files, manifest: Manifest) -> None:
             if parent.exists() and not parent.is_dir():
                 raise foreign(parent)
         path = folder / name
-        if os.path.lexists(path) and not old.wrote(folder, name):
-            if not (path.is_file() and not path.is_symlink() and path.read_bytes() == content):
-                raise foreign(path)
+        unchanged = path.is_file() and not path.is_symlink() and path.read_bytes() == content
+        if os.path.lexists(path) and not (unchanged or old.wrote(folder, name)):
+            raise foreign(path)
 
     new = {name: [checksum(content)] for name, content in files.items()}
     both = {name: sorted({*old.files.get(name, []), *new.get(name, [])}) for name in old.files | new}

@@ -28,9 +28,7 @@ def layer_identifiers(names: Iterable[str]) -> dict[str, str]:
     for name in names:
         # `x_params` would share its type's name with the parameters of `x`.
         word = re.sub(r"_(params|step)\b", r"\1", _word(name).lower())
-        identifier = stem = (
-            f"layer_{word}".rstrip("_") if word not in ("params", "step") else f"layer_{word}0"
-        )
+        identifier = stem = f"layer_{word}".rstrip("_") if word not in ("params", "step") else f"layer_{word}0"
         copy = 1
         while identifier in identifiers.values():
             copy += 1

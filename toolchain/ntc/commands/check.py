@@ -49,15 +49,11 @@ def check(
         ("model", f"{subject.context.prefix}, hash {program.hash:016x}"),
         *(link.line() for link in links),
     ]
-    return Result(
-        all(link.ok is not False for link in links), facts, lines + (agreement.lines() if agreement else [])
-    )
+    return Result(all(link.ok is not False for link in links), facts, lines + (agreement.lines() if agreement else []))
 
 
 def agreement_facts(agreement: Agreement | None) -> dict[str, object]:
-    return (
-        dataclasses.asdict(agreement) if agreement else {f.name: None for f in dataclasses.fields(Agreement)}
-    )
+    return dataclasses.asdict(agreement) if agreement else {f.name: None for f in dataclasses.fields(Agreement)}
 
 
 def _framework_link(graph: Graph, samples: Data | None) -> Link:
@@ -88,9 +84,7 @@ def _exact_links(subject: Subject, samples: Data | None) -> list[tuple[Link, Dif
     context = subject.context
     stress = stress_inputs(subject.model.graph, STRESS_STEPS)
     inputs = None if samples is None else samples.inputs
-    links = [
-        _exact_link("integer == host C", HostEngine(load_sources(context, subject.library)), inputs, stress)
-    ]
+    links = [_exact_link("integer == host C", HostEngine(load_sources(context, subject.library)), inputs, stress)]
     if context.target.firmware:
         with on_virtual_board(context.program, context.target.name, subject.elf()) as board:
             few = None if inputs is None else inputs[:EMULATED_SAMPLES]

@@ -16,6 +16,4 @@ def example(folder: PathName = EXAMPLE) -> Result:
             raise foreign(folder / name)
     replace_all(folder, {name: content for name, content in files.items() if not (folder / name).exists()})
     net = folder / "net.yaml"
-    return Result(
-        True, {"net": str(net)}, [("wrote", str(folder)), ("try", f"ntc hil {net} --port sim://cortex-m4")]
-    )
+    return Result(True, {"net": str(net)}, [("wrote", str(folder)), ("try", f"ntc hil {net} --port sim://cortex-m4")])

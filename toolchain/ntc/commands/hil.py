@@ -24,9 +24,7 @@ CYCLE_SOURCES = {
 }
 
 
-def hil(
-    net: PathName | None = None, *, port: str, data: PathName | None = None, samples: int | None = None
-) -> Result:
+def hil(net: PathName | None = None, *, port: str, data: PathName | None = None, samples: int | None = None) -> Result:
     """Run samples on a board, compare every step with the integer model, and measure the cost."""
     if samples is not None and samples < 1:
         raise NtcError(f"--samples is {samples}; give at least 1")

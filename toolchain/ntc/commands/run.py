@@ -20,9 +20,7 @@ from ntc.verify.ranges import RangeWatch
 ENGINES = ("float", "int", "c")
 
 
-def run(
-    net: PathName, *, data: PathName | None = None, engine: str = "int", output: PathName | None = None
-) -> Result:
+def run(net: PathName, *, data: PathName | None = None, engine: str = "int", output: PathName | None = None) -> Result:
     """Run samples through one engine. Without `output`, the result holds them as `outputs`."""
     if engine.lower() not in ENGINES:
         raise NtcError(f"unknown engine {engine!r}; {suggest(engine, ENGINES)}")

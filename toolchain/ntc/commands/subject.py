@@ -50,9 +50,7 @@ def _from_folder(folder: Path, target_name: str | None) -> Subject:
     context = Context.of(model.program, load_target(manifest.target))
     paths = library_paths(context)
     if f"{model.program.hash:016x}" != manifest.hash or not set(paths) <= manifest.files.keys():
-        raise NtcError(
-            f"{folder}: the model has changed since this build; compile {beside(manifest.net)} again"
-        )
+        raise NtcError(f"{folder}: the model has changed since this build; compile {beside(manifest.net)} again")
     library = {path: (folder / path).read_bytes() for path in paths}
     audit(library)
     # The ELF stands for the sources only while nobody has edited them.

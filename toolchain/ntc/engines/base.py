@@ -31,9 +31,7 @@ class Engine(ABC):
         """The variables of each layer; integer engines give their codes."""
 
     def batches(self, samples: int) -> Iterator[slice]:
-        return (
-            slice(start, min(start + self.max_batch, samples)) for start in range(0, samples, self.max_batch)
-        )
+        return (slice(start, min(start + self.max_batch, samples)) for start in range(0, samples, self.max_batch))
 
     def steps(self, inputs: Array) -> Iterator[tuple[slice, int, Floats]]:
         """Play inputs [samples, steps, n], each sample from a cleared state; yields (samples, step, outputs)."""

@@ -19,7 +19,8 @@ class HostEngine(IntegerEngine):
         self._batch = batch
         self._states = self._ffi.new(f"{self._prefix}_state_t[]", batch)
         # Not zeros, so that a word which init forgets shows up as a difference.
-        np.frombuffer(self._ffi.buffer(self._states), np.uint8).fill(0xA5)
+        size = self._ffi.sizeof(self._states)
+        self._ffi.memmove(self._states, b"\xa5" * size, size)
         self._c.ntc_init_batch(self._states, batch)
 
     def control(self, layer: str, name: str, values: Array) -> None:
@@ -29,9 +30,7 @@ class HostEngine(IntegerEngine):
 
     def step(self, inputs: Array) -> Floats:
         output = self.program[self.program.output]
-        packed = pack_inputs(
-            self.program.input, np.broadcast_to(inputs, (self._batch, self.program.input.size))
-        )
+        packed = pack_inputs(self.program.input, np.broadcast_to(inputs, (self._batch, self.program.input.size)))
         codes = np.empty((self._batch, output.size), output.format.dtype)
         self._c.ntc_step_batch(self._states, self._pointer(packed), self._pointer(codes), self._batch)
         return output.format.decode(codes)
@@ -42,4 +41,4 @@ class HostEngine(IntegerEngine):
         return words.astype(np.int64)
 
     def _pointer(self, array: Array) -> Any:
-        return self._ffi.from_buffer(f"{array.dtype.name}_t[]", array)
+        return self._ffi.from_buffer(f"{array.dtype.name}_t[]", array.data)

@@ -1,6 +1,7 @@
 """The float and the integer model, stepped in NumPy."""
 
 from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from ntc.ir.arrays import EXTERNAL, OUT, Array, Floats, Ints, Signals, State
 from ntc.ir.graph import Graph, Layer
 from ntc.ir.program import IntLayer, Program
 
+AnyLayer = TypeVar("AnyLayer", Layer, IntLayer)
 
-class _Stepper(Engine):
+
+class _Stepper(Engine, Generic[AnyLayer]):
     """Steps layers in order, so that a layer sees the previous output of itself and of later layers."""
 
-    _layers: Sequence[Layer | IntLayer]
+    _layers: Sequence[AnyLayer]
     _states: dict[str, State]
 
     def reset(self, batch: int = 1) -> None:
@@ -29,16 +32,15 @@ class _Stepper(Engine):
     def _advance(self, inputs: Array) -> Signals:
         signals = {EXTERNAL: inputs, **{name: state[OUT] for name, state in self._states.items()}}
         for layer in self._layers:
-            self._before_step(layer, signals)
-            self._states[layer.name] = layer.step(self._states[layer.name], signals)
+            self._states[layer.name] = self._step_layer(layer, signals)
             signals[layer.name] = self._states[layer.name][OUT]
         return signals
 
-    def _before_step(self, layer: Layer | IntLayer, signals: Signals) -> None:
-        pass
+    def _step_layer(self, layer: AnyLayer, signals: Signals) -> State:
+        return layer.step(self._states[layer.name], signals)
 
 
-class FloatEngine(_Stepper):
+class FloatEngine(_Stepper[Layer]):
     """The float model, in float64."""
 
     def __init__(self, graph: Graph) -> None:
@@ -58,12 +60,12 @@ class MarginEngine(FloatEngine):
         super().reset(batch)
         self.margin = np.full(batch, np.inf)
 
-    def _before_step(self, layer: Layer | IntLayer, signals: Signals) -> None:
-        assert isinstance(layer, Layer)
+    def _step_layer(self, layer: Layer, signals: Signals) -> State:
         self.margin = np.minimum(self.margin, layer.margin(self._states[layer.name], signals))
+        return super()._step_layer(layer, signals)
 
 
-class IntEngine(_Stepper, IntegerEngine):
+class IntEngine(_Stepper[IntLayer], IntegerEngine):
     """The integer model: the reference for the C."""
 
     def __init__(self, program: Program) -> None:

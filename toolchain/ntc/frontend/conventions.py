@@ -112,14 +112,10 @@ class Conventions:
             membrane = framework.integrator(node, dt)
         else:
             membrane = framework.membrane(node, node.tau, dt, chosen)
-        synapse = (
-            framework.synapse(node, node.fields["tau_syn"], dt, chosen) if "tau_syn" in node.fields else None
-        )
+        synapse = framework.synapse(node, node.fields["tau_syn"], dt, chosen) if "tau_syn" in node.fields else None
         gain = membrane.gain * (synapse.gain if synapse else 1)
         if not (abs(gain) <= limits.MAGNITUDE).all():
-            raise NtcError(
-                f"node {node.name!r} has no finite input gain; check the framework, and its tau and r"
-            )
+            raise NtcError(f"node {node.name!r} has no finite input gain; check the framework, and its tau and r")
 
         # A threshold that resets nothing and is not read has no effect.
         fires = node.fires and (chosen["reset"], chosen["emit"]) != ("none", "membrane")

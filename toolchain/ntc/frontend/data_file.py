@@ -33,15 +33,12 @@ def read_data(path: Path, shape: Shape) -> Data:
     names = {name.lower(): name for name in file.names}
     if "inputs" not in names:
         held = ", ".join(file.names) or "none"
-        raise NtcError(
-            f"{path}: no array is named inputs (it holds: {held}); use numpy.savez(path, inputs=...)"
-        )
+        raise NtcError(f"{path}: no array is named inputs (it holds: {held}); use numpy.savez(path, inputs=...)")
 
     inputs = file.read(names["inputs"])
     if inputs.ndim < 2 or math.prod(inputs.shape[2:]) != shape.inputs:
         raise NtcError(
-            f"{path}: inputs has the shape {list(inputs.shape)}, and this model needs "
-            f"[samples, steps, {shape.inputs}]"
+            f"{path}: inputs has the shape {list(inputs.shape)}, and this model needs [samples, steps, {shape.inputs}]"
         )
     samples, steps = inputs.shape[:2]
 
@@ -84,9 +81,7 @@ def _recorded_variable(file: NumpyFile, name: str, shape: Shape) -> tuple[str, s
 def _labels(file: NumpyFile, name: str, samples: int, shape: Shape) -> Array:
     labels, classes = file.read(name), shape.layers[shape.output]
     if labels.size != samples:
-        raise NtcError(
-            f"{file.path}: labels has the shape {list(labels.shape)}, and needs [{samples}]: a class each"
-        )
+        raise NtcError(f"{file.path}: labels has the shape {list(labels.shape)}, and needs [{samples}]: a class each")
     labels = labels.ravel()
     if (wrong := ~np.isin(labels, np.arange(max(classes, 2)))).any():
         raise NtcError(

@@ -32,9 +32,7 @@ class _Builder:
             raise self.error(str(error), *place) from None
         self.values_read += values.size
         if self.values_read > limits.WEIGHTS or max(values.shape, default=1) > limits.LAYER_SIZE:
-            message = (
-                f"past the limits of {limits.WEIGHTS:,} weights, and {limits.LAYER_SIZE:,} neurons a layer"
-            )
+            message = f"past the limits of {limits.WEIGHTS:,} weights, and {limits.LAYER_SIZE:,} neurons a layer"
             raise self.error(message, *place)
         return values.astype(np.float64)
 
@@ -81,9 +79,7 @@ def build_layers(source: YamlSource, spec: NetSpec) -> tuple[int, list[Layer], s
         sizes[INPUT] = spec.input.size
     for name, size, place in builder.expectations:
         if name != INPUT and name not in sizes:
-            raise source.error(
-                f"no layer is named {name!r}; {suggest(name, [INPUT, *layers])}", *place[:-1], "from"
-            )
+            raise source.error(f"no layer is named {name!r}; {suggest(name, [INPUT, *layers])}", *place[:-1], "from")
         if sizes.setdefault(name, size) != size:
             message = f"these weights take {size} values and {name!r} gives {sizes[name]}"
             raise source.error(f"{message}; their shape must be [neurons, {sizes[name]}]", *place)

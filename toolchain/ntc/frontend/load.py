@@ -42,8 +42,9 @@ class Model:
 
     def samples(self, path: Path | None) -> Data | None:
         """The data at `path`, or else the model's own."""
-        own = path is None or (self.data is not None and self.data.path.resolve() == path.resolve())
-        return self.data if own or path is None else read_data(path, self.shape)
+        if path is None or (self.data is not None and self.data.path.resolve() == path.resolve()):
+            return self.data
+        return read_data(path, self.shape)
 
 
 def load(net: Path, data: Path | None = None) -> Model:
@@ -78,9 +79,7 @@ def load(net: Path, data: Path | None = None) -> Model:
     shape = Shape(inputs, {layer.name: layer.size for layer in layers}, output)
 
     def graph(own: Data | None) -> tuple[Graph, None]:
-        return Graph(
-            spec.name or net.stem, (input_layer(INPUT, inputs, source, spec, own), *layers), output
-        ), None
+        return Graph(spec.name or net.stem, (input_layer(INPUT, inputs, source, spec, own), *layers), output), None
 
     return _model(source, shape, data, graph)
 
@@ -90,9 +89,7 @@ def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -
     shape = Shape(wiring.input_size, {p.node.name: p.size for p in wiring.populations}, wiring.output)
     for name in spec.nodes:
         if name not in shape.layers:
-            raise source.error(
-                f"the model has no neurons named {name!r}; {suggest(name, shape.layers)}", "nodes", name
-            )
+            raise source.error(f"the model has no neurons named {name!r}; {suggest(name, shape.layers)}", "nodes", name)
 
     def graph(own: Data | None) -> tuple[Graph, Conventions]:
         first = input_layer(wiring.input, wiring.input_size, source, spec, own)
@@ -110,12 +107,8 @@ def _check_keys_apply(source: YamlSource, spec: NetSpec, conventions: Convention
             if (name, key) not in conventions.chosen and not already_so:
                 message = f"{key} does not apply to node {name!r} in {conventions.reading.framework.name}; remove it"
                 raise source.error(message, "nodes", name, key)
-    for key in sorted(
-        spec.model_fields_set & {"norm_input", "scaled_tau"} - {key for _, key in conventions.chosen}
-    ):
-        raise source.error(
-            f"{key} applies to no node in {conventions.reading.framework.name}; remove it", key
-        )
+    for key in sorted(spec.model_fields_set & {"norm_input", "scaled_tau"} - {key for _, key in conventions.chosen}):
+        raise source.error(f"{key} applies to no node in {conventions.reading.framework.name}; remove it", key)
 
 
 def _model(

@@ -123,9 +123,7 @@ def _read_graph(file: NirFile, graph: Any, prefix: str) -> tuple[list[str], list
     for pair in graph["edges"].asstr("utf-8")[()] if graph["edges"].size else ():
         source, target = pair
         edge = f"the edge {prefix}{source} -> {prefix}{target}"
-        file.edges.append(
-            (_end(file, edge, source, exits, prefix), _end(file, edge, target, entries, prefix))
-        )
+        file.edges.append((_end(file, edge, source, exits, prefix), _end(file, edge, target, entries, prefix)))
     return ports["Input"], ports["Output"]
 
 
@@ -156,8 +154,6 @@ def _read_node(file: NirFile, group: Any, name: str, kind: str) -> Node:
     if "weight" in fields:
         weight = fields["weight"]
         if weight.ndim < 2 or weight.size != weight.shape[-2] * weight.shape[-1]:
-            raise file.error(
-                f"node {name!r}: its weight has the shape {list(weight.shape)}, not [outputs, inputs]"
-            )
+            raise file.error(f"node {name!r}: its weight has the shape {list(weight.shape)}, not [outputs, inputs]")
         fields["weight"] = weight.reshape(weight.shape[-2:])
     return Node(name, kind, fields)

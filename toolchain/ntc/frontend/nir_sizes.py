@@ -16,9 +16,7 @@ def output_sizes(file: NirFile, input_node: Node) -> dict[str, int]:
     shape = [int(axis) for axis in input_node.get("shape", outs.get(input_node.name, 1))]
     size = outs.setdefault(input_node.name, math.prod(shape))
     if size not in [math.prod(shape[axis:]) for axis in range(len(shape))]:
-        raise file.error(
-            f"node {input_node.name!r} has the shape {shape}, and feeds {size} values; export it again"
-        )
+        raise file.error(f"node {input_node.name!r} has the shape {shape}, and feeds {size} values; export it again")
     _spread(file, ins, outs)
 
     for name, size in outs.items():

@@ -138,9 +138,7 @@ def _through(file: NirFile, node: Node, value: _Sum) -> _Sum:
     elif "weight" in node.fields:
         matrix = node.fields["weight"]
         if sum(len(matrix) * w.shape[-1] for w in value.terms.values()) > limits.WEIGHTS:
-            raise file.error(
-                f"node {node.name!r} folds into more than {limits.WEIGHTS:,} weights; make it smaller"
-            )
+            raise file.error(f"node {node.name!r} folds into more than {limits.WEIGHTS:,} weights; make it smaller")
         terms = {tap: matrix @ w if w.ndim == 2 else matrix * w for tap, w in value.terms.items()}
         value = _Sum(terms, matrix @ value.bias + node.get("bias", 0))
     if max(abs(w).max() for w in (value.bias, *value.terms.values())) > limits.MAGNITUDE:

@@ -31,9 +31,7 @@ class NumpyFile:
             self.names = [member.filename.removesuffix(".npy") for member in members]
             unpacked = sum(member.file_size for member in members)
         if unpacked > limits.DATA_BYTES:
-            raise NtcError(
-                f"{path}: it holds {unpacked:,} bytes, past the limit of {limits.DATA_BYTES:,}; split it"
-            )
+            raise NtcError(f"{path}: it holds {unpacked:,} bytes, past the limit of {limits.DATA_BYTES:,}; split it")
 
     def read(self, name: str) -> Array:
         where = f"{self.path}: {name}" if name else str(self.path)

@@ -35,17 +35,13 @@ def input_layer(name: str, size: int, source: YamlSource, spec: NetSpec, data: D
     if stated.range:
         low, high = stated.range
     elif data is not None:
-        low, high = (
-            _rounded_outward(INPUT_HEADROOM * float(end)) for end in (data.inputs.min(), data.inputs.max())
-        )
+        low, high = (_rounded_outward(INPUT_HEADROOM * float(end)) for end in (data.inputs.min(), data.inputs.max()))
     else:
         raise source.error(f"{kind} input needs `range: [low, high]`, or `data` to measure it on", "input")
     if low > high or low == high == 0:
         raise source.error("the input's range is empty; state it as `range: [low, high]`", "input", "range")
     if kind == "count" and (low < 0 or high > COUNT_MAX):
-        raise source.error(
-            f"counts lie in 0..{COUNT_MAX}; for other values use `kind: analog`", "input", "range"
-        )
+        raise source.error(f"counts lie in 0..{COUNT_MAX}; for other values use `kind: analog`", "input", "range")
     # 16-bit inputs would waste what 32-bit weights gain.
     return Input(name, size, kind, min(low, 0), max(high, 0), bits=24 if spec.precision.weights == 32 else 16)
 
@@ -71,10 +67,7 @@ def with_assumptions(graph: Graph, data: Data) -> tuple[Graph, dict[str, dict[st
     """The graph with the bounds that its layers must assume, and those bounds by layer."""
     engine, fed_back = FloatEngine(graph), graph.fed_back
     ones = {layer.name: {k: np.ones(1) for k in layer.initial(1)} for layer in graph.layers}
-    if not any(
-        layer.assumptions(ones[layer.name], ones[layer.name], layer.name in fed_back)
-        for layer in graph.layers
-    ):
+    if not any(layer.assumptions(ones[layer.name], ones[layer.name], layer.name in fed_back) for layer in graph.layers):
         return graph, {}
 
     low: dict[str, State] = {name: {k: np.zeros(1) for k in state} for name, state in ones.items()}
@@ -88,9 +81,7 @@ def with_assumptions(graph: Graph, data: Data) -> tuple[Graph, dict[str, dict[st
     assumed = {}
     for layer in graph.layers:
         if not all(np.isfinite(ends[layer.name][v]).all() for ends in (low, high) for v in ends[layer.name]):
-            raise NtcError(
-                f"{data.path}: layer {layer.name!r} grows without limit on this data; check its weights"
-            )
+            raise NtcError(f"{data.path}: layer {layer.name!r} grows without limit on this data; check its weights")
         assumed[layer.name] = layer.assumptions(low[layer.name], high[layer.name], layer.name in fed_back)
     layers = tuple(dataclasses.replace(layer, **assumed[layer.name]) for layer in graph.layers)  # type: ignore[arg-type]
     return dataclasses.replace(graph, layers=layers), assumed

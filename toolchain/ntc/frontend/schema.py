@@ -39,7 +39,7 @@ class NetSpec(FrameworkRules):
     dt: Positive | None = None
     nodes: dict[Name, NodeSpec] = Field(default_factory=dict)
 
-    layers: list[dict[str, Any]] | None = Field(None, min_length=1)
+    layers: list[dict[str, Any]] | None = Field(default=None, min_length=1)
     output: Name | None = None
 
     def stated(self, node: str, key: str) -> tuple[Any] | None:

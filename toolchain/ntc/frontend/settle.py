@@ -62,21 +62,15 @@ def _by_recording(readings: list[Reading], data: Data) -> Conventions:
     if not best.matches:
         graph = best.conventions.graph()  # raises the cause, if even the best is no valid model
         if reading.spec.states_conventions and not reading.undecided:
-            log.warning(
-                f"{data.path}: the recording contradicts the stated conventions; `ntc check` shows where"
-            )
+            log.warning(f"{data.path}: the recording contradicts the stated conventions; `ntc check` shows where")
             return reading.defaults
         raise _no_match(best.conventions, str(match_recording(graph, data).difference), data)
 
     tied = [trial for trial in trials if trial.rank == best.rank]
-    rivals = [trial.conventions for trial in tied[1:]] + [
-        other for trial in tied for other in search.rivals(trial)
-    ]
+    rivals = [trial.conventions for trial in tied[1:]] + [other for trial in tied for other in search.rivals(trial)]
     distinct = [best.conventions]
     for rival in rivals:
-        if len(distinct) < CHOICES_SHOWN and not any(
-            behave_alike(rival.graph(), c.graph(), data) for c in distinct
-        ):
+        if len(distinct) < CHOICES_SHOWN and not any(behave_alike(rival.graph(), c.graph(), data) for c in distinct):
             distinct.append(rival)
     if len(distinct) > 1:
         raise _ambiguous(distinct, data)

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pydantic
-from ruamel.yaml import YAML, MappingNode, SequenceNode, YAMLError
+from ruamel.yaml import YAML, MappingNode, SequenceNode
+from ruamel.yaml.error import YAMLError
 
 from ntc import limits
 from ntc.errors import NtcError, suggest
@@ -29,9 +30,7 @@ class YamlSource:
         if not path.is_file():
             raise NtcError(f"{path}: no such file")
         if path.stat().st_size > limits.YAML_BYTES:
-            raise NtcError(
-                f"{path}: past the limit of {limits.YAML_BYTES:,} bytes; keep arrays in .npy files"
-            )
+            raise NtcError(f"{path}: past the limit of {limits.YAML_BYTES:,} bytes; keep arrays in .npy files")
         text = path.read_bytes()
         try:
             _check_nesting(path, text)
@@ -78,9 +77,7 @@ def _check_nesting(path: Path, text: bytes) -> None:
         kind = type(event).__name__
         depth += kind.endswith("StartEvent") - kind.endswith("EndEvent")
         if depth > limits.NESTING:
-            raise NtcError(
-                f"{_position(path, event.start_mark)}: nested past the limit of {limits.NESTING} levels"
-            )
+            raise NtcError(f"{_position(path, event.start_mark)}: nested past the limit of {limits.NESTING} levels")
 
 
 def _check_expansion(path: Path, root: Any) -> None:
@@ -89,11 +86,7 @@ def _check_expansion(path: Path, root: Any) -> None:
         node = pending.pop()
         if isinstance(node, MappingNode | SequenceNode):
             values += len(node.value)
-            pending += (
-                [item for pair in node.value for item in pair]
-                if isinstance(node, MappingNode)
-                else node.value
-            )
+            pending += [item for pair in node.value for item in pair] if isinstance(node, MappingNode) else node.value
         if values > limits.YAML_VALUES:
             raise NtcError(f"{path}: its aliases expand past the limit of {limits.YAML_VALUES:,} values")
 
@@ -123,6 +116,8 @@ def _explain(model: type[pydantic.BaseModel], fault: dict[str, Any]) -> str:
             return f"fire cannot be {value}; {QUOTE_FIRE}"
         case "literal_error" if key == "format":
             return f"this ntc reads format {fault['ctx']['expected']}, not {value}; upgrade ntc"
+        case "literal_error" if isinstance(fault["input"], dict):
+            return f"{key} takes one value; for a single node, write `nodes: {{NAME: {{{key}: ...}}}}`"
         case "literal_error":
             choices = re.findall(r"\w+", fault["ctx"]["expected"].replace(" or ", ", "))
             return f"{key} cannot be {value}; {suggest(fault['input'], choices)}"

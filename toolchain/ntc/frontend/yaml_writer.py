@@ -11,12 +11,19 @@ from ntc.frontend.schema import FORMAT
 
 COMMENT_COLUMN = 28
 RESETS = {
-    "subtract_next": "the threshold is subtracted a step late (snnTorch's default)",
-    "zero": 'v = v_reset at once (snnTorch: Leaky with "zero"; Synaptic, RLeaky with reset_delay=False)',
-    "subtract_guarded": 'snnTorch\'s "subtract" with reset_delay=False',
-    "zero_next": 'v = v_reset a step late (snnTorch: "zero" in Synaptic, RLeaky and RSynaptic)',
+    "subtract_next": "the threshold is subtracted a step late",
+    "zero": "the membrane is set to v_reset at once",
+    "subtract_guarded": "the threshold is subtracted at once, and again if the membrane stays above it",
+    "zero_next": "the membrane is set to v_reset a step late",
     "subtract": "the threshold is subtracted at once",
-    "none": "no reset",
+    "none": "the membrane is never reset",
+}
+SNNTORCH_CELLS = {
+    "subtract_next": 'reset_mechanism="subtract", the default; RSynaptic with any reset_delay',
+    "zero": '"zero" in Leaky; in Synaptic and RLeaky with reset_delay=False',
+    "subtract_guarded": '"subtract" with reset_delay=False',
+    "zero_next": '"zero" in RSynaptic; in Synaptic and RLeaky with reset_delay=True, the default',
+    "none": '"none"; add `emit: membrane` under the node if its membrane is the output',
 }
 MEANINGS = {
     "fire": "how the membrane is compared with the threshold",
@@ -83,8 +90,9 @@ def option_lines(reading: Reading, slots: Sequence[Slot], *, first_only: bool) -
     """For each key, its first value, and the others commented out."""
     lines = []
     for key, values in {key: reading.options[node, key] for node, key in slots}.items():
-        others = [] if first_only else [f"# {_setting(key, value)}" for value in values[1:]]
-        lines += [_setting(key, values[0]), *others]
+        for index, value in enumerate(values[:1] if first_only else values):
+            hint = SNNTORCH_CELLS[value] if key == "reset" else MEANINGS[key]
+            lines.append(_line(f"# {key}" if index else key, _scalar(value), hint))
     if slots and not first_only:
         node, key = slots[-1]
         lines.append(
@@ -93,9 +101,7 @@ def option_lines(reading: Reading, slots: Sequence[Slot], *, first_only: bool) -
     return lines
 
 
-def net_yaml(
-    conventions: Conventions, paths: Mapping[str, str], assumed: Mapping[str, Mapping[str, Any]]
-) -> str:
+def net_yaml(conventions: Conventions, paths: Mapping[str, str], assumed: Mapping[str, Mapping[str, Any]]) -> str:
     reading = conventions.reading
     source = reading.input
     lines = [
@@ -113,8 +119,6 @@ def net_yaml(
     lines.append(_line("kind", source.kind, f"{origin}; one of binary, signed, count, analog", 2))
     if source.kind in ("count", "analog"):
         bounds = f"[{_scalar(float(source.low))}, {_scalar(float(source.high))}]"
-        lines.append(
-            _line("range", bounds, "assumed: twice what the data shows; beyond it, a flag is set", 2)
-        )
+        lines.append(_line("range", bounds, "assumed: twice what the data shows; beyond it, a flag is set", 2))
     slots = [slot for slot in reading.options if slot[1] != "emit" or slot in reading.open_slots]
     return "\n".join([*lines, "", *convention_lines(conventions, slots, assumed), ""])

@@ -35,8 +35,15 @@ class Format:
         return 0 if self.kind == "binary" else max(16, 8 * self.dtype.itemsize)
 
     def covers(self, other: "Format") -> bool:
-        same_codes = (self.kind, self.step) == (other.kind, other.step)
+        same_codes = (self.kind, self.step, self.dtype) == (other.kind, other.step, other.dtype)
         return same_codes and self.low <= other.low and other.high <= self.high
+
+    def with_room(self) -> "Format":
+        """Twice the range of an analog signal, as far as its storage goes."""
+        if self.kind != "analog":
+            return self
+        limit = np.iinfo(self.dtype).max - 1
+        return Format(self.kind, max(2 * self.low, -limit), min(2 * self.high, limit), self.step)
 
     def encode(self, values: Array) -> Ints:
         """Round to the nearest code, ties to even, and saturate at the limits of the storage."""

@@ -68,10 +68,7 @@ class Graph:
         """The layers whose output is read a step late."""
         position = {layer.name: index for index, layer in enumerate(self.layers)}
         return frozenset(
-            source
-            for layer in self.layers
-            for source in layer.sources
-            if position[source] >= position[layer.name]
+            source for layer in self.layers for source in layer.sources if position[source] >= position[layer.name]
         )
 
     def __str__(self) -> str:

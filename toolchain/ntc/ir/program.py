@@ -109,8 +109,7 @@ class Program:
         parts += [(layer.name, *variable) for layer in self.layers for variable in layer.variables.items()]
         starts = np.cumsum([0] + [size for _, _, size in parts[:-1]]).tolist()
         return tuple(
-            Field(layer, variable, start, size)
-            for (layer, variable, size), start in zip(parts, starts, strict=True)
+            Field(layer, variable, start, size) for (layer, variable, size), start in zip(parts, starts, strict=True)
         )
 
     @property

@@ -17,7 +17,7 @@ def round_shift(values: Ints, bits: int) -> Ints:
 
 def loss_of(decay: Array) -> Ints:
     """decay - 1 in Q31. Unlike the decay itself, it fits 32 bits at both 0 and 1."""
-    return np.rint((decay - 1) * 2.0**31).astype(np.int64)
+    return np.asarray(np.rint((decay - 1) * 2.0**31), np.int64)
 
 
 def decay(values: Ints, loss: Ints) -> Ints:

@@ -5,13 +5,15 @@ from ntc.ir.formats import BINARY
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
 
-ROUNDS = 8
+ROUNDS = 24
 
 
 def lower(graph: Graph) -> Program:
     """A layer in a loop is lowered before one of its sources, so it assumes that source's format.
 
-    The bounds hold once each assumption covers what its source then emits; loops of spikes take one round.
+    The bounds hold once each assumption covers what its source then emits; loops of spikes take one or two
+    rounds. A loop of membranes settles if it contracts, or at its declared span.
+
     """
     formats = dict.fromkeys(graph.fed_back, BINARY)
     for _ in range(ROUNDS):
@@ -23,6 +25,8 @@ def lower(graph: Graph) -> Program:
         unsettled = sorted(name for name in assumed if not assumed[name].covers(formats[name]))
         if not unsettled:
             return Program(graph.name, tuple(layers), graph.output)
+        for name in graph.fed_back:
+            formats[name] = formats[name].with_room() if name in unsettled else assumed[name]
     raise NtcError(
         f"layer {unsettled[0]!r} feeds its membrane back, and no bound on it was found; "
         "state its `span`, or give `data` so that it can be measured"

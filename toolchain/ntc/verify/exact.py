@@ -38,9 +38,7 @@ def compare_exactly(engine: IntegerEngine, inputs: Array) -> Exactness:
             is_spike[field.words] = True
 
     first, spikes, wrong_spikes = None, 0, 0
-    for (batch, step, expected), (_, _, got) in zip(
-        reference.steps(inputs), engine.steps(inputs), strict=True
-    ):
+    for (batch, step, expected), (_, _, got) in zip(reference.steps(inputs), engine.steps(inputs), strict=True):
         words = reference.words()
         ours = theirs = words[:, : program.signal_words][:, is_spike]
         if not (engine.matches(words) and np.array_equal(expected, got)):

@@ -21,9 +21,7 @@ class Link:
 def junit_xml(model: str, links: Sequence[Link]) -> bytes:
     name = f"ntc.{model_prefix(model)}"
     failures, skipped = (str(sum(link.ok is outcome for link in links)) for outcome in (False, None))
-    suite = ElementTree.Element(
-        "testsuite", name=name, tests=str(len(links)), failures=failures, skipped=skipped
-    )
+    suite = ElementTree.Element("testsuite", name=name, tests=str(len(links)), failures=failures, skipped=skipped)
     suite.append(ElementTree.Comment(f" {STAMP} "))
     for link in links:
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=link.name)

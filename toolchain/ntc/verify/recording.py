@@ -51,9 +51,7 @@ def _first_differences(graph: Graph, data: Data) -> tuple[list[Difference], floa
     for layer, variable in sorted(data.recordings, key=lambda key: order.index(key[0])):
         recorded = data.recordings[layer, variable]
         peak = max(float(recorded.max()), -float(recorded.min()))
-        tolerances[layer, variable] = (
-            0 if variable == OUT and graph[layer].spiking else MEMBRANE_TOLERANCE * peak
-        )
+        tolerances[layer, variable] = 0 if variable == OUT and graph[layer].spiking else MEMBRANE_TOLERANCE * peak
 
     engine, error = FloatEngine(graph), 0.0
     firsts: dict[int, Difference] = {}
@@ -80,6 +78,4 @@ def _beyond_rounding(graph: Graph, data: Data, firsts: list[Difference]) -> Diff
     steps = np.array([first.step for first in firsts])
     for batch, step, _ in engine.steps(data.inputs[[first.sample for first in firsts], : steps.max() + 1]):
         margins[batch] = np.where(steps[batch] == step, engine.margin, margins[batch])
-    return next(
-        (first for first, margin in zip(firsts, margins, strict=True) if not margin <= ROUNDING_MARGIN), None
-    )
+    return next((first for first, margin in zip(firsts, margins, strict=True) if not margin <= ROUNDING_MARGIN), None)

@@ -3,10 +3,10 @@
 from ntc.data import Data
 from ntc.engines.base import Engine
 from ntc.engines.numpy_models import FloatEngine, IntEngine
+from ntc.errors import silenced
 from ntc.ir.arrays import OUT, Array
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
-from ntc.ops.neurons.quantise import silenced
 
 
 def check_not_silenced(graph: Graph, program: Program, data: Data) -> None:

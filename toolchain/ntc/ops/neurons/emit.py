@@ -39,9 +39,7 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int) -> CLayer:
     add("v_start", p.v_start, "the membrane before the first step", needed=p.v_start.any())
     if p.firing:
         add("threshold", p.threshold, "the least membrane that fires", needed=True)
-        add(
-            "drop", p.drop, "one spike's worth of membrane", needed=p.firing.subtracts or p.firing.multi_spike
-        )
+        add("drop", p.drop, "one spike's worth of membrane", needed=p.firing.subtracts or p.firing.multi_spike)
         add("v_reset", p.v_reset, "the membrane after a spike", needed=p.firing.resets_to_value)
         add("max_spikes", p.max_spikes, "of a neuron in one step", needed="spikes" in bounds.saturating)
     if p.floor is not None:

@@ -7,25 +7,24 @@ from fractions import Fraction
 
 import numpy as np
 
-from ntc.errors import NtcError
-from ntc.ir.arrays import Array, Floats, Ints
+from ntc.ir.arrays import Array, Ints
 from ntc.ir.formats import BINARY, Format
 from ntc.ops.fixed import INT32_MAX, STATE_MAX, loss_of
 from ntc.ops.neurons.bounds import Bounds, IntParameters, prove
 from ntc.ops.neurons.integer import IntNeurons
+from ntc.ops.neurons.losses import check_rates, check_resolution, check_still_fires
 from ntc.ops.neurons.parameters import Parameters
 
 PROVED_GAIN_MAX = 1024  # a range of more one-step currents than this would leave too few bits for each
+SPAN_THRESHOLDS_MAX = 2**16  # likewise, in thresholds: it leaves 13 bits or more below the threshold
 DEFAULT_MAX_SPIKES = 64
 REACHABLE_THRESHOLD = 2**16  # in one-step currents; a higher one is a way of saying "never fire"
-THRESHOLD_STEPS_MIN = 256
 
 
 def quantise(name: str, neurons: Parameters, formats: Mapping[str, Format]) -> IntNeurons:
-    _check_rates(name, neurons)
+    check_rates(name, neurons)
     neurons = _fold(neurons)
-    _, highest = currents = _currents(neurons, formats)
-    reach = _one_step_reach(neurons, *currents)
+    reach = _one_step_reach(neurons, formats)
     span = neurons.span or _default_span(neurons, reach)
 
     # A first analysis at a step that holds the whole span shows how much of the span is needed.
@@ -36,18 +35,10 @@ def quantise(name: str, neurons: Parameters, formats: Mapping[str, Format]) -> I
     while (bounds := prove(parameters := _round(neurons, formats, exponent, span))).headroom < 1:
         exponent += 1
 
-    _check_resolution(name, neurons, exponent)
-    if neurons.emit == "spikes" and not bounds.can_fire and _can_fire(neurons, highest):
-        raise silenced(name, "no input can make it fire")
+    check_resolution(name, neurons, exponent)
+    check_still_fires(name, neurons, parameters, bounds)
     output = _output_format(parameters, bounds, exponent)
     return IntNeurons(name, len(neurons.bias), output, exponent, parameters, bounds)
-
-
-def silenced(name: str, evidence: str) -> NtcError:
-    return NtcError(
-        f"layer {name!r} is silenced by quantisation: {evidence}. Give it wider weights "
-        "(`precision: {weights: 32}`), or narrow the input's `range` or the layer's `span`"
-    )
 
 
 def _fold(neurons: Parameters) -> Parameters:
@@ -60,15 +51,9 @@ def _fold(neurons: Parameters) -> Parameters:
     return replace(Parameters(**fields), synapses=synapses, bias=bias, leak=leak, gain=np.ones_like(bias))
 
 
-def _currents(neurons: Parameters, formats: Mapping[str, Format]) -> tuple[Floats, Floats]:
-    """The least and greatest synaptic current of one step, without the bias."""
-    extremes = [synapses.extremes(formats[synapses.source]) for synapses in neurons.synapses]
-    lowest, highest = np.sum(extremes, axis=0)
-    return lowest, highest
-
-
-def _one_step_reach(neurons: Parameters, lowest: Floats, highest: Floats) -> float:
+def _one_step_reach(neurons: Parameters, formats: Mapping[str, Format]) -> float:
     """The largest value that a single step can bring about."""
+    lowest, highest = np.sum([s.extremes(formats[s.source]) for s in neurons.synapses], axis=0)
     values = [np.maximum(highest, -lowest) + abs(neurons.bias), neurons.leak, neurons.v_start]
     if neurons.firing and neurons.firing.resets_to_value:
         values.append(neurons.v_reset)
@@ -78,12 +63,14 @@ def _one_step_reach(neurons: Parameters, lowest: Floats, highest: Floats) -> flo
 
 
 def _default_span(neurons: Parameters, reach: float) -> float:
-    """Half as much again as the largest provable range, which the analysis overshoots."""
-    span = 1.5 * PROVED_GAIN_MAX * reach
+    """The widest range worth proving. Beyond it, saturating costs less than the lost precision would."""
+    span = 1.5 * PROVED_GAIN_MAX * reach  # the analysis overshoots
     if not neurons.firing:
         return span
     thresholds = neurons.threshold[neurons.threshold <= REACHABLE_THRESHOLD * reach]
-    return max(span, 4 * float(thresholds.max(initial=0)))
+    if (highest := float(thresholds.max(initial=0))) > 0:
+        span = min(span, max(SPAN_THRESHOLDS_MAX * highest, 2 * reach))
+    return max(span, 4 * highest)
 
 
 def _round(neurons: Parameters, formats: Mapping[str, Format], exponent: int, span: float) -> IntParameters:
@@ -122,35 +109,3 @@ def _output_format(p: IntParameters, bounds: Bounds, exponent: int) -> Format:
         v = bounds.variables["v"]
         return Format("analog", min(int(v.low.min()), 0), max(int(v.high.max()), 1), Fraction(2) ** exponent)
     return Format("count", 0, p.max_spikes) if p.firing and p.firing.multi_spike else BINARY
-
-
-def _check_rates(name: str, neurons: Parameters) -> None:
-    for what, decay in (("decay", neurons.decay), ("synapse decay", neurons.synapse_decay)):
-        if decay is not None and (lost := (decay < 1) & (loss_of(decay) == 0)).any():
-            neuron = int(lost.argmax())
-            raise NtcError(
-                f"layer {name!r}, neuron {neuron}: its {what} takes {1 - decay[neuron]:.3g} a step, which "
-                "rounds to zero in Q31; check the step `dt`, or make it a neuron without a leak"
-            )
-
-
-def _check_resolution(name: str, neurons: Parameters, exponent: int) -> None:
-    typical = float(np.median(abs(neurons.threshold))) if neurons.firing else 0.0
-    if 0 < typical < THRESHOLD_STEPS_MIN * 2.0**exponent:
-        raise NtcError(
-            f"layer {name!r}: its range needs state steps of {2.0**exponent:.3g}, too coarse for a "
-            f"threshold of {typical:.3g}; narrow the input's `range`, the layer's `span`, or the "
-            "`max_spikes` of the layers that feed it"
-        )
-
-
-def _can_fire(neurons: Parameters, highest: Floats) -> bool:
-    """Whether the strongest input, held for a thousand steps, takes some float neuron past its threshold."""
-
-    def gain(decay: Floats) -> Floats:
-        return 1 / np.maximum(1 - decay, 1 / PROVED_GAIN_MAX)
-
-    current = highest + neurons.bias
-    if neurons.synapse_decay is not None:
-        current = current * gain(neurons.synapse_decay)
-    return bool(((current + neurons.leak) * gain(neurons.decay) > neurons.threshold).any())

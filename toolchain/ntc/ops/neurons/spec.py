@@ -116,8 +116,7 @@ class NeuronsSpec(LayerSpec, LayerOptions):
 
     def _synapses(self, builder: Builder) -> tuple[Synapses, ...]:
         edges: list[tuple[str, Numbers, Place]] = [
-            (edge.source, edge.weights, ("inputs", index, "weights"))
-            for index, edge in enumerate(self.inputs)
+            (edge.source, edge.weights, ("inputs", index, "weights")) for index, edge in enumerate(self.inputs)
         ]
         if self.weights is not None:
             edges.insert(0, (self.source or builder.previous, self.weights, ("weights",)))

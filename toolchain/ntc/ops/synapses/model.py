@@ -10,9 +10,7 @@ from ntc.ir.formats import Format
 from ntc.ops.fixed import INT32_MAX, Interval, round_shift
 
 FINE_SHIFT = 27  # fractional bits of a scale that is too small to be a whole number
-WHOLE_SCALE_MIN = (
-    8  # from here up, rounding the largest scale up wastes at most an eighth of the weights' range
-)
+WHOLE_SCALE_MIN = 8  # from here up, rounding the largest scale up wastes at most an eighth of the weights' range
 
 
 def _weigh(weights: Array, values: Array) -> Array:

@@ -1,0 +1,107 @@
+"""Data files, the kinds of input, and values out of range."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from helpers import SIM, cli, cli_json, refusal, write
+from ntc.frontend.load import load
+
+NET = "data: own.npz\nlayers: [{name: a, type: li, decay: 0.5, weights: [[1, 0.25], [0, 1]]}]\n"
+
+
+def net_for(values, extra=""):
+    np.savez("own.npz", inputs=np.reshape(values, (1, -1, 2)))
+    return write("net.yaml", NET + extra)
+
+
+@pytest.mark.parametrize(
+    ("values", "declared"),
+    [
+        ([True, False], ("binary", 0, 1)),
+        ([0.0, 1.0], ("binary", 0, 1)),
+        (np.array([-1, 1], np.int8), ("signed", -1, 1)),
+        (np.array([0, 200], np.uint8), ("count", 0, 400)),
+        (np.array([-128, 100], np.int8), ("analog", -256, 200)),
+        ([0, 50_000], ("analog", 0, 100_000)),
+        (np.array([0.25, 0.5], np.float16), ("analog", 0, 1)),
+        ([-3e-9, 1e-9], ("analog", -6e-9, 2e-9)),
+    ],
+)
+def test_the_kind_and_range_of_the_input_come_from_the_data(values, declared):
+    source = load(Path(net_for(values))).graph.layers[0]
+    assert (source.kind, source.low, source.high) == declared
+    cli("run", "net.yaml", "--engine", "c")
+    first, second = np.array(values, float)
+    assert np.load("out.npz")["outputs"].ravel() == pytest.approx([first + second / 4, second], rel=1e-3, abs=0)
+
+
+def test_other_data_does_not_change_the_model():
+    net_for([0.5, 1.0])
+    np.savez("other.npz", inputs=[[[0.1, 0.2]]])
+    assert cli_json("check", "net.yaml", "--data", "other.npz")["hash"] == cli_json("compile", "net.yaml")["hash"]
+
+
+@pytest.mark.parametrize(
+    ("own", "excess"), [([0, 1], 2), ([0, 1], -1), ([-1, 1], 2), ([0, 3], -1), ([0, 3], 999), ([-0.5, 0.5], 1.01)]
+)
+def test_an_input_out_of_range_fails_every_command(own, excess):
+    net_for(own)
+    inputs = np.zeros((3, 4, 2))
+    inputs[1, 2, 0] = excess
+    np.savez("other.npz", inputs=inputs)
+    for command in (["run", "--engine", "int"], ["run", "--engine", "c"], ["check"], ["hil", "--port", SIM]):
+        result = cli(*command, "net.yaml", "--data", "other.npz", status=1)
+        assert "sample 1, step 2, layer 'input': an input lay outside its declared range" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("layer", "remedy"),
+    [("type: i, span: 2.5", "span"), ("type: if, reset: none, multi_spike: true, max_spikes: 2", "max_spikes")],
+)
+def test_saturation_fails_the_run_and_names_the_key(layer, remedy):
+    np.savez("own.npz", inputs=np.ones((1, 5, 1)))
+    write("net.yaml", f"data: own.npz\nlayers: [{{name: a, weights: [[1]], {layer}}}]")
+    for command in (["run", "--engine", "c"], ["check"], ["hil", "--port", SIM]):
+        (alert,) = cli_json(*command, "net.yaml", status=1)["alerts"]
+        assert alert.startswith("sample 0, step 2, layer 'a'")
+        assert f"widen `{remedy}`" in alert
+
+
+def test_a_layer_that_falls_silent_on_the_data_is_an_error():
+    np.savez("own.npz", inputs=np.tile([0, 0, 1], (2, 9, 1)))
+    layer = "{name: hush, type: lif, decay: 0.9, reset: zero, weights: [[300.1, 200, 0.6]]}"
+    write("net.yaml", f"data: own.npz\nprecision: {{weights: 8}}\nlayers: [{layer}]")
+    assert "layer 'hush' is silenced by quantisation: on own.npz" in refusal("compile", "net.yaml")
+
+
+ZEROS = np.zeros((3, 4, 2))
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": ZEROS}, "no array is named inputs (it holds: x)"),
+        ({"inputs": ZEROS[0]}, "inputs has the shape [4, 2], and this model needs [samples, steps, 2]"),
+        ({"inputs": ZEROS[:0]}, "inputs: expected an array of real numbers"),
+        ({"inputs": ZEROS + np.nan}, "inputs: the value at [0, 0, 0] is nan"),
+        ({"inputs": ZEROS + 0.5}, "sample 0, step 0, input 0 is 0.5, and the model takes binary input"),
+        ({"inputs": np.array([{}], object)}, "pickles and ragged lists are not read"),
+        ({"inputs": ZEROS, "expected": ZEROS.sum(1)}, "expected has the shape [3, 2], and needs [3, 4, 2]"),
+        ({"inputs": ZEROS, "labels": [0, 1]}, "labels has the shape [2], and needs [3]"),
+        ({"inputs": ZEROS, "labels": [1, 2, 1]}, "labels[1] is 2"),
+        ({"inputs": ZEROS, "b.spikes": ZEROS}, "b.spikes names no layer"),
+    ],
+)
+def test_bad_data_is_refused(arrays, message):
+    net_for([0, 1])
+    np.savez("bad.npz", **arrays)
+    assert message in refusal("run", "net.yaml", "--data", "bad.npz")
+
+
+def test_a_cut_or_foreign_file_is_refused():
+    net_for([0, 1])
+    for content in (Path("own.npz").read_bytes()[:-30], b"1,2\n", b""):
+        Path("bad.npz").write_bytes(content)
+        assert "bad.npz: not a plain NumPy array" in refusal("run", "net.yaml", "--data", "bad.npz")

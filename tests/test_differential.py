@@ -1,0 +1,160 @@
+"""The integer model, the host C and the virtual M4 agree in every state word."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from helpers import generated, host_engine, tool, virtual_m4
+from networks import FIRINGS, neurons, random_graph, single_layer
+from ntc.build import firmware
+from ntc.build.host import load_shared
+from ntc.codegen.audit import audit
+from ntc.codegen.inputs import pack_inputs
+from ntc.engines.board import on_virtual_board
+from ntc.engines.host import HostEngine
+from ntc.engines.numpy_models import IntEngine
+from ntc.files import write_all
+from ntc.ops.neurons.rules import Firing
+from ntc.passes.lower import lower
+from ntc.verify.exact import compare_exactly
+from ntc.verify.probes import stress_inputs
+from ntc_hil import zig
+
+SEEDS = range(2 * len(FIRINGS))
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-pedantic", "-Werror"]
+DRIVER = b"""
+#include <stdio.h>
+#include <stdlib.h>
+#include "src/net.h"
+static void put(void *file, int32_t word) { fwrite(&word, sizeof word, 1, file); }
+int main(void)
+{
+    static net_input_t input[NET_INPUT_LENGTH];
+    static net_output_t output[NET_OUTPUTS];
+    net_state_t *state = malloc(sizeof *state);
+    net_init(state);
+    while (fread(input, sizeof input, 1, stdin) == 1) {
+        net_step(state, input, output);
+        net_export(state, put, stdout);
+    }
+    free(state);
+    return 0;
+}
+"""
+
+
+def hard_inputs(graph, steps=24):
+    """The probes (which hold all ones), then values far outside the range."""
+    inputs = stress_inputs(graph, steps)
+    wild = np.random.default_rng(1).choice([-1e9, 0, 1e9], inputs.shape[1:])
+    return np.concatenate([inputs, wild[None]])
+
+
+def assert_exact_everywhere(program, inputs):
+    assert compare_exactly(host_engine(program), inputs).difference is None
+    with virtual_m4(program) as board:
+        assert compare_exactly(board, inputs).difference is None
+
+
+def assert_clean_under_sanitizers(program, inputs):
+    _, library = generated(program)
+    write_all(Path(), {**library, "driver.c": DRIVER})
+    sources = ["driver.c", *(path for path in library if path.endswith(".c"))]
+    sanitize = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    subprocess.run([tool("gcc"), *STRICT, *sanitize, *sources, "-o", "driver"], check=True)
+
+    stream = inputs.reshape(1, -1, inputs.shape[-1])
+    packed = pack_inputs(program.input, stream[0]).tobytes()
+    done = subprocess.run(["./driver"], input=packed, capture_output=True, timeout=60)
+    assert done.returncode == 0, done.stderr.decode()
+    reference = IntEngine(program)
+    expected = [reference.words() for _ in reference.steps(stream)]
+    assert np.array_equal(np.frombuffer(done.stdout, np.int32), np.ravel(expected))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_network(seed):
+    graph = random_graph(seed)
+    program = lower(graph)
+    audit(generated(program)[1])
+    assert_exact_everywhere(program, hard_inputs(graph))
+    assert_clean_under_sanitizers(program, hard_inputs(graph))
+
+
+def test_the_seeds_cover_every_option():
+    layers = [layer for seed in SEEDS for layer in lower(random_graph(seed)).layers[1:]]
+    assert {layer.parameters.firing for layer in layers} == set(FIRINGS)
+    assert {name for layer in layers for name in layer.bounds.saturating} == {"i", "v", "spikes"}
+    synapses = [s for layer in layers for s in layer.parameters.synapses]
+    assert {(s.bits, s.weights.ndim) for s in synapses} == {(bits, n) for bits in (8, 16, 32) for n in (1, 2)}
+    assert {s.source_format.value_bits for s in synapses} == {0, 16, 32}
+
+
+def extreme_graph(kind, high, bits, sources):
+    """Rows of the largest weights, all of one sign or mixed, fill each sum to its bound."""
+    weights = np.random.default_rng(0).choice([-1, 1], (19, sources)) * 0.1003
+    weights[0], weights[1], weights[2] = 0.1003, -0.1003, np.linspace(-0.1, 0.1, sources)
+    layer = neurons("a", {"input": weights}, Firing("zero"), decay=0.5, weight_bits=bits)
+    return single_layer(layer, kind, 0 if kind == "binary" else -high, high)
+
+
+KERNELS = [
+    ("sum_spikes_w8_s16", "binary", 1, 8, 258),
+    ("sum_spikes_w8_s16", "binary", 1, 8, 259),
+    ("sum_spikes_w8_s16", "binary", 1, 8, 777),
+    ("sum_spikes_w16_s32", "binary", 1, 16, 65),
+    ("sum_spikes_w32_s64", "binary", 1, 32, 65),
+    ("sum_x16_w8_s32", "analog", 3, 8, 516),
+    ("sum_x16_w8_s64", "analog", 3, 8, 517),
+    ("sum_x16_w16_s32", "signed", 1, 16, 65),
+    ("sum_x16_w16_s64", "analog", 3, 16, 65),
+]
+
+
+@pytest.mark.parametrize(("kernel", "kind", "high", "bits", "sources"), KERNELS)
+def test_kernel_at_its_limits_and_with_every_remainder_of_events(kernel, kind, high, bits, sources):
+    graph = extreme_graph(kind, high, bits, sources)
+    program = lower(graph)
+    assert [k.name for k in program["a"].in_c().kernels] == [kernel]
+    counts = [*range(18), sources - 2, sources - 1, sources, 258, 259, 516]
+    ramp = high * (np.arange(sources) < np.array(counts)[:, None])
+    inputs = np.concatenate([hard_inputs(graph, len(counts)), ramp[None]])
+    assert_exact_everywhere(program, inputs)
+    assert_clean_under_sanitizers(program, inputs)
+
+
+@pytest.mark.parametrize("flags", [["-O0", "-fno-omit-frame-pointer"], ["-O2"], ["-Os", "-DNET_PORTABLE"]])
+@pytest.mark.parametrize("case", [KERNELS[2], KERNELS[3], KERNELS[5], KERNELS[7], KERNELS[8]], ids=lambda c: c[0])
+def test_gcc_for_arm_gives_the_same_bits(case, flags):
+    graph = extreme_graph(*case[1:])
+    program = lower(graph)
+    context, library = generated(program)
+    files = library | firmware.harness_files(context)
+    files["memset.c"] = (
+        b"void *memset(void *p, int c, unsigned n) { volatile char *b = p; while (n--) *b++ = (char)c; return p; }"
+    )
+    write_all(Path(), files)
+    arm = [tool("arm-none-eabi-gcc"), "-mcpu=cortex-m4", "-mthumb", "-ffreestanding", "-nostdlib"]
+    sources = [path for path in files if path.endswith(".c")]
+    subprocess.run([*arm, *STRICT, *flags, *sources, "-T", "harness/link.ld", "-lgcc", "-o", "gcc.elf"], check=True)
+    with on_virtual_board(program, "cortex-m4", Path("gcc.elf").read_bytes()) as board:
+        assert compare_exactly(board, hard_inputs(graph, 6)).difference is None
+
+
+def test_networks_of_one_shape_share_a_host_build_and_keep_their_own_parameters(monkeypatch):
+    def program(seed):
+        weights = np.random.default_rng(seed).normal(0, 0.5, (11, 13))
+        return lower(single_layer(neurons("a", {"input": weights}, Firing("subtract"), decay=0.8 + seed / 50)))
+
+    first = HostEngine(load_shared(generated(program(1), "host")[0]))
+    compile_c, calls = zig.cc, []
+    monkeypatch.setattr(zig, "cc", lambda *words, folder: calls.append(words) or compile_c(*words, folder=folder))
+    second = HostEngine(load_shared(generated(program(2), "host")[0]))
+
+    assert not any("-shared" in words for words in calls)
+    inputs = np.random.default_rng(0).integers(0, 2, (300, 10, 13))
+    assert first.program.hash != second.program.hash
+    assert compare_exactly(first, inputs).ok
+    assert compare_exactly(second, inputs).ok

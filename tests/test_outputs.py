@@ -1,0 +1,120 @@
+"""ntc replaces only what it wrote, and a failed compile leaves the last build whole."""
+
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from helpers import EXAMPLE, SIM, cli, cli_json, refusal, write
+from ntc import NtcError
+from ntc.build import firmware
+
+NET = "name: {name}\nlayers: [{{name: a, type: lif, decay: 0.9, reset: zero, weights: [[{weight}, 0.7]]}}]"
+
+
+def net(name="net", weight=0.4):
+    return write("net.yaml", NET.format(name=name, weight=weight))
+
+
+def contents(folder="build"):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_the_same_input_gives_the_same_bytes():
+    cli("compile", net(), "-o", "one")
+    cli("compile", "net.yaml", "-o", "two")
+    assert contents("one") == contents("two")
+
+
+def test_a_failed_compile_leaves_the_previous_build_whole(monkeypatch):
+    cli("compile", net())
+    before = contents()
+    refusal("compile", net(weight="oops"))
+
+    def fail(*_):
+        raise NtcError("the linker failed")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(firmware, "link", fail)
+        refusal("compile", net(weight=0.5))
+
+    write_bytes = Path.write_bytes
+
+    def fill_the_disk(path, content):
+        if path.name == "firmware.elf":
+            raise OSError(28, "No space left on device", str(path))
+        return write_bytes(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    assert "No space left on device" in refusal("compile", "net.yaml")
+    assert contents() == before
+
+
+def test_a_new_build_removes_its_own_old_files_and_no_others():
+    cli("compile", net("old"))
+    write("build/src/mine.c", "mine")
+    write("build/src/old_kernels.c", "edited")
+    cli("compile", net("new"), "--target", "host")
+    ours = {f"src/new{end}" for end in (".h", ".c", "_internal.h", "_kernels.c", "_params.c")}
+    assert set(contents()) == {"ntc-build.json", "src/mine.c", "src/old_kernels.c", *ours}
+
+
+@pytest.mark.parametrize("name", ["src/net.c", "ntc-build.json", "src"])
+def test_a_foreign_file_in_the_way_stops_the_compile(name):
+    Path("build", name).parent.mkdir(parents=True)
+    write(f"build/{name}", "mine")
+    assert f"build/{name}: ntc did not write this file" in refusal("compile", net(), "--target", "host")
+    assert contents() == {name: b"mine"}
+
+
+def test_an_edited_generated_file_is_kept():
+    cli("compile", net(), "--target", "host")
+    write("build/src/net.c", "edited")
+    before = contents()
+    assert "build/src/net.c" in refusal("compile", net(weight=0.5), "--target", "host")
+    assert contents() == before
+
+
+def test_a_manifest_cannot_claim_files_outside_its_folder():
+    cli("compile", net(), "--target", "host")
+    manifest = json.loads(Path("build/ntc-build.json").read_text())
+    manifest["files"]["../net.yaml"] = []
+    write("build/ntc-build.json", json.dumps(manifest))
+    assert "ntc-build.json" in refusal("compile", "net.yaml", "--target", "host")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["init", EXAMPLE.with_name("vowels.nir"), "--data", EXAMPLE.with_name("data.npz"), "-o"],
+        ["run", EXAMPLE, "-o"],
+        ["check", "net.yaml", "--target", "host", "--junit"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_a_single_output_replaces_only_its_own_untouched_file(command):
+    net()
+    cli(*command, "result")
+    cli(*command, "result")
+    for content in (Path("result").read_bytes() + b"\n# mine", b"mine"):
+        Path("result").write_bytes(content)
+        assert "result: ntc did not write this file" in refusal(*command, "result")
+        assert Path("result").read_bytes() == content
+
+
+def test_hil_finds_the_last_build_and_notices_when_it_is_stale():
+    assert "run `ntc compile`" in refusal("hil", "--port", SIM)
+    compiled = cli_json("compile", net(), "-o", "some where")
+    ran = cli_json("hil", "--port", SIM)
+    assert [ran[key] for key in ("hash", "ram_bytes")] == [compiled[key] for key in ("hash", "ram_bytes")]
+    net(weight=0.5)
+    assert "the model has changed since this build" in refusal("hil", "--port", SIM)
+
+
+def test_junit_and_json_tell_the_same_story():
+    facts = cli_json("check", net(), "--junit", "out.xml")
+    suite = ElementTree.parse("out.xml").getroot()
+    assert [case.get("name") for case in suite] == [link["name"] for link in facts["links"]]
+    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("4", "0", "2")
+    assert cli_json("check", "absent.yaml", status=2) == {"ok": False, "error": "absent.yaml: no such file"}

@@ -1,0 +1,98 @@
+"""The checks can fail, and say where."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from helpers import MODELS, SIM, cli, cli_json, write
+from ntc.frontend.load import load
+
+MNIST = MODELS / "snntorch_mnist_rate"
+NEURON, TILE, INPUTS = 21, 8, 784
+
+
+@pytest.fixture
+def planted():
+    """Compiles a model. Returns a weight's place in its table, and where its lowest bit must first show."""
+    inputs = np.load(MNIST / "data.npz")["inputs"][:3]
+    np.savez("data.npz", inputs=inputs)
+    write(
+        "net.yaml",
+        f"name: net\nmodel: {MNIST / 'model.nir'}\ndata: data.npz\nframework: snntorch\nreset: subtract_next",
+    )
+    cli("compile", "net.yaml")
+    source = np.flatnonzero(~inputs[0, :2].any(axis=0) & inputs[0, 2].astype(bool))[0]
+    index = (NEURON // TILE * INPUTS + source) * TILE + NEURON % TILE
+    return index, {"sample": 0, "step": 2, "layer": "1", "variable": "v", "neuron": NEURON}
+
+
+def assert_caught(command, place):
+    facts = cli_json(*command, status=1)
+    assert not facts["bit_exact"]
+    assert place.items() <= facts["difference"].items()
+    assert f"sample 0, step 2, layer '1', neuron {NEURON}: v is" in cli(*command, status=1).stdout
+    return facts
+
+
+def test_one_bit_of_a_weight_in_the_c(planted):
+    index, place = planted
+    path = Path("build/src/net_params.c")
+    text = path.read_text()
+    start = text.index(".weights")
+    number = list(re.finditer(r"-?\d+", text[start:]))[index]
+    path.write_text(text[: start + number.start()] + str(int(number[0]) ^ 1) + text[start + number.end() :])
+
+    assert_caught(["check", "build"], place)
+    assert assert_caught(["hil", "--port", SIM], place)["spike_agreement"] == 1  # no spike gives it away
+
+
+def test_one_bit_of_a_weight_in_the_firmware(planted):
+    index, place = planted
+    table = load(Path("net.yaml")).program["1"].in_c().constants["weights"].values
+    elf = bytearray(Path("build/firmware.elf").read_bytes())
+    elf[elf.index(table.tobytes()) + 2 * index] ^= 1
+    Path("build/firmware.elf").write_bytes(elf)
+
+    assert [link["ok"] for link in assert_caught(["check", "build"], place)["links"][2:]] == [True, False]
+    assert assert_caught(["hil", "--port", SIM], place)["spike_agreement"] == 1
+
+
+def small_build(name, old, new):
+    np.savez("data.npz", inputs=np.tile([1, 0], (2, 4, 1)))
+    layer = "{name: a, type: lif, decay: 0.5, reset: zero, weights: [[1.3, 0.5]]}"
+    cli("compile", write("net.yaml", f"data: data.npz\nlayers: [{layer}]"))
+    path = Path("build/src", name)
+    text, count = re.subn(old, new, path.read_text())
+    assert count
+    path.write_text(text)
+
+
+def test_a_weight_that_the_data_never_uses():
+    small_build("net_params.c", r"(\n +32\d\d\d, 0, 0, 0, 0, 0, 0, 0, )\d", r"\g<1>2")
+    assert "FAILED: on made-up inputs" in cli("check", "build", status=1).stdout
+
+
+def test_a_wrong_output_beside_a_right_state():
+    small_build("net.c", r"\(net_output_t\)1", "0")
+    for command in (["check", "build"], ["hil", "--port", SIM]):
+        assert cli_json(*command, status=1)["difference"]["variable"] == "returned output"
+
+
+def test_a_fault_in_the_tuned_kernel_alone():
+    small_build("net_kernels.c", r"sxtah r4, r4, r0", "sxtab r4, r4, r0")
+    assert [link["ok"] for link in cli_json("check", "build", status=1)["links"][2:]] == [True, False]
+    assert cli_json("hil", "--port", SIM, status=1)["spike_agreement"] == 0
+
+
+def test_the_reported_sizes_are_those_of_the_elf(planted):
+    facts = cli_json("compile", "net.yaml")
+    with Path(facts["elf"]).open("rb") as stream:
+        elf = ELFFile(stream)
+        symbols = [s for s in elf.get_section_by_name(".symtab").iter_symbols() if s.name.startswith("net_")]
+        loaded = sum(segment["p_filesz"] for segment in elf.iter_segments("PT_LOAD"))
+    assert 0 <= facts["flash_bytes"] - sum(symbol["st_size"] for symbol in symbols) < 32  # alignment
+    assert 0 <= loaded - facts["firmware_flash_bytes"] < 8
+    assert facts["ram_bytes"] + 2048 < facts["firmware_ram_bytes"]
