@@ -135,6 +135,37 @@ def test_a_difference_counts_as_rounding_only_within_float32_s_reach(margin, sta
     cli("check", "net.yaml", "--target", "host", status=status)
 
 
+def test_a_close_call_excuses_only_what_follows_from_it():
+    write_nir(ports(1, 1, fc=nir.Linear(np.ones((1, 1))), a=snntorch_lif(1)))
+    write("net.yaml", "model: model.nir\ndata: data.npz\nframework: snntorch\nreset: zero")
+    for spikes, status in (([1, 0, 1], 0), ([0, 1, 0], 0), ([1, 1, 0], 1), ([1, 0, 7], 1)):
+        np.savez("data.npz", inputs=[[[1 - 1e-7], [0.6], [0.6]]], expected=np.reshape(spikes, (1, 3, 1)))
+        cli("check", "net.yaml", "--target", "host", status=status)
+
+
+def test_weights_on_a_coarse_grid_match_their_float32_run_despite_many_ties():
+    first, second = ((np.rint(7 * w) / 7).astype(np.float32) for w in (FIRST, SECOND))
+    cells = {"a": snntorch_lif(10, 0.5), "b": snntorch_lif(4, 0.5)}
+    write_nir(ports(6, 4, fc1=nir.Linear(first), a=cells["a"], fc2=nir.Linear(second), b=cells["b"]))
+    membranes, expected = [np.float32(0)] * 2, []
+    for z in INPUTS.astype(np.float32).transpose(1, 0, 2):
+        for layer, weights in enumerate((first, second)):
+            u = np.float32(0.5) * membranes[layer] + (z[:, None] * weights).sum(axis=2)
+            z = (u > 1).astype(np.float32)
+            membranes[layer] = u * (1 - z)
+        expected.append(z)
+    np.savez("data.npz", inputs=INPUTS, expected=np.stack(expected, 1))
+    facts = cli_json("init", "model.nir", "--data", "data.npz", "--framework", "snntorch")
+    assert len(facts["rounded_samples"]) > len(INPUTS) / 3
+    assert "\nreset: zero " in Path("net.yaml").read_text()
+
+
+def test_a_membrane_read_before_its_reset_is_found():
+    two_layers(snntorch_lif)
+    assert record("framework: snntorch\nreset: zero_deferred\nnodes: {b: {emit: membrane}}").max() > 1
+    assert init("--framework", "snntorch")["b"].firing.reset == "zero_deferred"
+
+
 def test_a_recording_of_an_inner_layer_is_compared_too():
     two_layers(snntorch_lif)
     expected = record("framework: snntorch\nreset: zero")
@@ -159,6 +190,7 @@ RULES = [
     ("norse", cuba(5e-6, 1e-5), {"decay": 0.9, "synapse_decay": 0.8, "gain": 0.1}),
     ("norse\ndt: 0.01", leaky(5e-4, v_leak=0.5), {"decay": 0.8, "gain": 0.2, "leak": 0.1, "v_start": 0.5}),
     ("norse\nscaled_tau: false", leaky(5e-3), {"decay": 0.8, "gain": 0.2}),
+    ("norse\nnodes: {a: {v_reset: '-0.5'}}", nir.IF(ONE, ONE), {"v_reset": -0.5, "v_start": -0.5}),
     ("norse", nir.IF(ONE, ONE), {"decay": 1, "gain": 1}),
     ("sinabs", leaky(4), {"decay": E(-0.25), "gain": 1 - E(-0.25)}),
     ("sinabs", nir.LI(4 * ONE, ONE, 0 * ONE), {"decay": E(-0.25), "gain": 1}),

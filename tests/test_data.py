@@ -76,6 +76,37 @@ def test_a_layer_that_falls_silent_on_the_data_is_an_error():
     assert "layer 'hush' is silenced by quantisation: on own.npz" in refusal("compile", "net.yaml")
 
 
+def test_a_quiet_recording_gives_no_span_below_the_threshold():
+    np.savez("own.npz", inputs=np.tile([1, 0], (1, 5, 1)))
+    write("net.yaml", "data: own.npz\nlayers: [{name: a, type: if, reset: zero, weights: [[0.0001, 0.2]]}]")
+    assert load(Path("net.yaml")).graph["a"].span == 32
+
+
+def test_stacked_membranes_keep_their_precision_with_data_and_are_refused_without():
+    random = np.random.default_rng(0)
+    np.save("w.npy", random.normal(0, 0.02, (64, 64)))
+    np.savez("own.npz", inputs=random.integers(0, 2, (4, 60, 64)))
+    layers = "layers:" + "".join(f"\n  - {{name: {n}, type: li, decay: 0.9, weights: w.npy}}" for n in "abcdefg")
+    assert "its range is far wider than its values" in refusal("compile", write("net.yaml", layers))
+    write("net.yaml", f"data: own.npz\n{layers}")
+    assert cli_json("check", "net.yaml", "--target", "host")["max_output_error"] < 1e-3
+
+
+def test_small_inputs_with_large_weights_need_a_finer_step():
+    np.savez("own.npz", inputs=np.random.default_rng(0).normal(0, 1, (4, 9, 2)) * [1000, 0.05])
+    layers = "data: own.npz\nlayers: [{name: a, type: li, decay: 0.5, weights: [[0.001, 20]]}]"
+    assert "too coarse for layer 'a': input 1" in refusal("compile", write("net.yaml", layers))
+    write("net.yaml", layers + "\nprecision: {weights: '32'}")
+    assert cli_json("check", "net.yaml", "--target", "host")["max_output_error"] < 0.02
+
+
+def test_a_misspelt_array_is_pointed_out(caplog):
+    np.savez("other.npz", inputs=ZEROS, expeted=ZEROS, label=[0, 0, 0])
+    cli("run", net_for([0, 1]), "--data", "other.npz")
+    assert "expeted is not read; did you mean expected?" in caplog.text
+    assert "label is not read; did you mean labels?" in caplog.text
+
+
 ZEROS = np.zeros((3, 4, 2))
 
 

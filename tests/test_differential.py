@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from helpers import generated, host_engine, tool, virtual_m4
 from networks import FIRINGS, neurons, random_graph, single_layer
@@ -125,20 +126,65 @@ def test_kernel_at_its_limits_and_with_every_remainder_of_events(kernel, kind, h
     assert_clean_under_sanitizers(program, inputs)
 
 
-@pytest.mark.parametrize("flags", [["-O0", "-fno-omit-frame-pointer"], ["-O2"], ["-Os", "-DNET_PORTABLE"]])
+@pytest.mark.parametrize(
+    ("firing", "options"),
+    [
+        (Firing("subtract"), {"threshold": -0.9}),
+        (Firing("subtract_guarded"), {"threshold": -0.9}),
+        (Firing("subtract_next"), {"threshold": -0.9}),
+        (None, {"leak": 0.9, "synapse_decay": 1}),
+        (Firing("zero_deferred"), {"v_reset": 1.9, "threshold": 0.5}),
+    ],
+    ids=str,
+)
+def test_terms_that_each_fit_32_bits_cannot_overflow_together(firing, options):
+    program = lower(single_layer(neurons("a", {"input": [[0.9]]}, firing, span=0.95, **options)))
+    assert_clean_under_sanitizers(program, np.ones((1, 8, 1)))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_what_the_kernels_load_in_blocks_is_word_aligned(seed):
+    """A misaligned LDM faults on silicon, and not in the emulator."""
+    library = load_shared(generated(lower(random_graph(seed)))[0])
+    ffi = library.ffi
+    for layer in library.context.layers[1:]:
+        params = f"net_{layer.id}_params_t"
+        offsets = [ffi.offsetof(params, name) for name in layer.constants]
+        offsets += [ffi.offsetof("net_state_t", "scratch", layer.id, name) for name in layer.scratch]
+        offsets += [ffi.alignof(params), ffi.offsetof("net_state_t", layer.id, "events")]
+        assert {offset % 4 for offset in offsets} == {0}
+
+
+GCC_FLAGS = [
+    ["-O0", "-fno-omit-frame-pointer", "-fstack-protector-all"],
+    ["-O2", "-finstrument-functions"],
+    ["-Os", "-ffunction-sections"],
+    ["-Os", "-DNET_PORTABLE"],
+]
+RUNTIME = b"""
+void *memset(void *p, int c, unsigned n) { volatile char *b = p; while (n--) *b++ = (char)c; return p; }
+void *__stack_chk_guard;
+void __stack_chk_fail(void) { for (;;) {} }
+void __cyg_profile_func_enter(void *function, void *caller) {}
+void __cyg_profile_func_exit(void *function, void *caller) {}
+"""
+
+
+@pytest.mark.parametrize("flags", GCC_FLAGS, ids=" ".join)
 @pytest.mark.parametrize("case", [KERNELS[2], KERNELS[3], KERNELS[5], KERNELS[7], KERNELS[8]], ids=lambda c: c[0])
 def test_gcc_for_arm_gives_the_same_bits(case, flags):
     graph = extreme_graph(*case[1:])
     program = lower(graph)
     context, library = generated(program)
-    files = library | firmware.harness_files(context)
-    files["memset.c"] = (
-        b"void *memset(void *p, int c, unsigned n) { volatile char *b = p; while (n--) *b++ = (char)c; return p; }"
-    )
-    write_all(Path(), files)
+    harness = firmware.harness_files(context) | {"runtime.c": RUNTIME}
+    write_all(Path(), library | harness)
     arm = [tool("arm-none-eabi-gcc"), "-mcpu=cortex-m4", "-mthumb", "-ffreestanding", "-nostdlib"]
-    sources = [path for path in files if path.endswith(".c")]
-    subprocess.run([*arm, *STRICT, *flags, *sources, "-T", "harness/link.ld", "-lgcc", "-o", "gcc.elf"], check=True)
+    subprocess.run([*arm, *STRICT, *flags, "-c", *(path for path in library if path.endswith(".c"))], check=True)
+    rest = [*(path for path in harness if path.endswith(".c")), *Path().glob("*.o")]
+    subprocess.run([*arm, "-O2", *rest, "-T", "harness/link.ld", "-lgcc", "-o", "gcc.elf"], check=True)
+    with Path("net_kernels.o").open("rb") as stream:
+        code = [s for s in ELFFile(stream).iter_sections() if s.name.startswith(".text") and s["sh_size"]]
+    assert "-DNET_PORTABLE" in flags or min(section["sh_addralign"] for section in code) >= 4
     with on_virtual_board(program, "cortex-m4", Path("gcc.elf").read_bytes()) as board:
         assert compare_exactly(board, hard_inputs(graph, 6)).difference is None
 

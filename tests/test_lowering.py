@@ -6,7 +6,7 @@ import pytest
 from helpers import host_engine, outputs_of
 from networks import neurons, random_graph, single_layer
 from ntc import NtcError
-from ntc.engines.numpy_models import FloatEngine, IntEngine, MarginEngine
+from ntc.engines.numpy_models import FloatEngine, IntEngine, RoundingEngine
 from ntc.ir.graph import Graph
 from ntc.ir.program import Flag
 from ntc.ops.fixed import STATE_MAX, decay, loss_of
@@ -43,10 +43,13 @@ def test_no_state_leaves_its_bounds_and_only_unproved_ones_saturate(seed):
 def test_integers_follow_the_float_model_until_a_decision_is_too_close_to_call(seed):
     graph = random_graph(seed, weight_bits=32, tame=True)
     program = lower(graph)
-    in_float, in_int = MarginEngine(graph), IntEngine(program)
+    in_float, in_int, nudged = FloatEngine(graph), IntEngine(program), RoundingEngine(graph, 1e-3)
     inputs, compared = stress_inputs(graph, 48)[:2].reshape(8, 12, -1), 0
-    for _ in zip(in_float.steps(inputs), in_int.steps(inputs), strict=True):
-        clear = (in_float.margin > 1e-3) & ~in_int.flags().any(axis=1)
+    clear = np.ones(len(inputs), bool)
+    for _ in zip(in_float.steps(inputs), in_int.steps(inputs), nudged.steps(inputs), strict=True):
+        clear &= ~in_int.flags().any(axis=1)
+        for name in "abc":
+            clear &= np.all([v == nudged.state()[name][k] for k, v in in_float.state()[name].items()], axis=(0, 2))
         compared += clear.sum()
         for layer in program.layers[1:]:
             got = in_int.state()[layer.name]["v"][clear] * 2.0**layer.exponent
@@ -149,6 +152,41 @@ def test_a_membrane_in_an_unstable_loop_needs_a_span():
     with pytest.raises(NtcError, match=r"layer 'a' feeds its membrane back.*`span`"):
         lower(graph(None))
     assert outputs_of(IntEngine(lower(graph(50.0))), np.ones((1, 3, 1))).ravel() == pytest.approx([1, 2.8, 6.04], 1e-4)
+
+
+@pytest.mark.parametrize("gain", [0.5, 0.85, 0.95])
+def test_a_loop_that_contracts_is_proved_at_a_fine_step(gain):
+    layer = neurons("a", {"input": [[1.0]], "a": [[gain]]}, decay=0)
+    lowered = lower(Graph("net", (Input("input", 1), layer), "a"))["a"]
+    assert not lowered.bounds.saturating
+    assert 1 / (1 - gain) <= lowered.format.high * lowered.format.step <= 4 / (1 - gain)
+    assert lowered.format.high > STATE_MAX / 8
+
+
+def test_a_small_gain_beside_a_large_one_keeps_its_weights():
+    decays = np.array([0.1, 0.9, 0.99, 0.999])
+    layer = neurons("a", {"input": [[1, -0.41, 0.26]] * 4}, decay=decays, gain=0.9 * (1 - decays), weight_bits=8)
+    assert lower(single_layer(layer, "analog", -1, 1))["a"].parameters.synapses[0].weights[:, 0].tolist() == [127] * 4
+
+
+@pytest.mark.parametrize("bits", [8, 16, 32])
+@pytest.mark.parametrize(("fire", "spike"), [(">", 0), (">=", 1)])
+def test_a_peak_weight_equal_to_the_threshold_keeps_its_tie(bits, fire, spike):
+    graph = single_layer(neurons("a", {"input": [[1, 0.37]]}, Firing("zero", fire), decay=0.9, weight_bits=bits))
+    assert outputs_of(IntEngine(lower(graph)), np.array([[[1, 0]]])).item() == spike
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"v_start": 20, "span": 8.0}, "starts outside its `span`"),
+        ({"threshold": 9, "span": 2.0}, "saturates below its threshold"),
+        ({"gain": 1e70}, "one step can move it by 1e\\+70"),
+    ],
+)
+def test_a_span_that_cannot_work_is_refused(options, message):
+    with pytest.raises(NtcError, match=message):
+        lower(single_layer(neurons("a", {"input": [[1.0]]}, Firing("zero"), **options)))
 
 
 def test_the_hash_follows_every_weight_and_not_the_name():

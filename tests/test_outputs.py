@@ -1,6 +1,9 @@
 """ntc replaces only what it wrote, and a failed compile leaves the last build whole."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -21,10 +24,24 @@ def contents(folder="build"):
     return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-def test_the_same_input_gives_the_same_bytes():
-    cli("compile", net(), "-o", "one")
-    cli("compile", "net.yaml", "-o", "two")
-    assert contents("one") == contents("two")
+def test_the_same_input_gives_the_same_bytes_in_any_process():
+    layer = "{name: a, type: cubalif, decay: 1, synapse_decay: 1, reset: none, multi_spike: true, weights: [[0.3]]}"
+    write("net.yaml", f"layers: [{layer}]")
+    for seed in "123":
+        command = [sys.executable, "-m", "ntc", "compile", "net.yaml", "-o", seed]
+        subprocess.run(command, check=True, env=os.environ | {"PYTHONHASHSEED": seed})
+    assert contents("1") == contents("2") == contents("3")
+
+
+def test_one_command_does_not_replace_another_s_output():
+    cli("run", EXAMPLE, "-o", "result")
+    assert "did not write this file" in refusal("check", net(), "--junit", "result")
+
+
+def test_a_damaged_elf_is_not_quietly_rebuilt():
+    cli("compile", net())
+    write("build/firmware.elf", "")
+    assert "build/firmware.elf: not whole firmware" in refusal("check", "build")
 
 
 def test_a_failed_compile_leaves_the_previous_build_whole(monkeypatch):
@@ -64,7 +81,7 @@ def test_a_new_build_removes_its_own_old_files_and_no_others():
 def test_a_foreign_file_in_the_way_stops_the_compile(name):
     Path("build", name).parent.mkdir(parents=True)
     write(f"build/{name}", "mine")
-    assert f"build/{name}: ntc did not write this file" in refusal("compile", net(), "--target", "host")
+    assert f"build/{name}: this command did not write this file" in refusal("compile", net(), "--target", "host")
     assert contents() == {name: b"mine"}
 
 
@@ -99,7 +116,7 @@ def test_a_single_output_replaces_only_its_own_untouched_file(command):
     cli(*command, "result")
     for content in (Path("result").read_bytes() + b"\n# mine", b"mine"):
         Path("result").write_bytes(content)
-        assert "result: ntc did not write this file" in refusal(*command, "result")
+        assert "result: this command did not write this file" in refusal(*command, "result")
         assert Path("result").read_bytes() == content
 
 

@@ -1,4 +1,4 @@
-# Written by `ntc init` (ntc-stamp-a192685a794c125a). Once you edit it, ntc will not replace it.
+# Written by `ntc init` (ntc-init-fd97538594d50d2d). Once you edit it, ntc will not replace it.
 format: 1
 name: vowels                # the prefix of every name in the C library
 model: vowels.nir

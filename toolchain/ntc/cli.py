@@ -1,5 +1,6 @@
 """The command line. Exit status: 0 success, 1 a check failed, 2 bad input or set-up."""
 
+import importlib.metadata
 import json
 import logging
 import sys
@@ -46,6 +47,19 @@ def _report(verb: Callable[[], Result], as_json: bool) -> None:
     if not (as_json and result.ok):
         print(result, file=sys.stderr if as_json else sys.stdout)
     raise typer.Exit(0 if result.ok else 1)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"ntc {importlib.metadata.version('ntc')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 @app.command()

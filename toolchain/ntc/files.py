@@ -12,40 +12,42 @@ from pathlib import Path
 
 from ntc.errors import NtcError
 
-STAMP = "ntc-stamp-0000000000000000"
-"""Put this in a comment of the content; `write_stamped` fills in the checksum."""
 
-_STAMP_PATTERN = re.compile(rb"ntc-stamp-[0-9a-f]{16}")
+def stamp(verb: str) -> str:
+    """Put this in a comment of the content; `write_stamped` fills in the checksum."""
+    return f"ntc-{verb}-{0:016}"
 
 
 def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def _stamped(content: bytes) -> bytes:
-    blank = _STAMP_PATTERN.sub(STAMP.encode(), content)
-    return blank.replace(STAMP.encode(), f"ntc-stamp-{checksum(blank)}".encode())
+def _stamped(content: bytes, verb: str) -> bytes | None:
+    """None if the content has no stamp of this verb."""
+    blank, count = re.subn(f"ntc-{verb}-[0-9a-f]{{16}}".encode(), stamp(verb).encode(), content)
+    return blank.replace(stamp(verb).encode(), f"ntc-{verb}-{checksum(blank)}".encode()) if count else None
 
 
 def foreign(path: Path) -> NtcError:
     return NtcError(
-        f"{path}: ntc did not write this file, or it has been changed since, so it is left as it is; "
+        f"{path}: this command did not write this file, or it has been changed since, so it is left as it is; "
         "move it away, or choose another output"
     )
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, verb: str) -> None:
+    """A verb replaces only its own kind of output, or an empty file such as `mktemp` makes."""
     if path.is_file() and not path.is_symlink():
         old = path.read_bytes()
-        if not old or (_STAMP_PATTERN.search(old) and _stamped(old) == old):
+        if not old or _stamped(old, verb) == old:
             return
     if path.exists() or path.is_symlink():
         raise foreign(path)
 
 
-def write_stamped(path: Path, content: bytes) -> None:
-    check_writable(path)
-    replace_all(path.parent, {path.name: _stamped(content)})
+def write_stamped(path: Path, content: bytes, verb: str) -> None:
+    check_writable(path, verb)
+    replace_all(path.parent, {path.name: _stamped(content, verb) or content})
 
 
 def write_all(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -4,6 +4,7 @@ import io
 import re
 from dataclasses import dataclass
 
+from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
@@ -26,7 +27,7 @@ def _symbols(elf: ELFFile) -> dict[str, int]:
     """Sizes by name."""
     table = elf.get_section_by_name(".symtab")
     if not isinstance(table, SymbolTableSection):
-        raise NtcError("the firmware has no symbol table, so it cannot be audited; compile it again")
+        raise ELFError("it has no symbol table")
     return {symbol.name: symbol["st_size"] for symbol in table.iter_symbols()}
 
 
@@ -41,6 +42,10 @@ def read_sizes(content: bytes) -> Sizes:
     )
 
 
-def audit_elf(content: bytes) -> None:
-    if found := sorted(filter(FORBIDDEN.fullmatch, _symbols(ELFFile(io.BytesIO(content))))):
-        raise NtcError(f"the firmware fails its audit: it links floating point or a heap: {', '.join(found)}")
+def audit_elf(content: bytes, name: str) -> None:
+    try:
+        symbols = _symbols(ELFFile(io.BytesIO(content)))
+    except ELFError as error:
+        raise NtcError(f"{name}: not whole firmware ({error}); delete it and compile again") from None
+    if found := sorted(filter(FORBIDDEN.fullmatch, symbols)):
+        raise NtcError(f"{name} fails its audit: it links floating point or a heap: {', '.join(found)}")

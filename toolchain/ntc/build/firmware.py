@@ -15,7 +15,7 @@ from ntc_hil import zig
 ELF = "firmware.elf"
 C_FLAGS = ("-std=c99", "-O2", "-ffreestanding", "-fomit-frame-pointer")
 REPRODUCIBLE = ("-fdebug-compilation-dir=.",)  # no scratch path in the ELF
-CODE_ALLOWANCE = 64 * 1024  # of flash, beside the parameters
+ALLOWANCE = 64 * 1024  # of each memory, for code, scratch space and the harness
 
 
 def compiler() -> str:
@@ -45,7 +45,7 @@ def link(context: Context, library: Files) -> bytes:
         script = ["-T", "harness/link.ld", "-Wl,-e,ntc_reset"]
         zig.cc(*flags, *sources, *objects.values(), *script, "-o", ELF, folder=folder)
         elf = (folder / ELF).read_bytes()
-    audit_elf(elf)
+    audit_elf(elf, "the firmware")
     return elf
 
 
@@ -56,11 +56,13 @@ def _layout(context: Context) -> FirmwareLayout:
 
 
 def _check_fit(context: Context) -> None:
-    sizes = {layer.name: layer.flash_bytes for layer in context.layers}
-    room = _layout(context).flash_bytes - CODE_ALLOWANCE
-    if sum(sizes.values()) > room:
-        largest = max(sizes, key=lambda name: sizes[name])
-        raise NtcError(
-            f"the parameters take {sum(sizes.values()):,} bytes, {sizes[largest]:,} of them in layer "
-            f"{largest!r}, and the firmware has room for {room:,}; use narrower weights, or --target host"
-        )
+    layout = _layout(context)
+    flash = {layer.name: layer.flash_bytes for layer in context.layers}
+    ram = {layer.name: layer.ram_bytes for layer in context.layers}
+    for memory, sizes, room in (("flash", flash, layout.flash_bytes), ("RAM", ram, layout.ram_bytes)):
+        if sum(sizes.values()) > room - ALLOWANCE:
+            largest = max(sizes, key=sizes.__getitem__)
+            raise NtcError(
+                f"the layers take {sum(sizes.values()):,} bytes of {memory}, {sizes[largest]:,} of them in "
+                f"{largest!r}, and the firmware has room for {room - ALLOWANCE:,}; shrink it, or use --target host"
+            )

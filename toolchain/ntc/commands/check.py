@@ -27,15 +27,15 @@ def check(
 ) -> Result:
     """Check every link from the framework to the target's own kernels, with no board."""
     if junit is not None:
-        check_writable(Path(junit))
+        check_writable(Path(junit), "check")
     subject = open_subject(Path(net), optional_path(data), target)
     graph, program = subject.model.graph, subject.context.program
-    samples = subject.model.samples(optional_path(data))
+    samples = subject.samples
     agreement = None if samples is None else measure_agreement(graph, program, samples)
     exact = _exact_links(subject, samples)
     links = [_framework_link(graph, samples), _range_link(agreement), *(link for link, _ in exact)]
     if junit is not None:
-        write_stamped(Path(junit), junit_xml(program.name, links))
+        write_stamped(Path(junit), junit_xml(program.name, links), "check")
 
     difference = next((difference for _, difference in exact if difference), None)
     facts = {
@@ -65,7 +65,7 @@ def _framework_link(graph: Graph, samples: Data | None) -> Link:
     return Link(
         name,
         match.ok,
-        f"{len(samples):,} samples{rounded}" if match.ok else f"first differs at {match.difference}",
+        f"{len(samples):,} samples{rounded}" if match.ok else f"first differs at {match.where}",
     )
 
 

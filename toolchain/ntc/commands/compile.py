@@ -23,7 +23,7 @@ def compile(
     net, folder, data_path = Path(net), Path(output), optional_path(data)
     subject = generate(net, data_path, target)
     context = subject.context
-    require_recording(subject.model.graph, subject.model.data)
+    require_recording(subject.model.graph, subject.samples)
     model_hash = f"{context.program.hash:016x}"
 
     layers = [

@@ -31,8 +31,7 @@ def hil(net: PathName | None = None, *, port: str, data: PathName | None = None,
     core = port.lower().removeprefix(VIRTUAL) if port.lower().startswith(VIRTUAL) else None
     subject = open_subject(last_build() if net is None else Path(net), optional_path(data), core)
     graph, program = subject.model.graph, subject.context.program
-    chosen = subject.model.samples(optional_path(data))
-    chosen = None if chosen is None else chosen[:samples]
+    chosen = None if subject.samples is None else subject.samples[:samples]
     inputs = stress_inputs(graph, STRESS_STEPS)[:samples] if chosen is None else chosen.inputs
     agreement = None if chosen is None else measure_agreement(graph, program, chosen)
 

@@ -21,7 +21,7 @@ def init(
 ) -> Result:
     """Settle the conventions and ranges of a NIR model, and write them to a net.yaml."""
     model, output, data_path = Path(model), Path(output), optional_path(data)
-    check_writable(output)
+    check_writable(output, "init")
     source = YamlSource(model)
     spec = source.validate(NetSpec, {"framework": framework, "dt": dt, "precision": {"weights": weights}})
     loaded = load_nir(model, spec, source, data_path)
@@ -29,7 +29,7 @@ def init(
 
     assumed = {layer.name: layer.assumed | loaded.assumed.get(layer.name, {}) for layer in loaded.program.layers}
     paths = {key: relative_path(path, output.parent) for key, path in (("model", model), ("data", data_path)) if path}
-    write_stamped(output, net_yaml(loaded.conventions, paths, assumed).encode())
+    write_stamped(output, net_yaml(loaded.conventions, paths, assumed).encode(), "init")
 
     name = loaded.conventions.reading.framework.name
     evidence, rounded = "its defaults; no recording has confirmed them", None

@@ -11,7 +11,7 @@ from ntc.engines.base import Engine, IntegerEngine
 from ntc.engines.host import HostEngine
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.errors import NtcError, suggest
-from ntc.files import STAMP, check_writable, write_stamped
+from ntc.files import check_writable, stamp, write_stamped
 from ntc.frontend.load import Model, load
 from ntc.ir.arrays import Floats
 from ntc.targets import load_target
@@ -25,7 +25,7 @@ def run(net: PathName, *, data: PathName | None = None, engine: str = "int", out
     if engine.lower() not in ENGINES:
         raise NtcError(f"unknown engine {engine!r}; {suggest(engine, ENGINES)}")
     if output is not None:
-        check_writable(Path(output))
+        check_writable(Path(output), "run")
     model = load(Path(net), optional_path(data))
     samples = model.samples(optional_path(data))
     if samples is None:
@@ -48,7 +48,7 @@ def run(net: PathName, *, data: PathName | None = None, engine: str = "int", out
     lines += [("OUT OF RANGE", alert) for alert in alerts]
     if output is None:
         return Result(not alerts, {**facts, "outputs": outputs}, lines)
-    write_stamped(Path(output), _npz(outputs))
+    write_stamped(Path(output), _npz(outputs), "run")
     return Result(not alerts, {**facts, "file": str(output)}, [*lines, ("wrote", str(output))])
 
 
@@ -64,5 +64,5 @@ def _npz(outputs: Floats) -> bytes:
     buffer = io.BytesIO()
     np.savez_compressed(buffer, outputs=outputs)
     with zipfile.ZipFile(buffer, "a") as archive:
-        archive.comment = STAMP.encode()
+        archive.comment = stamp("run").encode()
     return buffer.getvalue()

@@ -51,18 +51,24 @@ class FloatEngine(_Stepper[Layer]):
         return self._advance(inputs)[self.graph.output]
 
 
-class MarginEngine(FloatEngine):
-    """Also keeps each instance's smallest `Layer.margin` since the reset."""
+class RoundingEngine(FloatEngine):
+    """Decides each close call at random, as float32 might. Every instance takes its own path."""
 
-    margin: Floats
+    def __init__(self, graph: Graph, limit: float) -> None:
+        super().__init__(graph)
+        self._limit = limit
+        self._random = np.random.default_rng(0)
 
-    def reset(self, batch: int = 1) -> None:
-        super().reset(batch)
-        self.margin = np.full(batch, np.inf)
+    def keep(self, instances: Array) -> None:
+        """Go on with copies of these instances."""
+        self._states = {name: {k: v[instances] for k, v in state.items()} for name, state in self._states.items()}
 
     def _step_layer(self, layer: Layer, signals: Signals) -> State:
-        self.margin = np.minimum(self.margin, layer.margin(self._states[layer.name], signals))
-        return super()._step_layer(layer, signals)
+        state = self._states[layer.name]
+        # Most instances get small errors, as most close calls stand; some get enough to turn any of them.
+        size = 2 * 10 ** self._random.uniform(-2, 0, (len(state[OUT]), 1))
+        error = size * self._random.uniform(-1, 1, (len(size), layer.size))
+        return layer.step_with_rounding(state, signals, error, self._limit)
 
 
 class IntEngine(_Stepper[IntLayer], IntegerEngine):

@@ -1,7 +1,7 @@
 """A NIR file read by one framework's rules: the choices that remain open, and the graph that each gives."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -102,6 +102,8 @@ class Conventions:
         node, framework, dt = population.node, self.reading.framework, self.reading.dt
         chosen = {key: value for (name, key), value in self.chosen.items() if name == node.name}
         stated = self.reading.spec.nodes.get(node.name, NodeSpec())
+        if stated.v_reset is not None:
+            node = replace(node, fields={**node.fields, "v_reset": np.array([stated.v_reset])})
 
         def each(values: Floats) -> Floats:
             return np.broadcast_to(values, population.size).astype(np.float64)

@@ -1,5 +1,6 @@
 """Reads a data file against the shape of a model."""
 
+import difflib
 import logging
 import math
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from ntc.frontend.numpy_files import NumpyFile
 from ntc.ir.arrays import OUT, Array
 
 VARIABLES = {"spikes": OUT, "membrane": "v"}
+MEANT = {"expected": "expected", "outputs": "expected", "labels": "labels", "targets": "labels"}
 
 log = logging.getLogger("ntc")
 
@@ -52,6 +54,11 @@ def read_data(path: Path, shape: Shape) -> Data:
                     f"a value for each sample, step and neuron of layer {key[0]!r}"
                 )
             recordings[key] = values.reshape(samples, steps, size)
+
+    for name in names:
+        for close in difflib.get_close_matches(name, MEANT, n=1, cutoff=0.75):
+            if MEANT[close] not in names:
+                log.warning(f"{path}: {names[name]} is not read; did you mean {MEANT[close]}?")
 
     labels = _labels(file, names["labels"], samples, shape) if "labels" in names else None
     return Data(path, inputs.reshape(samples, steps, -1), labels, recordings)

@@ -41,6 +41,7 @@ class Framework:
     dt_meaning: ClassVar[str | None] = "the step of the forward Euler update"  # None if it has no step
     default_dt: ClassVar[float | None] = None
     spiking_options: ClassVar[Options] = {"reset": ("zero",), "fire": (">",), "multi_spike": (False,)}
+    drops: ClassVar[str] = ""  # what its exporter loses, beyond the keys that a recording can settle
     without_default: ClassVar[tuple[str, ...]] = ()  # keys that must be stated or recorded
 
     def dt(self, nodes: Sequence[Node], stated: float | None) -> float | None:
@@ -76,11 +77,12 @@ class _GainOfR(Framework):
 
 class SnnTorch(_GainOfR):
     name = "snntorch"
+    drops = "snnTorch does not export graded_spikes_factor."
     exports = ("LIF", "CubaLIF")
     dt_meaning = None
     spiking_options: ClassVar[Options] = {
         **Framework.spiking_options,
-        "reset": ("subtract_next", "zero", "subtract_guarded", "zero_next", "none"),
+        "reset": ("subtract_next", "zero", "subtract_guarded", "zero_next", "none", "zero_deferred"),
     }
     without_default = ("reset",)
 
@@ -104,6 +106,7 @@ class SnnTorch(_GainOfR):
 
 class Norse(_GainOfR):
     name = "norse"
+    drops = "Norse does not export v_reset; if it is not 0, state `nodes: {NAME: {v_reset: ...}}` in net.yaml."
     exports = ("LIF", "CubaLIF", "IF", "LI")
     dt_meaning = "the step used in training and given to to_nir"
     default_dt = 1e-3
@@ -133,6 +136,7 @@ class Norse(_GainOfR):
 
 class Sinabs(_GainOfR):
     name = "sinabs"
+    drops = "Sinabs does not export tau_syn, MaxSpike or min_v_mem; state the last as `floor` in net.yaml."
     exports = ("LIF", "IF", "LI")
     dt_meaning = None
     spiking_options: ClassVar[Options] = {
@@ -164,6 +168,7 @@ class Sinabs(_GainOfR):
 
 class Rockpool(_GainOfR):
     name = "rockpool"
+    drops = "Rockpool does not export recurrent weights or a neuron's bias."
     exports = ("LIF", "CubaLIF", "LI")
     dt_meaning = "the model's dt"
     default_dt = 1e-3

@@ -1,5 +1,6 @@
 """Loads a net.yaml or a bare NIR file."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,9 +21,11 @@ from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
 from ntc.passes.lower import lower
-from ntc.verify.silence import check_not_silenced
+from ntc.verify.survival import check_signals_survive
 
 NIR_SUFFIXES = (".nir", ".h5", ".hdf5")
+
+log = logging.getLogger("ntc")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +39,7 @@ class Model:
     @cached_property
     def program(self) -> Program:
         program = lower(self.graph)
-        if self.data is not None:
-            check_not_silenced(self.graph, program, self.data)
+        check_signals_survive(self.graph, program, self.data)
         return program
 
     def samples(self, path: Path | None) -> Data | None:
@@ -73,6 +75,8 @@ def load(net: Path, data: Path | None = None) -> Model:
 
     if spec.data and (data is None or (net.parent / spec.data).is_file()):
         data = beside("data", spec.data)
+    elif spec.data:
+        log.warning(f"{net}: its data, {spec.data}, is missing, so whatever it leaves open is settled on {data}")
     if spec.model:
         return load_nir(beside("model", spec.model), spec, source, data)
     inputs, layers, output = build_layers(source, spec)
@@ -102,7 +106,7 @@ def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -
 
 def _check_keys_apply(source: YamlSource, spec: NetSpec, conventions: Conventions) -> None:
     for name, node in spec.nodes.items():
-        for key in sorted(node.model_fields_set - {"span", "max_spikes", "precision"}):
+        for key in sorted(node.model_fields_set - {"span", "max_spikes", "precision", "v_reset"}):
             already_so = (key, node.emit) == ("emit", "membrane")
             if (name, key) not in conventions.chosen and not already_so:
                 message = f"{key} does not apply to node {name!r} in {conventions.reading.framework.name}; remove it"

@@ -65,9 +65,9 @@ def _rounded_outward(value: float) -> float:
 
 def with_assumptions(graph: Graph, data: Data) -> tuple[Graph, dict[str, dict[str, float]]]:
     """The graph with the bounds that its layers must assume, and those bounds by layer."""
-    engine, fed_back = FloatEngine(graph), graph.fed_back
+    engine, read = FloatEngine(graph), {source for layer in graph.layers for source in layer.sources}
     ones = {layer.name: {k: np.ones(1) for k in layer.initial(1)} for layer in graph.layers}
-    if not any(layer.assumptions(ones[layer.name], ones[layer.name], layer.name in fed_back) for layer in graph.layers):
+    if not any(layer.assumptions(ones[layer.name], ones[layer.name], layer.name in read) for layer in graph.layers):
         return graph, {}
 
     low: dict[str, State] = {name: {k: np.zeros(1) for k in state} for name, state in ones.items()}
@@ -82,6 +82,6 @@ def with_assumptions(graph: Graph, data: Data) -> tuple[Graph, dict[str, dict[st
     for layer in graph.layers:
         if not all(np.isfinite(ends[layer.name][v]).all() for ends in (low, high) for v in ends[layer.name]):
             raise NtcError(f"{data.path}: layer {layer.name!r} grows without limit on this data; check its weights")
-        assumed[layer.name] = layer.assumptions(low[layer.name], high[layer.name], layer.name in fed_back)
+        assumed[layer.name] = layer.assumptions(low[layer.name], high[layer.name], layer.name in read)
     layers = tuple(dataclasses.replace(layer, **assumed[layer.name]) for layer in graph.layers)  # type: ignore[arg-type]
     return dataclasses.replace(graph, layers=layers), assumed

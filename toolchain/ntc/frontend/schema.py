@@ -6,7 +6,7 @@ from pydantic import Field
 
 from ntc.ir.formats import Kind
 from ntc.ops.neurons.spec import LayerOptions, Precision, Rules
-from ntc.ops.spec import ANY_CASE, Name, Number, Positive, Size, Spec
+from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec
 
 FORMAT = 1
 FrameworkName = Literal["snntorch", "norse", "sinabs", "rockpool", "spikingjelly", "nir"]
@@ -24,11 +24,11 @@ class FrameworkRules(Rules):
 
 
 class NodeSpec(FrameworkRules, LayerOptions):
-    pass
+    v_reset: Number | None = None  # in place of the file's
 
 
 class NetSpec(FrameworkRules):
-    format: Literal[1] = 1
+    format: Annotated[Literal[1], AS_NUMBER] = 1
     name: Name | None = None
     data: Name | None = None
     input: InputSpec = InputSpec()

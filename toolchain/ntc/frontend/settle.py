@@ -64,7 +64,7 @@ def _by_recording(readings: list[Reading], data: Data) -> Conventions:
         if reading.spec.states_conventions and not reading.undecided:
             log.warning(f"{data.path}: the recording contradicts the stated conventions; `ntc check` shows where")
             return reading.defaults
-        raise _no_match(best.conventions, str(match_recording(graph, data).difference), data)
+        raise _no_match(best.conventions, match_recording(graph, data).where, data)
 
     tied = [trial for trial in trials if trial.rank == best.rank]
     rivals = [trial.conventions for trial in tied[1:]] + [other for trial in tied for other in search.rivals(trial)]
@@ -112,6 +112,7 @@ def _no_match(nearest: Conventions, difference: str, data: Data) -> NtcError:
     reading = nearest.reading
     step = f" --dt ({reading.framework.dt_meaning})," if reading.framework.dt_meaning else ""
     doubts = "".join(f"\nAlso, {doubt}." for doubt in list(reading.doubts())[:1])
+    doubts += f"\n{reading.framework.drops}" if reading.framework.drops else ""
     return reading.wiring.file.error(
         f"no conventions that ntc tried reproduce the recording in {data.path}. The nearest are"
         f"{_block(convention_lines(nearest, reading.open_slots))}\nand they first differ at {difference}.\n"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ntc.files import STAMP
+from ntc.files import stamp
 from ntc.frontend.conventions import Conventions, Reading, Slot
 from ntc.frontend.schema import FORMAT
 
@@ -15,6 +15,7 @@ RESETS = {
     "zero": "the membrane is set to v_reset at once",
     "subtract_guarded": "the threshold is subtracted at once, and again if the membrane stays above it",
     "zero_next": "the membrane is set to v_reset a step late",
+    "zero_deferred": "as zero, but the membrane shows its value before the reset",
     "subtract": "the threshold is subtracted at once",
     "none": "the membrane is never reset",
 }
@@ -23,6 +24,7 @@ SNNTORCH_CELLS = {
     "zero": '"zero" in Leaky; in Synaptic and RLeaky with reset_delay=False',
     "subtract_guarded": '"subtract" with reset_delay=False',
     "zero_next": '"zero" in RSynaptic; in Synaptic and RLeaky with reset_delay=True, the default',
+    "zero_deferred": '"zero" in Leaky with reset_delay=True, if its membrane is read',
     "none": '"none"; add `emit: membrane` under the node if its membrane is the output',
 }
 MEANINGS = {
@@ -105,7 +107,7 @@ def net_yaml(conventions: Conventions, paths: Mapping[str, str], assumed: Mappin
     reading = conventions.reading
     source = reading.input
     lines = [
-        f"# Written by `ntc init` ({STAMP}). Once you edit it, ntc will not replace it.",
+        f"# Written by `ntc init` ({stamp('init')}). Once you edit it, ntc will not replace it.",
         _line("format", str(FORMAT)),
         _line("name", _scalar(reading.name), "the prefix of every name in the C library"),
         *(_line(key, _scalar(path)) for key, path in paths.items()),

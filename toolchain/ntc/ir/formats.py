@@ -38,12 +38,15 @@ class Format:
         same_codes = (self.kind, self.step, self.dtype) == (other.kind, other.step, other.dtype)
         return same_codes and self.low <= other.low and other.high <= self.high
 
-    def with_room(self) -> "Format":
-        """Twice the range of an analog signal, as far as its storage goes."""
+    def with_room(self, assumed: "Format") -> "Format":
+        """In these codes, the range that was assumed if it was enough, or else twice this one."""
         if self.kind != "analog":
             return self
+        ratio = assumed.step / self.step if assumed.kind == "analog" else 0
+        low, high = math.floor(assumed.low * ratio), math.ceil(assumed.high * ratio)
         limit = np.iinfo(self.dtype).max - 1
-        return Format(self.kind, max(2 * self.low, -limit), min(2 * self.high, limit), self.step)
+        low, high = low if low <= self.low else 2 * self.low, high if high >= self.high else 2 * self.high
+        return Format(self.kind, max(low, -limit), min(high, limit), self.step)
 
     def encode(self, values: Array) -> Ints:
         """Round to the nearest code, ties to even, and saturate at the limits of the storage."""

@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from ntc.ir.arrays import Floats, Signals, State
 from ntc.ir.formats import Format
 from ntc.ir.program import IntLayer
@@ -39,11 +37,14 @@ class Layer(ABC):
     def lower(self, formats: Mapping[str, Format]) -> IntLayer:
         """Bound and quantise, given the formats of its sources."""
 
-    def margin(self, state: State, signals: Signals) -> Floats:
-        """For each instance, how near the next step comes to another decision, relative to its operands."""
-        return np.full(len(next(iter(state.values()))), np.inf)
+    def step_with_rounding(self, state: State, signals: Signals, error: Floats, limit: float) -> State:
+        """A step as float32 might take it.
 
-    def assumptions(self, low: State, high: State, fed_back: bool) -> dict[str, float]:
+        A value within `limit` of a decision, relative to its operands, moves by `error` [batch, size] such limits.
+        """
+        return self.step(state, signals)
+
+    def assumptions(self, low: State, high: State, feeds_a_layer: bool) -> dict[str, float]:
         """Values for the fields that bound what no proof can, from each variable's extremes on data."""
         return {}
 

@@ -6,6 +6,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -123,7 +124,7 @@ class Program:
 
     @cached_property
     def hash(self) -> int:
-        """64 bits over everything that decides a result. The model's name and the target do not."""
+        """64 bits over all that decides a result: not the name, the target, or fields with `compare=False`."""
         digest = hashlib.sha256()
         for piece in _pieces((self.layers, self.output)):
             digest.update(piece)
@@ -140,9 +141,14 @@ def _pieces(value: object) -> Iterator[bytes]:
         yield value.astype("<i8").tobytes()
     elif dataclasses.is_dataclass(value):
         for field in dataclasses.fields(value):
-            yield from _pieces(getattr(value, field.name))
-    elif isinstance(value, tuple):
-        for item in value:
+            if field.compare:
+                yield from _pieces(getattr(value, field.name))
+    elif isinstance(value, tuple | dict | frozenset):
+        # A set's order changes from one process to the next.
+        items = value.items() if isinstance(value, dict) else value
+        for item in sorted(items) if isinstance(value, frozenset) else items:
             yield from _pieces(item)
-    else:
+    elif isinstance(value, str | int | Fraction | None):
         yield f"{value};".encode()
+    else:
+        raise TypeError(f"a {type(value).__name__} has no stable hash")

@@ -55,6 +55,9 @@ class Interval:
     def contains(self, other: "Interval") -> bool:
         return bool((self.low <= other.low).all() and (other.high <= self.high).all())
 
+    def joined(self, other: "Interval") -> "Interval":
+        return Interval(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
     def widened_to(self, other: "Interval") -> "Interval":
         """Holds both. An end that has to move overshoots by an eighth, so that iterating ends quickly."""
         return Interval(

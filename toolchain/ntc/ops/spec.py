@@ -1,6 +1,7 @@
 """How an operator declares its entry under `layers:` in net.yaml."""
 
 import importlib
+import json
 import pkgutil
 from abc import ABC, abstractmethod
 from typing import Annotated, Any, ClassVar, Literal, Protocol
@@ -13,7 +14,6 @@ from ntc.errors import NtcError
 from ntc.ir.arrays import Floats
 from ntc.ir.graph import Layer
 
-WeightBits = Literal[8, 16, 32]
 Place = tuple[str | int, ...]
 """The keys and list positions that lead to a value in net.yaml."""
 
@@ -23,14 +23,24 @@ def _text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
+def _number(value: object) -> object:
+    """A number in quotes is still that number."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
 def _lower_case(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
 
 
 Name = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
-Size = Annotated[int, Field(ge=1, le=limits.LAYER_SIZE, strict=True)]
-Number = Annotated[float, Field(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE, strict=True)]
-Positive = Annotated[Number, Field(ge=1 / limits.MAGNITUDE)]
+AS_NUMBER = BeforeValidator(_number)
+WeightBits = Annotated[Literal[8, 16, 32], AS_NUMBER]
+Size = Annotated[int, Field(ge=1, le=limits.LAYER_SIZE, strict=True), AS_NUMBER]
+Number = Annotated[float, Field(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE, strict=True), AS_NUMBER]
+Positive = Annotated[float, Field(gt=0, le=limits.MAGNITUDE, strict=True), AS_NUMBER]
 Numbers = Any  # a number, a list, `file.npy` or `file.npz:key`; `Builder.array` checks it
 ANY_CASE = BeforeValidator(_lower_case)
 

@@ -5,7 +5,7 @@ from ntc.ir.formats import BINARY
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
 
-ROUNDS = 24
+ROUNDS = 32
 
 
 def lower(graph: Graph) -> Program:
@@ -13,7 +13,6 @@ def lower(graph: Graph) -> Program:
 
     The bounds hold once each assumption covers what its source then emits; loops of spikes take one or two
     rounds. A loop of membranes settles if it contracts, or at its declared span.
-
     """
     formats = dict.fromkeys(graph.fed_back, BINARY)
     for _ in range(ROUNDS):
@@ -26,8 +25,8 @@ def lower(graph: Graph) -> Program:
         if not unsettled:
             return Program(graph.name, tuple(layers), graph.output)
         for name in graph.fed_back:
-            formats[name] = formats[name].with_room() if name in unsettled else assumed[name]
+            formats[name] = formats[name].with_room(assumed[name]) if name in unsettled else assumed[name]
     raise NtcError(
         f"layer {unsettled[0]!r} feeds its membrane back, and no bound on it was found; "
-        "state its `span`, or give `data` so that it can be measured"
+        "state a `span` near its real range, or give `data` so that it can be measured"
     )

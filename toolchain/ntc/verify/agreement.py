@@ -17,6 +17,7 @@ class Agreement:
     """Shares of the samples. The reference is the framework's recorded output, or else the float model's."""
 
     reference: str
+    spiking_output: bool
     identical_share: float | None  # of output spike trains; for a membrane output, of all layers' trains
     all_layers_identical_share: float | None  # against the float model; None without a spiking layer
     class_share: float
@@ -35,9 +36,13 @@ class Agreement:
                 )
             )
         lines.append(("same class", f"{self.class_share:.1%} of samples, against {self.reference}"))
-        if self.identical_share is not None:
-            everywhere = f"{self.all_layers_identical_share:.1%} in every layer"
-            lines.append(("identical spikes", f"{self.identical_share:.1%} of samples; {everywhere}"))
+        if self.spiking_output:
+            lines.append(("identical output", f"{self.identical_share:.1%} of samples, against {self.reference}"))
+        else:
+            lines.append(("output error", f"{self.max_output_error:.3g} at most, against {self.reference}"))
+        if self.all_layers_identical_share is not None:
+            share = self.all_layers_identical_share
+            lines.append(("identical spikes", f"{share:.1%} of samples, in all layers, against the float model"))
         return lines
 
 
@@ -65,7 +70,8 @@ def measure_agreement(graph: Graph, program: Program, data: Data) -> Agreement:
 
     everywhere = float(all_identical.mean()) if spiking else None
     return Agreement(
-        reference="float" if recorded is None else "the framework",
+        reference="the float model" if recorded is None else "the framework",
+        spiking_output=graph.output in spiking,
         identical_share=float(np.mean(errors == 0)) if graph.output in spiking else everywhere,
         all_layers_identical_share=everywhere,
         class_share=float(np.mean(totals.argmax(axis=1) == reference_totals.argmax(axis=1))),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from ntc.codegen.names import model_prefix
-from ntc.files import STAMP
+from ntc.files import stamp
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ def junit_xml(model: str, links: Sequence[Link]) -> bytes:
     name = f"ntc.{model_prefix(model)}"
     failures, skipped = (str(sum(link.ok is outcome for link in links)) for outcome in (False, None))
     suite = ElementTree.Element("testsuite", name=name, tests=str(len(links)), failures=failures, skipped=skipped)
-    suite.append(ElementTree.Comment(f" {STAMP} "))
+    suite.append(ElementTree.Comment(f" {stamp('check')} "))
     for link in links:
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=link.name)
         if link.ok:

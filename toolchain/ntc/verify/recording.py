@@ -1,81 +1,121 @@
 """framework == float: compares the float model with what the framework recorded."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ntc.data import Data
-from ntc.engines.numpy_models import FloatEngine, MarginEngine
+from ntc.engines.numpy_models import FloatEngine, RoundingEngine
 from ntc.errors import NtcError
-from ntc.ir.arrays import OUT
+from ntc.ir.arrays import OUT, Array, Floats
 from ntc.ir.graph import Graph
 from ntc.verify.difference import Difference
 
 MEMBRANE_TOLERANCE = 2e-5  # of the largest recorded value
-ROUNDING_MARGIN = 1e-5  # of a comparison's operands: about a hundred float32 roundings
-ROUNDED_SHARE_MAX = 0.25  # rounding is rare; where more samples differ, the cause is another
+ROUNDING_LIMIT = 1e-5  # of a comparison's operands: about a hundred float32 roundings
+PATHS = (4, 64, 1024)  # ways of rounding to follow at once, in ever larger attempts
+CLOSE_CALLS = (
+    ". Before that, a membrane came within float32 rounding of its threshold, but no way of deciding such ties that "
+    "ntc tried gives the recording. If the weights lie on a coarse grid, ties may be too many to follow: state the "
+    "conventions, and leave the recordings out of the data"
+)
+
+Tolerances = dict[tuple[str, str], float]
 
 
 @dataclass(frozen=True)
 class RecordingMatch:
     difference: Difference | None  # the first that rounding does not explain
-    rounded: tuple[int, ...]  # samples that differ only after a spike that float32 could decide either way
+    rounded: tuple[int, ...]  # samples that match once their close calls are decided as float32 may have
     error: float  # summed over all values; it tells a near miss from a far one
+    close_calls: bool = False  # whether any came before the difference
 
     @property
     def ok(self) -> bool:
         return self.difference is None
 
+    @property
+    def where(self) -> str:
+        return f"{self.difference}{CLOSE_CALLS if self.close_calls else ''}"
+
 
 def match_recording(graph: Graph, data: Data) -> RecordingMatch:
+    tolerances = _tolerances(graph, data)
     with np.errstate(all="ignore"):  # a wrong candidate may diverge
-        firsts, error = _first_differences(graph, data)
-        if len(firsts) > max(1, ROUNDED_SHARE_MAX * len(data)):
-            return RecordingMatch(firsts[0], (), error)
-        unexplained = _beyond_rounding(graph, data, firsts)
-    return RecordingMatch(unexplained, () if unexplained else tuple(first.sample for first in firsts), error)
+        firsts, error = _first_differences(graph, data, tolerances)
+        for first in firsts:
+            sample = data[first.sample : first.sample + 1]
+            for paths in PATHS:
+                followed, branched = _follow(graph, sample, tolerances, paths)
+                if followed or not branched:
+                    break
+            if not followed:
+                return RecordingMatch(first, (), error, branched)
+    return RecordingMatch(None, tuple(first.sample for first in firsts), error)
 
 
 def require_recording(graph: Graph, data: Data | None) -> None:
-    if data is not None and data.recordings and (difference := match_recording(graph, data).difference):
+    if data is not None and data.recordings and not (match := match_recording(graph, data)).ok:
         raise NtcError(
-            f"{data.path}: the model, as net.yaml states it, does not reproduce this recording: {difference}. "
-            "Correct the conventions, or let `ntc init` find them"
+            f"{data.path}: the model, as net.yaml states it, does not reproduce this recording; correct the "
+            f"conventions, or let `ntc init` find them. It first differs at {match.where}"
         )
 
 
-def _first_differences(graph: Graph, data: Data) -> tuple[list[Difference], float]:
-    """The first difference in each sample that has one."""
+def _tolerances(graph: Graph, data: Data) -> Tolerances:
+    """For each recording, in stepping order."""
     order = [layer.name for layer in graph.layers]
     tolerances = {}
     for layer, variable in sorted(data.recordings, key=lambda key: order.index(key[0])):
         recorded = data.recordings[layer, variable]
         peak = max(float(recorded.max()), -float(recorded.min()))
         tolerances[layer, variable] = 0 if variable == OUT and graph[layer].spiking else MEMBRANE_TOLERANCE * peak
+    return tolerances
 
+
+def _compare(
+    engine: FloatEngine, data: Data, tolerances: Tolerances, batch: slice, step: int
+) -> Iterator[tuple[tuple[str, str], Floats, Array]]:
+    """For each recording: its key, the engine's values, and where they are wrong."""
+    state = engine.state()
+    for key, tolerance in tolerances.items():
+        got = state[key[0]][key[1]]
+        yield key, got, ~(abs(got - data.recordings[key][batch, step]) <= tolerance)
+
+
+def _first_differences(graph: Graph, data: Data, tolerances: Tolerances) -> tuple[list[Difference], float]:
+    """The first difference in each sample that has one, and the summed error."""
     engine, error = FloatEngine(graph), 0.0
     firsts: dict[int, Difference] = {}
     differed = np.zeros(len(data), bool)
     for batch, step, _ in engine.steps(data.inputs):
-        state = engine.state()
-        for (layer, variable), tolerance in tolerances.items():
-            expected, got = data.recordings[layer, variable][batch, step], state[layer][variable]
-            distance = np.nan_to_num(abs(got - expected), nan=np.inf, posinf=np.inf)
-            error += float(distance.sum())
-            for row in np.flatnonzero((distance > tolerance).any(axis=1) & ~differed[batch]).tolist():
-                sample, neuron = batch.start + row, int((distance[row] > tolerance).argmax())
+        for key, got, wrong in _compare(engine, data, tolerances, batch, step):
+            expected = data.recordings[key][batch, step]
+            error += float(abs(got - expected).sum())
+            for row in np.flatnonzero(wrong.any(axis=1) & ~differed[batch]).tolist():
+                sample, neuron = batch.start + row, int(wrong[row].argmax())
                 values = float(expected[row, neuron]), float(got[row, neuron])
-                firsts[sample] = Difference(sample, step, layer, variable, neuron, *values)
+                firsts[sample] = Difference(sample, step, *key, neuron, *values)
                 differed[sample] = True
-    return [firsts[sample] for sample in sorted(firsts)], error
+    return [firsts[sample] for sample in sorted(firsts)], np.inf if np.isnan(error) else error
 
 
-def _beyond_rounding(graph: Graph, data: Data, firsts: list[Difference]) -> Difference | None:
-    """A spike that flips inside the network may show in the recording only steps later."""
-    if not firsts:
-        return None
-    engine, margins = MarginEngine(graph), np.zeros(len(firsts))
-    steps = np.array([first.step for first in firsts])
-    for batch, step, _ in engine.steps(data.inputs[[first.sample for first in firsts], : steps.max() + 1]):
-        margins[batch] = np.where(steps[batch] == step, engine.margin, margins[batch])
-    return next((first for first, margin in zip(firsts, margins, strict=True) if not margin <= ROUNDING_MARGIN), None)
+def _follow(graph: Graph, sample: Data, tolerances: Tolerances, paths: int) -> tuple[bool, bool]:
+    """Whether some way of rounding gives the whole recording of one sample, and whether the ways ever parted.
+
+    A spike that flips inside the network may show only steps later. So many paths run side by side, and
+    each that leaves the recording is replaced by a copy of one that has not.
+    """
+    engine, branched = RoundingEngine(graph, ROUNDING_LIMIT), False
+    engine.reset(paths)
+    for step, inputs in enumerate(sample.inputs[0]):
+        engine.step(np.broadcast_to(inputs, (paths, len(inputs))))
+        variables = (values for state in engine.state().values() for values in state.values())
+        branched = branched or any(not np.allclose(values, values[0], rtol=1e-10, atol=0) for values in variables)
+        strayed = [wrong.any(axis=1) for _, _, wrong in _compare(engine, sample, tolerances, slice(1), step)]
+        faithful = np.flatnonzero(~np.any(strayed, axis=0))
+        if not len(faithful):
+            return False, branched
+        engine.keep(np.resize(faithful, paths))
+    return True, branched

@@ -13,6 +13,8 @@ from ntc.ops.fixed import INT32_MAX, STATE_MAX, Interval
 from ntc.ops.neurons.rules import Emit, Firing
 from ntc.ops.synapses.model import IntSynapses
 
+NARROWING_STEPS = 32  # these take back most of what widening overshoots
+
 
 @dataclass(frozen=True, eq=False)
 class IntParameters:
@@ -52,13 +54,22 @@ def prove(p: IntParameters) -> Bounds:
     state = {"v": Interval.point(p.v_start)}
     if p.synapse_loss is not None:
         state = {"i": Interval.point(np.zeros_like(p.bias)), **state}
-    while True:
-        unclamped, compared = _step(p, state, current)
-        after = {name: bound.clipped(-p.span, p.span) for name, bound in unclamped.items()}
-        if all(state[name].contains(after[name]) for name in state):
-            break
-        state = {name: state[name].widened_to(after[name]).clipped(-p.span, p.span) for name in state}
 
+    def successors(state: dict[str, Interval]) -> dict[str, Interval]:
+        return {name: bound.clipped(-p.span, p.span) for name, bound in _step(p, state, current)[0].items()}
+
+    def holds(state: dict[str, Interval]) -> bool:
+        return all(state[name].contains(bound) for name, bound in successors(state).items())
+
+    first = state
+    while not holds(state):
+        state = {name: state[name].widened_to(new).clipped(-p.span, p.span) for name, new in successors(state).items()}
+    tighter = state
+    for _ in range(NARROWING_STEPS):
+        tighter = {name: bound.joined(first[name]) for name, bound in successors(tighter).items()}
+    state = tighter if holds(tighter) else state
+
+    unclamped, compared = _step(p, state, current)
     saturating = {name for name in state if unclamped[name].magnitude.max() > p.span}
     firing = compared.high >= p.threshold if p.firing else np.zeros(len(p.bias), bool)
     if p.firing and p.firing.multi_spike and (firing & (compared.high // p.drop > p.max_spikes)).any():
@@ -68,6 +79,8 @@ def prove(p: IntParameters) -> Bounds:
     if p.firing and p.firing.subtracts and not p.firing.multi_spike:
         reach = reach + 2 * abs(p.drop) * (firing | (state["v"].high >= p.threshold))
     stored = max(int(bound.magnitude.max()) for bound in state.values())
+    if p.firing and p.firing.reset == "zero_deferred":
+        reach, stored = reach + abs(p.v_reset), max(stored, int(abs(p.v_reset).max()))
     headroom = min(INT32_MAX / (int(reach.max()) + 2), STATE_MAX / max(stored, 1))
     return Bounds(state, frozenset(saturating), bool(firing.any()), headroom)
 
@@ -86,6 +99,8 @@ def _step(p: IntParameters, state: dict[str, Interval], i: Interval) -> tuple[di
         (quiet, below), (late, above) = _split(state["v"], p.threshold)
         plain = integrate(below)
         undone = Interval.point(p.v_reset) if p.firing.resets_to_value else integrate(above).shifted(-p.drop)
+        if p.firing.reset == "zero_deferred":
+            undone = integrate(undone)
         v = u = _hull([(quiet, plain), (late, undone)])
         if p.firing.reset == "subtract_guarded":
             (rests, resting), (fires, firing) = _split(plain, p.threshold)

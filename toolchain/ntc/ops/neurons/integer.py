@@ -1,6 +1,6 @@
 """Neurons in integers: the specification that the C must match bit for bit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class IntNeurons(IntLayer):
 
     exponent: int
     parameters: IntParameters
-    bounds: Bounds
+    bounds: Bounds = field(compare=False)
 
     @property
     def variables(self) -> dict[str, int]:
@@ -52,7 +52,9 @@ class IntNeurons(IntLayer):
 
         if p.firing:
             reset, late = p.firing.reset, state["v"] >= p.threshold
-            if reset == "zero_next":
+            if reset == "zero_deferred":
+                v = u = np.where(late, decay(p.v_reset, p.loss) + i + p.leak, u)
+            elif reset == "zero_next":
                 v = u = np.where(late, p.v_reset, u)
             elif reset in ("subtract_next", "subtract_guarded"):
                 v = u = u - late * p.drop

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ntc import limits
 from ntc.errors import NtcError, silenced
 from ntc.ir.arrays import Floats
 from ntc.ops.fixed import loss_of
@@ -24,6 +25,13 @@ def check_rates(name: str, neurons: Parameters) -> None:
             )
 
 
+def check_span(name: str, neurons: Parameters, reach: float) -> None:
+    if not 1 / limits.MAGNITUDE**2 < reach < limits.MAGNITUDE**2:
+        raise NtcError(f"layer {name!r}: one step can move it by {reach:.3g}; rescale its weights or its sources")
+    if neurons.span is not None and neurons.span < abs(neurons.v_start).max():
+        raise NtcError(f"layer {name!r}: it starts outside its `span` of {neurons.span:g}; widen the span")
+
+
 def check_resolution(name: str, neurons: Parameters, exponent: int) -> None:
     typical = float(np.median(abs(neurons.threshold))) if neurons.firing else 0.0
     if 0 < typical < THRESHOLD_STEPS_MIN * 2.0**exponent:
@@ -41,6 +49,8 @@ def check_still_fires(name: str, neurons: Parameters, rounded: IntParameters, bo
     pairs = list(zip(neurons.synapses, rounded.synapses, strict=True))
     strongest = sum((ideal.extremes(kept.source_format)[1] for ideal, kept in pairs), neurons.bias)
     if not bounds.can_fire and _fires_on(neurons, strongest):
+        if neurons.span is not None and neurons.span < neurons.threshold.min():
+            raise NtcError(f"layer {name!r}: it saturates below its threshold and cannot fire; widen its `span`")
         raise silenced(name, "no input can make it fire")
 
     # One huge weight sets a neuron's scale, and can leave nothing of the others.

@@ -60,7 +60,19 @@ class Neurons(Layer, Parameters):
         return state if self.synapse_decay is None else {**state, "i": zeros}
 
     def step(self, state: State, signals: Signals) -> State:
+        return self._fire(*self._integrate(state, signals))
+
+    def step_with_rounding(self, state: State, signals: Signals, error: Floats, limit: float) -> State:
         i, u, late = self._integrate(state, signals)
+        if self.firing:
+            nearest = self.threshold
+            if self.firing.multi_spike:
+                nearest = np.maximum(np.rint(u / self.threshold), 1) * self.threshold
+            doubt = limit * (abs(nearest) + abs(i) + abs(state["v"]))
+            u = np.where(abs(u - nearest) <= doubt, u + error * doubt, u)
+        return self._fire(i, u, late)
+
+    def _fire(self, i: Floats, u: Floats, late: Array | float) -> State:
         v = spikes = u
         if self.firing:
             spikes = self._fires(u) * 1.0
@@ -84,31 +96,22 @@ class Neurons(Layer, Parameters):
         if not self.firing or not self.firing.late:
             return i, u, 0.0
         late = self._fires(state["v"])
-        if self.firing.resets_to_value:
+        if self.firing.reset == "zero_deferred":
+            return i, np.where(late, self.decay * self.v_reset + i + self.leak, u), late
+        if self.firing.reset == "zero_next":
             return i, np.where(late, self.v_reset, u), late
         return i, u - late * self.threshold, late
 
     def _fires(self, v: Array) -> Array:
         return v >= self.threshold if self.firing and self.firing.fire == ">=" else v > self.threshold
 
-    def margin(self, state: State, signals: Signals) -> Floats:
-        if not self.firing:
-            return super().margin(state, signals)
-        i, u, _ = self._integrate(state, signals)
-        nearest = self.threshold
-        if self.firing.multi_spike:
-            nearest = np.maximum(np.rint(u / self.threshold), 1) * self.threshold
-        gap = abs(u - nearest)
-        if self.firing.late:
-            gap = np.minimum(gap, abs(state["v"] - self.threshold))
-        operands = abs(nearest) + abs(i) + abs(state["v"]) + np.finfo(np.float32).tiny
-        return np.asarray((gap / operands).min(axis=1), np.float64)
-
-    def assumptions(self, low: State, high: State, fed_back: bool) -> dict[str, float]:
+    def assumptions(self, low: State, high: State, feeds_a_layer: bool) -> dict[str, float]:
         assumed: dict[str, float] = {}
-        kept = (1 - self.decay) * (1 if self.synapse_decay is None else 1 - self.synapse_decay)
-        if self.span is None and (kept.min() * PROVED_GAIN_MAX < 1 or (fed_back and not self.spiking)):
+        # Proved ranges compound where a membrane feeds a layer, and grow past use where little leaks away.
+        lost = (1 - self.decay) * (1 if self.synapse_decay is None else 1 - self.synapse_decay)
+        if self.span is None and (lost.min() * PROVED_GAIN_MAX < 1 or (feeds_a_layer and not self.spiking)):
             peak = max(max(high[name].max(), -low[name].min()) for name in low if name != OUT)
+            peak = max(peak, np.median(self.threshold) if self.spiking else 0)
             if peak > 0:
                 assumed["span"] = _power_of_two_above(SPAN_HEADROOM * peak)
         if self.max_spikes is None and self.firing and self.firing.multi_spike and self.spiking:

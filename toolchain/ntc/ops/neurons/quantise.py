@@ -12,7 +12,7 @@ from ntc.ir.formats import BINARY, Format
 from ntc.ops.fixed import INT32_MAX, STATE_MAX, loss_of
 from ntc.ops.neurons.bounds import Bounds, IntParameters, prove
 from ntc.ops.neurons.integer import IntNeurons
-from ntc.ops.neurons.losses import check_rates, check_resolution, check_still_fires
+from ntc.ops.neurons.losses import check_rates, check_resolution, check_span, check_still_fires
 from ntc.ops.neurons.parameters import Parameters
 
 PROVED_GAIN_MAX = 1024  # a range of more one-step currents than this would leave too few bits for each
@@ -26,6 +26,7 @@ def quantise(name: str, neurons: Parameters, formats: Mapping[str, Format]) -> I
     neurons = _fold(neurons)
     reach = _one_step_reach(neurons, formats)
     span = neurons.span or _default_span(neurons, reach)
+    check_span(name, neurons, reach)
 
     # A first analysis at a step that holds the whole span shows how much of the span is needed.
     exponent = math.ceil(math.log2(2 * max(span, reach) / STATE_MAX))
@@ -92,7 +93,7 @@ def _round(neurons: Parameters, formats: Mapping[str, Format], exponent: int, sp
         synapse_loss=None if neurons.synapse_decay is None else loss_of(neurons.synapse_decay),
         loss=loss_of(neurons.decay),
         leak=steps(neurons.leak),
-        v_start=np.clip(steps(neurons.v_start), -span_steps, span_steps),
+        v_start=steps(neurons.v_start),
         firing=firing,
         threshold=steps(least_firing * step),
         drop=np.maximum(steps(neurons.threshold), 1) if multi_spike else steps(neurons.threshold),

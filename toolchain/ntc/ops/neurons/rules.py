@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Reset = Literal["zero", "zero_next", "subtract", "subtract_next", "subtract_guarded", "none"]
+Reset = Literal["zero", "zero_deferred", "zero_next", "subtract", "subtract_next", "subtract_guarded", "none"]
 Fire = Literal[">", ">="]
 Emit = Literal["spikes", "membrane"]
 
@@ -15,6 +15,7 @@ class Firing:
     zero              v = v_reset if z else u
     subtract          v = u - z*threshold
     none              v = u
+    zero_deferred     if p, the step starts from v_reset;  v = u   (the spikes of zero)
     zero_next         u = v_reset if p;  v = u
     subtract_next     u = u - p*threshold;  v = u
     subtract_guarded  u = u - p*threshold;  v = u - (z - p)*threshold
@@ -29,7 +30,7 @@ class Firing:
     @property
     def late(self) -> bool:
         """Whether the reset looks at the stored membrane, and so can undo only one spike a step."""
-        return self.reset in ("zero_next", "subtract_next", "subtract_guarded")
+        return self.reset in ("zero_deferred", "zero_next", "subtract_next", "subtract_guarded")
 
     @property
     def resets_to_value(self) -> bool:

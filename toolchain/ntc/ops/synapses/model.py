@@ -9,8 +9,10 @@ from ntc.ir.arrays import Array, Floats, Ints
 from ntc.ir.formats import Format
 from ntc.ops.fixed import INT32_MAX, Interval, round_shift
 
-FINE_SHIFT = 27  # fractional bits of a scale that is too small to be a whole number
-WHOLE_SCALE_MIN = 8  # from here up, rounding the largest scale up wastes at most an eighth of the weights' range
+WHOLE_SCALE_MIN = 8  # from here up, rounding a scale up wastes at most an eighth of the weights' range
+FINE_SHIFT = 27  # fractional bits that fit 32 bits where every scale is below that
+WIDE_SHIFT = 14  # and where the source's codes pass SMALL_CODE, which keeps every scale below 2^16
+SMALL_CODE = 255
 
 
 def _weigh(weights: Array, values: Array) -> Array:
@@ -55,16 +57,26 @@ class Synapses:
         largest = 2 ** (bits - 1) - 1
         ideal = self.weights.reshape(len(self.weights), -1) * (float(source.step) / state_step)
         peaks = abs(ideal).max(axis=1)
-        exact = bool((ideal == np.rint(ideal)).all()) and bool((_grids(ideal) * largest >= peaks).all())
-        shift = 0 if exact or peaks.max() >= WHOLE_SCALE_MIN * largest else FINE_SHIFT
+        shift = _shift(ideal, peaks / largest, max(source.high, -source.low))
         ideal, peaks = ideal * 2.0**shift, peaks * 2.0**shift
 
-        # Weights that were trained on a grid keep it, and with it their exact ties.
+        # Exact ties survive: weights on a grid keep it, and a peak such as 1.0 stays what it is.
+        scales = np.where(np.frexp(peaks)[0] == 0.5, 2 * peaks / (largest + 1), np.ceil(peaks / largest))
         grids = _grids(ideal)
-        on_grid = (grids * largest >= peaks) & (grids <= INT32_MAX)
-        scales = np.maximum(np.where(on_grid, grids, np.ceil(peaks / largest)), 1).astype(np.int64)
+        scales = np.where((grids * largest >= peaks) & (grids <= INT32_MAX), grids, scales)
+        scales = np.maximum(scales, 1).astype(np.int64)
         weights = np.rint(ideal / scales[:, None]).astype(np.int64).reshape(self.weights.shape)
         return IntSynapses(self.source, source, weights, bits, scales, shift)
+
+
+def _shift(ideal: Floats, scales: Floats, largest_code: int) -> int:
+    """0 where whole scales serve, for they save a 64-bit multiply. Few values, so that networks share their C."""
+    if (ideal == np.rint(ideal)).all() and (_grids(ideal) >= scales).all():
+        return 0
+    if scales.max() < WHOLE_SCALE_MIN:
+        return FINE_SHIFT
+    # A small scale errs by half a state step per code, which tells only where codes are large.
+    return WIDE_SHIFT if largest_code > SMALL_CODE and scales[scales > 0].min() < WHOLE_SCALE_MIN else 0
 
 
 def _grids(rows: Floats) -> Floats:
