@@ -26,7 +26,10 @@ def harness_files(context: Context) -> Files:
     port = FIRMWARE / "ports" / _layout(context).port
     sources = sorted([*FIRMWARE.glob("*.[ch]"), *port.glob("*.[ch]")])
     files = {f"harness/{path.name}": path.read_bytes() for path in sources}
-    return files | {f"harness/{name}": render(f"firmware/{name}", context) for name in ("ntc_model.h", "link.ld")}
+    return files | {
+        f"harness/{name}": render(f"firmware/{name}", context, firmware=_layout(context))
+        for name in ("ntc_model.h", "link.ld")
+    }
 
 
 def link(context: Context, library: Files) -> bytes:

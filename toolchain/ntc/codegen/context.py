@@ -74,7 +74,6 @@ class Context:
             "version": importlib.metadata.version("ntc"),
             "target": self.target.name,
             "dsp": self.target.dsp,
-            "firmware": self.target.firmware,
             "program": self.program,
             "name": self.prefix,
             "NAME": self.prefix.upper(),

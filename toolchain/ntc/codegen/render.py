@@ -56,8 +56,8 @@ def environment() -> jinja2.Environment:
     return env
 
 
-def render(template: str, context: Context) -> bytes:
-    return environment().get_template(f"{template}.j2").render(context.variables()).strip().encode() + b"\n"
+def render(template: str, context: Context, **more: object) -> bytes:
+    return environment().get_template(f"{template}.j2").render(context.variables() | more).strip().encode() + b"\n"
 
 
 def library_paths(context: Context) -> list[str]:
