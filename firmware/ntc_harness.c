@@ -1,17 +1,22 @@
-/* Runs the model on the host's commands, and reports on it. docs/protocol.md defines the messages. */
+#include "ntc_harness.h"
+
+#include "ntc_board.h"
 #include "ntc_link.h"
 #include "ntc_meter.h"
 #include "ntc_model.h"
 #include "ntc_port.h"
 
 #define PROTOCOL_VERSION 1u
+#define HEADER_BYTES 4u
+#define CALIBRATIONS 3u
 
 enum { HELLO = 1, RESET = 2, CONTROL = 3, STEP = 4, STATE = 5 };
-enum { OK = 0, DAMAGED = 1, WRONG_VERSION = 2, BAD_REQUEST = 3, NOT_RESET = 4 };
+enum { OK = 0, DAMAGED = 1, WRONG_VERSION = 2, BAD_REQUEST = 3, NOT_RESET = 4, HARD_FAULT = 5 };
 
 /* The wire is little-endian, like the processor, so a request is read in place. */
 typedef struct {
-    uint8_t version, sequence, command, reserved;
+    uint8_t version, command;
+    uint16_t sequence;
     union {
         ntc_input_t input[NTC_INPUT_LENGTH];
         struct {
@@ -22,28 +27,28 @@ typedef struct {
     uint8_t room_for_crc[NTC_CRC_BYTES];
 } request_t;
 
-#define HEADER_BYTES 4u
-
 typedef struct {
     uint32_t index, zeros, words_to_send, crc;
 } report_t;
 
+#if NTC_BARE_METAL
+extern const uint8_t ntc_model_start[], ntc_model_end[];
+#define MODEL_FLASH_BYTES ((uint32_t)((uintptr_t)ntc_model_end - (uintptr_t)ntc_model_start))
+#else
+#define MODEL_FLASH_BYTES 0u
+#endif
+
 ntc_state_t ntc_state; /* not static: its size is read from the ELF */
 static ntc_output_t output[NTC_OUTPUTS];
 static request_t request;
-static uint32_t step_cycles, step_stack;
-static uint8_t counter, was_reset;
+static ntc_cost_t cost;
+static uint32_t counter;
+static uint16_t last_sequence;
+static uint8_t was_reset;
 
-static __attribute__((noinline)) void measured_step(void)
+void ntc_measured_step(void) /* the bound on the stack covers functions so named */
 {
-    const uintptr_t top = ntc_meter_sp();
-    ntc_meter_paint();
-    const uint32_t idle = ntc_meter_cycles();
-    const uint32_t start = ntc_meter_cycles();
     ntc_model_step(&ntc_state, request.body.input, output);
-    const uint32_t end = ntc_meter_cycles();
-    step_cycles = (end - start) - (start - idle);
-    step_stack = ntc_meter_stack_used(top);
 }
 
 static void add_to_crc(report_t *report, int32_t word)
@@ -73,8 +78,8 @@ static void report_word(void *context, int32_t word)
 static void send_report(uint32_t state_words)
 {
     report_t report = {0, 0, NTC_OUTPUTS + state_words, 0};
-    ntc_send_word(step_cycles);
-    ntc_send_word(step_stack);
+    ntc_send_word(cost.ticks);
+    ntc_send_word(cost.stack_bytes);
     for (uint32_t j = 0; j < NTC_OUTPUTS; j++) {
         report_word(&report, output[j]);
     }
@@ -87,16 +92,23 @@ static void send_hello(void)
 {
     ntc_send_word((uint32_t)NTC_HASH);
     ntc_send_word((uint32_t)(NTC_HASH >> 32));
-    ntc_send_word(ntc_meter_cpuid());
-    ntc_send_word(counter);
     ntc_send_word(sizeof ntc_state);
+    ntc_send_word(MODEL_FLASH_BYTES);
     ntc_send_word(NTC_OUTPUTS);
     ntc_send_word(NTC_SIGNAL_WORDS);
     ntc_send_word(NTC_STATE_WORDS);
+    ntc_send_word(ntc_meter_cpuid());
+    ntc_send_word(counter);
+    ntc_send_word(NTC_CLOCK_HZ);
+    for (uint32_t k = 0; k < CALIBRATIONS; k++) {
+        ntc_send_word(ntc_meter_measure(ntc_meter_short_loop).ticks);
+        ntc_send_word(ntc_meter_measure(ntc_meter_long_loop).ticks);
+    }
 }
 
-static uint8_t status_of(uint32_t length)
+static uint8_t receive_request(void)
 {
+    const uint32_t length = ntc_receive((uint8_t *)&request, sizeof request);
     if (length < HEADER_BYTES) {
         return DAMAGED;
     }
@@ -112,7 +124,13 @@ static uint8_t status_of(uint32_t length)
     return request.command > RESET && !was_reset ? NOT_RESET : OK;
 }
 
-static void serve(int repeated)
+static void begin_reply(uint8_t status)
+{
+    ntc_send_begin();
+    ntc_send_word(PROTOCOL_VERSION | (uint32_t)status << 8 | (uint32_t)request.sequence << 16);
+}
+
+static void carry_out(int repeated)
 {
     switch (request.command) {
     case HELLO:
@@ -129,7 +147,7 @@ static void serve(int repeated)
 #endif
     case STEP:
         if (!repeated) {
-            measured_step();
+            cost = ntc_meter_measure(ntc_measured_step);
         }
         send_report(NTC_SIGNAL_WORDS);
         break;
@@ -141,21 +159,28 @@ static void serve(int repeated)
     }
 }
 
-int main(void)
+void ntc_harness_start(void)
 {
-    uint8_t last_sequence = 0;
-
     ntc_port_init();
     counter = ntc_meter_start();
-    for (;;) {
-        const uint8_t status = status_of(ntc_receive((uint8_t *)&request, sizeof request));
-        ntc_send_byte(PROTOCOL_VERSION);
-        ntc_send_byte(request.sequence);
-        ntc_send_byte(status);
-        if (status == OK) {
-            serve(request.sequence == last_sequence);
-            last_sequence = request.sequence;
-        }
-        ntc_send_end();
+}
+
+void ntc_harness_serve(void)
+{
+    const uint8_t status = receive_request();
+    begin_reply(status);
+    if (status == OK) {
+        carry_out(request.sequence == last_sequence);
+        last_sequence = request.sequence;
     }
+    ntc_send_end();
+}
+
+void ntc_harness_report_fault(uint32_t address)
+{
+    do {
+        begin_reply(HARD_FAULT);
+        ntc_send_word(address);
+        ntc_send_end();
+    } while (receive_request() != OK || request.command != HELLO);
 }

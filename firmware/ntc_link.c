@@ -26,7 +26,12 @@ uint32_t ntc_receive(uint8_t *buffer, uint32_t capacity)
     uint32_t length = 0, crc = 0, left_in_block = 0;
     int zero_pending = 0, too_long = 0;
 
-    for (uint8_t byte = ntc_port_get(); byte != 0; byte = ntc_port_get()) {
+    uint8_t byte;
+    do {
+        byte = ntc_port_get();
+    } while (byte == 0);
+
+    for (; byte != 0; byte = ntc_port_get()) {
         if (left_in_block > 0) {
             left_in_block--;
         } else {
@@ -56,6 +61,13 @@ static void flush_block(void)
         ntc_port_put(block[k]);
     }
     block_length = 0;
+}
+
+void ntc_send_begin(void)
+{
+    block_length = 0;
+    sent_crc = 0;
+    ntc_port_put(0);
 }
 
 void ntc_send_byte(uint8_t byte)
@@ -89,5 +101,4 @@ void ntc_send_end(void)
     ntc_send_word(sent_crc);
     flush_block();
     ntc_port_put(0);
-    sent_crc = 0;
 }

@@ -1,4 +1,4 @@
-/* Frames on the serial line: COBS(payload, CRC-32), then a zero byte. See docs/protocol.md. */
+/* Frames on the serial line: COBS(payload, CRC-32) between zero bytes. See docs/protocol.md. */
 #ifndef NTC_LINK_H
 #define NTC_LINK_H
 
@@ -13,7 +13,8 @@ uint32_t ntc_crc(uint32_t crc, uint8_t byte);
  * The buffer must have room for the CRC too. */
 uint32_t ntc_receive(uint8_t *buffer, uint32_t capacity);
 
-/* A frame is sent as it is written, so its length needs no buffer. */
+/* A frame is sent as it is written, so its length needs no buffer. Beginning one abandons any other. */
+void ntc_send_begin(void);
 void ntc_send_byte(uint8_t byte);
 void ntc_send_word(uint32_t word);
 void ntc_send_varint(uint32_t value);

@@ -1,28 +1,35 @@
-/* Measures cycles and stack on a Cortex-M. */
+/* Measures time and stack on a Cortex-M. */
 #ifndef NTC_METER_H
 #define NTC_METER_H
 
 #include <stdint.h>
 
-enum { NTC_COUNTER_NONE = 0, NTC_COUNTER_DWT = 1 };
+enum {
+    NTC_COUNTER_DWT = 1,
+    NTC_COUNTER_SYSTICK = 2,     /* the core has no DWT cycle counter */
+    NTC_COUNTER_DWT_IS_DEAD = 3, /* it claims one that does not move, as emulators do; SysTick stands in */
+};
 
-/* Starts the cycle counter, and returns NTC_COUNTER_NONE if it does not move. */
-uint8_t ntc_meter_start(void);
+#define NTC_TOO_LONG 0xFFFFFFFFu
+
+typedef struct {
+    uint32_t ticks;       /* of the counter, or NTC_TOO_LONG */
+    uint32_t stack_bytes; /* 0 if an interrupt shared the stack */
+} ntc_cost_t;
+
+/* Chooses a counter, and returns its NTC_COUNTER_ number. */
+uint32_t ntc_meter_start(void);
 
 uint32_t ntc_meter_cpuid(void);
-uint32_t ntc_meter_cycles(void);
 
-/* Fills the free stack with a pattern. */
-void ntc_meter_paint(void);
+/* The cost of a call, less that of calling a function that does nothing. */
+ntc_cost_t ntc_meter_measure(void (*work)(void));
 
-/* The bytes below top that have been written since. */
-uint32_t ntc_meter_stack_used(uintptr_t top);
+/* 4,096 passes of a loop of 2 and of 10 instructions. By their ticks the host tells what the counter counts. */
+void ntc_meter_short_loop(void);
+void ntc_meter_long_loop(void);
 
-static inline __attribute__((always_inline)) uintptr_t ntc_meter_sp(void)
-{
-    uintptr_t sp;
-    __asm__ volatile("mov %0, sp" : "=r"(sp));
-    return sp;
-}
+/* SysTick's handler, where the firmware owns the vector table. */
+void ntc_meter_on_wrap(void);
 
 #endif

@@ -4,10 +4,20 @@
 
 #include <stdint.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define NTC_BAUD 115200u
+
 void ntc_port_init(void);
 
 /* Both wait until they can go on. */
 uint8_t ntc_port_get(void);
 void ntc_port_put(uint8_t byte);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

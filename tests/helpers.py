@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from networks import neurons, single_layer
+from ntc.board_files import default_board, load_board
 from ntc.build import firmware
 from ntc.build.host import load_sources
 from ntc.cli import app
@@ -17,7 +19,10 @@ from ntc.codegen.context import Context
 from ntc.codegen.render import render_library
 from ntc.engines.board import on_virtual_board
 from ntc.engines.host import HostEngine
+from ntc.ops.neurons.rules import Firing
+from ntc.passes.lower import lower
 from ntc.targets import load_target
+from ntc_hil.virtual import qemu
 
 ROOT = Path(__file__).parents[1]
 MODELS = ROOT / "tests/models"
@@ -87,3 +92,27 @@ def host_engine(program):
 
 def virtual_m4(program):
     return on_virtual_board(program, "cortex-m4", firmware.link(*generated(program)))
+
+
+def tiny_program():
+    weights = np.random.default_rng(0).normal(0.2, 0.5, (5, 9))
+    return lower(single_layer(neurons("a", {"input": weights}, Firing("subtract"), decay=0.9)))
+
+
+def firmware_with(program, assembly="", code="", core="cortex-m4", board=None):
+    """With something extra in each step."""
+    board = load_board(board) if board else default_board(load_target(core))
+    context, library = generated(program, board.core)
+    marker = b"    net_layer_a_step(state);"
+    extra = f'__asm__ volatile(".syntax unified; {assembly}" ::: "r0", "cc", "memory"); {code}'.encode()
+    assert marker in library["src/net.c"]
+    library["src/net.c"] = library["src/net.c"].replace(marker, marker + extra)
+    return firmware.link(context, library, board)
+
+
+def in_qemu(board, elf, count=True):
+    """Gives a terminal, which to ntc is a device like any other."""
+    tool(qemu.PROGRAM)
+    Path("qemu.elf").write_bytes(elf)
+    machine = load_board(board).qemu
+    return qemu.running(machine.machine, machine.uart, Path("qemu.elf"), count=count)

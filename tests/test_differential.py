@@ -9,8 +9,9 @@ from elftools.elf.elffile import ELFFile
 
 from helpers import generated, host_engine, tool, virtual_m4
 from networks import FIRINGS, neurons, random_graph, single_layer
-from ntc.build import firmware
+from ntc.board_files import load_board
 from ntc.build.host import load_shared
+from ntc.build.project import harness_files
 from ntc.codegen.audit import audit
 from ntc.codegen.inputs import pack_inputs
 from ntc.engines.board import on_virtual_board
@@ -176,12 +177,12 @@ def test_gcc_for_arm_gives_the_same_bits(case, flags):
     graph = extreme_graph(*case[1:])
     program = lower(graph)
     context, library = generated(program)
-    harness = firmware.harness_files(context) | {"runtime.c": RUNTIME}
+    harness = harness_files(context, load_board("mps2-an386")) | {"runtime.c": RUNTIME}
     write_all(Path(), library | harness)
     arm = [tool("arm-none-eabi-gcc"), "-mcpu=cortex-m4", "-mthumb", "-ffreestanding", "-nostdlib"]
     subprocess.run([*arm, *STRICT, *flags, "-c", *(path for path in library if path.endswith(".c"))], check=True)
     rest = [*(path for path in harness if path.endswith(".c")), *Path().glob("*.o")]
-    subprocess.run([*arm, "-O2", *rest, "-T", "harness/link.ld", "-lgcc", "-o", "gcc.elf"], check=True)
+    subprocess.run([*arm, "-O2", "-Isrc", *rest, "-T", "harness/link.ld", "-lgcc", "-o", "gcc.elf"], check=True)
     with Path("net_kernels.o").open("rb") as stream:
         code = [s for s in ELFFile(stream).iter_sections() if s.name.startswith(".text") and s["sh_size"]]
     assert "-DNET_PORTABLE" in flags or min(section["sh_addralign"] for section in code) >= 4

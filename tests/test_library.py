@@ -5,18 +5,51 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 from helpers import cli, cli_json, generated, tool, write
-from networks import neurons, single_layer
+from networks import neurons, random_graph, single_layer
 from ntc import NtcError
 from ntc.build import firmware
 from ntc.codegen.audit import audit
+from ntc.files import write_all
 from ntc.passes.lower import lower
 
+CMAKE = """
+cmake_minimum_required(VERSION 3.13)
+project(product CXX)
+add_subdirectory(one)
+add_subdirectory(two)
+add_executable(main main.cpp)
+target_compile_options(main PRIVATE -Wall -Werror)
+target_link_libraries(main ntc::left ntc::right)
+"""
+ZEPHYR = """
+cmake_minimum_required(VERSION 3.20)
+project(product C)
+# Stand-ins for the four commands of Zephyr's that a module uses.
+macro(zephyr_library_named name)
+    set(ZEPHYR_CURRENT_LIBRARY ${name})
+    add_library(${name} STATIC "")
+endmacro()
+function(zephyr_library_sources)
+    target_sources(${ZEPHYR_CURRENT_LIBRARY} PRIVATE ${ARGN})
+endfunction()
+function(zephyr_library_compile_options)
+    target_compile_options(${ZEPHYR_CURRENT_LIBRARY} PRIVATE ${ARGN})
+endfunction()
+function(zephyr_include_directories)
+    target_include_directories(${ZEPHYR_CURRENT_LIBRARY} PUBLIC ${ARGN})
+endfunction()
+set(ZEPHYR_CURRENT_MODULE_DIR build)
+add_subdirectory(build/%(cmake)s module)
+add_executable(main main.c)
+target_link_libraries(main %(name)s)
+"""
 PROGRAM = """
 #include <cstdio>
-#include "one/src/left.h"
-#include "two/src/right.h"
+#include "left.h"
+#include "right.h"
 int main()
 {
     static left_state_t a, b;
@@ -53,9 +86,30 @@ def test_two_models_and_two_instances_in_one_cpp_program():
     right = "{name: a, type: li, decay: 0.5, weights: [[-3]]}"
     cli("compile", write("left.yaml", f"layers: [{left}]"), "-o", "one")
     cli("compile", write("right.yaml", f"input: {{range: [-2, 2]}}\nlayers: [{right}]"), "-o", "two")
-    subprocess.run([tool("gcc"), "-c", *Path().glob("*/src/*.c")], check=True)
-    subprocess.run([tool("g++"), "-Wall", "-Werror", write("main.cpp", PROGRAM), *Path().glob("*.o")], check=True)
-    assert subprocess.check_output(["./a.out"], text=True) == "1 3 3 class 1, flags 0 1, -4.500"
+    write("main.cpp", PROGRAM)
+    write("CMakeLists.txt", CMAKE)
+    tool("g++")
+    subprocess.run([tool("cmake"), "-S.", "-Bout"], check=True)
+    subprocess.run([tool("cmake"), "--build", "out"], check=True)
+    assert subprocess.check_output(["out/main"], text=True) == "1 3 3 class 1, flags 0 1, -4.500"
+
+
+def test_the_zephyr_module_builds_with_stand_ins_for_zephyr_s_commands():
+    cli("compile", write("net.yaml", "layers: [{name: a, type: i, weights: [1]}]"), "--target", "host")
+    module = YAML(typ="safe").load(Path("build/zephyr/module.yml"))
+    write("CMakeLists.txt", ZEPHYR % {"name": module["name"], **module["build"]})
+    write("main.c", '#include "net.h"\nint main(void) { net_state_t s; net_init(&s); return (int)net_flags(&s); }')
+    subprocess.run([tool("cmake"), "-S.", "-Bout"], check=True)
+    subprocess.run([tool("cmake"), "--build", "out"], check=True)
+    assert subprocess.run(["out/main"]).returncode == 0
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_cppcheck_finds_nothing(seed):
+    write_all(Path(), generated(lower(random_graph(seed)))[1])
+    checks = ["--enable=warning,style,performance,portability", "--std=c99", "--error-exitcode=1", "--quiet"]
+    done = subprocess.run([tool("cppcheck"), *checks, "src"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 @pytest.mark.parametrize("model", ["3 d/*", "stdint", "ntc_state", "名前", "int"])

@@ -11,7 +11,7 @@ import pytest
 
 from helpers import EXAMPLE, SIM, cli, cli_json, refusal, write
 from ntc import NtcError
-from ntc.build import firmware
+from ntc.build import firmware, project
 
 NET = "name: {name}\nlayers: [{{name: a, type: lif, decay: 0.9, reset: zero, weights: [[{weight}, 0.7]]}}]"
 
@@ -74,7 +74,7 @@ def test_a_new_build_removes_its_own_old_files_and_no_others():
     write("build/src/old_kernels.c", "edited")
     cli("compile", net("new"), "--target", "host")
     ours = {f"src/new{end}" for end in (".h", ".c", "_internal.h", "_kernels.c", "_params.c")}
-    assert set(contents()) == {"ntc-build.json", "src/mine.c", "src/old_kernels.c", *ours}
+    assert set(contents()) == {"ntc-build.json", "src/mine.c", "src/old_kernels.c", *ours, *project.PACKAGES}
 
 
 @pytest.mark.parametrize("name", ["src/net.c", "ntc-build.json", "src"])

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from elftools.elf.elffile import ELFFile
 
 from helpers import MODELS, SIM, cli, cli_json, write
 from ntc.frontend.load import load
@@ -85,14 +84,3 @@ def test_a_fault_in_the_tuned_kernel_alone():
     small_build("net_kernels.c", r"sxtah r4, r4, r0", "sxtab r4, r4, r0")
     assert [link["ok"] for link in cli_json("check", "build", status=1)["links"][2:]] == [True, False]
     assert cli_json("hil", "--port", SIM, status=1)["spike_agreement"] == 0
-
-
-def test_the_reported_sizes_are_those_of_the_elf(planted):
-    facts = cli_json("compile", "net.yaml")
-    with Path(facts["elf"]).open("rb") as stream:
-        elf = ELFFile(stream)
-        symbols = [s for s in elf.get_section_by_name(".symtab").iter_symbols() if s.name.startswith("net_")]
-        loaded = sum(segment["p_filesz"] for segment in elf.iter_segments("PT_LOAD"))
-    assert 0 <= facts["flash_bytes"] - sum(symbol["st_size"] for symbol in symbols) < 32  # alignment
-    assert 0 <= loaded - facts["firmware_flash_bytes"] < 8
-    assert facts["ram_bytes"] + 2048 < facts["firmware_ram_bytes"]

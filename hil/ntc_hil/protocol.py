@@ -9,10 +9,13 @@ import numpy as np
 from cobs import cobs
 from numpy.typing import NDArray
 
+from ntc_hil.counter import Counter
 from ntc_hil.errors import NtcError
 
 VERSION = 1
 DELIMITER = b"\0"
+HEADER = struct.Struct("<BBH")  # version, command or status, sequence
+STALE = "flash the board again: `ntc flash`"
 
 
 class Command(enum.IntEnum):
@@ -29,10 +32,12 @@ class Status(enum.IntEnum):
     WRONG_VERSION = 2
     BAD_REQUEST = 3
     NOT_RESET = 4
+    HARD_FAULT = 5
 
 
 def frame(payload: bytes) -> bytes:
-    return bytes(cobs.encode(payload + struct.pack("<I", zlib.crc32(payload)))) + DELIMITER
+    """The delimiter in front ends any noise that came before."""
+    return DELIMITER + bytes(cobs.encode(payload + struct.pack("<I", zlib.crc32(payload)))) + DELIMITER
 
 
 def unframe(data: bytes) -> bytes | None:
@@ -52,33 +57,30 @@ def state_crc(words: NDArray[np.int64]) -> int:
 @dataclass(frozen=True)
 class Hello:
     model_hash: int
-    cpuid: int
-    counter: int
     ram_bytes: int
+    flash_bytes: int  # 0 if the firmware cannot tell
     outputs: int
     signal_words: int
     state_words: int
+    counter: Counter
 
     @staticmethod
     def parse(body: bytes) -> "Hello":
-        return Hello(*struct.unpack("<Q6I", body))
-
-    @property
-    def cycle_source(self) -> str | None:
-        """Where the cycle figures come from; None if the board has no counter that moves.
-
-        The virtual board gives itself away by a CPUID without an implementer, whatever port leads to it.
-        """
-        if not self.counter:
-            return None
-        return "measured" if self.cpuid >> 24 else "estimated"
+        try:
+            model_hash, ram, flash, outputs, signals, words, cpuid, kind, clock_hz, *ticks = struct.unpack(
+                "<Q14I", body
+            )
+        except struct.error:
+            raise NtcError(f"the board's firmware is from another release of ntc; {STALE}") from None
+        counter = Counter(cpuid, kind, clock_hz, tuple(ticks[::2]), tuple(ticks[1::2]))
+        return Hello(model_hash, ram, flash, outputs, signals, words, counter)
 
 
 @dataclass(frozen=True, eq=False)
 class Report:
     """A board's account of its last step."""
 
-    cycles: int
+    ticks: int  # of the board's counter
     stack_bytes: int
     output: NDArray[np.int64]
     words: NDArray[np.int64]  # the leading words of the canonical state
@@ -86,9 +88,9 @@ class Report:
 
     @staticmethod
     def parse(body: bytes, outputs: int, words: int) -> "Report":
-        cycles, stack_bytes, crc = struct.unpack("<3I", body[:8] + body[-4:])
+        ticks, stack_bytes, crc = struct.unpack("<3I", body[:8] + body[-4:])
         values = _expand(body[8:-4], outputs + words)
-        return Report(cycles, stack_bytes, values[:outputs], values[outputs:], crc)
+        return Report(ticks, stack_bytes, values[:outputs], values[outputs:], crc)
 
 
 def _expand(data: bytes, length: int) -> NDArray[np.int64]:
@@ -101,7 +103,7 @@ def _expand(data: bytes, length: int) -> NDArray[np.int64]:
             numbers.append(number)
             number = shift = 0
     if shift or len(numbers) % 2 or sum(numbers[::2]) + len(numbers) // 2 > length:
-        raise NtcError("the board's report does not fit its model; compile and flash the firmware again")
+        raise NtcError(f"the board's report does not fit its model; {STALE}")
     skips, zigzag = np.array(numbers, np.int64).reshape(-1, 2).T
     words = np.zeros(length, np.int64)
     words[np.cumsum(skips + 1) - 1] = (zigzag >> 1) ^ -(zigzag & 1)

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 from ntc.errors import NtcError
 
 if TYPE_CHECKING:
+    from ntc.commands.boards import boards
     from ntc.commands.check import check
     from ntc.commands.compile import compile
     from ntc.commands.example import example
+    from ntc.commands.flash import flash
     from ntc.commands.hil import hil
     from ntc.commands.init import init
     from ntc.commands.run import run
 
-__all__ = ["NtcError", "check", "compile", "example", "hil", "init", "run"]
+__all__ = ["NtcError", "boards", "check", "compile", "example", "flash", "hil", "init", "run"]
 
 
 def __getattr__(verb: str) -> Any:

@@ -25,7 +25,8 @@ app = typer.Typer(
 Net = Annotated[Path, typer.Argument(help="A net.yaml or a .nir file.")]
 DataFile = Annotated[Path | None, typer.Option("--data", help="Samples, as .npz, in place of those in net.yaml.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-TARGETS = "cortex-m4 or host."
+Junit = Annotated[Path | None, typer.Option("--junit", help="Also write the result as JUnit XML.")]
+TARGETS = "A core from `ntc boards`, or host."
 
 
 def _output(meaning: str) -> typer.models.OptionInfo:
@@ -84,13 +85,17 @@ def init(
 @app.command()
 def compile(
     net: Net,
-    target: Annotated[str, typer.Option(help=TARGETS)] = "cortex-m4",
+    target: Annotated[str | None, typer.Option(help=f"{TARGETS} [default: the board's, or cortex-m4]")] = None,
+    board: Annotated[str | None, typer.Option(help="A name from `ntc boards`, or a board's .toml file.")] = None,
+    compiler: Annotated[
+        str | None, typer.Option(help="bundled or gcc. [default: gcc for a real board, if it is installed]")
+    ] = None,
     data: DataFile = None,
     output: Annotated[Path, _output("The build folder.")] = Path("build"),
     as_json: Json = False,
 ) -> None:
     """Write the C library and the test firmware."""
-    _report(lambda: ntc.compile(net, target=target, data=data, output=output), as_json)
+    _report(lambda: ntc.compile(net, target=target, board=board, compiler=compiler, data=data, output=output), as_json)
 
 
 @app.command()
@@ -110,7 +115,7 @@ def check(
     net: Annotated[Path, typer.Argument(help="A net.yaml, a .nir file or a build folder.")],
     data: DataFile = None,
     target: Annotated[str | None, typer.Option(help=f"{TARGETS} [default: cortex-m4]")] = None,
-    junit: Annotated[Path | None, typer.Option(help="Also write the result as JUnit XML.")] = None,
+    junit: Junit = None,
     as_json: Json = False,
 ) -> None:
     """Check each link from the framework to the target's C."""
@@ -119,17 +124,44 @@ def check(
 
 @app.command()
 def hil(
-    port: Annotated[str, typer.Option(help="sim://cortex-m4, a serial device, or a pyserial URL.")],
+    port: Annotated[str, typer.Option(help="A serial device, sim://CORE, qemu://BOARD, or a pyserial URL.")],
     net: Annotated[
         Path | None,
         typer.Argument(help="A net.yaml, a .nir file or a build folder. [default: the last build]"),
     ] = None,
     data: DataFile = None,
     samples: Annotated[int | None, typer.Option(help="Use only the first so many.")] = None,
+    flash: Annotated[bool, typer.Option("--flash", help="Upload the firmware first.")] = False,
+    max_cycles: Annotated[int | None, typer.Option(help="Fail if a step takes more cycles.")] = None,
+    max_ram: Annotated[int | None, typer.Option(help="Fail if state and stack take more bytes.")] = None,
+    junit: Junit = None,
     as_json: Json = False,
 ) -> None:
     """Run on a board, compare every step, and measure the cost."""
-    _report(lambda: ntc.hil(net, port=port, data=data, samples=samples), as_json)
+    budgets = {"max_cycles": max_cycles, "max_ram": max_ram}
+    _report(lambda: ntc.hil(net, port=port, data=data, samples=samples, flash=flash, junit=junit, **budgets), as_json)
+
+
+@app.command()
+def flash(
+    build: Annotated[Path | None, typer.Argument(help="A build folder. [default: the last build]")] = None,
+    upload_port: Annotated[
+        str | None, typer.Option("--upload-port", "--port", help="The board's USB drive or port, if it is not found.")
+    ] = None,
+    vendor: Annotated[bool, typer.Option("--vendor", help="Use the vendor's platform, which is a download.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Build a compiled project with PlatformIO, and upload it to its board."""
+    _report(lambda: ntc.flash(build, upload_port=upload_port, vendor=vendor), as_json)
+
+
+@app.command()
+def boards(
+    own: Annotated[list[str] | None, typer.Argument(help="Board files to check and show instead.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the boards and targets, and how far each has been tested."""
+    _report(lambda: ntc.boards(*own or []), as_json)
 
 
 @app.command()

@@ -10,26 +10,32 @@ DEFAULT_TARGET = "cortex-m4"
 
 
 @dataclass(frozen=True)
-class FirmwareLayout:
-    zig_flags: list[str]
-    port: str  # a folder of firmware/ports/
-    flash_start: int
-    flash_bytes: int
-    ram_start: int
-    ram_bytes: int
+class Core:
+    zig_cpu: str
+    gcc_cpu: str
+    board: str
+    emulated_as: str
 
 
 @dataclass(frozen=True)
 class Target:
     name: str
     dsp: bool
-    firmware: FirmwareLayout | None
+    firmware: Core | None
+
+    @property
+    def core(self) -> Core:
+        if self.firmware is None:
+            raise NtcError(f"target {self.name} has no firmware; choose a Cortex-M target")
+        return self.firmware
+
+
+def target_names() -> list[str]:
+    return sorted(path.stem for path in (BOARDS / "cores").glob("*.toml"))
 
 
 def load_target(name: str) -> Target:
-    files = {path.stem: path for path in sorted((BOARDS / "cores").glob("*.toml"))}
-    if name.lower() not in files:
-        raise NtcError(f"unknown target {name!r}; {suggest(name, files)}")
-    facts = tomllib.loads(files[name.lower()].read_text())
-    layout = FirmwareLayout(**facts["firmware"]) if "firmware" in facts else None
-    return Target(name.lower(), facts["dsp"], layout)
+    if name.lower() not in target_names():
+        raise NtcError(f"unknown target {name!r}; {suggest(name, target_names())}")
+    facts = tomllib.loads((BOARDS / "cores" / f"{name.lower()}.toml").read_text())
+    return Target(name.lower(), facts["dsp"], Core(**facts["firmware"]) if "firmware" in facts else None)

@@ -1,9 +1,9 @@
-"""Runs firmware in Unicorn, in the memory map of Arm's MPS2 board."""
+"""Runs firmware in Unicorn, with a CMSDK UART and the memories that its ELF file asks for."""
 
 import ctypes
 import functools
+import io
 import struct
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,11 +15,11 @@ from unicorn.unicorn_py3.unicorn import uclib
 
 from ntc_hil import zig
 from ntc_hil.errors import NtcError
+from ntc_hil.link import hard_fault
+from ntc_hil.symbols import read_symbols
 from ntc_hil.virtual import timing
 
-FLASH_BYTES = RAM_BYTES = 0x40_0000
-RAM_START = 0x2000_0000
-UART = (0x4000_4000, 0x1000)
+PAGE = 0x1000
 SYSTEM = (0xE000_0000, 0x1_0000)
 CYCLES_PER_EXCHANGE = 10**9  # far beyond a step of the largest model that fits: the firmware hangs
 OUTPUT_BYTES = 1 << 16
@@ -29,14 +29,19 @@ OUTPUT_BYTES = 1 << 16
 class Core:
     unicorn_model: int
     cpuid: int  # with implementer 0, which no silicon has
-    price: Callable[[bytes, int], int]
-    refill: int
+    timing: timing.Timing
 
 
-CORES = {"cortex-m4": Core(arm_const.UC_CPU_ARM_CORTEX_M4, 0x000F_C240, timing.m4_cycles, timing.M4_REFILL)}
+CORES = {
+    "cortex-m0plus": Core(arm_const.UC_CPU_ARM_CORTEX_M0, 0x000C_C600, timing.M0PLUS),
+    "cortex-m3": Core(arm_const.UC_CPU_ARM_CORTEX_M3, 0x000F_C230, timing.M3),
+    "cortex-m4": Core(arm_const.UC_CPU_ARM_CORTEX_M4, 0x000F_C240, timing.M4),
+    "cortex-m7": Core(arm_const.UC_CPU_ARM_CORTEX_M7, 0x000F_C270, timing.INSTRUCTIONS),
+    "cortex-m33": Core(arm_const.UC_CPU_ARM_CORTEX_M33, 0x000F_D210, timing.INSTRUCTIONS),
+}
 
 _Price = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint32, ctypes.c_uint32)
-_WORDS = "flash_bytes refill cpuid input_left output_used output_size block_end polls"
+_WORDS = "flash_start flash_bytes refill cpuid input_left output_used output_size block_end polls systick_on"
 
 
 class _Board(ctypes.Structure):
@@ -45,6 +50,7 @@ class _Board(ctypes.Structure):
     _fields_ = (
         ("cycles", ctypes.c_uint64),
         ("deadline", ctypes.c_uint64),
+        ("systick", ctypes.c_uint64),
         ("price", _Price),
         ("stop", ctypes.c_void_p),
         ("prices", ctypes.POINTER(ctypes.c_uint32)),
@@ -65,29 +71,46 @@ def _peripherals() -> ctypes.CDLL:
     return ctypes.CDLL(str(zig.cached_library(source.read_text(), build)))
 
 
+def _pages(start: int, end: int) -> range:
+    return range(start // PAGE * PAGE, (end // PAGE + 1) * PAGE)
+
+
+def find_core(name: str) -> Core:
+    if name not in CORES:
+        raise NtcError(f"there is no sim://{name}; use qemu://{name}, or choose from sim://" + ", sim://".join(CORES))
+    return CORES[name]
+
+
 class Machine:
-    def __init__(self, core_name: str, elf: Path) -> None:
-        if core_name not in CORES:
-            raise NtcError(f"there is no virtual {core_name!r}; choose from sim://" + ", sim://".join(CORES))
-        core = CORES[core_name]
+    def __init__(self, core_name: str, elf: Path, *, count_instructions: bool = False) -> None:
+        core = find_core(core_name)
+        costs = timing.INSTRUCTIONS if count_instructions else core.timing
         # Not UC_MODE_MCLASS: with it, Unicorn ignores the model and accepts any core's instructions.
-        self._cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
-        self._cpu.ctl_set_cpu_model(core.unicorn_model)
-        self._cpu.mem_map(0, FLASH_BYTES, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
-        self._cpu.mem_map(RAM_START, RAM_BYTES, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
-        self._load(elf)
-        cpu = self._cpu
+        self._cpu = cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
+        cpu.ctl_set_cpu_model(core.unicorn_model)
+        try:
+            flash, uart = self._load(elf)
+        except (ELFError, KeyError, unicorn.UcError) as error:
+            raise NtcError(f"{elf}: not firmware for the virtual board ({error}); compile it again") from None
         self._board = _Board(
-            price=_Price(lambda address, size: core.price(bytes(cpu.mem_read(address, size)), address)),
+            price=_Price(lambda address, size: costs.price(bytes(cpu.mem_read(address, size)), address)),
             stop=ctypes.cast(uclib.uc_emu_stop, ctypes.c_void_p),
-            prices=(ctypes.c_uint32 * (FLASH_BYTES // 2))(),
+            prices=(ctypes.c_uint32 * (len(flash) // 2))(),
             output=ctypes.create_string_buffer(OUTPUT_BYTES),
-            flash_bytes=FLASH_BYTES,
-            refill=core.refill,
+            flash_start=flash.start,
+            flash_bytes=len(flash),
+            refill=costs.refill,
             cpuid=core.cpuid,
             output_size=OUTPUT_BYTES,
         )
-        self._attach_peripherals()
+        self._attach_peripherals(uart)
+        self.reset()
+
+    def reset(self) -> None:
+        """As the reset button does."""
+        stack, entry = struct.unpack("<2I", self._cpu.mem_read(self._vectors, 8))
+        self._cpu.reg_write(arm_const.UC_ARM_REG_SP, stack)
+        self._cpu.reg_write(arm_const.UC_ARM_REG_PC, entry)
 
     def exchange(self, data: bytes) -> bytes:
         """Give the UART these bytes, run until the firmware waits for more, and return what it sent."""
@@ -99,7 +122,7 @@ class Machine:
             try:
                 self._cpu.emu_start(self._pc | 1, until=0xFFFF_FFFF)
             except unicorn.UcError as error:
-                raise NtcError(f"the firmware faulted near address {self._pc:#x}: {error}") from None
+                raise NtcError(f"{hard_fault(self._pc)} ({error})") from None
             if board.cycles >= board.deadline:
                 raise NtcError(f"the firmware hangs near address {self._pc:#x}; compile it again")
             sent += ctypes.string_at(board.output, board.output_used)
@@ -110,24 +133,27 @@ class Machine:
     def _pc(self) -> int:
         return int(self._cpu.reg_read(arm_const.UC_ARM_REG_PC))
 
-    def _load(self, elf: Path) -> None:
-        try:
-            with elf.open("rb") as stream:
-                for segment in ELFFile(stream).iter_segments("PT_LOAD"):
-                    self._cpu.mem_write(segment["p_paddr"], segment.data())
-        except (ELFError, unicorn.UcError) as error:
-            raise NtcError(f"{elf}: not firmware for the virtual board ({error}); compile it again") from None
-        stack, reset = struct.unpack("<2I", self._cpu.mem_read(0, 8))
-        self._cpu.reg_write(arm_const.UC_ARM_REG_SP, stack)
-        self._cpu.reg_write(arm_const.UC_ARM_REG_PC, reset)
+    def _load(self, path: Path) -> tuple[range, int]:
+        """Returns the addresses of flash, and that of the UART."""
+        elf = ELFFile(io.BytesIO(path.read_bytes()))
+        at = {symbol.name: symbol.address for symbol in read_symbols(elf)}
+        images = {s["p_paddr"]: s.data() for s in elf.iter_segments("PT_LOAD") if s["p_filesz"]}
+        self._vectors, uart = at["ntc_vectors"], at["ntc_uart"]
+        flash = _pages(self._vectors, max(address + len(image) for address, image in images.items()))
+        ram = _pages(at["ntc_stack_limit"], at["ntc_bss_end"])
+        self._cpu.mem_map(flash.start, len(flash), unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
+        self._cpu.mem_map(ram.start, len(ram), unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
+        for address, image in images.items():
+            self._cpu.mem_write(address, image)
+        return flash, uart
 
-    def _attach_peripherals(self) -> None:
+    def _attach_peripherals(self, uart: int) -> None:
         """Unicorn's Python API takes only Python callbacks, so these go through its C library."""
         c, engine, board = _peripherals(), self._cpu._uch, ctypes.addressof(self._board)
         hook = ctypes.c_size_t()
         statuses = [
             uclib.uc_hook_add(engine, ctypes.byref(hook), unicorn.UC_HOOK_BLOCK, c.on_block, board, 1, 0),
-            uclib.uc_mmio_map(engine, *UART, c.uart_read, board, c.uart_write, board),
+            uclib.uc_mmio_map(engine, uart, PAGE, c.uart_read, board, c.uart_write, board),
             uclib.uc_mmio_map(engine, *SYSTEM, c.system_read, board, c.system_write, board),
         ]
         if any(statuses):

@@ -1,38 +1,46 @@
-/* The virtual board's UART and cycle counter, as Unicorn callbacks. In Python they would run the firmware
+/* The virtual board's UART and counters, as Unicorn callbacks. In Python they would run the firmware
  * some thirty times slower. machine.py mirrors the struct. */
 #include <stdint.h>
 
 #define UART_DATA 0x0u
 #define UART_STATE 0x4u
 #define DWT_CYCCNT 0x1004u
+#define SYST_CSR 0xE010u
+#define SYST_CVR 0xE018u
 #define CPUID 0xED00u
+#define SYSTICK_MAX 0xFFFFFFu
+#define CSR_COUNTFLAG (1u << 16)
 #define IDLE_POLLS 3u /* reads of the UART's state with no byte moved, after which the firmware is waiting */
 
 typedef struct {
     uint64_t cycles;
     uint64_t deadline;                             /* in cycles */
+    uint64_t systick;                              /* cycles for which SysTick has run since it was cleared */
     uint32_t (*price)(uint32_t address, uint32_t size);
     int (*stop)(void *engine);
     uint32_t *prices;                              /* by half-word of flash: size << 16 | cycles, or 0 */
     const uint8_t *input;
     uint8_t *output;
-    uint32_t flash_bytes, refill, cpuid;
+    uint32_t flash_start, flash_bytes, refill, cpuid;
     uint32_t input_left, output_used, output_size;
-    uint32_t block_end, polls;
+    uint32_t block_end, polls, systick_on;
 } board_t;
 
 /* Called before each straight run of code. Stopping here leaves the PC at the start of the run. */
 void on_block(void *engine, uint64_t address, uint32_t size, board_t *board)
 {
-    if (board->polls >= IDLE_POLLS || board->cycles >= board->deadline || address >= board->flash_bytes) {
+    const uint64_t offset = address - board->flash_start;
+    if (board->polls >= IDLE_POLLS || board->cycles >= board->deadline || offset >= board->flash_bytes) {
         board->stop(engine);
         return;
     }
-    uint32_t *const entry = &board->prices[address / 2];
+    uint32_t *const entry = &board->prices[offset / 2];
     if (*entry >> 16 != size) {
         *entry = size << 16 | board->price((uint32_t)address, size);
     }
-    board->cycles += (*entry & 0xFFFFu) + (address == board->block_end ? 0 : board->refill);
+    const uint32_t cycles = (*entry & 0xFFFFu) + (address == board->block_end ? 0 : board->refill);
+    board->cycles += cycles;
+    board->systick += board->systick_on * cycles;
     board->block_end = (uint32_t)address + size;
 }
 
@@ -60,9 +68,26 @@ void uart_write(void *engine, uint64_t offset, unsigned size, uint64_t value, bo
 
 uint64_t system_read(void *engine, uint64_t offset, unsigned size, board_t *board)
 {
-    return offset == DWT_CYCCNT ? (uint32_t)board->cycles : offset == CPUID ? board->cpuid : 0;
+    switch (offset) {
+    case DWT_CYCCNT:
+        return (uint32_t)board->cycles;
+    case SYST_CSR:
+        return board->systick_on | (board->systick > SYSTICK_MAX ? CSR_COUNTFLAG : 0);
+    case SYST_CVR:
+        return -board->systick & SYSTICK_MAX;
+    case CPUID:
+        return board->cpuid;
+    default:
+        return 0;
+    }
 }
 
+/* SysTick always runs through its whole range, and raises no interrupt. */
 void system_write(void *engine, uint64_t offset, unsigned size, uint64_t value, board_t *board)
 {
+    if (offset == SYST_CSR) {
+        board->systick_on = value & 1u;
+    } else if (offset == SYST_CVR) {
+        board->systick = 0;
+    }
 }

@@ -1,4 +1,4 @@
-"""pyserial's handler for `sim://CORE?elf=PATH`. pyserial finds it by this module's name."""
+"""pyserial's handler for `sim://CORE?elf=PATH[&count=instructions]`. pyserial finds it by this module's name."""
 
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,11 @@ class Serial(serial.SerialBase):
 
     def open(self) -> None:
         url = urlsplit(self.port or "")
-        elf = parse_qs(url.query).get("elf")
+        options = parse_qs(url.query)
+        elf = options.get("elf")
         if not elf:
             raise serial.SerialException("the URL names no firmware, as in sim://cortex-m4?elf=firmware.elf")
-        self._machine = Machine(url.netloc, Path(elf[0]))
+        self._machine = Machine(url.netloc, Path(elf[0]), count_instructions=options.get("count") == ["instructions"])
         self._unread = b""
         self.is_open = True
 

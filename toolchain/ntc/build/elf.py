@@ -7,36 +7,35 @@ from dataclasses import dataclass
 from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
 
+from ntc.build.stack import stack_bounds
 from ntc.errors import NtcError
+from ntc_hil.symbols import read_symbols
 
 # Soft-float routines under the names of Arm's run-time ABI and of libgcc, and the heap.
 FORBIDDEN = re.compile(r"__aeabi_(c?[fdh]|u?[il]2[fd])\w*|__[a-z]+[sdh]f(\d|[sd]i)?|_?(malloc|calloc|realloc|sbrk)")
+MEASURED = "ntc_measured_"  # the harness's calls into the library
 
 
 @dataclass(frozen=True)
 class Sizes:
     flash_bytes: int  # the library's code and parameters
     ram_bytes: int  # one state
-    firmware_flash_bytes: int
-    firmware_ram_bytes: int  # with the harness's buffers and its stack
-
-
-def _symbols(elf: ELFFile) -> dict[str, int]:
-    """Sizes by name."""
-    table = elf.get_section_by_name(".symtab")
-    if not isinstance(table, SymbolTableSection):
-        raise ELFError("it has no symbol table")
-    return {symbol.name: symbol["st_size"] for symbol in table.iter_symbols()}
+    stack_bound_bytes: int  # of any call into the library, without the caller's callbacks
+    firmware_flash_bytes: int | None
+    firmware_ram_bytes: int | None  # with the harness's buffers and its stack
 
 
 def read_sizes(content: bytes) -> Sizes:
     elf = ELFFile(io.BytesIO(content))
+    symbols = {symbol.name: symbol for symbol in read_symbols(elf)}
+    model = range(symbols["ntc_model_start"].address, symbols["ntc_model_end"].address)
     placed = [section for section in elf.iter_sections() if section["sh_flags"] & SH_FLAGS.SHF_ALLOC]
+    entries = [s for s in symbols.values() if s.is_function and (s.address in model or s.name.startswith(MEASURED))]
     return Sizes(
-        flash_bytes=sum(s["sh_size"] for s in placed if s.name == ".model"),
-        ram_bytes=_symbols(elf)["ntc_state"],
+        flash_bytes=len(model),
+        ram_bytes=symbols["ntc_state"].size,
+        stack_bound_bytes=max(stack_bounds(elf, entries)),
         firmware_flash_bytes=sum(s["sh_size"] for s in placed if s["sh_type"] != "SHT_NOBITS"),
         firmware_ram_bytes=sum(s["sh_size"] for s in placed if s.name in (".stack", ".data", ".bss")),
     )
@@ -44,8 +43,8 @@ def read_sizes(content: bytes) -> Sizes:
 
 def audit_elf(content: bytes, name: str) -> None:
     try:
-        symbols = _symbols(ELFFile(io.BytesIO(content)))
+        names = [symbol.name for symbol in read_symbols(ELFFile(io.BytesIO(content)))]
     except ELFError as error:
         raise NtcError(f"{name}: not whole firmware ({error}); delete it and compile again") from None
-    if found := sorted(filter(FORBIDDEN.fullmatch, symbols)):
+    if found := sorted(filter(FORBIDDEN.fullmatch, names)):
         raise NtcError(f"{name} fails its audit: it links floating point or a heap: {', '.join(found)}")

@@ -1,71 +1,77 @@
-"""Links the library with the serial harness, using the bundled compiler."""
+"""Links the library with the serial harness, for a board without a framework."""
 
+import re
 import tempfile
 from pathlib import Path
 
+from ntc.board_files import Board, default_board
+from ntc.build import platformio
 from ntc.build.elf import audit_elf
+from ntc.build.fit import check_fit, too_large
+from ntc.build.project import OFFLINE_INI, c_sources, harness_files, package_files, platformio_files
 from ntc.codegen.context import Context
-from ntc.codegen.render import Files, render
-from ntc.errors import NtcError
+from ntc.codegen.render import Files
+from ntc.errors import NtcError, suggest
 from ntc.files import write_all
-from ntc.resources import FIRMWARE
-from ntc.targets import FirmwareLayout
 from ntc_hil import zig
 
 ELF = "firmware.elf"
+BUNDLED, GCC = COMPILERS = ("bundled", "gcc")
+ZIG_TARGET = ("-target", "thumb-freestanding-eabi", "-mfloat-abi=soft")
 C_FLAGS = ("-std=c99", "-O2", "-ffreestanding", "-fomit-frame-pointer")
 REPRODUCIBLE = ("-fdebug-compilation-dir=.",)  # no scratch path in the ELF
-ALLOWANCE = 64 * 1024  # of each memory, for code, scratch space and the harness
+OVERFLOW = re.compile(r"region .(FLASH|RAM).:? overflowed")  # as both linkers put it
 
 
-def compiler() -> str:
+def choose_compiler(asked: str | None, board: Board | None) -> str:
+    """By default, a real board gets what `ntc flash` will build with."""
+    if asked is None:
+        return GCC if board and board.platformio and board.bare_metal and platformio.has_gcc() else BUNDLED
+    if asked.lower() not in COMPILERS:
+        raise NtcError(f"unknown compiler {asked!r}; {suggest(asked, COMPILERS)}")
+    if asked.lower() == GCC and not platformio.has_gcc():
+        raise NtcError(
+            f"{platformio.GCC} is not on the PATH; install it (gcc-arm-none-eabi), or use --compiler bundled"
+        )
+    return asked.lower()
+
+
+def describe(compiler: str) -> str:
+    if compiler == GCC:
+        return f"{platformio.GCC} {platformio.gcc_version()} -O2, through PlatformIO"
     return f"zig cc {zig.version()} {' '.join(C_FLAGS)}"
 
 
-def harness_files(context: Context) -> Files:
-    port = FIRMWARE / "ports" / _layout(context).port
-    sources = sorted([*FIRMWARE.glob("*.[ch]"), *port.glob("*.[ch]")])
-    files = {f"harness/{path.name}": path.read_bytes() for path in sources}
-    return files | {
-        f"harness/{name}": render(f"firmware/{name}", context, firmware=_layout(context))
-        for name in ("ntc_model.h", "link.ld")
-    }
-
-
-def link(context: Context, library: Files) -> bytes:
-    """The ELF, audited."""
-    _check_fit(context)
-    harness = harness_files(context)
-    flags = [*_layout(context).zig_flags, *C_FLAGS, *REPRODUCIBLE]
+def link(context: Context, library: Files, board: Board | None = None, compiler: str = BUNDLED) -> bytes:
+    """The ELF, audited. It needs no network."""
+    board = board or default_board(context.target)
+    check_fit(context, board)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        write_all(folder, library | harness)
-        # link.ld tells the library's objects from the harness by their names.
-        objects = {path: f"ntc-model-{Path(path).stem}.o" for path in library if path.endswith(".c")}
-        for source, target in objects.items():
-            zig.cc(*flags, "-c", source, "-o", target, folder=folder)
-        sources = [path for path in harness if path.endswith(".c")]
-        script = ["-T", "harness/link.ld", "-Wl,-e,ntc_reset"]
-        zig.cc(*flags, *sources, *objects.values(), *script, "-o", ELF, folder=folder)
-        elf = (folder / ELF).read_bytes()
+        write_all(folder, library | harness_files(context, board))
+        try:
+            elf = (_with_gcc if compiler == GCC else _with_zig)(context, board, folder).read_bytes()
+        except NtcError as error:
+            if full := OVERFLOW.search(str(error)):
+                raise too_large(context, board, full[1].replace("FLASH", "flash")) from None
+            raise
     audit_elf(elf, "the firmware")
     return elf
 
 
-def _layout(context: Context) -> FirmwareLayout:
-    if context.target.firmware is None:
-        raise NtcError(f"target {context.target.name} has no firmware; choose a Cortex-M target")
-    return context.target.firmware
+def _with_zig(context: Context, board: Board, folder: Path) -> Path:
+    flags = [*ZIG_TARGET, f"-mcpu={board.target.core.zig_cpu}", *C_FLAGS, *REPRODUCIBLE]
+    # link.ld tells the library's objects from the harness by their names.
+    objects = {source: source.removesuffix(".c") + ".o" for source in c_sources(context)}
+    for source, target in objects.items():
+        zig.cc(*flags, "-c", source, "-o", target, folder=folder)
+    harness = [f"harness/{path.name}" for path in sorted(folder.glob("harness/*.c"))]
+    script = ["-T", "harness/link.ld", "-Wl,-e,ntc_reset"]
+    zig.cc(*flags, "-Isrc", *harness, *objects.values(), *script, "-o", ELF, folder=folder)
+    return folder / ELF
 
 
-def _check_fit(context: Context) -> None:
-    layout = _layout(context)
-    flash = {layer.name: layer.flash_bytes for layer in context.layers}
-    ram = {layer.name: layer.ram_bytes for layer in context.layers}
-    for memory, sizes, room in (("flash", flash, layout.flash_bytes), ("RAM", ram, layout.ram_bytes)):
-        if sum(sizes.values()) > room - ALLOWANCE:
-            largest = max(sizes, key=sizes.__getitem__)
-            raise NtcError(
-                f"the layers take {sum(sizes.values()):,} bytes of {memory}, {sizes[largest]:,} of them in "
-                f"{largest!r}, and the firmware has room for {room - ALLOWANCE:,}; shrink it, or use --target host"
-            )
+def _with_gcc(context: Context, board: Board, folder: Path) -> Path:
+    write_all(folder, package_files(context) | platformio_files(context, board))
+    platformio.run(folder, OFFLINE_INI)
+    return platformio.built_elf(folder, OFFLINE_INI, board)

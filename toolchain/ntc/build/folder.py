@@ -19,6 +19,8 @@ class Manifest(pydantic.BaseModel):
     net: str  # paths are relative to the folder
     data: str | None  # from --data
     target: str
+    board: str | None  # a built-in name, or a path
+    compiler: str
     hash: str
     files: dict[str, list[str]] = {}  # checksums; two for a file while a compile is replacing it
 

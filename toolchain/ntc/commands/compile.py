@@ -1,86 +1,106 @@
 import dataclasses
+import os
 from pathlib import Path
 from typing import Any
 
-from ntc.build import firmware
+from ntc.board_files import Board, default_board, load_board
+from ntc.build import firmware, project
 from ntc.build.elf import Sizes, read_sizes
+from ntc.build.fit import check_fit
 from ntc.build.folder import DEFAULT_FOLDER, Manifest, publish, relative_path
 from ntc.build.host import load_sources
+from ntc.codegen.render import Files
 from ntc.commands.result import PathName, Result, optional_path
-from ntc.commands.subject import generate
-from ntc.targets import DEFAULT_TARGET
+from ntc.commands.subject import Subject, generate
+from ntc.errors import NtcError
+from ntc.targets import load_target
 from ntc.verify.recording import require_recording
+
+Lines = list[tuple[str, str]]
 
 
 def compile(
     net: PathName,
     *,
-    target: str = DEFAULT_TARGET,
+    target: str | None = None,
+    board: PathName | None = None,
+    compiler: str | None = None,
     data: PathName | None = None,
     output: PathName = DEFAULT_FOLDER,
 ) -> Result:
-    """Write the C library and, for a Cortex-M target, the firmware that `ntc hil` talks to."""
+    """Write the C library and, for a Cortex-M, the firmware that `ntc hil` talks to. It needs no network."""
     net, folder, data_path = Path(net), Path(output), optional_path(data)
-    subject = generate(net, data_path, target)
+    named = None if board is None else load_board(os.fspath(board))
+    if named and target and load_target(target).name != named.core:
+        raise NtcError(f"{named.name} has a {named.core}, not a {target}; leave out --target")
+    compiler = firmware.choose_compiler(compiler, named)
+    subject = generate(net, data_path, named.core if named else target)
     context = subject.context
     require_recording(subject.model.graph, subject.samples)
-    model_hash = f"{context.program.hash:016x}"
 
-    layers = [
-        {
-            "name": layer.name,
-            "size": layer.size,
-            "flash_bytes": layer.flash_bytes,
-            "ram_bytes": layer.ram_bytes,
-        }
-        for layer in context.layers
-    ]
-    facts: dict[str, Any] = {
-        "name": context.prefix,
-        "hash": model_hash,
-        "target": context.target.name,
-        "layers": layers,
-    }
-    lines = [("model", f"{context.prefix} for {context.target.name}, hash {model_hash}")]
-    lines += [
-        (
-            "layer",
-            f"{layer.flash_bytes:9,} B flash {layer.ram_bytes:7,} B RAM   {layer.summary.partition(';')[0]}",
-        )
-        for layer in context.layers
-    ]
-    files = dict(subject.library)
-    if context.target.firmware:
-        files |= {**firmware.harness_files(context), firmware.ELF: subject.elf()}
-        sizes = read_sizes(files[firmware.ELF])
-        facts |= {
-            **dataclasses.asdict(sizes),
-            "elf": str(folder / firmware.ELF),
-            "compiler": firmware.compiler(),
-        }
-        lines += size_lines(sizes)
-    else:
-        ram = load_sources(context, subject.library).ffi.sizeof(f"{context.prefix}_state_t")
-        flash = sum(layer.flash_bytes for layer in context.layers)
-        facts |= {"flash_bytes": flash, "ram_bytes": ram, "elf": None}
-        lines += [("RAM", f"{ram:,} B of state"), ("flash", f"{flash:,} B of parameters, without code")]
-
+    files, sizes, size_text = _firmware(subject, named, compiler) if context.target.firmware else _host(subject)
     manifest = Manifest(
         net=relative_path(net, folder),
         data=relative_path(data_path, folder) if data_path else None,
         target=context.target.name,
-        hash=model_hash,
+        board=(named.name if named.built_in else relative_path(named.path, folder)) if named else None,
+        compiler=compiler,
+        hash=f"{context.program.hash:016x}",
     )
-    publish(folder, files, manifest)
-    lines.append(("wrote", ", ".join(filter(None, [str(folder / "src"), facts["elf"]]))))
-    return Result(True, facts, lines)
+    publish(folder, subject.library | project.package_files(context) | files, manifest)
+
+    elf = str(folder / firmware.ELF) if firmware.ELF in files else None
+    keys = ("name", "size", "flash_bytes", "ram_bytes")
+    facts = {
+        "name": context.prefix,
+        "hash": manifest.hash,
+        "target": manifest.target,
+        "board": named and named.name,
+        "layers": [{key: getattr(layer, key) for key in keys} for layer in context.layers],
+        **sizes,
+        "elf": elf,
+    }
+    where = f"{named.name} ({manifest.target})" if named else manifest.target
+    lines = [("model", f"{context.prefix} for {where}, hash {manifest.hash}")]
+    for layer in context.layers:
+        cost = f"{layer.flash_bytes:9,} B flash {layer.ram_bytes:7,} B RAM"
+        lines.append(("layer", f"{cost}   {layer.summary.partition(';')[0]}"))
+    lines += [*size_text, *([("tested", named.tested)] if named else [])]
+    written = [str(folder / "src"), elf, str(folder / project.VENDOR_INI) if project.VENDOR_INI in files else None]
+    return Result(True, facts, [*lines, ("wrote", ", ".join(filter(None, written)))])
 
 
-def size_lines(sizes: Sizes) -> list[tuple[str, str]]:
+def _firmware(subject: Subject, named: Board | None, compiler: str) -> tuple[Files, dict[str, Any], Lines]:
+    context = subject.context
+    board = named or default_board(context.target)
+    files = project.harness_files(context, board) | project.platformio_files(context, board)
+    if board.bare_metal:
+        files[firmware.ELF] = firmware.link(context, subject.library, board, compiler)
+        sizes = read_sizes(files[firmware.ELF])
+    else:
+        # The Arduino core is a download, so the library is sized in firmware for the same processor.
+        check_fit(context, board)
+        sizes = read_sizes(firmware.link(context, subject.library, None, compiler))
+        sizes = dataclasses.replace(sizes, firmware_flash_bytes=None, firmware_ram_bytes=None)
+        check_fit(context, board, {"flash": sizes.flash_bytes, "RAM": sizes.ram_bytes})
+    built_by = firmware.describe(compiler)
+    return files, {**dataclasses.asdict(sizes), "compiler": built_by}, [*size_lines(sizes), ("compiler", built_by)]
+
+
+def _host(subject: Subject) -> tuple[Files, dict[str, Any], Lines]:
+    context = subject.context
+    ram = load_sources(context, subject.library).ffi.sizeof(f"{context.prefix}_state_t")
+    flash = sum(layer.flash_bytes for layer in context.layers)
+    lines = [("RAM", f"{ram:,} B of state"), ("flash", f"{flash:,} B of parameters, without code")]
+    return {}, {"flash_bytes": flash, "ram_bytes": ram}, lines
+
+
+def size_lines(sizes: Sizes) -> Lines:
+    def line(model: int, whole: int | None) -> str:
+        return f"{model:,} B for the model" + (f"; {whole:,} B with the test harness" if whole else "")
+
     return [
-        ("RAM", f"{sizes.ram_bytes:,} B for the model; {sizes.firmware_ram_bytes:,} B with the test harness"),
-        (
-            "flash",
-            f"{sizes.flash_bytes:,} B for the model; {sizes.firmware_flash_bytes:,} B with the test harness",
-        ),
+        ("RAM", line(sizes.ram_bytes, sizes.firmware_ram_bytes)),
+        ("flash", line(sizes.flash_bytes, sizes.firmware_flash_bytes)),
+        ("stack bound", f"{sizes.stack_bound_bytes:,} B for any input, with this compiler"),
     ]

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from ntc.board_files import Board, default_board, load_board
 from ntc.build import firmware
 from ntc.build.elf import audit_elf
 from ntc.build.folder import read_manifest
@@ -22,10 +23,16 @@ class Subject:
     context: Context
     library: Files
     samples: Data | None
+    board: Board | None = None  # the one that a build was compiled for by name
+    compiler: str = firmware.BUNDLED
     built_elf: bytes | None = None
 
-    def elf(self) -> bytes:
-        return firmware.link(self.context, self.library) if self.built_elf is None else self.built_elf
+    def elf(self, board: Board | None = None) -> bytes:
+        """For `board`, or the target's default one: the build's own firmware if it suits, or else a new link."""
+        board = board or default_board(self.context.target)
+        if self.built_elf is not None and board == (self.board or default_board(self.context.target)):
+            return self.built_elf
+        return firmware.link(self.context, self.library, board, self.compiler)
 
 
 def generate(net: Path, data: Path | None, target_name: str | None) -> Subject:
@@ -41,20 +48,25 @@ def open_subject(net: Path, data: Path | None, target_name: str | None) -> Subje
     return _from_folder(net, data, target_name) if net.is_dir() else generate(net, data, target_name)
 
 
+def board_of_build(folder: Path) -> Board | None:
+    name = read_manifest(folder).board
+    return None if name is None else load_board(str(_beside(folder, name)) if name.lower().endswith(".toml") else name)
+
+
+def _beside(folder: Path, name: str) -> Path:
+    return Path(os.path.relpath(folder.resolve() / name))
+
+
 def _from_folder(folder: Path, data: Path | None, target_name: str | None) -> Subject:
     manifest = read_manifest(folder)
-    if target_name not in (None, manifest.target):
+    if target_name is not None and load_target(target_name).name != manifest.target:
         raise NtcError(f"{folder} was compiled for {manifest.target}; compile it with --target {target_name}")
-
-    def beside(name: str) -> Path:
-        return Path(os.path.relpath(folder.resolve() / name))
-
-    compiled_with = beside(manifest.data) if manifest.data else None
-    model = load(beside(manifest.net), compiled_with)
+    net, compiled_with = _beside(folder, manifest.net), _beside(folder, manifest.data) if manifest.data else None
+    model = load(net, compiled_with)
     context = Context.of(model.program, load_target(manifest.target))
     paths = library_paths(context)
     if f"{model.program.hash:016x}" != manifest.hash or not set(paths) <= manifest.files.keys():
-        raise NtcError(f"{folder}: the model has changed since this build; compile {beside(manifest.net)} again")
+        raise NtcError(f"{folder}: the model has changed since this build; compile {net} again")
     library = {path: (folder / path).read_bytes() for path in paths}
     audit(library)
     # The ELF stands for the sources only while nobody has edited them.
@@ -62,4 +74,5 @@ def _from_folder(folder: Path, data: Path | None, target_name: str | None) -> Su
     elf = (folder / firmware.ELF).read_bytes() if linked else None
     if elf is not None:
         audit_elf(elf, str(folder / firmware.ELF))
-    return Subject(model, context, library, model.samples(data or compiled_with), elf)
+    samples = model.samples(data or compiled_with)
+    return Subject(model, context, library, samples, board_of_build(folder), manifest.compiler, elf)

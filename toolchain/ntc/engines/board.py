@@ -2,12 +2,13 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import urlencode
 
 import numpy as np
 
+from ntc.board_files import Qemu
 from ntc.codegen.inputs import pack_inputs
 from ntc.engines.base import IntegerEngine
 from ntc.errors import NtcError
@@ -15,6 +16,7 @@ from ntc.ir.arrays import Array, Floats, Ints
 from ntc.ir.program import Program
 from ntc_hil.board import Board, connect
 from ntc_hil.protocol import state_crc
+from ntc_hil.virtual import qemu
 
 
 class BoardEngine(IntegerEngine):
@@ -24,12 +26,13 @@ class BoardEngine(IntegerEngine):
         super().__init__(program)
         if board.hello.model_hash != program.hash:
             raise NtcError(
-                f"the board runs model {board.hello.model_hash:016x}, not {program.hash:016x}; "
-                "compile this model and flash its firmware"
+                f"the board's firmware is stale: it runs model {board.hello.model_hash:016x}, not {program.hash:016x}; "
+                "run `ntc flash`, or add --flash"
             )
         self.board = board
-        self.cycles: list[int] = []  # of every step so far
+        self.cycles: list[int | None] = []  # of every step so far; see `Counter.count`
         self.stack_bytes = 0
+        self.on_step: Callable[[], None] = lambda: None
 
     def reset(self, batch: int = 1) -> None:
         if batch != 1:
@@ -41,7 +44,8 @@ class BoardEngine(IntegerEngine):
 
     def step(self, inputs: Array) -> Floats:
         self._report = self.board.step(pack_inputs(self.program.input, inputs).tobytes())
-        self.cycles.append(self._report.cycles)
+        self.cycles.append(self.board.hello.counter.count(self._report.ticks))
+        self.on_step()
         self.stack_bytes = max(self.stack_bytes, self._report.stack_bytes)
         return self.program[self.program.output].format.decode(self._report.output[None])
 
@@ -58,15 +62,26 @@ class BoardEngine(IntegerEngine):
 
 
 @contextlib.contextmanager
-def on_port(program: Program, port: str) -> Iterator[BoardEngine]:
-    with connect(port) as board:
+def on_port(program: Program, port: str, wait_s: float = 0) -> Iterator[BoardEngine]:
+    with connect(port, wait_s) as board:
         yield BoardEngine(program, board)
 
 
 @contextlib.contextmanager
-def on_virtual_board(program: Program, core: str, elf: bytes) -> Iterator[BoardEngine]:
+def on_virtual_board(program: Program, core: str, elf: bytes, **options: str) -> Iterator[BoardEngine]:
+    with _saved(elf) as path, on_port(program, f"sim://{core}?{urlencode({'elf': path, **options})}") as engine:
+        yield engine
+
+
+@contextlib.contextmanager
+def on_qemu(program: Program, machine: Qemu, elf: bytes) -> Iterator[BoardEngine]:
+    with _saved(elf) as path, qemu.running(machine.machine, machine.uart, path) as pty, on_port(program, pty) as engine:
+        yield engine
+
+
+@contextlib.contextmanager
+def _saved(elf: bytes) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "firmware.elf")
         path.write_bytes(elf)
-        with on_port(program, f"sim://{core}?{urlencode({'elf': path})}") as engine:
-            yield engine
+        yield path

@@ -1,7 +1,5 @@
 """Reads a YAML file, and words its errors with line and column."""
 
-import re
-import typing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,12 +9,10 @@ from ruamel.yaml import YAML, MappingNode, SequenceNode
 from ruamel.yaml.error import YAMLError
 
 from ntc import limits
-from ntc.errors import NtcError, suggest
-from ntc.ops.spec import Place
+from ntc.errors import NtcError
+from ntc.frontend.explain import QUOTE_FIRE, explain
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
-
-QUOTE_FIRE = 'YAML needs quotes here: fire: ">" or fire: ">="'
 
 
 @dataclass(frozen=True)
@@ -58,9 +54,8 @@ class YamlSource:
         try:
             return model.model_validate(content)
         except pydantic.ValidationError as failure:
-            # A mistyped key is often also a missing one, and the typo is the cause.
-            fault = min(failure.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-            raise self.error(_explain(model, dict(fault)), *place, *fault["loc"]) from None
+            message, inner = explain(model, failure)
+            raise self.error(message, *place, *inner) from None
 
 
 def _parser() -> YAML:
@@ -101,42 +96,3 @@ def _syntax_error(path: Path, text: bytes, error: Exception) -> NtcError:
     if "duplicate key" in problem:
         remedy = "keep one of them"
     return NtcError(f"{_position(path, mark)}: {problem}; {QUOTE_FIRE if b'fire: >' in line else remedy}")
-
-
-def _explain(model: type[pydantic.BaseModel], fault: dict[str, Any]) -> str:
-    place: Place = fault["loc"]
-    key = next((part for part in reversed(place) if isinstance(part, str)), "the file")
-    value = f"{fault['input']!r:.60}"
-    match fault["type"]:
-        case "extra_forbidden" | "invalid_key":
-            return f"unknown key {place[-1]!r}; {suggest(place[-1], _keys(model, place[:-1]))}"
-        case "missing":
-            return f"{key} needs two numbers" if isinstance(place[-1], int) else f"the key {key!r} is missing"
-        case "literal_error" if key == "fire":
-            return f"fire cannot be {value}; {QUOTE_FIRE}"
-        case "literal_error" if key == "format":
-            return f"this ntc reads format {fault['ctx']['expected']}, not {value}; upgrade ntc"
-        case "literal_error" if isinstance(fault["input"], dict):
-            return f"{key} takes one value; for a single node, write `nodes: {{NAME: {{{key}: ...}}}}`"
-        case "literal_error":
-            choices = re.findall(r"\w+", fault["ctx"]["expected"].replace(" or ", ", "))
-            return f"{key} cannot be {value}; {suggest(fault['input'], choices)}"
-        case "model_type" | "dict_type":
-            example = " such as `{weights: 16}`" if key == "precision" else ""
-            return f"{key} must hold `key: value` pairs{example}, not {value}"
-        case "string_type":
-            return f"{value} must be text; put it in quotes"
-        case _:
-            return f"{key} cannot be {value}: {fault['msg'].replace('Input should', 'it must', 1)}"
-
-
-def _keys(model: type[pydantic.BaseModel], place: Place) -> list[str]:
-    """The keys of the model that lies at `place`."""
-    kinds: list[Any] = [model]
-    for key in place:
-        kind = kinds[0]
-        nested = isinstance(kind, type) and issubclass(kind, pydantic.BaseModel)
-        inner = kind.model_fields[str(key)].annotation if nested else typing.get_args(kind)[-1]
-        optional = type(None) in typing.get_args(inner)
-        kinds = list(typing.get_args(inner)) if optional else [inner]
-    return [field.alias or name for name, field in kinds[0].model_fields.items()]

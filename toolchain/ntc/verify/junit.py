@@ -18,11 +18,11 @@ class Link:
         return self.name, {True: "ok: ", False: "FAILED: ", None: "not checked: "}[self.ok] + self.detail
 
 
-def junit_xml(model: str, links: Sequence[Link]) -> bytes:
+def junit_xml(model: str, links: Sequence[Link], verb: str = "check") -> bytes:
     name = f"ntc.{model_prefix(model)}"
     failures, skipped = (str(sum(link.ok is outcome for link in links)) for outcome in (False, None))
     suite = ElementTree.Element("testsuite", name=name, tests=str(len(links)), failures=failures, skipped=skipped)
-    suite.append(ElementTree.Comment(f" {stamp('check')} "))
+    suite.append(ElementTree.Comment(f" {stamp(verb)} "))
     for link in links:
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=link.name)
         if link.ok:

@@ -1,0 +1,60 @@
+"""What a board's counter counts. Behind a serial port an emulator looks like silicon, so the firmware times two
+known loops, and the verdict rests on those."""
+
+import enum
+from dataclasses import dataclass
+from typing import Literal
+
+Source = Literal["measured", "estimated", "instructions"]
+
+PASSES = 4096
+SHORT_LOOP, LONG_LOOP = 2, 10  # instructions a pass; the last is a taken branch
+TOLERANCE = 0.002
+TOO_LONG = 0xFFFF_FFFF
+
+
+class Kind(enum.IntEnum):
+    DWT = 1
+    SYSTICK = 2  # the core has no DWT cycle counter
+    DWT_IS_DEAD = 3
+
+
+@dataclass(frozen=True)
+class Counter:
+    cpuid: int
+    kind: int
+    clock_hz: int
+    short_ticks: tuple[int, ...]  # of several runs; the first warms the caches
+    long_ticks: tuple[int, ...]
+
+    @property
+    def source(self) -> Source | None:
+        """None if it does not move, or follows a PC's clock as that of QEMU without -icount does."""
+        virtual = not self.cpuid >> 24  # ntc's own board has no implementer, whatever port leads to it
+        if self.kind == Kind.DWT and not virtual:
+            return "measured"
+        short, long = self.short_ticks[-1], self.long_ticks[-1]
+        if not (0 < short < long and _close(self.short_ticks[-2], short) and _close(self.long_ticks[-2], long)):
+            return None
+        if _close(short / SHORT_LOOP, long / LONG_LOOP):
+            return "instructions"  # on silicon a taken branch costs more than an addition
+        if virtual:
+            return "estimated"
+        # Each pass takes whole cycles, and no instruction of these cores takes less than one.
+        whole = all(_close(ticks, round(ticks / PASSES) * PASSES) for ticks in (short, long))
+        slow_enough = self._ticks_per_instruction > 1 - TOLERANCE
+        return "measured" if self.kind == Kind.SYSTICK and whole and slow_enough else None
+
+    def count(self, ticks: int) -> int | None:
+        """In cycles or instructions, as `source` says."""
+        if self.source is None or ticks == TOO_LONG:
+            return None
+        return round(ticks / self._ticks_per_instruction) if self.source == "instructions" else ticks
+
+    @property
+    def _ticks_per_instruction(self) -> float:
+        return (self.long_ticks[-1] - self.short_ticks[-1]) / (PASSES * (LONG_LOOP - SHORT_LOOP))
+
+
+def _close(one: float, other: float) -> bool:
+    return abs(one - other) <= TOLERANCE * other

@@ -1,0 +1,136 @@
+"""Boards, read from boards/ or from a user's own file. docs/boards.md explains the keys."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+import pydantic
+from pydantic import Field
+
+from ntc.errors import NtcError, suggest
+from ntc.frontend.explain import explain
+from ntc.ops.spec import ANY_CASE
+from ntc.resources import BOARDS, FIRMWARE
+from ntc.targets import Target, load_target, target_names
+
+FILE_BYTES_MAX = 2**16
+ARDUINO = "arduino"
+
+Address = Annotated[int, Field(ge=0, lt=2**32, multiple_of=4, strict=True)]
+Word = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # these go into INI files and commands
+
+
+class _Table(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+
+
+class Memory(_Table):
+    start: Address | None = None
+    bytes: Annotated[int, Field(gt=0, lt=2**32, strict=True)]
+
+
+class Qemu(_Table):
+    machine: Word
+    uart: Annotated[int, Field(ge=0, le=15)] = 0  # which of the machine's serial ports
+
+
+class PlatformIo(_Table):
+    platform: Annotated[str, Field(pattern=r"^\w[\w./:@~^#+-]*$")]
+    board: Word
+    drive: bool = False  # whether it takes firmware as a file copied to its USB drive
+
+
+class _Keys(_Table):
+    title: str = "a board"
+    core: Annotated[str, ANY_CASE]
+    clock_hz: Annotated[int, Field(gt=0, lt=2**32)]
+    port: Annotated[str | None, ANY_CASE] = None
+    port_source: str | None = None
+    uart: Address | None = None
+    flash: Memory
+    ram: Memory
+    vectors: Address | None = None
+    tested: str = "not tested by ntc"
+    qemu: Qemu | None = None
+    platformio: PlatformIo | None = None
+
+
+class Board(_Keys):
+    name: str
+    path: Path
+
+    @property
+    def bare_metal(self) -> bool:
+        return self.port != ARDUINO
+
+    @property
+    def built_in(self) -> bool:
+        return self.path.parent == BOARDS
+
+    @property
+    def target(self) -> Target:
+        return load_target(self.core)
+
+    @property
+    def port_text(self) -> bytes:
+        return _ports()[self.port].read_bytes() if self.port else (self.port_source or "").encode()
+
+
+def _ports() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((FIRMWARE / "ports").iterdir())}
+
+
+def built_in_boards() -> list[Board]:
+    return [_read(path) for path in sorted(BOARDS.glob("*.toml"))]
+
+
+def load_board(name: str) -> Board:
+    """A built-in board by name, or a .toml file."""
+    if name.lower().endswith(".toml"):
+        return _read(Path(name))
+    files = {path.stem.replace("-", "_"): path for path in sorted(BOARDS.glob("*.toml"))}
+    if (path := files.get(name.lower().replace("-", "_"))) is None:
+        names = [path.stem for path in files.values()]
+        raise NtcError(f"{name!r} is neither a built-in board nor a .toml file; {suggest(name, names)}")
+    return _read(path)
+
+
+def default_board(target: Target) -> Board:
+    return load_board(target.core.board)
+
+
+def _read(path: Path) -> Board:
+    if not path.is_file():
+        raise NtcError(f"{path}: no such file")
+    if path.stat().st_size > FILE_BYTES_MAX:
+        raise NtcError(f"{path}: past the limit of {FILE_BYTES_MAX:,} bytes for a board file")
+    try:
+        keys = _Keys.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except pydantic.ValidationError as failure:
+        message, place = explain(_Keys, failure)
+        table = f"in {place[0]}, " if len(place) > 1 else ""
+        raise NtcError(f"{path}: {table}{message.replace('key: value', 'key = value')}") from None
+    except (ValueError, RecursionError) as error:
+        raise NtcError(f"{path}: not TOML in UTF-8 ({error}); correct it") from None
+    board = Board(**dict(keys), name=re.sub(r"[^a-z0-9_-]", "_", path.stem.lower()), path=path)
+    if fault := _fault(board):
+        raise NtcError(f"{path}: {fault}")
+    return board
+
+
+def _fault(board: Board) -> str | None:
+    cores = [name for name in target_names() if load_target(name).firmware]
+    if board.core not in cores:
+        return f"unknown core {board.core!r}; {suggest(board.core, cores)}"
+    if (board.port is None) == (board.port_source is None):
+        return f"give either `port`, one of {', '.join(_ports())}, or the C of your own as `port_source`"
+    if board.port is not None and board.port not in _ports():
+        return f"unknown port {board.port!r}; {suggest(board.port, _ports())}"
+    if board.port == "cmsdk" and board.uart is None:
+        return "the cmsdk port needs its address, as in `uart = 0x4000_4000`"
+    if board.bare_metal and None in (board.flash.start, board.ram.start):
+        return "flash and ram each need a `start`, as in `ram = { start = 0x2000_0000, bytes = 0x2_0000 }`"
+    if not board.bare_metal and board.platformio is None:
+        return 'an Arduino board needs a line such as `platformio = { platform = "teensy", board = "teensy40" }`'
+    return None

@@ -1,0 +1,49 @@
+"""The files around the library in a build folder: its package descriptions, the harness, the PlatformIO project."""
+
+from pathlib import PurePosixPath
+
+from ntc.board_files import Board
+from ntc.codegen.context import Context
+from ntc.codegen.render import Files, library_paths, render
+from ntc.resources import FIRMWARE
+
+STACK_BYTES = 2048
+PACKAGES = ("library.json", "library.properties", "CMakeLists.txt", "zephyr/module.yml")
+VENDOR_INI, OFFLINE_INI = "platformio.ini", "offline.ini"
+
+
+def c_sources(context: Context) -> list[str]:
+    return [path for path in library_paths(context) if path.endswith(".c")]
+
+
+def package_files(context: Context) -> Files:
+    """With these, the folder is a library for PlatformIO, Arduino, CMake and Zephyr."""
+    return {path: render(f"package/{path}", context, sources=c_sources(context)) for path in PACKAGES}
+
+
+def harness_files(context: Context, board: Board) -> Files:
+    files = {path.name: path.read_bytes() for path in sorted(FIRMWARE.glob("*.[ch]"))}
+    generated = ["ntc_model.h", "ntc_board.h"]
+    if board.bare_metal:
+        files["ntc_port.c"] = board.port_text
+        generated.append("link.ld")
+    else:
+        files["harness.ino"] = board.port_text  # a sketch bears its folder's name
+        del files["ntc_startup.c"]
+    stems = [PurePosixPath(path).stem for path in c_sources(context)]
+    for name in generated:
+        files[name] = render(f"firmware/{name}", context, board=board, stems=stems, stack_bytes=STACK_BYTES)
+    return {f"harness/{name}": content for name, content in files.items()}
+
+
+def platformio_files(context: Context, board: Board) -> Files:
+    """One project file for the vendor's platform, and one for ntc's own, which needs no download."""
+    facts = {"board": board, "cpu": board.target.core.gcc_cpu}
+    files = {}
+    if board.platformio:
+        files[VENDOR_INI] = render("firmware/platformio.ini", context, offline=False, **facts)
+    if board.bare_metal:
+        files[OFFLINE_INI] = render("firmware/platformio.ini", context, offline=True, **facts)
+        platform = (path for path in sorted((FIRMWARE / "platform").rglob("*")) if path.suffix in (".json", ".py"))
+        files |= {path.relative_to(FIRMWARE).as_posix(): path.read_bytes() for path in platform}
+    return files

@@ -1,0 +1,85 @@
+"""Sets up what `--port` names: a virtual board with its firmware, or a real one."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ntc.board_files import Board, built_in_boards, default_board, load_board
+from ntc.build.folder import last_build
+from ntc.commands.compile import compile
+from ntc.commands.flash import flash
+from ntc.commands.subject import Subject, board_of_build, open_subject
+from ntc.engines.board import BoardEngine, on_port, on_qemu, on_virtual_board
+from ntc.errors import NtcError
+from ntc.targets import load_target, target_names
+from ntc_hil.virtual.machine import find_core
+
+COUNT_INSTRUCTIONS = "count=instructions"
+RECONNECT_S = 15  # for a port that an upload took away
+
+
+@dataclass(frozen=True)
+class Bench:
+    subject: Subject
+    connect: Callable[[], contextlib.AbstractContextManager[BoardEngine]]
+    elf: bytes | None = None  # known only where ntc loads the firmware itself
+    clock_hz: int | None = None  # of the real board that a virtual one stands for
+
+
+def set_up(net: Path | None, data: Path | None, port: str, upload: bool) -> Bench:
+    scheme, _, place = port.partition("://")
+    if scheme.lower() == "sim":
+        return _unicorn(net or last_build(), data, place.lower())
+    if scheme.lower() == "qemu":
+        return _qemu(net or last_build(), data, place)
+    subject = open_subject(net or last_build(), data, None)
+    if upload:
+        _upload(net or last_build(), data)
+    return Bench(subject, lambda: on_port(subject.context.program, port, RECONNECT_S if upload else 0))
+
+
+def _unicorn(net: Path, data: Path | None, place: str) -> Bench:
+    core, _, option = place.partition("?")
+    if option not in ("", COUNT_INSTRUCTIONS):
+        raise NtcError(f"sim://{place}: the only option is ?{COUNT_INSTRUCTIONS}")
+    board = default_board(load_target(core))
+    find_core(core)
+    subject = _subject(net, data, board)
+    elf, options = subject.elf(board), {"count": "instructions"} if option else {}
+    clock_hz = subject.board.clock_hz if subject.board and subject.board.core == core else None
+    return Bench(subject, lambda: on_virtual_board(subject.context.program, core, elf, **options), elf, clock_hz)
+
+
+def _qemu(net: Path, data: Path | None, name: str) -> Bench:
+    emulated = [board for board in built_in_boards() if board.qemu]
+    for_core = [board for board in emulated if board.core == name.lower()]
+    board = for_core[0] if name.lower() in target_names() and for_core else load_board(name)
+    if not (machine := board.qemu) or not board.bare_metal:
+        raise NtcError(f"QEMU has no machine for {board.name}; choose from {', '.join(b.name for b in emulated)}")
+    subject = _subject(net, data, board)
+    if subject.board and subject.board.qemu == machine:
+        board = subject.board  # so that its own ELF runs
+    elf = subject.elf(board)
+    return Bench(subject, lambda: on_qemu(subject.context.program, machine, elf), elf)
+
+
+def _subject(net: Path, data: Path | None, board: Board) -> Subject:
+    """A build's library is linked as it is, for whichever core."""
+    return open_subject(net, data, None if net.is_dir() else board.core)
+
+
+def _upload(net: Path, data: Path | None) -> None:
+    if net.is_dir():
+        flash(net)
+        return
+    try:
+        board = board_of_build(last_build())
+    except NtcError:
+        board = None
+    if board is None:
+        raise NtcError(f"--flash needs to know the board; first run `ntc compile {net} --board BOARD`")
+    with tempfile.TemporaryDirectory() as scratch:
+        compile(net, board=board.path, data=data, output=scratch)
+        flash(scratch)

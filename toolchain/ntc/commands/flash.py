@@ -1,0 +1,50 @@
+import dataclasses
+import logging
+from pathlib import Path
+
+from ntc.build import platformio
+from ntc.build.elf import read_sizes
+from ntc.build.folder import last_build
+from ntc.build.project import OFFLINE_INI, VENDOR_INI
+from ntc.commands.compile import size_lines
+from ntc.commands.result import PathName, Result
+from ntc.commands.subject import open_subject
+from ntc.errors import NtcError
+
+log = logging.getLogger("ntc")
+
+
+def flash(build: PathName | None = None, *, upload_port: PathName | None = None, vendor: bool = False) -> Result:
+    """Have PlatformIO build a compiled project as it is on disk, and upload it."""
+    folder = last_build() if build is None else Path(build)
+    if folder.is_file():
+        raise NtcError(f"{folder} is not a build folder; run `ntc compile {folder} --board BOARD`, then `ntc flash`")
+    subject = open_subject(folder, None, None)  # refuses a build that its model has outdated
+    board = subject.board
+    if board is None or board.platformio is None:
+        fault = f"{board.name} has no `platformio` entry" if board else "it was compiled for no board"
+        raise NtcError(f"{folder} cannot be flashed: {fault}; compile it with --board, and one from `ntc boards`")
+
+    offline = board.bare_metal and board.platformio.drive and platformio.has_gcc() and not vendor
+    ini = OFFLINE_INI if offline else VENDOR_INI
+    if not offline:
+        log.warning(f"PlatformIO downloads the {board.platformio.platform} platform on first use, which takes minutes")
+    where = Path(upload_port).resolve() if offline and upload_port else upload_port
+    if offline and where and not Path(where).is_dir():
+        raise NtcError(
+            f"{upload_port} is not a folder; give the board's USB drive, or add --vendor to use its debugger"
+        )
+    try:
+        platformio.run(folder, ini, "-e", board.name, "-t", "upload", *([f"--upload-port={where}"] if where else []))
+    except NtcError as error:
+        remedy = "Mount its USB drive and give it as --upload-port, or add --vendor to use its debugger"
+        raise NtcError(f"{error}\nIs the board plugged in? {remedy if offline else ''}".rstrip()) from None
+
+    model_hash = f"{subject.context.program.hash:016x}"
+    elf = platformio.built_elf(folder, ini, board)
+    facts = {"board": board.name, "hash": model_hash, "project": str(folder / ini), "elf": str(elf)}
+    lines = [("uploaded", f"{subject.context.prefix}, hash {model_hash}, to {board.name}"), ("from", str(elf))]
+    if not (board.bare_metal and elf.is_file()):
+        return Result(True, facts, lines)
+    sizes = read_sizes(elf.read_bytes())
+    return Result(True, facts | dataclasses.asdict(sizes), lines + size_lines(sizes))
