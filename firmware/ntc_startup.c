@@ -12,6 +12,11 @@
 
 extern uint32_t ntc_stack_top[], ntc_data_load[], ntc_data_start[], ntc_data_end[], ntc_bss_start[], ntc_bss_end[];
 
+#ifndef NTC_STACK_BYTES
+#define NTC_STACK_BYTES 2048
+#endif
+__attribute__((section(".bss.ntc_stack"), used)) static uint64_t stack[NTC_STACK_BYTES / 8];
+
 void ntc_reset(void)
 {
 #if defined(__ARM_FP) || defined(__ARM_FEATURE_MVE)

@@ -79,7 +79,8 @@ def test_every_core_and_compiler_gives_the_same_bits_and_both_emulators_the_same
     assert 0 < in_qemu["stack_bytes"] <= built["stack_bound_bytes"] < 2 * in_qemu["stack_bytes"]
     if core != "cortex-m55":
         in_unicorn = cli_json("hil", "--port", f"sim://{core}?count=instructions")
-        assert in_unicorn["cycles"] == pytest.approx(in_qemu["cycles"], rel=0.02)
+        for key in ("min", "mean", "max"):
+            assert in_unicorn["cycles"][key] == pytest.approx(in_qemu["cycles"][key], rel=0.02)
 
 
 @pytest.mark.parametrize("seed", range(10))

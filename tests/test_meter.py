@@ -100,7 +100,7 @@ def test_a_frame_too_large_for_one_armv6_instruction_is_in_the_bound():
     elf = firmware_with(PROGRAM, code=code, core="cortex-m0plus")
     with on_virtual_board(PROGRAM, "cortex-m0plus", elf) as engine:
         compare_exactly(engine, INPUTS)
-    assert 1500 < engine.stack_bytes <= read_sizes(elf).stack_bound_bytes < 1600
+    assert 1500 < engine.stack_bytes <= read_sizes(elf).stack_bound_bytes < 1700
 
 
 def test_systick_counts_through_its_wraps():

@@ -22,6 +22,7 @@ env.Replace(LDSCRIPT_PATH=core + "/link.ld", LINK="$CC")
 env.BuildSources("$BUILD_DIR/core", core)
 """
 ARDUINO_H = b"""
+#pragma once
 #include <stddef.h>
 #include <stdint.h>
 struct SerialPort { void begin(unsigned long); int available(); int read(); size_t write(const uint8_t *, size_t); };
@@ -80,6 +81,7 @@ def flashed(monkeypatch):
         manifest = {"name": platform.name, "version": "1.0.0", "frameworks": {"arduino": {"script": "arduino.py"}}}
         facts = json.loads((platform / "boards/cortex-m.json").read_text())
         facts |= {"build": {"cpu": board.core}, "frameworks": ["arduino"]}
+        facts["upload"] |= {"maximum_size": board.flash.bytes, "maximum_ram_size": board.ram.bytes}
         described = {
             "platform.json": manifest | {"title": "A stand-in"},
             f"boards/{board.platformio.board}.json": facts,

@@ -94,7 +94,7 @@ class Link:
 
 def hard_fault(address: int) -> str:
     if not address:
-        return "the firmware took a hard fault as its stack overflowed; give it more in harness/link.ld"
+        return "the firmware took a hard fault as its stack overflowed; build it with a larger -DNTC_STACK_BYTES"
     return (
         f"the firmware took a hard fault at {address:#010x}; `arm-none-eabi-addr2line -f -e firmware.elf {address:#x}` "
         "names the function. Check that it was compiled for this board"

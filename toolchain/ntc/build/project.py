@@ -7,7 +7,6 @@ from ntc.codegen.context import Context
 from ntc.codegen.render import Files, library_paths, render
 from ntc.resources import FIRMWARE
 
-STACK_BYTES = 2048
 PACKAGES = ("library.json", "library.properties", "CMakeLists.txt", "zephyr/module.yml")
 VENDOR_INI, OFFLINE_INI = "platformio.ini", "offline.ini"
 
@@ -30,9 +29,10 @@ def harness_files(context: Context, board: Board) -> Files:
     else:
         files["harness.ino"] = board.port_text  # a sketch bears its folder's name
         del files["ntc_startup.c"]
-    stems = [PurePosixPath(path).stem for path in c_sources(context)]
+    # PlatformIO names objects in either way, by platform.
+    objects = [PurePosixPath(path).stem + ending for path in c_sources(context) for ending in (".o", ".c.o")]
     for name in generated:
-        files[name] = render(f"firmware/{name}", context, board=board, stems=stems, stack_bytes=STACK_BYTES)
+        files[name] = render(f"firmware/{name}", context, board=board, objects=objects)
     return {f"harness/{name}": content for name, content in files.items()}
 
 

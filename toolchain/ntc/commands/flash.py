@@ -1,5 +1,6 @@
 import dataclasses
 import logging
+import re
 from pathlib import Path
 
 from ntc.build import platformio
@@ -37,6 +38,8 @@ def flash(build: PathName | None = None, *, upload_port: PathName | None = None,
     try:
         platformio.run(folder, ini, "-e", board.name, "-t", "upload", *([f"--upload-port={where}"] if where else []))
     except NtcError as error:
+        if not re.search(r"\[upload\]|upload_port", str(error)):  # it failed before the upload
+            raise
         remedy = "Mount its USB drive and give it as --upload-port, or add --vendor to use its debugger"
         raise NtcError(f"{error}\nIs the board plugged in? {remedy if offline else ''}".rstrip()) from None
 
