@@ -1,0 +1,87 @@
+"""Gives the columns of a table their meaning: a row is a step, or an event."""
+
+import itertools
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ntc.errors import NtcError, suggest
+from ntc.frontend.data.events import frames
+from ntc.frontend.data.layout import Shape
+from ntc.frontend.data.table import Table, plain_name, read_table
+from ntc.ir.arrays import Array
+
+SAMPLE = re.compile(r"(sample|trial|recording)[ _-]?(id|index|no\.?|number)?")
+LABEL = re.compile(r"labels?|class")
+EXPECTED = re.compile(r"expected[ _.-]?\d*")
+CLOCK = re.compile(r"|t|(time|timestamp|date|datetime)([ _-]\w+)?|step|index|unnamed: 0")
+
+
+def table_arrays(path: Path, shape: Shape) -> dict[str, Array]:
+    """As a .npz file would hold them."""
+    table = read_table(path, single_column=shape.inputs == 1)
+    names, decimal = table.names, shape.format.decimal
+
+    def named(pattern: re.Pattern[str]) -> list[int]:
+        return [column for column, name in enumerate(names) if pattern.fullmatch(name)]
+
+    samples = _samples(table, named(SAMPLE))
+    roles = {*named(SAMPLE), *named(LABEL), *named(EXPECTED)}
+    rest = [column for column in range(len(names)) if column not in roles]
+    arrays = {}
+    if {"t", "x", "p"} <= set(names) and not shape.format.columns and len(rest) <= 5:
+        fields = [field for field in "txyp" if field in names]
+        values = table.numbers([names.index(field) for field in fields], decimal)
+        arrays["inputs"] = frames(path, [dict(zip(fields, values[rows].T, strict=True)) for rows in samples], shape)
+    else:
+        _check_lengths(table, samples)
+        arrays["inputs"] = table.numbers(_inputs(table, rest, shape), decimal)[np.array(samples)]
+        if named(EXPECTED):
+            arrays["expected"] = table.numbers(named(EXPECTED), decimal)[np.array(samples)]
+    if named(LABEL):
+        labels = table.numbers(named(LABEL)[:1], decimal).ravel()
+        for rows in samples:
+            if (changed := labels[rows] != labels[rows[0]]).any():
+                remedy = "number the samples in a column named `sample`, or rename this one"
+                raise table.error(rows[changed.argmax()], f"the label changes within a sample; {remedy}")
+        arrays["labels"] = labels[[rows[0] for rows in samples]]
+    return arrays
+
+
+def _samples(table: Table, columns: list[int]) -> list[list[int]]:
+    """The rows of each. Loggers also call a row's own number `sample`."""
+    groups: dict[str, list[int]] = {}
+    for row, key in enumerate(table.text(columns[0]) if columns else itertools.repeat("", len(table.rows))):
+        groups.setdefault(key, []).append(row)
+    if columns and "" in groups:
+        raise table.error(groups[""][0], "the row names no sample; fill that column in on every row")
+    counts_rows = len(groups) == len(table.rows) and not any(map(LABEL.fullmatch, table.names))
+    return [list(range(len(table.rows)))] if counts_rows else list(groups.values())
+
+
+def _check_lengths(table: Table, samples: list[list[int]]) -> None:
+    for rows in samples:
+        if len(rows) != len(samples[0]):
+            lengths = f"this sample has {len(rows)} rows and the first has {len(samples[0])}"
+            raise table.error(rows[0], f"{lengths}; pad or cut them to one length")
+
+
+def _inputs(table: Table, rest: list[int], shape: Shape) -> list[int]:
+    names, wanted = table.names, shape.format.columns
+    if wanted:
+        for name in wanted:
+            if names.count(plain_name(name)) != 1:
+                hint = suggest(name, filter(None, names)) if any(names) else "add a header row"
+                raise NtcError(f"{table.path}: it needs exactly one column named {name!r}; {hint}")
+        chosen = [names.index(plain_name(name)) for name in wanted]
+    else:
+        chosen = [column for column in rest if not (any(names) and CLOCK.fullmatch(names[column]))]
+    if len(chosen) != shape.inputs:
+        listed = ", ".join(names[column] for column in chosen[:12])
+        found = f"{len(chosen)} columns of input" + (f" ({listed})" if any(names) else ", without a header")
+        raise NtcError(
+            f"{table.path}: it has {found}, and the model takes {shape.inputs}. A row is one step; "
+            "to pick columns by their header, add `data_format: {columns: [NAME, ...]}` to net.yaml"
+        )
+    return chosen

@@ -1,0 +1,33 @@
+"""What a reader must know: the model's shape, and what the user says of their files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Positive, Size, Spec
+
+
+class DataFormat(Spec):
+    """`data_format` in net.yaml. Each key concerns one kind of file, and the others ignore it."""
+
+    time_first: bool = False
+    columns: Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
+    decimal: Literal[".", ","] | None = None
+    bin: Positive | None = None
+    sensor: Annotated[tuple[Size, ...], Field(min_length=3, max_length=3)] | None = None
+    steps: Annotated[int, Field(ge=1, strict=True), AS_NUMBER] | None = None
+    start: Annotated[Literal["first", "zero"], ANY_CASE] = "first"
+
+
+@dataclass(frozen=True)
+class Shape:
+    inputs: int
+    layers: Mapping[str, int]  # sizes by name, without the input
+    output: str  # the layer that `expected` records
+    classes: int = 0  # of the layers that take labels, if there are any
+    learners: frozenset[str] = frozenset()  # they have no membrane
+    input_axes: tuple[int, ...] = ()  # as the first layer sees them, where that is a convolution or a pooling
+    input_parts: tuple[tuple[str, int], ...] = ()  # the names and sizes of several inputs, in their order
+    format: DataFormat = DataFormat()  # noqa: RUF009 (it is frozen)

@@ -1,0 +1,161 @@
+"""Finds the table in a CSV or TSV file: its separator, its header among title rows, and its numbers."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+
+from ntc import limits
+from ntc.errors import NtcError
+from ntc.frontend.numpy_files import checked_numbers
+from ntc.ir.arrays import Floats
+
+SEPARATORS = "\t;|, "  # by preference: a comma beside any other is a decimal mark
+ROWS_SURVEYED = 200
+NUMBER = re.compile(r"[-+\u2212]?(?=[.,]?\d)[\d.,'\u00a0\u202f]*([eE][-+]?\d+)?|true|false", re.IGNORECASE)
+PLAIN = str.maketrans({"\u2212": "-", "'": None, "\u00a0": None, "\u202f": None})
+TRUTHS = {"true": "1", "false": "0"}
+
+Row = tuple[int, list[str]]
+"""A line number, and the cells up to the last that is not empty."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    path: Path
+    separator: str
+    names: list[str]  # in lower case, without units in brackets; empty strings if there is no header
+    rows: list[Row]
+
+    def text(self, column: int) -> list[str]:
+        return [cells[column] for _, cells in self.rows]
+
+    def error(self, row: int, message: str) -> NtcError:
+        return NtcError(f"{self.path}:{self.rows[row][0]}: {message}")
+
+    def numbers(self, columns: list[int], decimal: str | None) -> Floats:
+        """[rows, columns]"""
+        cells = [cells[column] for _, cells in self.rows for column in columns]
+        distinct = set(cells)
+        decimal = decimal or self._decimal_mark(distinct)
+        values = {cell: _number(cell, decimal) for cell in distinct}
+        if None in values.values():
+            index = next(index for index, cell in enumerate(cells) if values[cell] is None)
+            column = columns[index % len(columns)]
+            held = f"holds {cells[index]!r:.40}" if cells[index] else "is empty"
+            name = repr(self.names[column]) if self.names[column] else column + 1
+            raise self.error(index // len(columns), f"column {name} {held}; put a number there, or remove the row")
+        numbers = np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))
+        return checked_numbers(numbers.reshape(len(self.rows), -1), str(self.path))
+
+    def _decimal_mark(self, cells: set[str]) -> str:
+        misfits = {mark: sum(_number(cell, mark) is None for cell in cells) for mark in ".,"}
+        marked = sorted(cell for cell in cells if "." in cell or "," in cell)
+        if misfits["."] != misfits[","] or not marked or (self.separator != ";" and "," not in "".join(marked)):
+            return min(misfits, key=misfits.__getitem__)
+        row = next(index for index, (_, row) in enumerate(self.rows) if marked[0] in row)
+        raise self.error(
+            row,
+            f"{marked[0]} could be a fraction or a number of thousands; "
+            'state the decimal mark in net.yaml, as in `data_format: {decimal: ","}`',
+        )
+
+
+def _number(cell: str, decimal: str) -> float | None:
+    if not NUMBER.fullmatch(cell):
+        return None
+    whole, _, fraction = TRUTHS.get(cell.lower(), cell).translate(PLAIN).partition(decimal)
+    grouping = "," if decimal == "." else "."
+    if grouping in whole and not re.fullmatch(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+", whole):
+        return None
+    try:
+        return float(whole.replace(grouping, "") + (f".{fraction}" if fraction else ""))
+    except ValueError:
+        return None
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"\s*[(\[].*", "", name).strip().lower()
+
+
+def read_table(path: Path, single_column: bool) -> Table:
+    """`single_column` settles whether a line such as 1,5 is one number or two."""
+    if path.stat().st_size > limits.TABLE_BYTES:
+        raise NtcError(f"{path}: past the limit of {limits.TABLE_BYTES:,} bytes for a table; save it as .npz")
+    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    lines = str(text or "").splitlines()
+    try:
+        surveys = {mark: _rows(lines[:ROWS_SURVEYED], mark) for mark in SEPARATORS}
+        separator = max(surveys, key=lambda mark: _fit(surveys[mark], mark, single_column))
+        rows = _rows(lines, separator)
+    except csv.Error as error:
+        raise NtcError(f"{path}: not a table ({error}); save it as CSV") from None
+    if not any(NUMBER.fullmatch(cell) for _, cells in rows for cell in cells):
+        raise NtcError(f"{path}: it holds no numbers; save a table with a row for each step, as CSV")
+
+    width = _width(rows)
+    start = _first_data_row(rows, width)
+    headers = [cells for _, cells in rows[:start] if len(cells) == width]
+    for line, cells in rows[start:]:
+        if len(cells) != width and cells[0][:1] != "#":
+            raise NtcError(f"{path}:{line}: this row has {len(cells)} values and the others {width}; correct it")
+    # Of two header rows, the second holds units. A single column's header stands last, below any title.
+    names = (headers[0] if width > 1 else headers[-1]) if headers else [""] * width
+    body = [row for row in rows[start:] if row[1][0][:1] != "#"]
+    return Table(path, separator, [plain_name(name.lstrip("# ")) for name in names], body)
+
+
+def _rows(lines: list[str], separator: str) -> list[Row]:
+    reader = csv.reader((line.strip(" ") for line in lines), delimiter=separator, skipinitialspace=True)
+    rows = []
+    for raw in reader:
+        cells = [cell.strip() for cell in raw]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            rows.append((reader.line_num, cells))
+    return rows
+
+
+def _width(rows: list[Row]) -> int:
+    widths = Counter(len(cells) for _, cells in rows if any(map(NUMBER.fullmatch, cells)))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _fit(rows: list[Row], separator: str, single_column: bool) -> tuple[bool, bool]:
+    """Whether it splits most lines into numbers, and whether it does so where that is what the model wants."""
+    width = _width(rows)
+    numeric = 2 * sum(len(cells) == width and any(map(NUMBER.fullmatch, cells)) for _, cells in rows) >= len(rows[:2])
+    titled = any(len(cells) == width and not any(map(NUMBER.fullmatch, cells)) for _, cells in rows)
+    halves = single_column and separator == "," and width == 2 and not titled
+    halves = halves and all(re.fullmatch(r"[-+]?\d+", cell) for _, cells in rows[-3:] for cell in cells)
+    return numeric, width > 1 and not halves
+
+
+def _first_data_row(rows: list[Row], width: int) -> int:
+    """A row with any number in it is data, so that a damaged one is reported and not taken for a title."""
+    for index, (_, cells) in enumerate(rows):
+        numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
+        if numbers and cells[0][:1] != "#" and (len(cells) == width or len(numbers) == len(cells) > 1):
+            later = (row for _, row in itertools.islice(rows, index + 1, index + ROWS_SURVEYED))
+            if not _numbers_its_columns(cells, numbers, list(later)) and not _is_a_setting(cells, rows[-1][1]):
+                return index
+    return len(rows) - 1
+
+
+def _numbers_its_columns(cells: list[str], numbers: list[str], later: list[list[str]]) -> bool:
+    """pandas heads unnamed columns with 0, 1, 2. A short row of those is data, unless it is unlike all later ones."""
+    if numbers != [str(column) for column in range(len(numbers))] or not later:
+        return False
+    named = any(NUMBER.fullmatch(below) and cell not in numbers for cell, below in zip(cells, later[0], strict=False))
+    return named or len(numbers) > 3 or not any(row[-1].isdigit() for row in later)
+
+
+def _is_a_setting(cells: list[str], last: list[str]) -> bool:
+    """A title such as `Rate (Hz),100` above two columns."""
+    return len(cells) == 2 and bool(re.match(r"[^\W\d]{4}", cells[0]) and NUMBER.fullmatch(last[0]))

@@ -1,0 +1,115 @@
+"""Readouts for streams that never end: each value summed over a sliding window, or with a leak."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from ntc import limits
+from ntc.errors import NtcError
+from ntc.ir.arrays import OUT, Array, Signals, State
+from ntc.ir.c_layer import Buffer, CLayer
+from ntc.ir.formats import Format
+from ntc.ir.graph import Layer
+from ntc.ir.program import IntLayer
+from ntc.ir.proof import Prover
+from ntc.ops.fixed import STATE_MAX
+from ntc.ops.monotone_proof import MonotoneProver
+from ntc.ops.neurons.spec import NeuronsSpec
+from ntc.ops.spec import Builder, LayerSpec, Name, Positive, Size
+
+
+def _variables(size: int, window: int) -> dict[str, int]:
+    """A ring of the latest inputs, the row of it that is written next, and its sums."""
+    return {"row": 1, "totals": size, "ring": window * size}
+
+
+def _step(state: State, values: Array) -> State:
+    ring = state["ring"].reshape(len(values), -1, values.shape[1]).copy()
+    at = np.arange(len(values)), state["row"][:, 0].astype(np.int64)
+    totals = state["totals"] - ring[at] + values
+    ring[at] = values
+    after = {"row": (state["row"] + 1) % ring.shape[1], "totals": totals, "ring": ring.reshape(len(values), -1)}
+    return {**state, **after, OUT: totals}
+
+
+@dataclass(frozen=True, eq=False)
+class SlidingCount(Layer):
+    source: str
+    window: int
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.source,)
+
+    @property
+    def spiking(self) -> bool:
+        return False
+
+    def initial(self, batch: int) -> State:
+        sizes = {OUT: self.size, **_variables(self.size, self.window)}
+        return {name: np.zeros((batch, size)) for name, size in sizes.items()}
+
+    def step(self, state: State, signals: Signals) -> State:
+        return _step(state, signals[self.source])
+
+    def lower(self, formats: Mapping[str, Format]) -> "IntSlidingCount":
+        source = formats[self.source]
+        if source.kind == "analog" or self.window * max(source.high, -source.low) > STATE_MAX:
+            raise NtcError(f"layer {self.name!r}: a window counts spikes, and its source is {source}; use `decay`")
+        output = Format("count" if source.low == 0 else "integer", self.window * source.low, self.window * source.high)
+        return IntSlidingCount(self.name, self.size, output, self.source, source, self.window)
+
+    def prover(self, lowered: IntLayer, roundoff: float) -> Prover | None:
+        return MonotoneProver(self) if max(lowered.format.high, -lowered.format.low) * roundoff < 1 else None
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.source}, counted over {self.window} steps"
+
+
+@dataclass(frozen=True, eq=False)
+class IntSlidingCount(IntLayer):
+    source: str
+    source_format: Format
+    window: int
+
+    @property
+    def variables(self) -> dict[str, int]:
+        return _variables(self.size, self.window)
+
+    def step(self, state: State, signals: Signals) -> State:
+        return _step(state, signals[self.source])
+
+    def in_c(self) -> CLayer:
+        variables = {
+            "row": Buffer(np.dtype(np.int32), 1, "of the ring, to be written next"),
+            "totals": Buffer(np.dtype(np.int32), self.size, "of the ring's rows"),
+            "ring": Buffer(self.source_format.dtype, self.variables["ring"], "the latest inputs, a row for each step"),
+        }
+        return CLayer("ops/count.c.j2", self, variables=variables)
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.source}, counted over {self.window} steps; emits {self.format}"
+
+
+class CountSpec(LayerSpec):
+    types: ClassVar[tuple[str, ...]] = ("count",)
+
+    source: Name | None = Field(None, alias="from")
+    window: Size | None = None
+    decay: Annotated[Positive, Field(lt=1)] | None = None
+
+    def build(self, builder: Builder) -> Layer:
+        source = self.source or builder.previous
+        size = builder.size_of(source, "from")
+        if (self.window is None) == (self.decay is None):
+            raise builder.error("a count needs either a `window` in steps, or a `decay` such as 0.99")
+        if self.window is None:
+            keys = {"name": self.name, "type": "li", "from": source, "weights": [1.0] * size, "decay": self.decay}
+            return NeuronsSpec.model_validate(keys).build(builder)
+        if self.window * size > limits.DELAY_VALUES:
+            raise builder.error(f"it would hold more than {limits.DELAY_VALUES:,} values; use `decay`", "window")
+        builder.expect_source(source, size, "from")
+        return SlidingCount(self.name, size, source, self.window)

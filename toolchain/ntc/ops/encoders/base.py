@@ -1,0 +1,60 @@
+"""What encoders share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+
+from ntc.errors import NtcError
+from ntc.ir.arrays import Floats, Ints
+from ntc.ir.formats import Format
+from ntc.ir.graph import Layer
+from ntc.ops.spec import ANY_CASE, Builder, Spec
+
+WORKING_BITS = 28  # so that a difference of two values and a level fit 32 bits
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder(Layer):
+    """Its source is the input or another encoder, and so is never in doubt in a certificate."""
+
+    source: str
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.source,)
+
+    @property
+    def spiking(self) -> bool:
+        return False
+
+    def levels(self, values: Floats, source: Format, key: str) -> tuple[int, Ints, bool]:
+        """The fraction bits that the source's codes can take on, the values in those units, and whether exactly."""
+        codes = values / float(source.step)
+        shift = WORKING_BITS - int(max(source.high, -source.low, codes.max())).bit_length()
+        levels = np.rint(codes * 2.0**shift)
+        if shift < 0 or levels.min() < 1:
+            raise NtcError(f"encoder {self.name!r}: its {key} is far out of scale with its source, which is {source}")
+        return shift, levels.astype(np.int64), source.kind != "analog" and np.array_equal(levels, codes * 2.0**shift)
+
+
+class EncoderSpec(Spec, ABC):
+    kind: ClassVar[str]
+
+    type: Annotated[str, ANY_CASE]
+
+    @property
+    def outputs_per_input(self) -> int:
+        return 1
+
+    @abstractmethod
+    def build(self, builder: Builder, name: str, source: str, inputs: int) -> Encoder: ...
+
+    def each(self, builder: Builder, key: str, inputs: int, *, positive: bool = True) -> Floats:
+        values = builder.array(getattr(self, key), key).ravel()
+        if len(values) not in (1, inputs):
+            raise builder.error(f"{key} has {len(values)} values; give 1, or {inputs}: one per input", key)
+        if positive and values.min() <= 0:
+            raise builder.error(f"{key} must be above 0", key)
+        return np.broadcast_to(values, inputs)

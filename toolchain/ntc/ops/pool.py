@@ -1,0 +1,119 @@
+"""Pooling: the sum or the maximum of each window, channel by channel. An average is a sum, scaled by what reads it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from ntc.errors import NtcError
+from ntc.ir.arrays import OUT, Array, Signals, State
+from ntc.ir.c_layer import Buffer, CLayer
+from ntc.ir.formats import Format
+from ntc.ir.graph import Layer
+from ntc.ir.program import IntLayer
+from ntc.ir.proof import Prover
+from ntc.ops.fixed import STATE_MAX, round_shift
+from ntc.ops.monotone_proof import MonotoneProver
+from ntc.ops.spec import Builder, LayerSpec, Name
+from ntc.ops.window import Window
+from ntc.ops.window_spec import Wholes, WindowSpec
+
+Reduction = Literal["sum", "max"]
+
+
+def _pool(window: Window, reduction: Reduction, values: Array) -> Array:
+    """Padding adds nothing to a sum, and never wins a maximum."""
+    if reduction == "sum":
+        parts = [patch.sum(axis=3) for patch in window.patches(values)]
+    else:
+        parts = [patch.max(axis=3) for patch in window.patches(values, values.min())]
+    return np.concatenate(parts).swapaxes(2, 3).reshape(len(values), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Pool(Layer):
+    source: str
+    window: Window
+    reduction: Reduction
+
+    @staticmethod
+    def of(name: str, source: str, window: Window, reduction: Reduction) -> "Pool":
+        if reduction == "max" and (window.reads == window.plane).all(axis=1).any():
+            raise NtcError("some of its windows hold only padding, which has no maximum; pad it less")
+        return Pool(name, window.channels * window.positions, source, window, reduction)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.source,)
+
+    @property
+    def spiking(self) -> bool:
+        return False
+
+    def initial(self, batch: int) -> State:
+        return {OUT: np.zeros((batch, self.size))}
+
+    def step(self, state: State, signals: Signals) -> State:
+        return {OUT: _pool(self.window, self.reduction, signals[self.source])}
+
+    @property
+    def _terms(self) -> int:
+        return self.window.taps if self.reduction == "sum" else 1
+
+    def lower(self, formats: Mapping[str, Format]) -> "IntPool":
+        source, shift = formats[self.source], 0
+        while self._terms * (max(source.high, -source.low) + (1 << shift >> 1) >> shift) > STATE_MAX + 1:
+            shift += 1
+        low, high = (self._terms * int(round_shift(np.array(end), shift)) for end in (source.low, source.high))
+        kind = "analog" if shift else "count" if source.kind == "binary" and high > 1 else source.kind
+        output = Format(kind, low, high, source.step * 2**shift)
+        return IntPool(self.name, self.size, output, self.source, self.window, self.reduction, shift)
+
+    def prover(self, lowered: IntLayer, roundoff: float) -> Prover:
+        assert isinstance(lowered, IntPool)
+        whole = lowered.format.kind != "analog" and max(lowered.format.high, -lowered.format.low) * roundoff < 1
+        adds = self.reduction == "sum" and self.window.taps > 1 and not whole
+        rounding = self._terms * float(lowered.format.step) / 2 if lowered.shift else 0
+        return MonotoneProver(self, rounding, 2 * (self._terms + 1) * roundoff if adds else 0)
+
+    def __str__(self) -> str:
+        return f"{self.name}: the {self.reduction} over {self.window} from {self.source}"
+
+
+@dataclass(frozen=True, eq=False)
+class IntPool(IntLayer):
+    """Each value first loses `shift` bits, where their sum would not fit."""
+
+    source: str
+    window: Window
+    reduction: Reduction
+    shift: int
+
+    def step(self, state: State, signals: Signals) -> State:
+        return {**state, OUT: _pool(self.window, self.reduction, round_shift(signals[self.source], self.shift))}
+
+    def in_c(self) -> CLayer:
+        held = Buffer(self.format.dtype, self.size, f"each window's {self.reduction}")
+        return CLayer("ops/pool.c.j2", self, scratch={"pooled": held})
+
+    def __str__(self) -> str:
+        return f"{self.name}: the {self.reduction} over {self.window} from {self.source}; emits {self.format}"
+
+
+class PoolSpec(LayerSpec, WindowSpec):
+    types: ClassVar[tuple[str, ...]] = ("sumpool", "maxpool")
+
+    source: Name | None = Field(None, alias="from")
+    kernel: Wholes
+
+    def build(self, builder: Builder) -> Pool:
+        source = self.source or builder.previous
+        try:
+            window = Window.of(self.shape, self.kernel, self.stride or self.kernel, self.padding, self.dilation)
+            pool = Pool.of(self.name, source, window, "sum" if self.type == "sumpool" else "max")
+        except NtcError as error:
+            raise builder.error(str(error)) from None
+        builder.expect_source(source, window.sources, "shape")
+        return pool

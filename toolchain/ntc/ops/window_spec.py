@@ -1,0 +1,26 @@
+"""The keys of a window in net.yaml."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from ntc.ops.spec import AS_NUMBER, Size, Spec
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Wholes = Annotated[tuple[Annotated[int, Field(strict=True), AS_NUMBER], ...], BeforeValidator(_listed)]
+Shape = Annotated[tuple[Size, ...], Field(min_length=2, max_length=3)]
+
+
+class WindowSpec(Spec):
+    shape: Shape  # of the source: [channels, length] or [channels, height, width]
+    stride: Wholes | None = None
+    padding: Wholes = (0,)
+    dilation: Wholes = (1,)
+
+
+class ConvolutionSpec(WindowSpec):
+    groups: Size = 1
