@@ -95,7 +95,7 @@ static __attribute__((noinline)) ntc_cost_t measure(void (*volatile work)(void))
         SYST_CSR = CSR_CORE_CLOCK;
         __asm__ volatile("dsb\n isb" ::: "memory"); /* takes a wrap that is still pending */
         const int lost = ((SYST_CSR & CSR_COUNTFLAG) && wraps == 0) || wraps >> (32u - SYSTICK_BITS);
-        cost.ticks = lost ? NTC_TOO_LONG : wraps << SYSTICK_BITS | ((0u - SYST_CVR) & SYSTICK_MAX);
+        cost.ticks = lost ? NTC_UNKNOWN : wraps << SYSTICK_BITS | ((0u - SYST_CVR) & SYSTICK_MAX);
         SYST_RVR = reload;
         SYST_CVR = 0;
         SYST_CSR = control;
@@ -103,7 +103,7 @@ static __attribute__((noinline)) ntc_cost_t measure(void (*volatile work)(void))
 
     for (word = STACK_LIMIT(top); (uintptr_t)word < (uintptr_t)top && *word == PAINT; word++) {
     }
-    cost.stack_bytes = wraps ? 0 : (uint32_t)((uintptr_t)top - (uintptr_t)word);
+    cost.stack_bytes = wraps || word == STACK_LIMIT(top) ? NTC_UNKNOWN : (uint32_t)((uintptr_t)top - (uintptr_t)word);
     return cost;
 }
 
@@ -116,7 +116,7 @@ ntc_cost_t ntc_meter_measure(void (*work)(void))
     ntc_cost_t cost = measure(work);
     __asm__ volatile("msr primask, %0" : : "r"(masked) : "memory");
 
-    if (cost.ticks != NTC_TOO_LONG) {
+    if (cost.ticks != NTC_UNKNOWN) {
         cost.ticks = cost.ticks > idle.ticks ? cost.ticks - idle.ticks : 0;
     }
     return cost;

@@ -10,11 +10,11 @@ enum {
     NTC_COUNTER_DWT_IS_DEAD = 3, /* it claims one that does not move, as emulators do; SysTick stands in */
 };
 
-#define NTC_TOO_LONG 0xFFFFFFFFu
+#define NTC_UNKNOWN 0xFFFFFFFFu
 
 typedef struct {
-    uint32_t ticks;       /* of the counter, or NTC_TOO_LONG */
-    uint32_t stack_bytes; /* 0 if an interrupt shared the stack */
+    uint32_t ticks;       /* of the counter, or NTC_UNKNOWN if it overflowed */
+    uint32_t stack_bytes; /* or NTC_UNKNOWN if an interrupt shared the stack, or all that was painted was used */
 } ntc_cost_t;
 
 /* Chooses a counter, and returns its NTC_COUNTER_ number. */

@@ -11,6 +11,7 @@
 #define CPACR_FPU_AND_MVE (0xFu << 20)
 
 extern uint32_t ntc_stack_top[], ntc_data_load[], ntc_data_start[], ntc_data_end[], ntc_bss_start[], ntc_bss_end[];
+extern const uint32_t ntc_constructors_start[], ntc_constructors_end[];
 
 #ifndef NTC_STACK_BYTES
 #define NTC_STACK_BYTES 2048
@@ -29,6 +30,9 @@ void ntc_reset(void)
     }
     for (uint32_t *word = ntc_bss_start; (uintptr_t)word < (uintptr_t)ntc_bss_end; word++) {
         *word = 0;
+    }
+    for (uintptr_t at = (uintptr_t)ntc_constructors_start; at < (uintptr_t)ntc_constructors_end; at += 4) {
+        (*(void (*const *)(void))at)();
     }
     ntc_harness_start();
     for (;;) {

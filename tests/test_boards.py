@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
@@ -135,6 +136,33 @@ def test_a_user_extends_the_project_and_hil_flashes_it():
     assert Path("sent.bin").stat().st_size == built["firmware_flash_bytes"]
 
 
+def test_a_copied_project_and_a_moved_flash_upload_their_own_bytes():
+    objcopy = tool("arm-none-eabi-objcopy")
+    board = (BOARDS / "nucleo_f446re.toml").read_text()
+    cli("compile", write("net.yaml", NET), "--board", write("own.toml", board))
+    cli("flash", "--upload-port", ".")
+    shutil.copytree("build", "copy")
+    for net, start in ((NET.replace("0.4", "0.5"), "0x0800_0000"), (NET.replace("0.4", "0.5"), "0x0800_4000")):
+        write("own.toml", board.replace("0x0800_0000", start))
+        cli("compile", write("net.yaml", net), "--board", "own.toml", "-o", "copy")
+        cli("flash", "--upload-port", ".")
+        subprocess.run([objcopy, "-O", "binary", "copy/firmware.elf", "built.bin"], check=True)
+        assert Path("firmware.bin").read_bytes() == Path("built.bin").read_bytes()
+
+
+def test_the_build_is_a_platformio_library_of_another_project():
+    tool(platformio.GCC)
+    cli("compile", write("net.yaml", NET))
+    shutil.copytree("build/platform", "product/platform")
+    shutil.copytree("build/harness", "product/harness")
+    lines = [line for line in Path("build/offline.ini").read_text().splitlines() if not line.startswith("lib_")]
+    write("product/offline.ini", "\n".join([*lines, "lib_deps = symlink://../build"]))
+    write("product/harness/mine.c", '__attribute__((constructor)) void mine(void) { __asm__ volatile("nop"); }')
+    platformio.run(Path("product"), "offline.ini")
+    (elf,) = Path("product").rglob("firmware.elf")
+    assert {b"net_step", b"mine"} <= set(subprocess.check_output([tool("arm-none-eabi-nm"), elf]).split())
+
+
 def test_a_platformio_that_stalls_is_stopped(monkeypatch):
     tool(platformio.GCC)
     cli("compile", write("net.yaml", NET), "--board", "nucleo_f446re", "--compiler", "bundled")
@@ -199,7 +227,7 @@ def test_a_model_that_does_not_fit_is_refused_with_its_largest_layers(memory, si
     board = write("own.toml", OWN.replace("0x8000" if memory == "flash" else "0x2000 ", f"{size} "))
     error = refusal("compile", EXAMPLE, "--board", board, "--compiler", compiler)
     assert f"bytes of {memory}" in error
-    assert "The largest are '1.lif'" in error
+    assert "Its largest layers are '1.lif'" in error
     assert not Path("build").exists()
 
 

@@ -1,5 +1,8 @@
 /* Carries the harness to any Cortex-M board with an Arduino core, over its default serial port. */
 #include <Arduino.h>
+#ifdef USE_TINYUSB
+#include <Adafruit_TinyUSB.h> /* on Adafruit's cores, this defines Serial */
+#endif
 
 #include "ntc_harness.h"
 #include "ntc_model.h" /* by which the Arduino IDE finds the library */

@@ -10,7 +10,7 @@ Source = Literal["measured", "estimated", "instructions"]
 PASSES = 4096
 SHORT_LOOP, LONG_LOOP = 2, 10  # instructions a pass; the last is a taken branch
 TOLERANCE = 0.002
-TOO_LONG = 0xFFFF_FFFF
+UNKNOWN = 0xFFFF_FFFF
 
 
 class Kind(enum.IntEnum):
@@ -47,7 +47,7 @@ class Counter:
 
     def count(self, ticks: int) -> int | None:
         """In cycles or instructions, as `source` says."""
-        if self.source is None or ticks == TOO_LONG:
+        if self.source is None or ticks == UNKNOWN:
             return None
         return round(ticks / self._ticks_per_instruction) if self.source == "instructions" else ticks
 

@@ -1,5 +1,9 @@
 """Builds as a vendor's platform does without a framework, with the tools on the PATH."""
 
+import os
+from pathlib import Path
+from typing import Any
+
 from SCons.Script import AlwaysBuild, Default, DefaultEnvironment
 
 env = DefaultEnvironment()
@@ -23,8 +27,20 @@ elf = env.BuildProgram()
 image = env.Command("$BUILD_DIR/firmware.bin", elf, "$OBJCOPY -O binary $SOURCE $TARGET")
 Default(elf)
 
+
+def copy_to_drive(target: list[Any], source: list[Any], env: Any) -> None:
+    """The board is programmed as the bytes arrive, so they must not wait in the system's cache."""
+    with Path(env["UPLOAD_PORT"], "firmware.bin").open("wb") as file:
+        file.write(source[0].get_contents())
+        file.flush()
+        os.fsync(file.fileno())
+
+
 if env.subst("$UPLOAD_PROTOCOL") == "custom":
     upload = ["$UPLOADCMD"]
 else:
-    upload = [env.VerboseAction(env.AutodetectUploadPort, "Looking for the board's drive"), env.UploadToDisk]
+    upload = [
+        env.VerboseAction(env.AutodetectUploadPort, "Looking for the board's drive"),
+        env.VerboseAction(copy_to_drive, "Copying"),
+    ]
 AlwaysBuild(env.Alias("upload", image, upload))

@@ -20,7 +20,7 @@ BUNDLED, GCC = COMPILERS = ("bundled", "gcc")
 ZIG_TARGET = ("-target", "thumb-freestanding-eabi", "-mfloat-abi=soft")
 C_FLAGS = ("-std=c99", "-O2", "-ffreestanding", "-fomit-frame-pointer")
 REPRODUCIBLE = ("-fdebug-compilation-dir=.",)  # no scratch path in the ELF
-OVERFLOW = re.compile(r"region .(FLASH|RAM).:? overflowed")  # as both linkers put it
+OVERFLOW = re.compile(r"region .(FLASH|RAM).:? overflowed by (\d+)")  # as both linkers put it
 
 
 def choose_compiler(asked: str | None, board: Board | None) -> str:
@@ -52,8 +52,9 @@ def link(context: Context, library: Files, board: Board | None = None, compiler:
         try:
             elf = (_with_gcc if compiler == GCC else _with_zig)(context, board, folder).read_bytes()
         except NtcError as error:
-            if full := OVERFLOW.search(str(error)):
-                raise too_large(context, board, full[1].replace("FLASH", "flash")) from None
+            if overflows := OVERFLOW.findall(str(error)):
+                memory, excess = max(overflows, key=lambda overflow: int(overflow[1]))
+                raise too_large(context, board, memory.replace("FLASH", "flash"), int(excess)) from None
             raise
     audit_elf(elf, "the firmware")
     return elf

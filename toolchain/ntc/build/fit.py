@@ -19,12 +19,12 @@ def _room(board: Board, memory: str) -> int:
     return (board.flash if memory == "flash" else board.ram).bytes
 
 
-def too_large(context: Context, board: Board, memory: str) -> NtcError:
+def too_large(context: Context, board: Board, memory: str, excess: int) -> NtcError:
     sizes = _layer_bytes(context, memory)
     largest = sorted(filter(sizes.get, sizes), key=lambda name: -sizes[name])[:LAYERS_NAMED]
     return NtcError(
-        f"the model does not fit {board.name}, which has {_room(board, memory):,} bytes of {memory}: its layers take "
-        f"{sum(sizes.values()):,}, before code, scratch space and the test harness. The largest are "
+        f"the model does not fit {board.name}, which has {_room(board, memory):,} bytes of {memory}: with the "
+        f"test harness it needs at least {excess:,} more. Its largest layers are "
         f"{', '.join(f'{name!r} ({sizes[name]:,})' for name in largest)}. {REMEDIES[memory]}"
     )
 
@@ -32,5 +32,6 @@ def too_large(context: Context, board: Board, memory: str) -> NtcError:
 def check_fit(context: Context, board: Board, needs: dict[str, int] | None = None) -> None:
     """Without the linked sizes in `needs`, a first check of the layers alone, which spares a long compile."""
     for memory in REMEDIES:
-        if (needs[memory] if needs else sum(_layer_bytes(context, memory).values())) > _room(board, memory):
-            raise too_large(context, board, memory)
+        needed = needs[memory] if needs else sum(_layer_bytes(context, memory).values())
+        if needed > _room(board, memory):
+            raise too_large(context, board, memory, needed - _room(board, memory))

@@ -33,16 +33,24 @@ def built_elf(folder: Path, ini: str, board: Board) -> Path:
 
 
 def run(folder: Path, ini: str, *arguments: str) -> None:
-    environment = os.environ | QUIET
-    if ini == OFFLINE_INI:
-        # The user's settings would send the stand-in for SCons to their own packages, and the ELF elsewhere.
-        environment = {key: value for key, value in os.environ.items() if not key.startswith("PLATFORMIO_")} | QUIET
+    if "$" in str(folder.resolve()):
+        raise NtcError(f"{folder.resolve()}: PlatformIO cannot build under a path with a $ in it; compile elsewhere")
+    if ini != OFFLINE_INI:
+        _run(folder, ini, arguments, dict(os.environ))
+        return
+    # The user's settings would send the stand-in for SCons to their own packages, and the ELF elsewhere.
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("PLATFORMIO_")}
+    with tempfile.TemporaryDirectory() as core:  # one that is kept would remember where the project once lay
+        _run(folder, ini, arguments, environment | {"PLATFORMIO_CORE_DIR": core})
+
+
+def _run(folder: Path, ini: str, arguments: tuple[str, ...], environment: dict[str, str]) -> None:
     command = [sys.executable, "-P", "-m", "platformio", "run", "--project-conf", str(folder.resolve() / ini)]
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             [*command, *arguments],
             cwd=folder,
-            env=environment,
+            env=environment | QUIET,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

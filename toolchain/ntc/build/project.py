@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 from ntc.board_files import Board
 from ntc.codegen.context import Context
 from ntc.codegen.render import Files, library_paths, render
+from ntc.files import checksum
 from ntc.resources import FIRMWARE
 
 PACKAGES = ("library.json", "library.properties", "CMakeLists.txt", "zephyr/module.yml")
@@ -38,7 +39,8 @@ def harness_files(context: Context, board: Board) -> Files:
 
 def platformio_files(context: Context, board: Board) -> Files:
     """One project file for the vendor's platform, and one for ntc's own, which needs no download."""
-    facts = {"board": board, "cpu": board.target.core.gcc_cpu}
+    script = harness_files(context, board).get("harness/link.ld", b"")
+    facts = {"board": board, "cpu": board.target.core.gcc_cpu, "script_checksum": checksum(script)}
     files = {}
     if board.platformio:
         files[VENDOR_INI] = render("firmware/platformio.ini", context, offline=False, **facts)
