@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ntc.ir.arrays import OUT, Array
+from ntc.ir.learned import NO_LABEL
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,3 +26,9 @@ class Data:
 
     def output_of(self, layer: str) -> Array | None:
         return self.recordings.get((layer, OUT))
+
+    def accuracy(self, scores: Array) -> float | None:
+        """Of the highest of each sample's scores, over the samples that have a label."""
+        if self.labels is None or not (labelled := self.labels != NO_LABEL).any():
+            return None
+        return float((scores.argmax(axis=1) == self.labels)[labelled].mean())

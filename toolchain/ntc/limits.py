@@ -3,6 +3,8 @@
 LAYER_SIZE = 65_535  # events hold a neuron's index in 16 bits
 LAYERS = 250
 WEIGHTS = 2**25  # in a whole model: four times the largest Cortex-M flash, at 8 bits
+PLASTIC_SYNAPSES = 2**20  # in a readout: each is in RAM
+CHECKPOINT_BYTES = 2**30
 DATA_BYTES = 2**32  # unpacked
 NIR_ENTRIES = 20_000  # groups and arrays in the file
 NESTING = 32

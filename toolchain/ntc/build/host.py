@@ -41,9 +41,9 @@ def load_shared(context: Context) -> HostLibrary:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         # A process loads each path once, and this program needs parameters of its own.
         library = _open(context, tree, Path(shutil.copy(shared, scratch)))
-    for layer in context.layers:
-        for name, constant in layer.constants.items():
-            field = library.ffi.addressof(getattr(library.functions, context.params_symbol(layer)), name)
+    for symbol, constants in context.parameters.items():
+        for name, constant in constants.items():
+            field = library.ffi.addressof(getattr(library.functions, symbol), name)
             library.ffi.memmove(field, constant.values.tobytes(), constant.values.nbytes)
     return library
 

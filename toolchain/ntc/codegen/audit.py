@@ -39,7 +39,10 @@ def _faults(tree: Any) -> Iterator[str]:
         uses[name] = {node.name for node in body if isinstance(node, c_ast.ID)} & functions.keys()
         callbacks = {node.name for node in _walk(function.decl.type) if isinstance(node, c_ast.Decl)}
         for call in (node for node in body if isinstance(node, c_ast.FuncCall)):
-            callee = call.name.name if isinstance(call.name, c_ast.ID) else "a pointer"
+            holder = call.name
+            while isinstance(holder, c_ast.StructRef):  # a callback may come inside a parameter
+                holder = holder.name
+            callee = holder.name if isinstance(holder, c_ast.ID) else "a pointer"
             if callee not in functions and callee not in callbacks:
                 yield f"{call.coord}: calls {callee}, which is outside the library"
     try:

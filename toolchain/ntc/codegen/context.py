@@ -4,11 +4,15 @@ import importlib.metadata
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
+from ntc.checkpoints.format import STATUS_MEANINGS, Layout
+from ntc.codegen.checkpoints import CheckpointContext
 from ntc.codegen.inputs import input_array
 from ntc.codegen.names import layer_identifiers, model_prefix
-from ntc.ir.c_layer import Buffer, Constant, Kernel
+from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Records
 from ntc.ir.formats import Format
+from ntc.ir.learned import CLIPPED, NO_LABEL
 from ntc.ir.program import FLAG_MEANINGS, IntLayer, Program
 from ntc.targets import Target
 
@@ -29,6 +33,18 @@ class LayerContext:
     variables: Mapping[str, Buffer]
     scratch: Mapping[str, Buffer]
     kernels: tuple[Kernel, ...]
+    records: Records | None
+    caches: Mapping[str, Buffer]
+    lengths: Mapping[str, int]  # of all variables, packed or not
+    learned: tuple[str, ...]
+    classes: int
+    reads_input: bool  # it takes the caller's input array, so the input layer has no step
+    lists_events: bool  # if not, its output is one of the caller's arrays
+
+    @property
+    def buffers(self) -> dict[str, Buffer]:
+        """The arrays of its struct."""
+        return {**self.caches, **self.variables, **({self.records.name: self.records.buffer} if self.records else {})}
 
     @property
     def flash_bytes(self) -> int:
@@ -37,9 +53,9 @@ class LayerContext:
     @property
     def ram_bytes(self) -> int:
         """Its struct in the state, before padding. Scratch is shared between layers and not counted."""
-        events = (self.size + 1) * (self.format.value_bits // 4 or 2)
-        variables = sum(buffer.dtype.itemsize * buffer.length for buffer in self.variables.values())
-        return 4 * (2 + len(self.controls)) + variables + events
+        events = (self.size + 1) * (self.format.value_bits // 4 or 2) if self.lists_events else 0
+        variables = sum(buffer.dtype.itemsize * buffer.length for buffer in self.buffers.values())
+        return 4 * (1 + (self.lists_events or self.position > 0) + len(self.controls)) + variables + events
 
     def constant(self, name: str, owner: str = "p->") -> str:
         """A constant's value for neuron `j`, whether the neurons share it or not."""
@@ -57,14 +73,26 @@ class Context:
     def of(program: Program, target: Target) -> "Context":
         prefix = model_prefix(program.name)
         identifiers = layer_identifiers(layer.name for layer in program.layers)
+        in_c = {layer.name: layer.in_c() for layer in program.layers}
+        unlisted = _without_events(program, in_c)
         layers = tuple(
-            _layer_context(layer, position, identifiers[layer.name], prefix)
-            for position, layer in enumerate(program.layers)
+            _layer_context(program, layer, in_c[layer.name], identifiers[layer.name], prefix, unlisted)
+            for layer in program.layers
         )
         return Context(program, target, prefix, layers)
 
     def params_symbol(self, layer: LayerContext) -> str:
         return f"{self.prefix}_{layer.id}_params"
+
+    @cached_property
+    def checkpoint(self) -> CheckpointContext | None:
+        return CheckpointContext(Layout.of(self.program)) if self.program.learners else None
+
+    @property
+    def parameters(self) -> dict[str, Mapping[str, Constant]]:
+        """Each struct of constants, by its symbol."""
+        structs = {self.params_symbol(layer): layer.constants for layer in self.layers if layer.constants}
+        return structs | ({f"{self.prefix}_checkpoint_params": self.checkpoint.constants} if self.checkpoint else {})
 
     def variables(self) -> dict[str, object]:
         named = {layer.name: layer for layer in self.layers}
@@ -79,24 +107,43 @@ class Context:
             "NAME": self.prefix.upper(),
             "flags": FLAG_MEANINGS,
             "layers": self.layers,
+            "parameters": self.parameters,
+            "checkpoint": self.checkpoint,
+            "statuses": STATUS_MEANINGS,
+            "no_label": NO_LABEL,
+            "clipping_layers": [layer for layer in self.layers if CLIPPED in layer.lengths],
             "layer_named": named,
             "input": self.layers[0],
             "input_dtype": input_dtype,
             "input_length": input_length,
             "output": output,
             "output_exponent": round(math.log2(output.format.step)),
-            "event_value_bits": sorted({layer.format.value_bits for layer in self.layers} - {0}),
+            "event_value_bits": sorted({layer.format.value_bits for layer in self.layers if layer.lists_events} - {0}),
             "kernels": list(dict.fromkeys(kernel for layer in self.layers for kernel in layer.kernels)),
         }
 
 
-def _layer_context(layer: IntLayer, position: int, identifier: str, prefix: str) -> LayerContext:
-    c = layer.in_c()
+def _without_events(program: Program, in_c: Mapping[str, CLayer]) -> set[str]:
+    """The input if one elementwise layer alone reads it, and an elementwise output that no layer reads."""
+    unlisted = set()
+    if program.readers:
+        source, output = program.input, program.output
+        readers = program.readers[source.name]
+        if len(readers) == 1 and in_c[readers[0]].elementwise and source.format.kind != "binary":
+            unlisted.add(source.name)
+        if in_c[output].elementwise and not program.readers[output]:
+            unlisted.add(output)
+    return unlisted
+
+
+def _layer_context(
+    program: Program, layer: IntLayer, c: CLayer, identifier: str, prefix: str, unlisted: set[str]
+) -> LayerContext:
     bits = layer.format.value_bits
     return LayerContext(
         name=layer.name,
         id=identifier,
-        position=position,
+        position=program.layers.index(layer),
         size=layer.size,
         summary=str(layer),
         format=layer.format,
@@ -109,4 +156,11 @@ def _layer_context(layer: IntLayer, position: int, identifier: str, prefix: str)
         variables=c.variables,
         scratch=c.scratch,
         kernels=c.kernels,
+        records=c.records,
+        caches=c.caches,
+        lengths=layer.variables,
+        learned=tuple(layer.learned),
+        classes=layer.classes,
+        reads_input=c.elementwise == program.input.name and program.input.name in unlisted,
+        lists_events=layer.name not in unlisted,
     )

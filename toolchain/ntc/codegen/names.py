@@ -7,7 +7,7 @@ from collections.abc import Iterable
 NAME_LENGTH_MAX = 40
 
 # A library named like one of these would hide that header from the user's other code.
-_HEADERS = """assert complex ctype errno features fenv float inttypes iso646 limits locale math memory setjmp signal
+_HEADERS = """assert complex ctype errno features fenv float inttypes iso646 limits locale math setjmp signal
 stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib string strings tgmath threads time unistd wchar"""
 
 

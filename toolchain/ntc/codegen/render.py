@@ -21,6 +21,7 @@ LIBRARY = {
     "{}_kernels.c": "kernels.c",
     "{}_params.c": "params.c",
 }
+LEARNER_LIBRARY = {"{}_checkpoint.c": "checkpoint.c", "{}_store.c": "store.c"}
 INDENT = " " * 8
 
 
@@ -60,10 +61,14 @@ def render(template: str, context: Context, **more: object) -> bytes:
     return environment().get_template(f"{template}.j2").render(context.variables() | more).strip().encode() + b"\n"
 
 
+def _library_templates(context: Context) -> dict[str, str]:
+    templates = LIBRARY | (LEARNER_LIBRARY if context.checkpoint else {})
+    return {f"src/{pattern.format(context.prefix)}": f"library/{name}" for pattern, name in templates.items()}
+
+
 def library_paths(context: Context) -> list[str]:
-    return [f"src/{pattern.format(context.prefix)}" for pattern in LIBRARY]
+    return list(_library_templates(context))
 
 
 def render_library(context: Context) -> Files:
-    pairs = zip(library_paths(context), LIBRARY.values(), strict=True)
-    return {path: render(f"library/{template}", context) for path, template in pairs}
+    return {path: render(template, context) for path, template in _library_templates(context).items()}

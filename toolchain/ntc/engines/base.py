@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ntc.errors import NtcError
 from ntc.ir.arrays import FLAGS, Array, Floats, Ints, State
+from ntc.ir.learned import CLIPPED, NO_LABEL
 from ntc.ir.program import Program
 
 
@@ -13,10 +15,26 @@ class Engine(ABC):
     """Steps a batch of independent instances of one model. Inputs and outputs are in the model's units."""
 
     max_batch = 256
+    classes = 0  # how many labels `learn` takes
 
     @abstractmethod
     def reset(self, batch: int = 1) -> None:
         """Start `batch` instances from the initial state."""
+
+    @abstractmethod
+    def clear(self) -> None:
+        """Start the next sample. A layer that learns keeps what it has learned, and its controls."""
+
+    @abstractmethod
+    def _learn(self, labels: Ints) -> None: ...
+
+    def learn(self, labels: Array | int) -> None:
+        """Teach each instance the class of its steps since the last label or `clear`. NO_LABEL only passes time."""
+        if not self.classes:
+            raise NtcError("no layer of this model takes labels; add a `readout`")
+        if not np.isin(labels, np.arange(NO_LABEL, self.classes)).all():
+            raise NtcError(f"a label is a class, 0..{self.classes - 1}, or {NO_LABEL} for none; not {labels}")
+        self._learn(np.asarray(labels, np.int64).reshape(-1))
 
     @abstractmethod
     def control(self, layer: str, name: str, values: Array) -> None:
@@ -40,12 +58,30 @@ class Engine(ABC):
             for step in range(inputs.shape[1]):
                 yield batch, step, self.step(inputs[batch, step])
 
+    def lessons(self, inputs: Array, labels: Array | None) -> Iterator[tuple[slice, int, Floats]]:
+        """Like `steps`, but one instance goes on from where it is, and is taught each label after that sample."""
+        for sample in range(len(inputs)):
+            self.clear()
+            for step in range(inputs.shape[1]):
+                yield slice(sample, sample + 1), step, self.step(inputs[sample : sample + 1, step])
+            if self.classes and labels is not None:
+                self.learn(labels[sample])
+
 
 class IntegerEngine(Engine):
     """An engine that must equal the integer model in every word of the canonical state."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
+        self.classes = program.classes
+
+    @abstractmethod
+    def save(self, instance: int = 0) -> bytes:
+        """A checkpoint of what one instance has learned."""
+
+    @abstractmethod
+    def load(self, checkpoint: bytes) -> None:
+        """Into every instance, which it also clears. Or raises `RefusedCheckpointError`, and changes nothing."""
 
     @abstractmethod
     def words(self) -> Ints:
@@ -62,6 +98,10 @@ class IntegerEngine(Engine):
         """[batch, layers]"""
         count = sum(field.variable == FLAGS for field in self.program.fields)
         return self.signals()[:, :count]
+
+    def clipped(self) -> int:
+        """The stores that learners have clipped, over all instances."""
+        return sum(int(state[CLIPPED].sum()) for state in self.state().values() if CLIPPED in state)
 
     def state(self) -> dict[str, State]:
         words = self.words()

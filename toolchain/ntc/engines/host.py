@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ntc.build.host import HostLibrary
+from ntc.checkpoints.format import Layout, RefusedCheckpointError, Status
 from ntc.codegen.inputs import pack_inputs
 from ntc.engines.base import IntegerEngine
 from ntc.ir.arrays import Array, Floats, Ints
@@ -23,10 +24,28 @@ class HostEngine(IntegerEngine):
         self._ffi.memmove(self._states, b"\xa5" * size, size)
         self._c.ntc_init_batch(self._states, batch)
 
+    def clear(self) -> None:
+        for instance in range(self._batch):
+            self._call("clear" if self.program.learners else "init", instance)
+
+    def _learn(self, labels: Ints) -> None:
+        for instance, label in enumerate(np.broadcast_to(labels, self._batch)):
+            self._call("learn", instance, int(label))
+
+    def save(self, instance: int = 0) -> bytes:
+        checkpoint = np.empty(Layout.of(self.program).size, np.uint8)
+        self._call("save", range(self._batch)[instance], self._pointer(checkpoint))
+        return checkpoint.tobytes()
+
+    def load(self, checkpoint: bytes) -> None:
+        for instance in range(self._batch):
+            if status := self._call("load", instance, checkpoint, len(checkpoint)):
+                raise RefusedCheckpointError(Status(status))
+
     def control(self, layer: str, name: str, values: Array) -> None:
         number = self.program.controls.index((layer, name))
         for instance, value in enumerate(np.broadcast_to(values, self._batch)):
-            getattr(self._c, f"{self._prefix}_control")(self._states + instance, number, int(value))
+            self._call("control", instance, number, int(value))
 
     def step(self, inputs: Array) -> Floats:
         output = self.program[self.program.output]
@@ -39,6 +58,9 @@ class HostEngine(IntegerEngine):
         words = np.empty((self._batch, self.program.state_words), np.int32)
         self._c.ntc_export_batch(self._states, self._pointer(words), self._batch)
         return words.astype(np.int64)
+
+    def _call(self, function: str, instance: int, *arguments: object) -> Any:
+        return getattr(self._c, f"{self._prefix}_{function}")(self._states + instance, *arguments)
 
     def _pointer(self, array: Array) -> Any:
         return self._ffi.from_buffer(f"{array.dtype.name}_t[]", array.data)

@@ -5,12 +5,15 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from ntc.checkpoints.format import Layout, decode, encode
 from ntc.engines.base import Engine, IntegerEngine
 from ntc.ir.arrays import EXTERNAL, OUT, Array, Floats, Ints, Signals, State
 from ntc.ir.graph import Graph, Layer
+from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer, Program
 
 AnyLayer = TypeVar("AnyLayer", Layer, IntLayer)
+BATCH_VALUES = 2**20  # of one learned variable, over a batch
 
 
 class _Stepper(Engine, Generic[AnyLayer]):
@@ -19,8 +22,31 @@ class _Stepper(Engine, Generic[AnyLayer]):
     _layers: Sequence[AnyLayer]
     _states: dict[str, State]
 
+    def _adopt(self, layers: Sequence[AnyLayer]) -> None:
+        self._layers = layers
+        self._learners: list[Learner | IntLayer] = [
+            layer for layer in layers if isinstance(layer, Learner | IntLayer) and layer.learned
+        ]
+        self.classes = max((layer.classes for layer in self._learners), default=0)
+        # The longest variable is the same in float and in integers, so their batches stay in step.
+        longest = max((layer.initial(1)[name].size for layer in self._learners for name in layer.learned), default=1)
+        self.max_batch = min(self.max_batch, max(BATCH_VALUES // longest, 1))
+
     def reset(self, batch: int = 1) -> None:
+        self._batch = batch
         self._states = {layer.name: layer.initial(batch) for layer in self._layers}
+
+    def clear(self) -> None:
+        before = self._states
+        self.reset(self._batch)
+        for layer in self._learners:
+            self._states[layer.name] |= {name: before[layer.name][name] for name in (*layer.learned, *layer.controls)}
+
+    def _learn(self, labels: Ints) -> None:
+        for layer in self._learners:
+            self._states[layer.name] = layer.learn(
+                self._states[layer.name], np.broadcast_to(labels, self._batch)[:, None]
+            )
 
     def control(self, layer: str, name: str, values: Array) -> None:
         word = self._states[layer][name]
@@ -45,7 +71,7 @@ class FloatEngine(_Stepper[Layer]):
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._layers = graph.layers
+        self._adopt(graph.layers)
 
     def step(self, inputs: Array) -> Floats:
         return self._advance(inputs)[self.graph.output]
@@ -76,12 +102,24 @@ class IntEngine(_Stepper[IntLayer], IntegerEngine):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self._layers = program.layers
+        self._adopt(program.layers)
         self._output = program[program.output]
 
     def step(self, inputs: Array) -> Floats:
         signals = self._advance(self.program.input.format.encode(inputs))
         return self._output.format.decode(signals[self._output.name])
+
+    def save(self, instance: int = 0) -> bytes:
+        layout = Layout.of(self.program)
+        return encode(
+            layout, {(e.layer, e.variable): self._states[e.layer][e.variable][instance] for e in layout.entries}
+        )
+
+    def load(self, checkpoint: bytes) -> None:
+        codes = decode(Layout.of(self.program), checkpoint)
+        self.clear()
+        for (layer, variable), values in codes.items():
+            self._states[layer][variable] = np.tile(values, (self._batch, 1))
 
     def words(self) -> Ints:
         return np.hstack([self._states[field.layer][field.variable] for field in self.program.fields])

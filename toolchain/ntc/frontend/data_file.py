@@ -13,6 +13,7 @@ from ntc.data import Data
 from ntc.errors import NtcError, suggest
 from ntc.frontend.numpy_files import NumpyFile
 from ntc.ir.arrays import OUT, Array
+from ntc.ir.learned import NO_LABEL
 
 VARIABLES = {"spikes": OUT, "membrane": "v"}
 MEANT = {"expected": "expected", "outputs": "expected", "labels": "labels", "targets": "labels"}
@@ -24,7 +25,9 @@ log = logging.getLogger("ntc")
 class Shape:
     inputs: int
     layers: Mapping[str, int]  # sizes by name, without the input
-    output: str
+    output: str  # the layer that `expected` records
+    classes: int = 0  # of the layers that take labels, if there are any
+    learners: frozenset[str] = frozenset()  # they have no membrane
 
 
 def read_data(path: Path, shape: Shape) -> Data:
@@ -53,6 +56,8 @@ def read_data(path: Path, shape: Shape) -> Data:
                     f"{path}: {name} has the shape {list(values.shape)}, and needs [{samples}, {steps}, {size}]: "
                     f"a value for each sample, step and neuron of layer {key[0]!r}"
                 )
+            if key[0] in shape.learners and key[1] != OUT:
+                raise NtcError(f"{path}: {name} would be of layer {key[0]!r}, which has none; rename or remove it")
             recordings[key] = values.reshape(samples, steps, size)
 
     for name in names:
@@ -90,6 +95,13 @@ def _labels(file: NumpyFile, name: str, samples: int, shape: Shape) -> Array:
     if labels.size != samples:
         raise NtcError(f"{file.path}: labels has the shape {list(labels.shape)}, and needs [{samples}]: a class each")
     labels = labels.ravel()
+    if shape.classes:
+        if (wrong := ~np.isin(labels, np.arange(NO_LABEL, shape.classes))).any():
+            raise NtcError(
+                f"{file.path}: labels[{wrong.argmax()}] is {labels[wrong.argmax()]}, and a label is a class, "
+                f"0..{shape.classes - 1}, or {NO_LABEL} for none; renumber the labels, or raise `classes`"
+            )
+        return labels.astype(np.int64)
     if (wrong := ~np.isin(labels, np.arange(max(classes, 2)))).any():
         raise NtcError(
             f"{file.path}: labels[{wrong.argmax()}] is {labels[wrong.argmax()]}, and a label is the index of an "

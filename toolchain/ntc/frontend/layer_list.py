@@ -1,16 +1,19 @@
 """Builds the layers that net.yaml lists under `layers:`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ntc import limits
 from ntc.errors import NtcError, suggest
+from ntc.frontend.data_file import Shape
+from ntc.frontend.identity import Part
 from ntc.frontend.numpy_files import NumpyFile, checked_numbers
 from ntc.frontend.schema import NetSpec
 from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.graph import Layer
+from ntc.ir.learner import Learner
 from ntc.ops.spec import Numbers, Place, WeightBits, layer_specs
 
 INPUT = "input"
@@ -23,7 +26,9 @@ class _Builder:
     previous: str = INPUT
     index: int = 0
     values_read: int = 0
-    expectations: list[tuple[str, int, Place]] = field(default_factory=list)
+    sizes: dict[str, int] = field(default_factory=dict)  # of the layers so far, and of the input if it is known
+    arrays: dict[Place, Array] = field(default_factory=dict)  # those of the current layer
+    expectations: list[tuple[str, int, Place, str]] = field(default_factory=list)
 
     def array(self, value: Numbers, *place: str | int) -> Floats:
         try:
@@ -34,10 +39,19 @@ class _Builder:
         if self.values_read > limits.WEIGHTS or max(values.shape, default=1) > limits.LAYER_SIZE:
             message = f"past the limits of {limits.WEIGHTS:,} weights, and {limits.LAYER_SIZE:,} neurons a layer"
             raise self.error(message, *place)
+        self.arrays[place] = values
         return values.astype(np.float64)
 
-    def expect_source(self, name: str, size: int, *place: str | int) -> None:
-        self.expectations.append((name, size, ("layers", self.index, *place)))
+    def expect_source(self, name: str, size: int, *place: str | int, remedy: str = "") -> None:
+        self.expectations.append((name, size, ("layers", self.index, *place), remedy))
+
+    def size_of(self, name: str, *place: str | int) -> int:
+        expected = {source: size for source, size, _, _ in self.expectations if source == INPUT}
+        if name in (known := expected | self.sizes):
+            return known[name]
+        if name == INPUT:
+            raise self.error("the size of the input is not known here; state it, as in `input: {size: 16}`", *place)
+        raise self.error(f"no layer before this one is named {name!r}; {suggest(name, self.sizes or [INPUT])}", *place)
 
     def error(self, message: str, *place: str | int) -> NtcError:
         return self.source.error(message, "layers", self.index, *place)
@@ -59,33 +73,83 @@ def _inline(value: object, key: str) -> Array:
         raise NtcError(f"{key}: its rows must all have one length") from None
 
 
-def build_layers(source: YamlSource, spec: NetSpec) -> tuple[int, list[Layer], str]:
-    """The size of the input, the layers, and the name of the output."""
+@dataclass(frozen=True)
+class Listed:
+    shape: Shape
+    layers: tuple[Layer, ...]
+    output: str
+    parts: list[Part]  # of the model's identity
+
+
+def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None, input_name: str = INPUT) -> Listed:
+    """`before` is the shape of the NIR model that the layers follow, if there is one."""
+    if (count := len(spec.layers or ()) + len(before.layers if before else ())) > limits.LAYERS:
+        raise source.error(f"the model has {count} layers; the limit is {limits.LAYERS}")
     specs, builder = layer_specs(), _Builder(source, spec.precision.weights)
+    if before:
+        builder.sizes, builder.previous = {input_name: before.inputs, **before.layers}, before.output
+    elif spec.input.size:
+        builder.sizes[INPUT] = spec.input.size
     layers: dict[str, Layer] = {}
+    stated_arrays = {}
     for builder.index, entry in enumerate(spec.layers or []):
         kind = str(entry.get("type", "")).lower()
         if kind not in specs:
             fault = f"unknown layer type {entry['type']!r}" if "type" in entry else "the layer has no `type`"
             raise builder.error(f"{fault}; {suggest(kind, specs)}", "type")
         layer_spec = source.validate(specs[kind], entry, "layers", builder.index)
-        if layer_spec.name in (INPUT, *layers):
+        if layer_spec.name in (input_name, *builder.sizes):
             raise builder.error(f"the name {layer_spec.name!r} is taken; choose another", "name")
-        layers[layer_spec.name] = layer_spec.build(builder)
-        builder.previous = layer_spec.name
+        builder.arrays = {}
+        layer = layers[layer_spec.name] = layer_spec.build(builder)
+        builder.previous, builder.sizes[layer.name] = layer.name, layer.size
+        # A value that is the default counts as absent, so a later release may add keys.
+        stated = layer_spec.model_dump(exclude_defaults=True)
+        stated_arrays[layer.name] = {".".join(map(str, at)): a for at, a in builder.arrays.items() if at[0] in stated}
 
-    sizes = {name: layer.size for name, layer in layers.items()}
-    if spec.input.size:
-        sizes[INPUT] = spec.input.size
-    for name, size, place in builder.expectations:
-        if name != INPUT and name not in sizes:
-            raise source.error(f"no layer is named {name!r}; {suggest(name, [INPUT, *layers])}", *place[:-1], "from")
+    sizes = _checked_sizes(builder, input_name)
+    output = spec.output or builder.previous
+    inputs = sizes.pop(input_name)
+    if output not in sizes:
+        raise source.error(f"no layer is named {output!r}; {suggest(output, sizes)}", "output")
+
+    # A listed layer is known by its position, so that it can be renamed.
+    marks = {name: f"#{index}" for index, name in enumerate(layers)} | {input_name: INPUT}
+    parts: list[Part] = [
+        (
+            " ".join([str(entry["type"]).lower(), str(layer.size), *(marks.get(name, name) for name in layer.sources)]),
+            layer.identity if isinstance(layer, Learner) else stated_arrays[layer.name],
+        )
+        for entry, layer in zip(spec.layers or [], layers.values(), strict=True)
+    ]
+    learners = frozenset(layer.name for layer in layers.values() if isinstance(layer, Learner))
+    recorded = before or Shape(inputs, sizes, output)
+    shape = replace(recorded, classes=_classes(source, list(layers.values())), learners=learners)
+    return Listed(shape, tuple(layers.values()), output, parts)
+
+
+def _checked_sizes(builder: _Builder, input_name: str) -> dict[str, int]:
+    source, sizes = builder.source, dict(builder.sizes)
+    for name, size, place, remedy in builder.expectations:
+        if name != input_name and name not in sizes:
+            known = dict.fromkeys([input_name, *sizes])
+            raise source.error(f"no layer is named {name!r}; {suggest(name, known)}", *place[:-1], "from")
         if sizes.setdefault(name, size) != size:
+            if remedy:
+                raise source.error(f"this layer takes {size} values and {name!r} gives {sizes[name]}; {remedy}", *place)
             message = f"these weights take {size} values and {name!r} gives {sizes[name]}"
             raise source.error(f"{message}; their shape must be [neurons, {sizes[name]}]", *place)
-    if INPUT not in sizes:
+    if input_name not in sizes:
         raise source.error(f"no layer reads the input; give one `from: {INPUT}`", "layers")
-    output = spec.output or builder.previous
-    if output not in layers:
-        raise source.error(f"no layer is named {output!r}; {suggest(output, layers)}", "output")
-    return sizes[INPUT], list(layers.values()), output
+    return sizes
+
+
+def _classes(source: YamlSource, layers: list[Layer]) -> int:
+    classes = 0
+    for index, layer in enumerate(layers):
+        if isinstance(layer, Learner) and layer.classes:
+            if classes not in (0, layer.classes):
+                message = f"one label teaches every layer, so this one needs {classes} classes, like the one before it"
+                raise source.error(message, "layers", index)
+            classes = layer.classes
+    return classes

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ntc import limits
 from ntc.data import Data
 from ntc.errors import suggest
+from ntc.frontend.calibration import calibrated
 from ntc.frontend.conventions import Conventions
 from ntc.frontend.data_file import Shape, read_data
+from ntc.frontend.identity import Part, identity, nir_parts
 from ntc.frontend.layer_list import INPUT, build_layers
 from ntc.frontend.nir_file import read_nir
 from ntc.frontend.nir_wiring import wire
@@ -19,6 +20,7 @@ from ntc.frontend.schema import NIR_KEYS, NetSpec
 from ntc.frontend.settle import settle
 from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.graph import Graph
+from ntc.ir.learner import Learner
 from ntc.ir.program import Program
 from ntc.passes.lower import lower
 from ntc.verify.survival import check_signals_survive
@@ -35,10 +37,11 @@ class Model:
     data: Data | None  # what the model was settled on
     assumed: dict[str, dict[str, float]]  # the ranges measured on it, by layer
     conventions: Conventions | None  # of a NIR model
+    identity: int = 0  # what checkpoints are tied to, if it learns
 
     @cached_property
     def program(self) -> Program:
-        program = lower(self.graph)
+        program = lower(self.graph, self.identity)
         check_signals_survive(self.graph, program, self.data)
         return program
 
@@ -58,9 +61,9 @@ def load(net: Path, data: Path | None = None) -> Model:
         return load_nir(net, NetSpec(), YamlSource(net), data)
     source = YamlSource.read(net)
     spec = source.validate(NetSpec, source.content)
-    if (spec.model is None) == (spec.layers is None):
+    if spec.model is None and spec.layers is None:
         raise source.error("give either `model:` with a NIR file, or a list of `layers:`", "layers")
-    for key in NIR_KEYS if spec.layers else ("output",):
+    for key in (*(() if spec.model else NIR_KEYS), *(() if spec.layers else ("output",))):
         if key in spec.model_fields_set:
             where = "a NIR `model:`; listed layers state their own rules" if spec.layers else "`layers:`"
             raise source.error(f"at the top level, {key} applies only to {where}", key)
@@ -79,13 +82,13 @@ def load(net: Path, data: Path | None = None) -> Model:
         log.warning(f"{net}: its data, {spec.data}, is missing, so whatever it leaves open is settled on {data}")
     if spec.model:
         return load_nir(beside("model", spec.model), spec, source, data)
-    inputs, layers, output = build_layers(source, spec)
-    shape = Shape(inputs, {layer.name: layer.size for layer in layers}, output)
+    listed = build_layers(source, spec)
 
     def graph(own: Data | None) -> tuple[Graph, None]:
-        return Graph(spec.name or net.stem, (input_layer(INPUT, inputs, source, spec, own), *layers), output), None
+        first = input_layer(INPUT, listed.shape.inputs, source, spec, own, listed.layers)
+        return Graph(spec.name or net.stem, (first, *listed.layers), listed.output), None
 
-    return _model(source, shape, data, graph)
+    return _model(listed.shape, data, graph, listed.parts)
 
 
 def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -> Model:
@@ -95,13 +98,16 @@ def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -
         if name not in shape.layers:
             raise source.error(f"the model has no neurons named {name!r}; {suggest(name, shape.layers)}", "nodes", name)
 
+    listed = build_layers(source, spec, shape, wiring.input)
+
     def graph(own: Data | None) -> tuple[Graph, Conventions]:
         first = input_layer(wiring.input, wiring.input_size, source, spec, own)
         conventions = settle(spec.name or source.path.stem, wiring, spec, first, own)
         _check_keys_apply(source, spec, conventions)
-        return conventions.graph(), conventions
+        trained = conventions.graph()
+        return Graph(trained.name, trained.layers + listed.layers, listed.output), conventions
 
-    return _model(source, shape, data, graph)
+    return _model(listed.shape, data, graph, [*nir_parts(wiring.file), *listed.parts])
 
 
 def _check_keys_apply(source: YamlSource, spec: NetSpec, conventions: Conventions) -> None:
@@ -116,14 +122,13 @@ def _check_keys_apply(source: YamlSource, spec: NetSpec, conventions: Convention
 
 
 def _model(
-    source: YamlSource,
     shape: Shape,
     data: Path | None,
     build: Callable[[Data | None], tuple[Graph, Conventions | None]],
+    parts: list[Part],
 ) -> Model:
-    if len(shape.layers) > limits.LAYERS:
-        raise source.error(f"the model has {len(shape.layers)} layers; the limit is {limits.LAYERS}")
     own = None if data is None else read_data(data, shape)
     graph, conventions = build(own)
-    graph, assumed = (graph, {}) if own is None else with_assumptions(graph, own)
-    return Model(graph, shape, own, assumed, conventions)
+    graph, assumed = (graph, {}) if own is None else with_assumptions(calibrated(graph, own), own)
+    learns = any(isinstance(layer, Learner) for layer in graph.layers)
+    return Model(graph, shape, own, assumed, conventions, identity(parts) if learns else 0)

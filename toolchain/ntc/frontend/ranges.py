@@ -3,6 +3,7 @@
 import dataclasses
 import decimal
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from ntc.frontend.schema import NetSpec
 from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.arrays import State
 from ntc.ir.formats import Kind
-from ntc.ir.graph import Graph
+from ntc.ir.graph import Graph, Layer
+from ntc.ir.learner import Learner
 from ntc.ops.input import COUNT_MAX, Input
 
 INPUT_HEADROOM = 2
@@ -22,8 +24,14 @@ FIXED_RANGES = {"binary": (0, 1), "signed": (-1, 1)}
 log = logging.getLogger("ntc")
 
 
-def input_layer(name: str, size: int, source: YamlSource, spec: NetSpec, data: Data | None) -> Input:
+def input_layer(
+    name: str, size: int, source: YamlSource, spec: NetSpec, data: Data | None, layers: Sequence[Layer] = ()
+) -> Input:
+    """Where neither net.yaml nor data describes the input, a learner among `layers` that reads it may."""
     stated = spec.input
+    if data is None and not (stated.kind or stated.range):
+        ranges = (layer.input_range for layer in layers if isinstance(layer, Learner) and name in layer.sources)
+        stated = stated.model_copy(update={"range": next(filter(None, ranges), None)})
     if stated.size not in (None, size):
         raise source.error(f"the model takes {size} inputs, not {stated.size}", "input", "size")
     kind = stated.kind or ("analog" if stated.range else _kind_of(data))

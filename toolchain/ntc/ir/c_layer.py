@@ -27,6 +27,44 @@ class Buffer:
 
 
 @dataclass(frozen=True)
+class Records:
+    """Variables of one length, packed: each record holds a signed field of each, and takes whole bytes.
+
+    They start at zero, and belong to a layer that learns. Templates reach them with the macros of `library/variables.j2`.
+    """
+
+    name: str
+    count: int
+    bits: Mapping[str, int]  # by variable, from the record's lowest bit up
+    meaning: str
+
+    @property
+    def record_bytes(self) -> int:
+        return -(-sum(self.bits.values()) // 8)
+
+    @property
+    def unit_bits(self) -> int:
+        """The array's element: a field's own type if it has one, or else the widest that keeps records aligned."""
+        widths = set(self.bits.values())
+        if widths in ({8}, {16}):
+            return widths.pop()
+        return next(bits for bits in (32, 16, 8) if 8 * self.record_bytes % bits == 0)
+
+    @property
+    def units(self) -> int:
+        """In a record."""
+        return 8 * self.record_bytes // self.unit_bits
+
+    @property
+    def buffer(self) -> Buffer:
+        meaning = f"{self.count} records of {self.meaning}"
+        return Buffer(np.dtype(f"uint{self.unit_bits}"), self.count * self.units, meaning)
+
+    def first_bit(self, variable: str) -> int:
+        return sum(list(self.bits.values())[: list(self.bits).index(variable)])
+
+
+@dataclass(frozen=True)
 class Kernel:
     """A function that layers share, rendered once from the macros `declare` and `define` of its template."""
 
@@ -39,14 +77,26 @@ class CLayer:
     """Numbers belong in `constants`, never in the template, so that networks of one shape share their code.
 
     The generator gives every layer its flags, its controls and the event list that holds its output.
+    The template has these macros:
+
+    step(layer)               always
+    initial(layer, variable)  the value of element `j`, unless all start at zero
+    learn(layer)              if the layer takes labels
+    refresh(layer)            if it has caches
+    output(layer)             if it is elementwise: element `j` of its last output, from its variables
     """
 
-    template: str  # has a macro `step(layer)`, and `initial(layer, variable)` unless all start at zero
+    template: str
     context: object = None  # for the template, as `layer.op`
     constants: Mapping[str, Constant] = field(default_factory=dict)
-    variables: Mapping[str, Buffer] = field(default_factory=dict)  # the keys of `IntLayer.variables`
+    variables: Mapping[str, Buffer] = field(default_factory=dict)  # those of `IntLayer.variables` not in `records`
     scratch: Mapping[str, Buffer] = field(default_factory=dict)  # valid only during the layer's own step
     kernels: tuple[Kernel, ...] = ()
+    records: Records | None = None
+    caches: Mapping[str, Buffer] = field(default_factory=dict)  # follow from learned variables; never saved
+    elementwise: str | None = None
+    """The source, if element j of the output needs only element j of it. At either end of the network such a layer
+    uses the caller's arrays in place of event lists."""
 
 
 def per_neuron(values: Array, meaning: str) -> Constant:

@@ -4,16 +4,17 @@ import dataclasses
 import enum
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
-from ntc.ir.arrays import FLAGS, OUT, Signals, State
+from ntc.ir.arrays import FLAGS, OUT, Ints, Signals, State
 from ntc.ir.c_layer import CLayer
 from ntc.ir.formats import Format
+from ntc.ir.learned import Learned
 
 
 class Flag(enum.IntFlag):
@@ -55,6 +56,35 @@ class IntLayer(ABC):
         """The bounds that it enforces at run time for want of a proof, under their keys in net.yaml."""
         return {}
 
+    @property
+    def learned(self) -> dict[str, Learned]:
+        """The variables that outlast a sample and go into checkpoints, which know them by name and order."""
+        return {}
+
+    @property
+    def classes(self) -> int:
+        """How many labels `learn` takes; 0 for a layer that takes none."""
+        return 0
+
+    @property
+    def basis(self) -> str:
+        """Any choice of the compiler, beyond their formats, on which the meaning of the learned variables rests."""
+        return ""
+
+    @property
+    def pin(self) -> str:
+        """The key and value for its entry in net.yaml that make any release choose as this one did."""
+        return ""
+
+    @property
+    def facts(self) -> Mapping[str, object]:
+        """What `ntc compile` reports of it, beyond its size."""
+        return {}
+
+    def learn(self, state: State, labels: Ints) -> State:
+        """The state after one label for each instance, [batch, 1]. Leaves its arguments unchanged."""
+        return state
+
     def initial(self, batch: int) -> State:
         sizes = {FLAGS: 1, OUT: self.size, **dict.fromkeys(self.controls, 1), **self.variables}
         return {name: np.zeros((batch, size), np.int64) for name, size in sizes.items()}
@@ -88,6 +118,8 @@ class Program:
     name: str
     layers: tuple[IntLayer, ...]
     output: str
+    readers: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)  # of each layer, where known
+    identity: int = 0  # of the user's model, if it learns: what its checkpoints are tied to
 
     def __getitem__(self, name: str) -> IntLayer:
         return next(layer for layer in self.layers if layer.name == name)
@@ -95,6 +127,15 @@ class Program:
     @property
     def input(self) -> IntLayer:
         return self.layers[0]
+
+    @property
+    def learners(self) -> tuple[IntLayer, ...]:
+        return tuple(layer for layer in self.layers if layer.learned)
+
+    @property
+    def classes(self) -> int:
+        """How many labels it can be taught; 0 if no layer takes any."""
+        return max(layer.classes for layer in self.layers)
 
     @cached_property
     def controls(self) -> tuple[tuple[str, str], ...]:

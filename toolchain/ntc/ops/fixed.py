@@ -1,5 +1,6 @@
 """Fixed-point rules that operators share. Each rounding is defined once here, and once in the C templates."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,33 @@ STATE_MAX = 2**30 - 1  # `decay` doubles its operand in 32 bits
 def round_shift(values: Ints, bits: int) -> Ints:
     """values / 2^bits, rounded to nearest with ties upward."""
     return (values + (1 << bits >> 1)) >> bits
+
+
+def rescale(values: Ints, exponent: int) -> Ints:
+    """values * 2^exponent, rounded to nearest."""
+    return values << exponent if exponent >= 0 else round_shift(values, -exponent)
+
+
+def divide(values: Ints, divisors: Ints) -> Ints:
+    """Toward zero, as in C. The divisors are positive."""
+    return np.asarray(np.sign(values) * (abs(values) // divisors))
+
+
+@dataclass(frozen=True)
+class Factor:
+    """mantissa / 2^shift, to 15 bits. One below 2^14 scales values up to 2^47 within 64 bits."""
+
+    mantissa: int
+    shift: int
+
+    @staticmethod
+    def near(value: float) -> "Factor":
+        """Needs 0 <= value < 2^30."""
+        shift = min(max(15 - math.frexp(value)[1], 1), 62)
+        return Factor(round(math.ldexp(value, shift)), shift)
+
+    def __call__(self, values: Ints) -> Ints:
+        return round_shift(values * self.mantissa, self.shift)
 
 
 def loss_of(decay: Array) -> Ints:

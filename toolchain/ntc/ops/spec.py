@@ -41,6 +41,7 @@ WeightBits = Annotated[Literal[8, 16, 32], AS_NUMBER]
 Size = Annotated[int, Field(ge=1, le=limits.LAYER_SIZE, strict=True), AS_NUMBER]
 Number = Annotated[float, Field(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE, strict=True), AS_NUMBER]
 Positive = Annotated[float, Field(gt=0, le=limits.MAGNITUDE, strict=True), AS_NUMBER]
+Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True), AS_NUMBER]
 Numbers = Any  # a number, a list, `file.npy` or `file.npz:key`; `Builder.array` checks it
 ANY_CASE = BeforeValidator(_lower_case)
 
@@ -57,8 +58,11 @@ class Builder(Protocol):
 
     def array(self, value: Numbers, *place: str | int) -> Floats: ...
 
-    def expect_source(self, name: str, size: int, *place: str | int) -> None:
+    def expect_source(self, name: str, size: int, *place: str | int, remedy: str = "") -> None:
         """Ask for a check that the layer `name` exists and has this size, once all layers are built."""
+
+    def size_of(self, name: str, *place: str | int) -> int:
+        """Of the input, or of a layer that comes before this one."""
 
     def error(self, message: str, *place: str | int) -> NtcError: ...
 
@@ -76,4 +80,9 @@ class LayerSpec(Spec, ABC):
 def layer_specs() -> dict[str, type[LayerSpec]]:
     for module in pkgutil.iter_modules(ntc.ops.__path__, "ntc.ops."):
         importlib.import_module(module.name)
-    return {name: spec for spec in LayerSpec.__subclasses__() for name in spec.types}
+    specs, pending = {}, LayerSpec.__subclasses__()
+    while pending:
+        spec = pending.pop(0)
+        specs |= dict.fromkeys(vars(spec).get("types", ()), spec)
+        pending += spec.__subclasses__()
+    return specs

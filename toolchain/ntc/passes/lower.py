@@ -8,7 +8,7 @@ from ntc.ir.program import Program
 ROUNDS = 32
 
 
-def lower(graph: Graph) -> Program:
+def lower(graph: Graph, identity: int = 0) -> Program:
     """A layer in a loop is lowered before one of its sources, so it assumes that source's format.
 
     The bounds hold once each assumption covers what its source then emits; loops of spikes take one or two
@@ -23,7 +23,8 @@ def lower(graph: Graph) -> Program:
             formats[layer.name] = layers[-1].format
         unsettled = sorted(name for name in assumed if not assumed[name].covers(formats[name]))
         if not unsettled:
-            return Program(graph.name, tuple(layers), graph.output)
+            readers = {name: tuple(other.name for other in graph.layers if name in other.sources) for name in formats}
+            return Program(graph.name, tuple(layers), graph.output, readers, identity)
         for name in graph.fed_back:
             formats[name] = formats[name].with_room(assumed[name]) if name in unsettled else assumed[name]
     raise NtcError(

@@ -4,8 +4,9 @@ import numpy as np
 
 from ntc.data import Data
 from ntc.engines.numpy_models import FloatEngine
-from ntc.ir.arrays import OUT, Floats
+from ntc.ir.arrays import OUT, Floats, Ints
 from ntc.ir.graph import Graph
+from ntc.ir.learned import NO_LABEL
 from ntc.ops.input import Input
 
 LONG_STEPS = 400
@@ -24,6 +25,11 @@ def stress_inputs(graph: Graph, steps: int) -> Floats:
     swing = np.where(np.arange(steps)[:, None] < steps / 2, np.full(shape, layer.high), layer.low)
     corners = random.choice([layer.low, layer.high], shape)
     return np.stack([values * (random.random(shape) < 0.2), values, swing, corners], dtype=np.float64)
+
+
+def made_up_labels(classes: int, samples: int) -> Ints:
+    """Every third sample has none, so that time also passes untaught."""
+    return np.where(np.arange(samples) % 3 == 2, NO_LABEL, np.random.default_rng(0).integers(classes, size=samples))
 
 
 def behave_alike(one: Graph, other: Graph, data: Data) -> bool:

@@ -13,13 +13,14 @@ from ntc.verify.probes import stress_inputs
 
 INPUT_ERROR_MAX = 0.02  # of the input's effect on a layer; 16 bits ordinarily cost 1e-4
 FRAMES = 1024
+PROBE_VALUES = 2**23
 PEAK_CODE_MIN = 2**13  # that a membrane which is read must reach
 PROBE_STEPS = 32
 
 
 def check_signals_survive(graph: Graph, program: Program, data: Data | None) -> None:
     inputs = stress_inputs(graph, PROBE_STEPS) if data is None else data.inputs
-    membranes = [layer.name for layer in program.layers[1:] if layer.format.kind == "analog"]
+    membranes = [layer.name for layer in program.layers[1:] if layer.format.kind == "analog" and not layer.learned]
     if data is not None:
         if silent := _never_reaching(IntEngine(program), {layer.name: 0 for layer in graph.layers}, inputs):
             for name in _reaching(FloatEngine(graph), dict.fromkeys(silent, 0), inputs):
@@ -58,10 +59,12 @@ def _check_input_step(graph: Graph, program: Program, data: Data) -> None:
         return
     frames = data.inputs.reshape(-1, source.size)
     frames = frames[np.random.default_rng(0).integers(len(frames), size=FRAMES)].astype(np.float64)
-    silence = {layer.name: np.zeros((FRAMES, layer.size)) for layer in graph.layers}
     for layer in (layer for layer in graph.layers if source.name in layer.sources):
+        # A learner's state can be far larger than its output.
+        count = min(FRAMES, max(PROBE_VALUES // sum(values.size for values in layer.initial(1).values()), 1))
+        silence = {name: np.zeros((count, graph[name].size)) for name in layer.sources}
         exact, rounded, idle = (
-            np.hstack(list(layer.step(layer.initial(FRAMES), {**silence, source.name: values}).values()))
+            np.hstack(list(layer.step(layer.initial(count), {**silence, source.name: values[:count]}).values()))
             for values in (frames, np.rint(frames / step) * step, 0 * frames)
         )
         if abs(rounded - exact).sum() > INPUT_ERROR_MAX * abs(exact - idle).sum():

@@ -1,0 +1,187 @@
+"""Writes and reads checkpoints: the specification that `library/checkpoint.c.j2` must match byte for byte.
+
+Users keep these bytes for years. A change to what is written needs a new version, and every old one stays readable.
+"""
+
+import enum
+import struct
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.errors import NtcError
+from ntc.ir.arrays import Ints
+from ntc.ir.learned import Learned, Step
+from ntc.ir.program import Program
+
+MAGIC = b"NTCK"
+VERSION = 1
+FRAME = struct.Struct("<4sII")  # magic, version, length: these and the final CRC are the same in every version
+IDENTITY = struct.Struct("<Q")
+WORD = struct.Struct("<I")  # a text's length, or the CRC
+FORMAT = struct.Struct("<BbH")  # bits, exponent, mantissa
+RATIO_BITS = 15
+
+Codes = Mapping[tuple[str, str], Ints]
+"""Learned values by layer and variable."""
+
+
+class Status(enum.IntEnum):
+    """What the library's calls return. The C header is generated from this list."""
+
+    OK = 0
+    DAMAGED = 1
+    NEWER_VERSION = 2
+    OTHER_MODEL = 3
+    OTHER_LAYOUT = 4
+    NOT_FOUND = 5
+    FLASH_FAILED = 6
+    BAD_LABEL = 7
+
+
+STATUS_MEANINGS = {
+    Status.OK: "done",
+    Status.DAMAGED: "not a checkpoint, or one that is cut short or fails its checksum",
+    Status.NEWER_VERSION: "a checkpoint in a later format than this release reads",
+    Status.OTHER_MODEL: "a checkpoint of another model",
+    Status.OTHER_LAYOUT: "a checkpoint of this model, saved with another realization",
+    Status.NOT_FOUND: "neither slot holds a whole checkpoint",
+    Status.FLASH_FAILED: "a flash callback failed, what was written did not read back, or the slots are too small",
+    Status.BAD_LABEL: "the label is not one of the classes",
+}
+REMEDIES = {
+    Status.DAMAGED: "save or pull it again",
+    Status.NEWER_VERSION: "upgrade ntc",
+    Status.OTHER_MODEL: "use the weights, sizes and chain constants that it was saved with",
+    Status.OTHER_LAYOUT: "state the `realization` that it was saved with",
+}
+
+
+class RefusedCheckpointError(NtcError):
+    def __init__(self, status: Status, pins: str = "") -> None:
+        remedy = REMEDIES[status]
+        if pins:
+            remedy = "use `realization: auto` and add what it chose then to the layer in net.yaml:\n    "
+            remedy += pins.strip().replace("\n", "\n    ")
+        super().__init__(f"this is {STATUS_MEANINGS[status]}; {remedy}")
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Entry:
+    layer: str
+    variable: str
+    length: int
+    format: Learned
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Everything in a program's checkpoints that does not depend on what it has learned."""
+
+    identity: int
+    contents: bytes  # a line for each learner: a checkpoint loads only where this is the same
+    pins: bytes  # for people
+    entries: tuple[Entry, ...]
+
+    @staticmethod
+    def of(program: Program) -> "Layout":
+        entries = tuple(
+            Entry(layer.name, name, layer.variables[name], learned)
+            for layer in program.learners
+            for name, learned in layer.learned.items()
+        )
+        contents = ""
+        for layer in program.learners:
+            contents += " ".join(f"{e.variable}[{e.length}]" for e in entries if e.layer == layer.name)
+            contents += f"; {layer.basis}\n" if layer.basis else "\n"
+        pins = "".join(f"{layer.pin}\n" for layer in program.learners if layer.pin)
+        return Layout(program.identity, contents.encode("ascii"), pins.encode("ascii"), entries)
+
+    @property
+    def contents_start(self) -> int:
+        """Where the identity ends, and the length of `contents` begins."""
+        return FRAME.size + IDENTITY.size
+
+    @property
+    def pins_start(self) -> int:
+        return self.contents_start + WORD.size + len(self.contents)
+
+    @property
+    def formats_start(self) -> int:
+        return self.pins_start + WORD.size + len(self.pins)
+
+    @property
+    def size(self) -> int:
+        bits = sum(entry.length * entry.format.bits for entry in self.entries)
+        return self.formats_start + FORMAT.size * len(self.entries) + -(-bits // 8) + WORD.size
+
+    @property
+    def head(self) -> bytes:
+        """All that comes before the codes."""
+        texts = b"".join(WORD.pack(len(text)) + text for text in (self.contents, self.pins))
+        formats = b"".join(
+            FORMAT.pack(e.format.bits, e.format.step.exponent, e.format.step.mantissa) for e in self.entries
+        )
+        return FRAME.pack(MAGIC, VERSION, self.size) + IDENTITY.pack(self.identity) + texts + formats
+
+
+def encode(layout: Layout, codes: Codes) -> bytes:
+    planes = [(codes[e.layer, e.variable][:, None] >> np.arange(e.format.bits) & 1).ravel() for e in layout.entries]
+    body = layout.head + np.packbits(np.concatenate(planes).astype(np.uint8), bitorder="little").tobytes()
+    return body + WORD.pack(zlib.crc32(body))
+
+
+def decode(layout: Layout, checkpoint: bytes) -> Codes:
+    """The codes in this layout's formats. Bytes after the checkpoint's own end are ignored."""
+    formats, stream = _opened(layout, checkpoint)
+    bits, codes = np.unpackbits(np.frombuffer(stream, np.uint8), bitorder="little"), {}
+    for entry, (width, step) in zip(layout.entries, formats, strict=True):
+        plane, bits = np.split(bits, [entry.length * width])
+        places = np.append(2 ** np.arange(width - 1), -(2 ** (width - 1)))
+        codes[entry.layer, entry.variable] = _converted(plane.reshape(-1, width) @ places, step, entry.format)
+    return codes
+
+
+def _opened(layout: Layout, checkpoint: bytes) -> tuple[list[tuple[int, Step]], bytes]:
+    """The bits and step of each variable, and the stream of their codes."""
+    magic, version, size = FRAME.unpack_from(checkpoint.ljust(FRAME.size, b"\0"))
+    end = size - WORD.size
+    whole = magic == MAGIC and layout.contents_start <= end and size <= len(checkpoint)
+    if not whole or checkpoint[end:size] != WORD.pack(zlib.crc32(checkpoint[:end])):
+        raise RefusedCheckpointError(Status.DAMAGED)
+    if version != VERSION:
+        raise RefusedCheckpointError(Status.NEWER_VERSION)
+    body, head = checkpoint[:end], layout.head
+    if body[FRAME.size : layout.contents_start] != head[FRAME.size : layout.contents_start]:
+        raise RefusedCheckpointError(Status.OTHER_MODEL)
+
+    def text(start: int) -> tuple[bytes, int]:
+        stop = start + WORD.size + int.from_bytes(body[start : start + WORD.size], "little")
+        return body[start + WORD.size : stop], stop
+
+    pins, formats_start = text(text(layout.contents_start)[1])
+    if body[layout.contents_start : layout.pins_start] != head[layout.contents_start : layout.pins_start]:
+        raise RefusedCheckpointError(Status.OTHER_LAYOUT, ascii(pins.decode("latin-1"))[1:-1].replace("\\n", "\n"))
+    codes_start = formats_start + FORMAT.size * len(layout.entries)
+    if codes_start > end:
+        raise RefusedCheckpointError(Status.DAMAGED)
+    table = list(FORMAT.iter_unpack(body[formats_start:codes_start]))
+    total = sum(entry.length * bits for entry, (bits, _, _) in zip(layout.entries, table, strict=True))
+    if any(not 1 <= bits <= 32 or mantissa < 2**15 for bits, _, mantissa in table) or codes_start - -total // 8 != end:
+        raise RefusedCheckpointError(Status.DAMAGED)
+    return [(bits, Step(mantissa, exponent)) for bits, exponent, mantissa in table], body[codes_start:]
+
+
+def _converted(codes: Ints, saved: Step, own: Learned) -> Ints:
+    """To the nearest code in range. Equal steps change nothing; others are matched to one part in 2^15."""
+    ratio = ((saved.mantissa << RATIO_BITS) + own.step.mantissa // 2) // own.step.mantissa
+    shift = min(RATIO_BITS + own.step.exponent - saved.exponent, 62)
+    scaled = codes * ratio
+    if shift > 0:
+        scaled = (scaled + (1 << shift - 1)) >> shift
+    else:  # a value past 2^31 is out of range anyway
+        scaled = np.clip(scaled, -(2**31), 2**31) << min(-shift, 31)
+    return np.clip(scaled, own.low, own.high)

@@ -1,0 +1,84 @@
+"""How a command takes a model through its samples: whether it learns, and which checkpoints it starts and ends with."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ntc.checkpoints.files import check_replaceable, read_checkpoint, write_checkpoint
+from ntc.data import Data
+from ntc.engines.base import Engine, IntegerEngine
+from ntc.errors import NtcError
+from ntc.frontend.load import Model
+from ntc.ir.arrays import Array, Floats
+from ntc.ir.learned import NO_LABEL
+from ntc.ir.learner import Learner
+
+
+@dataclass
+class Course:
+    """In order, one instance carries what it learns from sample to sample, and is taught each label after it has
+    answered. Otherwise every sample starts from the same state, and no label is taught."""
+
+    learns: bool  # whether the model can
+    in_order: bool
+    labels: Array | None  # to teach
+    start: bytes | None
+    save: Path | None
+    clipped: int | None = None
+
+    @staticmethod
+    def of(model: Model, samples: Data | None, learn: bool | None, load: Path | None, save: Path | None) -> "Course":
+        """Unless `learn` says, a run is in order if it has labels to teach or a checkpoint to save."""
+        learns = any(isinstance(layer, Learner) for layer in model.graph.layers)
+        labels = samples.labels if samples is not None and model.shape.classes else None
+        if learn and not learns:
+            raise NtcError("no layer of this model learns; leave out --learn, or add a `readout`")
+        if learn and model.shape.classes and labels is None:
+            raise NtcError("there is nothing to learn from; give data with `labels`, one class for each sample")
+        if learn is False and save:
+            raise NtcError("with --no-learn there is nothing new to save; leave out one of the two")
+        if save:
+            check_replaceable(save, model.program)
+        start = read_checkpoint(load, model.program) if load else None
+        in_order = (labels is not None or save is not None) if learn is None else learn
+        return Course(learns, in_order, labels if in_order else None, start, save)
+
+    def play(self, engine: Engine, samples: Data) -> Iterator[tuple[slice, int, Floats]]:
+        """As `Engine.steps` does."""
+        for batch in [slice(0, 1)] if self.in_order else engine.batches(len(samples)):
+            engine.reset(batch.stop - batch.start)
+            if self.start is not None and isinstance(engine, IntegerEngine):
+                engine.load(self.start)
+            before = self._clipped_so_far(engine)
+            if self.in_order:
+                yield from engine.lessons(samples.inputs, self.labels)
+            else:
+                yield from ((batch, t, engine.step(samples.inputs[batch, t])) for t in range(samples.inputs.shape[1]))
+            if self.learns and isinstance(engine, IntegerEngine):
+                self.clipped = (self.clipped or 0) + self._clipped_so_far(engine) - before
+
+    def finish(self, engine: Engine) -> None:
+        if self.save and isinstance(engine, IntegerEngine):
+            write_checkpoint(self.save, engine.save(), engine.program)
+
+    def facts(self) -> dict[str, object]:
+        if not self.learns:
+            return {}
+        return {"labels_taught": self._taught, "clipped": self.clipped, "checkpoint": self.save and str(self.save)}
+
+    def lines(self) -> list[tuple[str, str]]:
+        if not self.learns:
+            return []
+        how = "carried from sample to sample" if self.in_order else "not carried between samples"
+        how += f"; {self._taught:,} labels, each taught after its sample was scored" * bool(self._taught)
+        clipped = [] if self.clipped is None else [("clipped", f"{self.clipped:,} stores")]
+        return [("learning", how), *clipped, *([("saved", str(self.save))] if self.save else [])]
+
+    @property
+    def _taught(self) -> int:
+        return 0 if self.labels is None else int(np.count_nonzero(self.labels != NO_LABEL))
+
+    def _clipped_so_far(self, engine: Engine) -> int:
+        return engine.clipped() if self.learns and isinstance(engine, IntegerEngine) else 0

@@ -1,0 +1,144 @@
+"""The readout in integers: the specification that `ops/readout.c.j2` must match bit for bit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ntc.ir.arrays import FLAGS, OUT, Ints, Signals, State
+from ntc.ir.c_layer import Buffer, CLayer, Constant
+from ntc.ir.learned import NO_LABEL, Learned
+from ntc.ir.program import Flag, IntLayer
+from ntc.ops.consolidation.integer import WIDE_BITS, PlasticSynapses
+from ntc.ops.fixed import Factor, divide, rescale, round_shift
+from ntc.ops.readout.parameters import SCORE_MAX, WINDOW_MAX
+
+ONE = 2**16  # a score of 1
+GAIN_SHIFT = 18  # an error is at most 2 * ONE, so error * gain / 2^GAIN_SHIFT is at most 2^30
+
+
+@dataclass(frozen=True, eq=False)
+class IntReadout(IntLayer):
+    """The equations of `Readout`, with scores in Q16 and features of 15 bits and a sign."""
+
+    source: str
+    exponent: int  # a feature is the source's code * 2^exponent
+    feature: Learned  # its format, which is also the centre's
+    saturates: bool  # whether the source can pass that range
+    centre: Ints
+    synapses: PlasticSynapses  # [classes, features]
+    trained: Ints | None
+    bias: Ints
+    prior: str | None
+    factors: dict[str, Factor]  # take the plastic sum, the trained sum and the prior's code to a score
+    prediction: tuple[int, int]  # the range to which a mean score is clipped
+    lift: int  # a synapse's drive is ((mean feature - centre) * 2^lift) * (error * gain / 2^GAIN_SHIFT)
+    gain: int
+    report: Mapping[str, object] = field(compare=False)
+
+    @property
+    def features(self) -> int:
+        return len(self.centre)
+
+    @property
+    def dropped_bits(self) -> int:
+        """The scores use the top 16 bits of a wider weight."""
+        return max(self.synapses.variables[0].format.bits - WIDE_BITS, 0)
+
+    @property
+    def variables(self) -> dict[str, int]:
+        window = {"totals": self.features, "scores": self.size, "steps": 1}
+        return window | {"centre": self.features} | self.synapses.lengths
+
+    @property
+    def learned(self) -> dict[str, Learned]:
+        """The centre never moves, but the weights mean nothing without it, and another build may measure another."""
+        return {"centre": self.feature} | self.synapses.learned
+
+    @property
+    def classes(self) -> int:
+        return self.size
+
+    @property
+    def facts(self) -> Mapping[str, object]:
+        return self.report
+
+    def initial(self, batch: int) -> State:
+        return super().initial(batch) | {"centre": np.tile(self.centre, (batch, 1))}
+
+    def step(self, state: State, signals: Signals) -> State:
+        raw = rescale(signals[self.source], self.exponent)
+        x = np.clip(raw, self.feature.low, self.feature.high)
+        weights = (state["u1"] >> self.dropped_bits).reshape(-1, self.size, self.features)
+        free = self.factors["plastic"]((weights * (x - state["centre"])[:, None]).sum(axis=2)) + self.bias
+        if self.trained is not None:
+            free = free + self.factors["trained"](x @ self.trained.T)
+        if self.prior:
+            free = free + self.factors["prior"](signals[self.prior])
+        y = np.clip(free, self.format.low, self.format.high)
+        saturated = np.hstack([x != raw, y != free]).any(axis=1, keepdims=True)
+
+        totals, scores, steps = state["totals"] + x, state["scores"] + y, state["steps"] + 1
+        full = (steps >= WINDOW_MAX) | (abs(scores) >= SCORE_MAX * ONE).any(axis=1, keepdims=True)
+        halves = 1 + full
+        return state | {
+            FLAGS: state[FLAGS] | saturated * Flag.STATE_RANGE.value,
+            OUT: y,
+            "totals": divide(totals, halves),
+            "scores": divide(scores, halves),
+            "steps": (steps + full) // halves,
+        }
+
+    def learn(self, state: State, labels: Ints) -> State:
+        steps = np.maximum(state["steps"], 1)
+        errors = ONE * (labels == np.arange(self.size)) - np.clip(divide(state["scores"], steps), *self.prediction)
+        pulls = round_shift(errors * self.gain, GAIN_SHIFT) * ((labels != NO_LABEL) & (state["steps"] > 0))
+        centred = (divide(state["totals"], steps) - state["centre"]) << self.lift
+        drives = (pulls[:, :, None] * centred[:, None]).reshape(len(labels), -1)
+        after = self.synapses.advance(state, {"u1": drives})
+        return after | {name: np.zeros_like(state[name]) for name in ("totals", "scores", "steps")}
+
+    def in_c(self) -> CLayer:
+        def buffer(dtype: type, length: int, meaning: str) -> Buffer:
+            return Buffer(np.dtype(dtype), length, meaning)
+
+        constants = self.synapses.constants | {
+            "gain": Constant(np.array(self.gain, np.int32), "the learning rate"),
+            "centre": Constant(self.centre.astype(np.int16), "each feature's mean, until a checkpoint brings its own"),
+        }
+        for name, factor in self.factors.items():
+            constants[f"{name}_scale"] = Constant(np.array(factor.mantissa, np.int32), f"of the {name} part of a score")
+        if self.bias.any():
+            constants["bias"] = Constant(self.bias.astype(np.int32), "added to each score, in Q16")
+        if self.trained is not None:
+            constants["trained"] = Constant(self.trained.astype(np.int16).ravel(), "[classes][features]; never change")
+        return CLayer(
+            "ops/readout.c.j2",
+            ReadoutInC(self),
+            constants,
+            variables={
+                "totals": buffer(np.int32, self.features, "of each feature over the window"),
+                "scores": buffer(np.int32, self.size, "summed over the window, in Q16"),
+                "steps": buffer(np.int32, 1, "in the window"),
+                "centre": buffer(np.int16, self.features, "subtracted from each feature"),
+                **self.synapses.buffers,
+            },
+            scratch={"features": buffer(np.int16, self.features, "the value of each event")},
+            records=self.synapses.records,
+            caches={"offsets": buffer(np.int64, self.size, "each class's weights times the centre")},
+        )
+
+    def __str__(self) -> str:
+        return (
+            f"{self.name}: readout of {self.size} classes from {self.source}, each synapse {self.synapses}; "
+            f"emits {self.format}"
+        )
+
+
+@dataclass(frozen=True)
+class ReadoutInC:
+    readout: IntReadout
+    one: int = ONE
+    gain_shift: int = GAIN_SHIFT
+    window_max: int = WINDOW_MAX
+    score_max: int = SCORE_MAX * ONE
