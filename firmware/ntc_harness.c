@@ -9,8 +9,11 @@
 #define PROTOCOL_VERSION 1u
 #define HEADER_BYTES 4u
 #define CALIBRATIONS 3u
+#define PIECE_BYTES 256u /* of a checkpoint, in one LOAD */
+#define NOTHING_WANTED 0xFFFFFFFFu
+#define UNKNOWN_COMMAND 0xFFFFFFFFu /* as the length of its body, which no request has */
 
-enum { HELLO = 1, RESET = 2, CONTROL = 3, STEP = 4, STATE = 5 };
+enum { HELLO = 1, RESET = 2, CONTROL = 3, STEP = 4, STATE = 5, CLEAR = 6, LEARN = 7, SAVE = 8, LOAD = 9 };
 enum { OK = 0, DAMAGED = 1, WRONG_VERSION = 2, BAD_REQUEST = 3, NOT_RESET = 4, HARD_FAULT = 5 };
 
 /* The wire is little-endian, like the processor, so a request is read in place. */
@@ -23,6 +26,15 @@ typedef struct {
             uint32_t number;
             int32_t value;
         } control;
+#ifdef ntc_model_learn
+        int32_t label;
+#endif
+#ifdef ntc_model_clear
+        struct {
+            uint32_t length, offset;
+            uint8_t bytes[PIECE_BYTES];
+        } piece;
+#endif
     } body;
     uint8_t room_for_crc[NTC_CRC_BYTES];
 } request_t;
@@ -50,6 +62,13 @@ void ntc_measured_step(void) /* the bound on the stack covers functions so named
 {
     ntc_model_step(&ntc_state, request.body.input, output);
 }
+
+#ifdef ntc_model_learn
+void ntc_measured_learn(void)
+{
+    (void)ntc_model_learn(&ntc_state, request.body.label);
+}
+#endif
 
 static void add_to_crc(report_t *report, int32_t word)
 {
@@ -106,6 +125,33 @@ static void send_hello(void)
     }
 }
 
+static uint32_t body_bytes(uint8_t command)
+{
+    switch (command) {
+    case HELLO:
+    case RESET:
+    case STATE:
+        return 0;
+    case CONTROL:
+        return sizeof request.body.control;
+    case STEP:
+        return sizeof request.body.input;
+#ifdef ntc_model_learn
+    case LEARN:
+        return sizeof request.body.label;
+#endif
+#ifdef ntc_model_clear
+    case CLEAR:
+    case SAVE:
+        return 0;
+    case LOAD:
+        return sizeof request.body.piece;
+#endif
+    default:
+        return UNKNOWN_COMMAND;
+    }
+}
+
 static uint8_t receive_request(void)
 {
     const uint32_t length = ntc_receive((uint8_t *)&request, sizeof request);
@@ -115,10 +161,7 @@ static uint8_t receive_request(void)
     if (request.version != PROTOCOL_VERSION) {
         return WRONG_VERSION;
     }
-    const uint32_t body = request.command == STEP      ? sizeof request.body.input
-                          : request.command == CONTROL ? sizeof request.body.control
-                                                       : 0;
-    if (request.command < HELLO || request.command > STATE || length != HEADER_BYTES + body) {
+    if (length - HEADER_BYTES != body_bytes(request.command)) {
         return BAD_REQUEST;
     }
     return request.command > RESET && !was_reset ? NOT_RESET : OK;
@@ -129,6 +172,47 @@ static void begin_reply(uint8_t status)
     ntc_send_begin();
     ntc_send_word(PROTOCOL_VERSION | (uint32_t)status << 8 | (uint32_t)request.sequence << 16);
 }
+
+#ifdef ntc_model_clear
+static void send_checkpoint_byte(void *context, uint8_t byte)
+{
+    (void)context;
+    ntc_send_byte(byte);
+}
+
+/* The board holds no copy of a checkpoint. Where the library reads outside the piece in the request, the reply asks
+ * for another piece, and the load goes on within the request that brings it. */
+static uint8_t fetch_checkpoint_byte(void *context, uint32_t offset)
+{
+    (void)context;
+    while (was_reset && offset - request.body.piece.offset >= PIECE_BYTES) {
+        ntc_send_word(offset);
+        ntc_send_end();
+        uint8_t status;
+        while ((status = receive_request()) != OK) {
+            begin_reply(status);
+            ntc_send_end();
+        }
+        /* Any other command means that the host has given up. It is asked again, and the state needs a RESET. */
+        was_reset = request.command == LOAD;
+        begin_reply(was_reset ? OK : DAMAGED);
+    }
+    return was_reset ? request.body.piece.bytes[offset - request.body.piece.offset] : 0;
+}
+
+static void load(int repeated)
+{
+    static uint32_t outcome;
+    if (!repeated) {
+        outcome = ntc_model_load_from(&ntc_state, fetch_checkpoint_byte, 0, request.body.piece.length);
+    }
+    if (was_reset) {
+        ntc_send_word(NOTHING_WANTED);
+        ntc_send_word(outcome);
+        send_report(NTC_SIGNAL_WORDS);
+    }
+}
+#endif
 
 static void carry_out(int repeated)
 {
@@ -154,6 +238,25 @@ static void carry_out(int repeated)
     case STATE:
         send_report(NTC_STATE_WORDS);
         break;
+#ifdef ntc_model_learn
+    case LEARN:
+        if (!repeated) {
+            cost = ntc_meter_measure(ntc_measured_learn);
+        }
+        send_report(NTC_SIGNAL_WORDS);
+        break;
+#endif
+#ifdef ntc_model_clear
+    case CLEAR:
+        ntc_model_clear(&ntc_state);
+        break;
+    case SAVE:
+        ntc_model_save_to(&ntc_state, send_checkpoint_byte, 0);
+        break;
+    case LOAD:
+        load(repeated);
+        break;
+#endif
     default:
         break;
     }

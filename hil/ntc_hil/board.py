@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 import serial
 
+from ntc_hil.errors import NtcError
 from ntc_hil.link import Link
 from ntc_hil.ports import open_port
-from ntc_hil.protocol import Command, Hello, Report
+from ntc_hil.protocol import NOTHING_WANTED, PIECE, STALE, Command, Hello, Report
 
 WORD_BYTES_MAX = 11  # two varints, and their framing
+LOAD_REQUESTS_MIN = 10_000  # a board returns to the head for each variable, and a model has at most 4,000
 
 
 class Board:
@@ -30,9 +32,32 @@ class Board:
     def state(self) -> Report:
         return self._report(Command.STATE, b"", self.hello.state_words)
 
+    def clear(self) -> None:
+        self.link.request(Command.CLEAR)
+
+    def learn(self, label: int) -> Report:
+        return self._report(Command.LEARN, struct.pack("<i", label), self.hello.signal_words)
+
+    def save(self, size: int) -> bytes:
+        """A checkpoint, which should have about this size."""
+        return self.link.request(Command.SAVE, reply_bytes=2 * size)
+
+    def load(self, checkpoint: bytes) -> tuple[int, Report]:
+        """What `NAME_load` returned. The board asks for each piece as it reads it: most of them twice."""
+        wanted, words = 0, self.hello.signal_words
+        for _ in range(LOAD_REQUESTS_MIN + len(checkpoint) // 32):
+            piece = PIECE.pack(len(checkpoint), wanted, checkpoint[wanted : wanted + PIECE.size])
+            reply = self.link.request(Command.LOAD, piece, reply_bytes=self._report_bytes(words))
+            if (wanted := int.from_bytes(reply[:4], "little")) == NOTHING_WANTED:
+                return int.from_bytes(reply[4:8], "little"), Report.parse(reply[8:], self.hello.outputs, words)
+        raise NtcError(f"the board does not finish loading the checkpoint; {STALE}")
+
     def _report(self, command: Command, body: bytes, words: int) -> Report:
-        reply = self.link.request(command, body, reply_bytes=WORD_BYTES_MAX * (self.hello.outputs + words + 3))
+        reply = self.link.request(command, body, reply_bytes=self._report_bytes(words))
         return Report.parse(reply, self.hello.outputs, words)
+
+    def _report_bytes(self, words: int) -> int:
+        return WORD_BYTES_MAX * (self.hello.outputs + words + 3)
 
 
 @contextlib.contextmanager

@@ -34,12 +34,12 @@ class Link:
         request = protocol.frame(HEADER.pack(protocol.VERSION, command, self._sequence) + body)
         for patience in PATIENCE_S:
             self._port.write(request)
-            if (reply := self._await(patience + BYTE_S * len(request), reply_bytes)) is not None:
+            if (reply := self._await(command, patience + BYTE_S * len(request), reply_bytes)) is not None:
                 return reply
             self.retries += 1
         raise self._unanswered(command)
 
-    def _await(self, seconds: float, reply_bytes: int) -> bytes | None:
+    def _await(self, command: Command, seconds: float, reply_bytes: int) -> bytes | None:
         """None if the request should go out again. After damage, that waits for the board to finish talking."""
         damaged = False
         while seconds > 0:
@@ -48,7 +48,7 @@ class Link:
                 payload = protocol.unframe(bytes(data)) or b""
                 if len(payload) < HEADER.size or payload[:2] == bytes([protocol.VERSION, Status.DAMAGED]):
                     damaged = damaged or bool(data)
-                elif (reply := self._accept(payload)) is not None:
+                elif (reply := self._accept(command, payload)) is not None:
                     return reply
             before = time.monotonic()
             more = self._port.read(max(1, self._port.in_waiting))  # type: ignore[attr-defined]
@@ -61,7 +61,7 @@ class Link:
             reply_bytes = max(reply_bytes - len(more), 0)
         return None
 
-    def _accept(self, payload: bytes) -> bytes | None:
+    def _accept(self, command: Command, payload: bytes) -> bytes | None:
         """None for a reply to some other request."""
         (version, status, sequence), body = HEADER.unpack_from(payload), payload[HEADER.size :]
         if version != protocol.VERSION:
@@ -72,6 +72,8 @@ class Link:
             return body
         if status == Status.HARD_FAULT and len(body) == 4:
             raise self._error(hard_fault(*struct.unpack("<I", body)))
+        if status == Status.NOT_RESET and command == Command.SAVE:
+            raise self._error("the board holds nothing learned, as it has run no samples since it last started")
         if status == Status.NOT_RESET:
             raise self._error("the board restarted in the middle of a sample; check its power and its watchdog")
         raise self._error(f"the board did not understand a request; {STALE}")

@@ -15,6 +15,8 @@ from ntc_hil.errors import NtcError
 VERSION = 1
 DELIMITER = b"\0"
 HEADER = struct.Struct("<BBH")  # version, command or status, sequence
+PIECE = struct.Struct("<II256s")  # a checkpoint's length, an offset, and its bytes from there
+NOTHING_WANTED = 2**32 - 1
 STALE = "flash the board again: `ntc flash`"
 
 
@@ -24,6 +26,10 @@ class Command(enum.IntEnum):
     CONTROL = 3
     STEP = 4
     STATE = 5
+    CLEAR = 6
+    LEARN = 7
+    SAVE = 8
+    LOAD = 9
 
 
 class Status(enum.IntEnum):
@@ -78,7 +84,7 @@ class Hello:
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """A board's account of its last step."""
+    """A board's account of its last step or label."""
 
     ticks: int  # of the board's counter
     stack_bytes: int

@@ -6,7 +6,7 @@ import logging
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -24,6 +24,15 @@ app = typer.Typer(
 
 Net = Annotated[Path, typer.Argument(help="A net.yaml or a .nir file.")]
 DataFile = Annotated[Path | None, typer.Option("--data", help="Samples, as .npz, in place of those in net.yaml.")]
+Learn = Annotated[
+    bool | None,
+    typer.Option(
+        "--learn/--no-learn",
+        help="Carry what is learned from sample to sample, and teach the labels. "
+        "[default: if there are labels to teach, or a checkpoint to write]",
+        show_default=False,
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Junit = Annotated[Path | None, typer.Option("--junit", help="Also write the result as JUnit XML.")]
 TARGETS = "A core from `ntc boards`, or host."
@@ -104,10 +113,13 @@ def run(
     data: DataFile = None,
     engine: Annotated[str, typer.Option(help="float, int or c.")] = "int",
     output: Annotated[Path, _output("The .npz file to write.")] = Path("out.npz"),
+    learn: Learn = None,
+    load: Annotated[Path | None, typer.Option(help="Start from this checkpoint.")] = None,
+    save: Annotated[Path | None, typer.Option(help="Write what was learned to this checkpoint.")] = None,
     as_json: Json = False,
 ) -> None:
     """Run samples through one engine and save the outputs."""
-    _report(lambda: ntc.run(net, data=data, engine=engine, output=output), as_json)
+    _report(lambda: ntc.run(net, data=data, engine=engine, output=output, learn=learn, load=load, save=save), as_json)
 
 
 @app.command()
@@ -130,16 +142,19 @@ def hil(
         typer.Argument(help="A net.yaml, a .nir file or a build folder. [default: the last build]"),
     ] = None,
     data: DataFile = None,
-    samples: Annotated[int | None, typer.Option(help="Use only the first so many.")] = None,
+    samples: Annotated[int | None, typer.Option(help="Use only the first so many; 0 to only push or pull.")] = None,
     flash: Annotated[bool, typer.Option("--flash", help="Upload the firmware first.")] = False,
     max_cycles: Annotated[int | None, typer.Option(help="Fail if a step takes more cycles.")] = None,
     max_ram: Annotated[int | None, typer.Option(help="Fail if state and stack take more bytes.")] = None,
     junit: Junit = None,
+    learn: Learn = None,
+    push: Annotated[Path | None, typer.Option(help="Load this checkpoint into the board first.")] = None,
+    pull: Annotated[Path | None, typer.Option(help="Then write what the board has learned to this file.")] = None,
     as_json: Json = False,
 ) -> None:
     """Run on a board, compare every step, and measure the cost."""
-    budgets = {"max_cycles": max_cycles, "max_ram": max_ram}
-    _report(lambda: ntc.hil(net, port=port, data=data, samples=samples, flash=flash, junit=junit, **budgets), as_json)
+    options: dict[str, Any] = {"max_cycles": max_cycles, "max_ram": max_ram, "learn": learn, "push": push, "pull": pull}
+    _report(lambda: ntc.hil(net, port=port, data=data, samples=samples, flash=flash, junit=junit, **options), as_json)
 
 
 @app.command()
@@ -166,10 +181,14 @@ def boards(
 
 @app.command()
 def example(
-    folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path("vowels"), as_json: Json = False
+    folder: Annotated[Path | None, typer.Argument(help="Where to put it. [default: its name]")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="vowels, consolidation or continual. [default: the folder's name, or vowels]")
+    ] = None,
+    as_json: Json = False,
 ) -> None:
-    """Copy the example model and its data to a folder."""
-    _report(lambda: ntc.example(folder), as_json)
+    """Copy an example model and its data to a folder."""
+    _report(lambda: ntc.example(folder, name=name), as_json)
 
 
 def main() -> None:

@@ -39,6 +39,11 @@ def check_replaceable(path: Path, program: Program) -> None:
 
 
 def write_checkpoint(path: Path, checkpoint: bytes, program: Program) -> None:
+    """Never puts a bad checkpoint in the place of a good one."""
+    try:
+        decode(Layout.of(program), checkpoint)
+    except RefusedCheckpointError as refusal:
+        raise NtcError(f"{path}: not written, as {refusal}") from None
     check_replaceable(path, program)
     replace_all(path.parent, {path.name: checkpoint})
 

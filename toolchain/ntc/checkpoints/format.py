@@ -141,7 +141,9 @@ def decode(layout: Layout, checkpoint: bytes) -> Codes:
     for entry, (width, step) in zip(layout.entries, formats, strict=True):
         plane, bits = np.split(bits, [entry.length * width])
         places = np.append(2 ** np.arange(width - 1), -(2 ** (width - 1)))
-        codes[entry.layer, entry.variable] = _converted(plane.reshape(-1, width) @ places, step, entry.format)
+        codes[entry.layer, entry.variable] = _converted(
+            plane.reshape(-1, width).astype(np.int64) @ places, step, entry.format
+        )
     return codes
 
 
@@ -179,9 +181,7 @@ def _converted(codes: Ints, saved: Step, own: Learned) -> Ints:
     """To the nearest code in range. Equal steps change nothing; others are matched to one part in 2^15."""
     ratio = ((saved.mantissa << RATIO_BITS) + own.step.mantissa // 2) // own.step.mantissa
     shift = min(RATIO_BITS + own.step.exponent - saved.exponent, 62)
-    scaled = codes * ratio
     if shift > 0:
-        scaled = (scaled + (1 << shift - 1)) >> shift
-    else:  # a value past 2^31 is out of range anyway
-        scaled = np.clip(scaled, -(2**31), 2**31) << min(-shift, 31)
-    return np.clip(scaled, own.low, own.high)
+        return np.clip((codes * ratio + (1 << shift - 1)) >> shift, own.low, own.high)
+    # A value past 2^31 is out of range anyway.
+    return np.clip(np.clip(codes * ratio, -(2**31), 2**31) << min(-shift, 31), own.low, own.high)

@@ -13,6 +13,7 @@ from ntc.codegen.render import Files
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.commands.subject import Subject, generate
 from ntc.errors import NtcError
+from ntc.ir.program import IntLayer
 from ntc.targets import load_target
 from ntc.verify.recording import require_recording
 
@@ -56,7 +57,11 @@ def compile(
         "hash": manifest.hash,
         "target": manifest.target,
         "board": named and named.name,
-        "layers": [{key: getattr(layer, key) for key in keys} for layer in context.layers],
+        "layers": [
+            {key: getattr(layer, key) for key in keys} | _choices(context.program[layer.name])
+            for layer in context.layers
+        ],
+        "checkpoint_bytes": context.checkpoint and context.checkpoint.layout.size,
         **sizes,
         "elf": elf,
     }
@@ -65,9 +70,22 @@ def compile(
     for layer in context.layers:
         cost = f"{layer.flash_bytes:9,} B flash {layer.ram_bytes:7,} B RAM"
         lines.append(("layer", f"{cost}   {layer.summary.partition(';')[0]}"))
+        lines += _choice_lines(context.program[layer.name])
+    if context.checkpoint:
+        lines.append(("checkpoint", f"{context.checkpoint.layout.size:,} B"))
     lines += [*size_text, *([("tested", named.tested)] if named else [])]
     written = [str(folder / "src"), elf, str(folder / project.VENDOR_INI) if project.VENDOR_INI in files else None]
     return Result(True, facts, [*lines, ("wrote", ", ".join(filter(None, written)))])
+
+
+def _choices(layer: IntLayer) -> dict[str, object]:
+    return {**layer.facts, **({"pin": layer.pin} if layer.pin else {})}
+
+
+def _choice_lines(layer: IntLayer) -> Lines:
+    facts = ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in layer.facts.items())
+    pin = f"so that every later release opens its checkpoints, add to {layer.name!r} in net.yaml: {layer.pin}"
+    return [("", facts)] * bool(facts) + [("pin", pin)] * bool(layer.pin)
 
 
 def _firmware(subject: Subject, named: Board | None, compiler: str) -> tuple[Files, dict[str, Any], Lines]:

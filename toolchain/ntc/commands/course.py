@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ntc.checkpoints.files import check_replaceable, read_checkpoint, write_checkpoint
+from ntc.checkpoints.files import check_replaceable, read_checkpoint
 from ntc.data import Data
 from ntc.engines.base import Engine, IntegerEngine
 from ntc.errors import NtcError
@@ -14,6 +14,8 @@ from ntc.frontend.load import Model
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.learned import NO_LABEL
 from ntc.ir.learner import Learner
+from ntc.verify.agreement import Agreement, measure_agreement
+from ntc.verify.learning import measure_learning, range_alerts
 
 
 @dataclass
@@ -41,6 +43,8 @@ class Course:
             raise NtcError("with --no-learn there is nothing new to save; leave out one of the two")
         if save:
             check_replaceable(save, model.program)
+        if save and samples is not None and model.shape.classes and labels is None and not load:
+            raise NtcError(f"{samples.path}: it has no `labels`, so nothing would be learned to save; add them")
         start = read_checkpoint(load, model.program) if load else None
         in_order = (labels is not None or save is not None) if learn is None else learn
         return Course(learns, in_order, labels if in_order else None, start, save)
@@ -49,7 +53,7 @@ class Course:
         """As `Engine.steps` does."""
         for batch in [slice(0, 1)] if self.in_order else engine.batches(len(samples)):
             engine.reset(batch.stop - batch.start)
-            if self.start is not None and isinstance(engine, IntegerEngine):
+            if self.start is not None:
                 engine.load(self.start)
             before = self._clipped_so_far(engine)
             if self.in_order:
@@ -57,11 +61,18 @@ class Course:
             else:
                 yield from ((batch, t, engine.step(samples.inputs[batch, t])) for t in range(samples.inputs.shape[1]))
             if self.learns and isinstance(engine, IntegerEngine):
-                self.clipped = (self.clipped or 0) + self._clipped_so_far(engine) - before
+                self.clipped = (self.clipped or 0) + engine.clipped() - before
 
-    def finish(self, engine: Engine) -> None:
-        if self.save and isinstance(engine, IntegerEngine):
-            write_checkpoint(self.save, engine.save(), engine.program)
+    def agreement(self, model: Model, samples: Data) -> tuple[Agreement | None, list[str]]:
+        """With the float model, unless that cannot load the checkpoint; and the values that left their range."""
+        graph, program = model.graph, model.program
+        if self.start is not None and any(layer.basis for layer in program.learners):
+            return None, range_alerts(program, samples, self.play)
+        if self.in_order or self.start is not None:
+            agreement = measure_learning(graph, program, samples, self.play)
+        else:
+            agreement = measure_agreement(graph, program, samples)
+        return agreement, agreement.alerts
 
     def facts(self) -> dict[str, object]:
         if not self.learns:

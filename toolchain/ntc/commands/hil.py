@@ -5,17 +5,19 @@ from typing import Any
 
 from ntc.build import firmware
 from ntc.build.elf import read_sizes
+from ntc.checkpoints.files import write_checkpoint
 from ntc.commands.bench import Bench, set_up
 from ntc.commands.check import STRESS_STEPS, agreement_facts
 from ntc.commands.compile import Lines, size_lines
+from ntc.commands.course import Course
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.engines.board import BoardEngine
+from ntc.engines.numpy_models import IntEngine
 from ntc.errors import NtcError
 from ntc.files import check_writable, write_stamped
 from ntc.progress import progress
-from ntc.verify.agreement import measure_agreement
 from ntc.verify.budgets import UNKNOWN, Cycles, cycle_budget, ram_budget
-from ntc.verify.exact import compare_exactly
+from ntc.verify.exact import compare_exactly, compare_learning
 from ntc.verify.junit import Link, junit_xml
 from ntc.verify.probes import stress_inputs
 
@@ -30,31 +32,49 @@ def hil(
     max_cycles: int | None = None,
     max_ram: int | None = None,
     junit: PathName | None = None,
+    learn: bool | None = None,
+    push: PathName | None = None,
+    pull: PathName | None = None,
 ) -> Result:
-    """Run samples on a board, compare every step with the integer model, and measure the cost."""
+    """Run samples on a board, compare every step with the integer model, and measure the cost.
+
+    For a model that learns, `push` is a checkpoint to start from, and `pull` the file for what the board then knows.
+    """
+    transfers = push is not None or pull is not None
     for option, value in {"--samples": samples, "--max-cycles": max_cycles, "--max-ram": max_ram}.items():
-        if value is not None and value < 1:
+        if value is not None and value < 1 and not (transfers and (option, value) == ("--samples", 0)):
             raise NtcError(f"{option} is {value}; give at least 1")
     if junit is not None:
         check_writable(Path(junit), "hil")
     bench = set_up(optional_path(net), optional_path(data), port, flash)
     subject = bench.subject
     graph, program = subject.model.graph, subject.context.program
-    chosen = None if subject.samples is None else subject.samples[:samples]
+    chosen = None if subject.samples is None or samples == 0 else subject.samples[:samples]
+    course = Course.of(subject.model, chosen, learn, optional_path(push), optional_path(pull))
+    if transfers and chosen is None:  # made-up samples would spoil what was learned
+        if max_cycles or max_ram or junit:
+            raise NtcError("with no samples there is nothing for --max-cycles, --max-ram or --junit; give --data")
+        return _transfer(bench, course, port)
     inputs = stress_inputs(graph, STRESS_STEPS)[:samples] if chosen is None else chosen.inputs
 
     with bench.connect() as engine, progress("Stepping the board", len(inputs) * inputs.shape[1]) as advance:
         engine.on_step = functools.partial(advance, 1)
-        agreement = None if chosen is None else measure_agreement(graph, program, chosen)
-        exactness = compare_exactly(engine, inputs)
-    if not exactness.ok:
-        agreement = None  # it describes the integer model, which this board is not
+        agreement, alerts = (None, None) if chosen is None else course.agreement(subject.model, chosen)
+        if course.learns and (chosen is not None or learn is False):
+            exactness = compare_learning(engine, inputs, course.labels, start=course.start, in_order=course.in_order)
+        else:
+            exactness = compare_exactly(engine, inputs)
+        if not exactness.ok:
+            # Those describe the integer model, which this board is not; and what it learned is not to be trusted.
+            agreement = alerts = course.save = None
+        if course.save:
+            write_checkpoint(course.save, engine.save(), program)
     cycles = Cycles.of(engine.board.hello.counter.source, engine.cycles)
 
     made_up = "on made-up inputs, as there is no data, " if chosen is None else ""
     links = [Link("integer == board", exactness.ok, f"{made_up}{exactness}")]
-    if agreement:
-        links.append(Link("declared ranges", not agreement.alerts, "; ".join(agreement.alerts) or "all were kept"))
+    if alerts is not None:
+        links.append(Link("declared ranges", not alerts, "; ".join(alerts) or "all were kept"))
     if max_cycles is not None:
         links.append(cycle_budget(cycles, max_cycles))
     if max_ram is not None:
@@ -70,6 +90,7 @@ def hil(
         "difference": exactness.difference and dataclasses.asdict(exactness.difference),
         "spike_agreement": exactness.spike_agreement,
         **agreement_facts(agreement),
+        **(course.facts() if chosen else {}),
         **cost_facts,
         "links": [dataclasses.asdict(link) for link in links],
     }
@@ -78,9 +99,33 @@ def hil(
         *(link.line() for link in links),
         ("spike agreement", f"{exactness.spike_agreement:.2%} between the board and the integer model"),
         *(agreement.lines() if agreement else []),
+        *(course.lines() if chosen else []),
         *cost_lines,
     ]
     return Result(all(link.ok for link in links), facts, lines)
+
+
+def _transfer(bench: Bench, course: Course, port: str) -> Result:
+    """Runs no samples. Without a checkpoint to push, it leaves the board's state as it finds it."""
+    program = bench.subject.context.program
+    lines = [("model", f"{bench.subject.context.prefix} on {port}, hash {program.hash:016x}")]
+    ok = True
+    with bench.connect() as engine:
+        if course.start is not None:
+            reference = IntEngine(program)
+            for side in (reference, engine):
+                side.reset()
+                side.load(course.start)
+            ok = engine.matches(reference.words())
+            state = "the checkpoint in every state word" if ok else "other values than the checkpoint's"
+            lines.append(Link("integer == board", ok, f"the board holds {state}").line())
+        pulled = course.save if ok else None
+        if pulled:
+            write_checkpoint(pulled, engine.save(), program)
+            lines.append(("saved", str(pulled)))
+    exact = None if course.start is None else ok
+    facts = {"hash": f"{program.hash:016x}", "samples": 0, "bit_exact": exact, "checkpoint": pulled and str(pulled)}
+    return Result(ok, facts, lines)
 
 
 def _cost(bench: Bench, engine: BoardEngine, cycles: Cycles | None) -> tuple[dict[str, Any], Lines]:
@@ -100,6 +145,10 @@ def _cost(bench: Bench, engine: BoardEngine, cycles: Cycles | None) -> tuple[dic
     if cycles and time:
         span = f"{time['mean']:,.1f} us mean, {time['max']:,.1f} max"
         lines.append(("time per step", f"{span}, from {cycles.source} cycles at {clock_hz / 1e6:g} MHz"))
+    if engine.learn_cycles:
+        learning = Cycles.of(hello.counter.source, engine.learn_cycles)
+        facts["learn_cycles"] = learning and dataclasses.asdict(learning)
+        lines.append(("cycles per label", str(learning or f"unknown: {UNKNOWN}")))
     lines.append(("stack", f"{engine.stack_bytes:,} B at most in these steps"))
     if bench.elf:
         sizes, compiler = read_sizes(bench.elf), firmware.describe(bench.subject.compiler)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ntc.build.host import load_shared
+from ntc.checkpoints.files import write_checkpoint
 from ntc.codegen.context import Context
 from ntc.commands.course import Course
 from ntc.commands.result import PathName, Result, optional_path
@@ -38,8 +39,6 @@ def run(
     """
     if engine.lower() not in ENGINES:
         raise NtcError(f"unknown engine {engine!r}; {suggest(engine, ENGINES)}")
-    if engine.lower() == "float" and (load or save):
-        raise NtcError("a checkpoint holds integer codes, and the float model has none; use --engine int or c")
     if output is not None:
         check_writable(Path(output), "run")
         if save is not None and Path(save).resolve() == Path(output).resolve():
@@ -50,7 +49,7 @@ def run(
         raise NtcError(f"{net}: there is nothing to run; pass --data, or add `data: FILE.npz` to net.yaml")
     course = Course.of(model, samples, learn, optional_path(load), optional_path(save))
 
-    runner = _engine(model, engine.lower())
+    runner = _engine(model, engine.lower(), checkpoints=bool(load or save))
     watch = RangeWatch(runner.program, samples) if isinstance(runner, IntegerEngine) else None
     outputs = np.empty((*samples.inputs.shape[:2], model.graph[model.graph.output].size))
     for batch, step, values in course.play(runner, samples):
@@ -60,11 +59,17 @@ def run(
 
     alerts = watch.alerts if watch else []
     accuracy = samples.accuracy(outputs.sum(axis=1))
-    facts = {"engine": engine.lower(), "shape": list(outputs.shape), "accuracy": accuracy, "alerts": alerts}
+    facts: dict[str, object] = {
+        "engine": engine.lower(),
+        "shape": list(outputs.shape),
+        "accuracy": accuracy,
+        "alerts": alerts,
+    }
     lines = [("ran", f"{outputs.shape[0]:,} samples of {outputs.shape[1]:,} steps on the {engine} engine")]
     lines += [] if accuracy is None else [("accuracy", f"{accuracy:.1%}")]
     lines += [("OUT OF RANGE", alert) for alert in alerts]
-    course.finish(runner)
+    if course.save:
+        write_checkpoint(course.save, runner.save(), model.program)
     facts, lines = facts | course.facts(), lines + course.lines()
     if output is None:
         return Result(not alerts, {**facts, "outputs": outputs}, lines)
@@ -72,9 +77,9 @@ def run(
     return Result(not alerts, {**facts, "file": str(output)}, [*lines, ("wrote", str(output))])
 
 
-def _engine(model: Model, name: str) -> Engine:
+def _engine(model: Model, name: str, checkpoints: bool) -> Engine:
     if name == "float":
-        return FloatEngine(model.graph)
+        return FloatEngine(model.graph, model.program if checkpoints else None)
     if name == "int":
         return IntEngine(model.program)
     return HostEngine(load_shared(Context.of(model.program, load_target("host"))))

@@ -48,6 +48,14 @@ class Engine(ABC):
     def state(self) -> dict[str, State]:
         """The variables of each layer; integer engines give their codes."""
 
+    @abstractmethod
+    def save(self, instance: int = 0) -> bytes:
+        """A checkpoint of what one instance has learned."""
+
+    @abstractmethod
+    def load(self, checkpoint: bytes) -> None:
+        """Into every instance, which it also clears. Or raises `RefusedCheckpointError`, and changes nothing."""
+
     def batches(self, samples: int) -> Iterator[slice]:
         return (slice(start, min(start + self.max_batch, samples)) for start in range(0, samples, self.max_batch))
 
@@ -74,14 +82,6 @@ class IntegerEngine(Engine):
     def __init__(self, program: Program) -> None:
         self.program = program
         self.classes = program.classes
-
-    @abstractmethod
-    def save(self, instance: int = 0) -> bytes:
-        """A checkpoint of what one instance has learned."""
-
-    @abstractmethod
-    def load(self, checkpoint: bytes) -> None:
-        """Into every instance, which it also clears. Or raises `RefusedCheckpointError`, and changes nothing."""
 
     @abstractmethod
     def words(self) -> Ints:

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 import numpy as np
 
 from ntc.board_files import Qemu
+from ntc.checkpoints.format import Layout, RefusedCheckpointError, Status
 from ntc.codegen.inputs import pack_inputs
 from ntc.engines.base import IntegerEngine
 from ntc.errors import NtcError
@@ -31,6 +32,7 @@ class BoardEngine(IntegerEngine):
             )
         self.board = board
         self.cycles: list[int | None] = []  # of every step so far; see `Counter.count`
+        self.learn_cycles: list[int | None] = []
         self.stack_bytes = 0
         self.on_step: Callable[[], None] = lambda: None
 
@@ -38,6 +40,25 @@ class BoardEngine(IntegerEngine):
         if batch != 1:
             raise ValueError("a board holds one instance")
         self.board.reset()
+
+    def clear(self) -> None:
+        if self.program.learners:
+            self.board.clear()
+        else:
+            self.board.reset()
+
+    def _learn(self, labels: Ints) -> None:
+        self._report = self.board.learn(int(labels[0]))
+        self.learn_cycles.append(self.board.hello.counter.count(self._report.ticks))
+        self.stack_bytes = max(self.stack_bytes, self._report.stack_bytes)
+
+    def save(self, instance: int = 0) -> bytes:
+        return self.board.save(Layout.of(self.program).size)
+
+    def load(self, checkpoint: bytes) -> None:
+        status, self._report = self.board.load(checkpoint)
+        if status:
+            raise RefusedCheckpointError(Status(status))
 
     def control(self, layer: str, name: str, values: Array) -> None:
         self.board.control(self.program.controls.index((layer, name)), int(np.ravel(values)[0]))
@@ -56,7 +77,7 @@ class BoardEngine(IntegerEngine):
         return self._report.words[None]
 
     def matches(self, words: Ints) -> bool:
-        """By the last step's CRC, which spares the line the whole state."""
+        """By the last report's CRC, which spares the line the whole state."""
         leading = words[:, : self.program.signal_words]
         return self._report.crc == state_crc(words) and np.array_equal(self.signals(), leading)
 

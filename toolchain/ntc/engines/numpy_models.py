@@ -7,6 +7,7 @@ import numpy as np
 
 from ntc.checkpoints.format import Layout, decode, encode
 from ntc.engines.base import Engine, IntegerEngine
+from ntc.errors import NtcError
 from ntc.ir.arrays import EXTERNAL, OUT, Array, Floats, Ints, Signals, State
 from ntc.ir.graph import Graph, Layer
 from ntc.ir.learner import Learner
@@ -16,17 +17,20 @@ AnyLayer = TypeVar("AnyLayer", Layer, IntLayer)
 BATCH_VALUES = 2**20  # of one learned variable, over a batch
 
 
+def _learners(layers: Sequence[Layer | IntLayer]) -> list[Learner | IntLayer]:
+    return [layer for layer in layers if isinstance(layer, Learner | IntLayer) and layer.learned]
+
+
 class _Stepper(Engine, Generic[AnyLayer]):
     """Steps layers in order, so that a layer sees the previous output of itself and of later layers."""
 
     _layers: Sequence[AnyLayer]
+    _learners: list[Learner | IntLayer]
     _states: dict[str, State]
 
     def _adopt(self, layers: Sequence[AnyLayer]) -> None:
         self._layers = layers
-        self._learners: list[Learner | IntLayer] = [
-            layer for layer in layers if isinstance(layer, Learner | IntLayer) and layer.learned
-        ]
+        self._learners = _learners(layers)
         self.classes = max((layer.classes for layer in self._learners), default=0)
         # The longest variable is the same in float and in integers, so their batches stay in step.
         longest = max((layer.initial(1)[name].size for layer in self._learners for name in layer.learned), default=1)
@@ -67,14 +71,41 @@ class _Stepper(Engine, Generic[AnyLayer]):
 
 
 class FloatEngine(_Stepper[Layer]):
-    """The float model, in float64."""
+    """The float model, in float64. For checkpoints it needs the program, in whose formats they are."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, program: Program | None = None) -> None:
+        self.graph, self._program = graph, program
         self._adopt(graph.layers)
 
     def step(self, inputs: Array) -> Floats:
         return self._advance(inputs)[self.graph.output]
+
+    def save(self, instance: int = 0) -> bytes:
+        """Rounded to the nearest codes. What only integers need, such as a clock, is saved as 0."""
+        layout, codes = self._layout(), {}
+        for entry in layout.entries:
+            values = self._states[entry.layer].get(entry.variable, np.zeros((self._batch, entry.length)))[instance]
+            nearest = np.clip(np.rint(values / float(entry.format.step)), entry.format.low, entry.format.high)
+            codes[entry.layer, entry.variable] = nearest.astype(np.int64)
+        return encode(layout, codes)
+
+    def load(self, checkpoint: bytes) -> None:
+        layout = self._layout()
+        codes = decode(layout, checkpoint)
+        self.clear()
+        for entry in (entry for entry in layout.entries if entry.variable in self._states[entry.layer]):
+            values = codes[entry.layer, entry.variable] * float(entry.format.step)
+            self._states[entry.layer][entry.variable] = np.tile(values, (self._batch, 1))
+
+    def _layout(self) -> Layout:
+        if self._program is None:
+            raise ValueError("this engine was made without a program")
+        for layer in (layer for layer in self._program.learners if layer.basis):
+            raise NtcError(
+                f"layer {layer.name!r} is refitted for the device, so the float model has other variables than its "
+                "checkpoints; use --engine int or c"
+            )
+        return Layout.of(self._program)
 
 
 class RoundingEngine(FloatEngine):

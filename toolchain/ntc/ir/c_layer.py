@@ -30,7 +30,7 @@ class Buffer:
 class Records:
     """Variables of one length, packed: each record holds a signed field of each, and takes whole bytes.
 
-    They start at zero, and belong to a layer that learns. Templates reach them with the macros of `library/variables.j2`.
+    They start at zero, and belong to a layer that learns. Templates reach them through `library/variables.j2`.
     """
 
     name: str

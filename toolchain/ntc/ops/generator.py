@@ -33,7 +33,7 @@ def _mixed(words: Words) -> Words:
     """The finaliser of MurmurHash3."""
     words = (words ^ words >> 16) * np.uint32(0x85EBCA6B)
     words = (words ^ words >> 13) * np.uint32(0xC2B2AE35)
-    return words ^ words >> 16
+    return np.asarray(words ^ words >> 16, np.uint32)
 
 
 @functools.lru_cache(maxsize=16)

@@ -80,7 +80,8 @@ class LayerSpec(Spec, ABC):
 def layer_specs() -> dict[str, type[LayerSpec]]:
     for module in pkgutil.iter_modules(ntc.ops.__path__, "ntc.ops."):
         importlib.import_module(module.name)
-    specs, pending = {}, LayerSpec.__subclasses__()
+    specs: dict[str, type[LayerSpec]] = {}
+    pending = LayerSpec.__subclasses__()
     while pending:
         spec = pending.pop(0)
         specs |= dict.fromkeys(vars(spec).get("types", ()), spec)

@@ -1,6 +1,7 @@
 """integer == C == firmware: compares an engine with the integer model, in every word at every step."""
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from ntc.ir.arrays import FLAGS, OUT, Array
 from ntc.ir.learned import NO_LABEL
 from ntc.ir.program import Field, Program
 from ntc.verify.difference import Difference
-from ntc.verify.probes import made_up_labels
+from ntc.verify.probes import made_up_checkpoints, made_up_labels
 
 
 @dataclass(frozen=True)
@@ -30,45 +31,66 @@ class Exactness:
     def __str__(self) -> str:
         if self.difference:
             return f"first differs at {self.difference}"
-        learning = (
-            "" if self.labels is None else f", {self.labels:,} labels" * bool(self.labels) + ", a save and a load"
-        )
-        return f"bit-exact in every state word, over {self.steps:,} steps of {self.samples:,} samples{learning}"
+        where = "every state word" if self.labels is None else "every state word and checkpoint byte"
+        taught = f" with {self.labels:,} labels" if self.labels else ""
+        return f"bit-exact in {where}, over {self.steps:,} steps of {self.samples:,} samples{taught}"
 
 
-def compare_exactly(
-    engine: IntegerEngine, inputs: Array, labels: Array | None = None, *, start: bytes | None = None, teach: bool = True
+def compare_exactly(engine: IntegerEngine, inputs: Array, labels: Array | None = None) -> Exactness:
+    """A model that learns goes through the samples in order, and is taught `labels`.
+
+    Without any it gets made-up ones, and then takes a step from each of some made-up checkpoints.
+    """
+    program = engine.program
+    if program.learners and program.classes and labels is not None:
+        return compare_learning(engine, inputs, labels)
+    if program.learners:
+        made_up = made_up_labels(program.classes, len(inputs)) if program.classes else None
+        return compare_learning(engine, inputs, made_up, probes=made_up_checkpoints(program))
+    comparison = _Comparison(engine)
+    reference = comparison.reference
+    reference.max_batch = engine.max_batch
+    for (batch, step, expected), (_, _, got) in zip(reference.steps(inputs), engine.steps(inputs), strict=True):
+        comparison.after_step(batch.start, step, expected, got)
+    return comparison.result(inputs, None)
+
+
+def compare_learning(
+    engine: IntegerEngine,
+    inputs: Array,
+    labels: Array | None,
+    *,
+    start: bytes | None = None,
+    in_order: bool = True,
+    probes: Iterable[bytes] = (),
 ) -> Exactness:
-    """A model that learns goes through the samples in order, from the checkpoint `start` if there is one.
+    """From the checkpoint `start`, if there is one; unless `in_order`, every sample starts from there.
+    Then it takes one step, and one label, from each of the checkpoints `probes`.
 
-    With `teach` it is taught `labels`, or else made-up ones. At the end it saves, forgets and loads, which leaves
-    the engine with what it learned.
+    At the end the engine saves, forgets and loads, which leaves it with what it learned.
     """
     comparison = _Comparison(engine)
-    reference, program = comparison.reference, engine.program
-    if not program.learners:
-        reference.max_batch = engine.max_batch
-        for (batch, step, expected), (_, _, got) in zip(reference.steps(inputs), engine.steps(inputs), strict=True):
-            comparison.after_step(batch.start, step, expected, got)
-        return comparison.result(inputs, None)
-
-    if not (teach and program.classes):
-        labels = None
-    elif labels is None:
-        labels = made_up_labels(program.classes, len(inputs))
-    for side in (reference, engine):
-        side.reset()
-        if start is not None:
-            side.load(start)
-    last = inputs.shape[1] - 1
-    for (batch, step, expected), (_, _, got) in zip(
-        reference.lessons(inputs, None), engine.lessons(inputs, None), strict=True
-    ):
-        comparison.after_step(batch.start, step, expected, got)
-        if step == last and labels is not None:
-            reference.learn(labels[batch])
-            engine.learn(labels[batch])
-            comparison.after("learning", batch.start, step)
+    reference, last = comparison.reference, inputs.shape[1] - 1
+    comparison.restart(start)
+    first = reference.save()
+    for sample, frames in enumerate(inputs):
+        if not in_order and reference.save() != first:
+            comparison.restart(start)
+        reference.clear()
+        engine.clear()
+        for step, frame in enumerate(frames[:, None]):
+            comparison.after_step(sample, step, reference.step(frame), engine.step(frame))
+        if labels is not None:
+            reference.learn(labels[sample])
+            engine.learn(labels[sample])
+            comparison.after("learning", sample, last)
+    for checkpoint in probes:
+        comparison.restart(checkpoint)
+        for side in (reference, engine):
+            side.step(inputs[-1, :1])
+            if labels is not None:
+                side.learn(labels[0])
+        comparison.after("a step from a made-up checkpoint", len(inputs) - 1, last)
     comparison.through_a_checkpoint(len(inputs) - 1, last)
     return comparison.result(inputs, 0 if labels is None else int(np.count_nonzero(labels != NO_LABEL)))
 
@@ -85,6 +107,12 @@ class _Comparison:
         for field in self._program.fields:
             if field.variable == OUT and self._program[field.layer].format.kind != "analog":
                 self._is_spike[field.words] = True
+
+    def restart(self, checkpoint: bytes | None) -> None:
+        self.reference.reset()
+        self._engine.reset()
+        if checkpoint is not None:
+            self._load(checkpoint, 0, 0)
 
     def after_step(self, start: int, step: int, expected: Array, got: Array) -> None:
         engine, words = self._engine, self.reference.words()
@@ -113,13 +141,17 @@ class _Comparison:
             at, values = next((at, values) for at, values in pairs if values[0] != values[1])
             self._first = Difference(sample, step, self._program.learners[0].name, f"checkpoint byte {at}", 0, *values)
             return
-        self.reference.clear()
         self._engine.reset()
+        self._load(ours, sample, step)
+
+    def _load(self, checkpoint: bytes, sample: int, step: int) -> None:
+        self.reference.load(checkpoint)
         try:
-            self._engine.load(theirs)
+            self._engine.load(checkpoint)
         except RefusedCheckpointError as refusal:
             layer = self._program.learners[0].name
-            self._first = Difference(sample, step, layer, "the status of loading", 0, Status.OK, refusal.status)
+            refused = Difference(sample, step, layer, "the status of loading", 0, Status.OK, refusal.status)
+            self._first = self._first or refused
         self.after("loading", sample, step)
 
     def result(self, inputs: Array, labels: int | None) -> Exactness:

@@ -1,16 +1,22 @@
 """Made-up inputs that reach what recorded ones do not. The same model always gets the same ones."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from ntc.checkpoints.format import Layout, encode
 from ntc.data import Data
 from ntc.engines.numpy_models import FloatEngine
 from ntc.ir.arrays import OUT, Floats, Ints
 from ntc.ir.graph import Graph
 from ntc.ir.learned import NO_LABEL
+from ntc.ir.program import Program
+from ntc.ops.generator import CLOCK, CLOCK_MASK
 from ntc.ops.input import Input
 
 LONG_STEPS = 400
 STREAMS = 4
+LATE_CLOCKS = (64, 128, 256, 512, 1024, CLOCK_MASK)
 
 
 def stress_inputs(graph: Graph, steps: int) -> Floats:
@@ -30,6 +36,17 @@ def stress_inputs(graph: Graph, steps: int) -> Floats:
 def made_up_labels(classes: int, samples: int) -> Ints:
     """Every third sample has none, so that time also passes untaught."""
     return np.where(np.arange(samples) % 3 == 2, NO_LABEL, np.random.default_rng(0).integers(classes, size=samples))
+
+
+def made_up_checkpoints(program: Program) -> Iterator[bytes]:
+    """Codes from all over their ranges, at clocks that a short run never reaches."""
+    layout, random = Layout.of(program), np.random.default_rng(0)
+    for clock in LATE_CLOCKS:
+        codes = {
+            (e.layer, e.variable): random.integers(e.format.low, e.format.high, e.length, endpoint=True)
+            for e in layout.entries
+        }
+        yield encode(layout, codes | {key: np.array([clock]) for key in codes if key[1] == CLOCK})
 
 
 def behave_alike(one: Graph, other: Graph, data: Data) -> bool:

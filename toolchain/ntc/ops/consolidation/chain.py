@@ -42,7 +42,7 @@ class Chain:
 
     @staticmethod
     def geometric(states: int, first_conductance: float = 1 / 8) -> "Chain":
-        doubling = 2.0 ** np.arange(states)
+        doubling = np.exp2(np.arange(states, dtype=np.float64))
         return Chain(doubling, first_conductance / doubling)
 
     def __len__(self) -> int:

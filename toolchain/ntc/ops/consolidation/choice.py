@@ -59,12 +59,12 @@ def refitted(wanted: Chain, states: int) -> Chain:
 
     def misfit(logarithms: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return np.clip(np.log(chain(logarithms).response(ages)) - target, -100, 100)
+            return np.asarray(np.clip(np.log(chain(logarithms).response(ages)) - target, -100, 100))
 
     # Start from the long chain cut into equal runs, each merged into one variable.
     def merged(values: Floats) -> Floats:
         ends = np.interp(np.linspace(0, len(wanted) - 1, states), np.arange(len(wanted)), np.log(np.cumsum(values)))
-        return np.diff(np.exp(ends), prepend=0) + 1e-9 * values[0]
+        return np.asarray(np.diff(np.exp(ends), prepend=0) + 1e-9 * values[0])
 
     unit = wanted.capacitances[0]
     start = np.log(np.append(merged(wanted.capacitances / unit)[1:], 1 / merged(unit / wanted.conductances)))

@@ -43,7 +43,7 @@ class Readout(Learner, Parameters):
 
     @property
     def learned(self) -> tuple[str, ...]:
-        return self.exact_dynamics.names
+        return ("centre", *self.exact_dynamics.names)
 
     @property
     def classes(self) -> int:
@@ -73,11 +73,12 @@ class Readout(Learner, Parameters):
     def initial(self, batch: int) -> State:
         sizes = {OUT: self.size, "totals": self.features, "scores": self.size, "steps": 1}
         state: State = {name: np.zeros((batch, size)) for name, size in sizes.items()}
-        return state | dict.fromkeys(self.learned, np.zeros((batch, self.size * self.features)))
+        state["centre"] = state["totals"] + (0 if self.centre is None else self.centre)
+        return state | dict.fromkeys(self.exact_dynamics.names, np.zeros((batch, self.size * self.features)))
 
     def step(self, state: State, signals: Signals) -> State:
         x = signals[self.source]
-        y = (state["u1"].reshape(-1, self.size, self.features) @ self._centred(x)[..., None])[..., 0] + self.bias
+        y = (state["u1"].reshape(-1, self.size, self.features) @ (x - state["centre"])[..., None])[..., 0] + self.bias
         if self.trained is not None:
             y = y + x @ self.trained.T
         if self.prior:
@@ -90,15 +91,12 @@ class Readout(Learner, Parameters):
         steps = np.where(state["steps"] > 0, state["steps"], 1)
         predicted = np.clip(state["scores"] / steps, *PREDICTION_RANGES[self.rule])
         errors = ((labels == np.arange(self.size)) - predicted) * ((labels != NO_LABEL) & (state["steps"] > 0))
-        updates = self.rate / self.length**2 * errors[:, :, None] * self._centred(state["totals"] / steps)[:, None]
+        updates = self.rate / self.length**2 * errors[:, :, None] * (state["totals"] / steps - state["centre"])[:, None]
         after = self.exact_dynamics.advance(state, updates.reshape(len(labels), -1), self.bound / self.length)
         return state | after | {name: np.zeros_like(state[name]) for name in WINDOW}
 
     def lower(self, formats: Mapping[str, Format]) -> IntLayer:
         return quantise(self.name, self.size, self, formats)
-
-    def _centred(self, values: Array) -> Array:
-        return values if self.centre is None else values - self.centre
 
     def __str__(self) -> str:
         kind = "plain" if self.plan is None else "consolidated"
