@@ -16,6 +16,8 @@ from ntc.ir.arrays import OUT
 from ntc.ir.c_layer import Buffer, CLayer
 from ntc.ir.formats import BINARY
 from ntc.ir.graph import Layer
+from ntc.ir.learned import Learned
+from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer
 from ntc.ops.spec import LayerSpec, Size
 
@@ -80,13 +82,28 @@ class IntToggle(IntLayer):
         return CLayer("toggle.c.j2", self.source, variables={"on": Buffer(np.dtype(np.uint8), self.size, "0 or 1")})
 
 
+@dataclass(frozen=True, eq=False)
+class Latch(Toggle, Learner):
+    """The same, but what it holds outlasts a sample."""
+
+    learned, controls = ("on",), ("freeze",)
+    identity: ClassVar = {}
+
+    def lower(self, formats):
+        return IntLatch(self.name, self.size, BINARY, self.source)
+
+
+class IntLatch(IntToggle):
+    learned: ClassVar = {"on": Learned(0, 1)}
+
+
 class ToggleSpec(LayerSpec):
-    types: ClassVar = ("toggle",)
+    types: ClassVar = ("toggle", "latch")
     size: Size
 
     def build(self, builder):
         builder.expect_source(builder.previous, self.size, "size")
-        return Toggle(self.name, self.size, builder.previous)
+        return (Toggle if self.type == "toggle" else Latch)(self.name, self.size, builder.previous)
 
 
 @pytest.fixture(autouse=True)
@@ -121,3 +138,22 @@ def test_each_instance_has_its_own_controls():
         engine.reset(3)
         engine.control("t", "freeze", np.array([0, 1, 0]))
         assert engine.step(np.ones((3, 2))).ravel().tolist() == [3, 0, 3]
+
+
+def test_an_operator_that_names_a_learned_variable_gets_clear_and_checkpoints():
+    write("net.yaml", Path("net.yaml").read_text().replace("toggle", "latch"))
+    model, saved = load(Path("net.yaml")), set()
+    with virtual_m4(model.program) as board:
+        in_float = FloatEngine(model.graph, model.program)
+        for engine in (in_float, IntEngine(model.program), host_engine(model.program), board):
+            engine.reset()
+            engine.step(np.array([[0, 1]]))
+            engine.control("t", "freeze", np.array([1]))
+            engine.clear()
+            assert not engine.state()["sum"]["v"].any()
+            assert engine.step(np.array([[1, 1]])).item() == 2, type(engine)
+            saved.add(checkpoint := engine.save())
+            engine.reset()
+            engine.load(checkpoint)
+            assert engine.step(np.array([[1, 0]])).item() == 3, type(engine)
+    assert len(saved) == 1

@@ -28,7 +28,7 @@ class ReadoutSpec(LayerSpec, ChainKeys):
     synapses: Annotated[Literal["plain", "consolidated"], ANY_CASE] = "consolidated"
     rate: Annotated[Positive, Field(le=2)] | None = None
     rule: Annotated[Literal["delta", "hinge"] | None, ANY_CASE] = None
-    bound: Annotated[Positive, Field(ge=1e-3, le=1e3)] = 4.0
+    bound: Annotated[Positive, Field(ge=1e-3, le=1e3)] = 2.0
     centre: Numbers = None
     norm: Annotated[Positive, Field(ge=1e-9, le=1e9)] | None = None
     span: Positive | None = None

@@ -1,0 +1,14 @@
+name: speakers
+model: vowels.nir
+framework: snntorch
+reset: subtract_next
+data: data.npz
+
+layers:                     # these follow the trained model
+  - name: head
+    type: readout
+    from: 1.lif             # the recurrent layer
+    classes: 9
+    synapses: plain         # for comparison, in the same 32 bits
+    bits: 32
+    rate: 0.3
