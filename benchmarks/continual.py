@@ -22,9 +22,9 @@ CHAIN = {"synapses": "consolidated", "states": 4, "bits": 8, "bound": 1}
 LONGER_CHAIN = {"synapses": "consolidated", "states": 5, "bits": [7, 7, 6, 6, 6], "bound": 1}
 PANEL = [
     ("plain, 32 bits", PLAIN, (0.003, 0.01, 0.05, 0.1, 0.2, 0.3, 0.8)),
-    ("chain, 4 x 8 bits", CHAIN, (0.05, 0.2, 0.5, 0.8)),
+    ("chain, 4 x 8 bits", CHAIN, (0.01, 0.05, 0.2, 0.5, 0.8)),
     ("chain, 7+7+6+6+6 bits", LONGER_CHAIN, (0.5, 0.8)),
-    ("chain, 5 x 16 bits: the default", {}, (0.05, 0.5, 0.8)),
+    ("chain, 5 x 16 bits: the default", {}, (0.003, 0.01, 0.5, 0.8)),
 ]
 
 

@@ -103,9 +103,8 @@ def test_a_check_reaches_the_slowest_variable():
     context, library = generated(program)
     assert b"clock % 1024 == 512" in library["src/net.c"]
     library["src/net.c"] = library["src/net.c"].replace(b"+= (int64_t)u11 * p->u12", b"-= (int64_t)u11 * 99 * p->u12")
-    assert (
-        compare_exactly(HostEngine(load_sources(context, library)), signs(1, 4, 200)).difference.variable[:3] == "u12"
-    )
+    difference = compare_exactly(HostEngine(load_sources(context, library)), signs(1, 4, 200)).difference
+    assert difference.variable.startswith("u12")
 
 
 def test_48_logical_bits_take_6_bytes():
@@ -153,7 +152,7 @@ def test_auto_meets_its_targets_and_reports_them_truly(budget, distortion, error
     assert outcome.distortions[0] <= distortion
     assert outcome.distortions[0] == pytest.approx(outcome.facts["predicted_distortion"], rel=0.1)
     assert outcome.facts["impulse_error"] <= error
-    assert panel.impulse_error(budget, np.arange(1, 20_000)) == pytest.approx(outcome.facts["impulse_error"], abs=0.005)
+    assert 0.9 < panel.impulse_error(budget, np.arange(1, 20_000)) / outcome.facts["impulse_error"] < 1.01
 
 
 def test_auto_chooses_as_earlier_releases_did_and_its_pin_gives_the_same_model():
@@ -212,7 +211,7 @@ def test_cppcheck_finds_nothing():
         ({"capacitances": [1, 2], "conductances": [1, 2, 3]}, "conductances has 3 values; give 2"),
         ({"conductances": 1000}, "settles at once"),
         ({"conductances": 1e-8}, "rounds to zero"),
-        ({"conductances": 1e-4}, "rounds to zero"),
+        ({"conductances": 1e-4, "schedule": "exact"}, "all but rounds to zero"),
         ({"conductances": 3, "schedule": "multirate"}, "too fast for a multirate schedule"),
         ({"update_rms": 1e-9}, "thousands of times the range"),
         ({"update_rms": 1e12}, "rounds to zero"),

@@ -219,9 +219,12 @@ def test_a_retried_request_never_learns_twice_nor_loads_wrongly(line):
     program, connect = line
     start = after_lessons(program).save()
     assert len(start) > 4 * PIECE.size
-    for write_number in range(50):
+    with connect({}) as board:
+        assert compare_learning(board, INPUTS[:3, :2], LABELS[:3], start=start).ok
+        requests = board.board.link._port.writes
+    for write_number in range(requests):
         chance = random.Random(write_number)
-        faults = {chance.randrange(50): chance.choice(RECOVERABLE), write_number: "reply: lost frame"}
+        faults = {chance.randrange(requests): chance.choice(RECOVERABLE), write_number: "reply: lost frame"}
         with connect(faults, write_number) as board:
             outcome = compare_learning(board, INPUTS[:3, :2], LABELS[:3], start=start)
             assert outcome.ok, (faults, outcome)

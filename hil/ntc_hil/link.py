@@ -73,7 +73,7 @@ class Link:
         if status == Status.HARD_FAULT and len(body) == 4:
             raise self._error(hard_fault(*struct.unpack("<I", body)))
         if status == Status.NOT_RESET and command == Command.SAVE:
-            raise self._error("the board holds nothing learned, as it has run no samples since it last started")
+            raise self._error("the board holds nothing learned since it last started; give it samples with --data")
         if status == Status.NOT_RESET:
             raise self._error("the board restarted in the middle of a sample; check its power and its watchdog")
         raise self._error(f"the board did not understand a request; {STALE}")

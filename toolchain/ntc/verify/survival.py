@@ -22,7 +22,9 @@ def check_signals_survive(graph: Graph, program: Program, data: Data | None) -> 
     inputs = stress_inputs(graph, PROBE_STEPS) if data is None else data.inputs
     membranes = [layer.name for layer in program.layers[1:] if layer.format.kind == "analog" and not layer.learned]
     if data is not None:
-        if silent := _never_reaching(IntEngine(program), {layer.name: 0 for layer in graph.layers}, inputs):
+        # A layer that is taught may well be silent until then.
+        levels = {layer.name: 0 for layer in program.layers if not layer.classes}
+        if silent := _never_reaching(IntEngine(program), levels, inputs):
             for name in _reaching(FloatEngine(graph), dict.fromkeys(silent, 0), inputs):
                 raise silenced(name, f"on {data.path} it is active in float, and never in integers")
         _check_input_step(graph, program, data)

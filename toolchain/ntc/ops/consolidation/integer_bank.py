@@ -29,6 +29,7 @@ class IntBank(IntLayer):
     lift: int
     gains: dict[str, int]
     shares: dict[str, int]
+    short: bool = field(compare=False)  # whether a lifted update fits 16 bits
     refit: str = field(default="", compare=False)
     choice: str = field(default="", compare=False)
     report: Mapping[str, object] = field(default_factory=dict, compare=False)
@@ -104,4 +105,5 @@ def quantise(name: str, source: str, updates: Format, synapses: PlasticSynapses,
     whole_shares = {variable: round(math.ldexp(share, -exponent)) for variable, share in shares.items()}
     high = sum(share * formats[variable].high for variable, share in whole_shares.items())
     weights = Format("analog", -high, high, Fraction(2) ** exponent)
-    return IntBank(name, synapses.count, weights, source, synapses, lift, whole_gains, whole_shares)
+    short = math.ldexp(peak, lift) < 2**15 - 1
+    return IntBank(name, synapses.count, weights, source, synapses, lift, whole_gains, whole_shares, short)

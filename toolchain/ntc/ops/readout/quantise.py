@@ -36,7 +36,7 @@ def quantise(name: str, classes: int, p: Parameters, formats: Mapping[str, Forma
         log.warning(f"layer {name!r}: the scale of its features is unknown, so it may learn slowly; {remedy}")
     peak = max(source.high, -source.low, 1)
     span = peak if p.span is None or source.kind != "analog" else min(peak, math.ceil(p.span / source.step))
-    exponent = -math.frexp(span / CODE_MAX)[1]
+    exponent = min(-math.frexp(span / CODE_MAX)[1], 31 - peak.bit_length())  # it is scaled before it saturates
     step = math.ldexp(source.step, -exponent)
     centre = np.rint(np.zeros(p.features) if p.centre is None else p.centre / step)
     if abs(centre).max() > CODE_MAX:
