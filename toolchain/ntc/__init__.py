@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 from ntc.errors import NtcError
 
 if TYPE_CHECKING:
+    from ntc.commands.certify import certify
     from ntc.commands.check import check
     from ntc.commands.compile import compile
     from ntc.commands.example import example
     from ntc.commands.hil import hil
     from ntc.commands.init import init
     from ntc.commands.run import run
+    from ntc.commands.tune import tune
 
-__all__ = ["NtcError", "check", "compile", "example", "hil", "init", "run"]
+__all__ = ["NtcError", "certify", "check", "compile", "example", "hil", "init", "run", "tune"]
 
 
 def __getattr__(verb: str) -> Any:

@@ -94,6 +94,35 @@ def compile(
 
 
 @app.command()
+def certify(
+    net: Net,
+    data: DataFile = None,
+    reference: Annotated[str, typer.Option(help="The framework's arithmetic: float32 or float64.")] = "float32",
+    samples: Annotated[int | None, typer.Option(help="Use only the first so many.")] = None,
+    snapped: Annotated[Path | None, typer.Option(help="Also write the quantised model as this NIR file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Prove that the integer network keeps the spikes or the class, or decline."""
+    _report(lambda: ntc.certify(net, data=data, reference=reference, samples=samples, snapped=snapped), as_json)
+
+
+@app.command()
+def tune(
+    net: Net,
+    keep: Annotated[str, typer.Option(help="spikes or class.")],
+    data: DataFile = None,
+    share: Annotated[float | None, typer.Option(help="The share of samples that must keep it, 0 to 1.")] = None,
+    max_flash: Annotated[int | None, typer.Option(help="The model's budget, in bytes.")] = None,
+    max_cycles: Annotated[int | None, typer.Option(help="The budget of estimated Cortex-M4 cycles a step.")] = None,
+    output: Annotated[Path, _output("The file to write.")] = Path("tuned.yaml"),
+    as_json: Json = False,
+) -> None:
+    """Find the cheapest weight widths that keep the spikes or the class."""
+    budgets = {"max_flash": max_flash, "max_cycles": max_cycles}
+    _report(lambda: ntc.tune(net, keep=keep, data=data, share=share, output=output, **budgets), as_json)
+
+
+@app.command()
 def run(
     net: Net,
     data: DataFile = None,
