@@ -126,6 +126,7 @@ class Conventions:
             population.size,
             synapses=population.synapses,
             bias=population.bias,
+            folding=population.folding,
             gain=each(gain),
             synapse_decay=each(synapse.decay) if synapse else None,
             decay=each(membrane.decay),

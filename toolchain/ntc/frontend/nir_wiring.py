@@ -2,7 +2,7 @@
 
 import graphlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ntc import limits
 from ntc.frontend.nir_file import Edge, NirFile, Node
 from ntc.frontend.nir_sizes import output_sizes
 from ntc.ir.arrays import Floats
-from ntc.ops.synapses.model import Synapses
+from ntc.ops.synapses.model import Folding, Synapses
 
 Tap = tuple[str, int]
 """A source, and how many steps late it is read."""
@@ -24,6 +24,7 @@ class Population:
     size: int
     synapses: tuple[Synapses, ...]
     bias: Floats
+    folding: Folding
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,22 @@ class _Sum:
 
     terms: dict[Tap, Floats]
     bias: Floats
+    # The rest describes how a framework computes it, node by node, which decides how it is rounded.
+    magnitudes: dict[Tap, Floats]  # `terms`, had every weight been positive
+    biases: list[Floats] = field(default_factory=list)  # the magnitude of each node's part in `bias`
+    roundings: int = 0  # on the longest path
+    folded: bool = False  # whether some term is a product or a sum of several nodes' weights
+
+    @staticmethod
+    def of(source: str, size: int) -> "_Sum":
+        return _Sum({(source, 0): np.ones(size)}, np.zeros(size), {(source, 0): np.ones(size)})
+
+    @property
+    def folding(self) -> Folding:
+        biases = np.column_stack(self.biases or [np.zeros_like(self.bias)])
+        if not self.folded:
+            return Folding(biases)
+        return Folding(biases, tuple(Synapses(name, w) for (name, _), w in self.magnitudes.items()), self.roundings)
 
 
 def wire(file: NirFile) -> Wiring:
@@ -52,11 +69,7 @@ def wire(file: NirFile) -> Wiring:
     back = _back_edges(file, entry.name)
     sizes = output_sizes(file, entry)
     feeds = {name: [source for source, target in file.edges if target == name] for name in file.nodes}
-    values = {
-        name: _Sum({(name, 0): np.ones(sizes[name])}, np.zeros(sizes[name]))
-        for name, node in file.nodes.items()
-        if node.is_neuron or node is entry
-    }
+    values = {name: _Sum.of(name, sizes[name]) for name, node in file.nodes.items() if node.is_neuron or node is entry}
 
     def arriving(name: str) -> _Sum:
         return _add([_delayed(values[source], (source, name) in back) for source in feeds[name]])
@@ -75,6 +88,7 @@ def wire(file: NirFile) -> Wiring:
             sizes[name],
             tuple(Synapses.of(source, weights) for (source, _), weights in sums[name].terms.items()),
             sums[name].bias,
+            sums[name].folding,
         )
         for name in _schedule(file, entry.name, sums)
     )
@@ -115,12 +129,32 @@ def _back_edges(file: NirFile, entry: str) -> set[Edge]:
 
 def _delayed(value: _Sum, late: bool) -> _Sum:
     """Only spikes are late: the bias of a recurrent Affine already acts in the first step."""
-    return _Sum({(source, delay + late): w for (source, delay), w in value.terms.items()}, value.bias)
+    terms, magnitudes = (
+        {(source, delay + late): w for (source, delay), w in taps.items()} for taps in (value.terms, value.magnitudes)
+    )
+    return replace(value, terms=terms, magnitudes=magnitudes)
 
 
 def _add(values: list[_Sum]) -> _Sum:
+    terms = _merged([value.terms for value in values])
+    return _Sum(
+        terms,
+        np.sum([value.bias for value in values], axis=0),
+        _merged([value.magnitudes for value in values]),
+        _few([bias for value in values for bias in value.biases], len(terms)),
+        max(value.roundings for value in values) + len(values) - 1,
+        any(value.folded for value in values) or len(terms) < sum(len(value.terms) for value in values),
+    )
+
+
+def _few(biases: list[Floats], taps: int) -> list[Floats]:
+    """With more biases than taps the sum is folded, and only their total matters. Paths can double at each node."""
+    return biases if len(biases) <= taps else [np.sum(biases, axis=0)]
+
+
+def _merged(parts: list[dict[Tap, Floats]]) -> dict[Tap, Floats]:
     terms: dict[Tap, Floats] = {}
-    for tap, weights in (term for value in values for term in value.terms.items()):
+    for tap, weights in (term for part in parts for term in part.items()):
         if tap not in terms:
             terms[tap] = weights
         elif terms[tap].ndim == weights.ndim:
@@ -128,22 +162,40 @@ def _add(values: list[_Sum]) -> _Sum:
         else:
             terms[tap] = np.add(*(w if w.ndim == 2 else np.diag(w) for w in (terms[tap], weights)))
     # Sorted, because exporters list edges in an order that changes from run to run.
-    return _Sum(dict(sorted(terms.items())), np.sum([value.bias for value in values], axis=0))
+    return dict(sorted(terms.items()))
 
 
 def _through(file: NirFile, node: Node, value: _Sum) -> _Sum:
     if node.type == "Scale":
-        scale = node.fields["scale"]
-        value = _Sum({tap: (w.T * scale).T for tap, w in value.terms.items()}, value.bias * scale)
+        value = _weighted(value, node.fields["scale"], np.zeros(1))
     elif "weight" in node.fields:
         matrix = node.fields["weight"]
         if sum(len(matrix) * w.shape[-1] for w in value.terms.values()) > limits.WEIGHTS:
             raise file.error(f"node {node.name!r} folds into more than {limits.WEIGHTS:,} weights; make it smaller")
-        terms = {tap: matrix @ w if w.ndim == 2 else matrix * w for tap, w in value.terms.items()}
-        value = _Sum(terms, matrix @ value.bias + node.get("bias", 0))
+        value = _weighted(value, matrix, node.get("bias", 0))
     if max(abs(w).max() for w in (value.bias, *value.terms.values())) > limits.MAGNITUDE:
         raise file.error(f"node {node.name!r} gives weights past {limits.MAGNITUDE:g}; check its values")
     return value
+
+
+def _weighted(value: _Sum, weights: Floats, bias: Floats) -> _Sum:
+    """`weights` is a matrix, or a vector of scales."""
+
+    def times(outer: Floats, inner: Floats) -> Floats:
+        if outer.ndim == 1:
+            return (inner.T * outer).T
+        return outer @ inner if inner.ndim == 2 else outer * inner
+
+    node, size = Synapses("", weights), Synapses("", abs(weights))
+    total = node.current(value.bias) + bias
+    return _Sum(
+        {tap: times(weights, w) for tap, w in value.terms.items()},
+        total,
+        {tap: times(size.weights, w) for tap, w in value.magnitudes.items()},
+        [*map(size.current, value.biases), abs(bias) + np.zeros_like(total)],
+        value.roundings + node.fan_in + 2,  # a weight, its product, and a sum for each term
+        value.roundings > 0,
+    )
 
 
 def _plain_source(value: _Sum) -> str | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ntc.ir.arrays import Floats, Signals, State
 from ntc.ir.formats import Format
 from ntc.ir.program import IntLayer
+from ntc.ir.proof import Prover
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,23 @@ class Layer(ABC):
     def assumptions(self, low: State, high: State, feeds_a_layer: bool) -> dict[str, float]:
         """Values for the fields that bound what no proof can, from each variable's extremes on data."""
         return {}
+
+    def prover(self, lowered: IntLayer, roundoff: float) -> Prover | None:
+        """Its part in a certificate, against a reference with this unit roundoff. Without one, `certify` declines."""
+        return None
+
+    def snapped(self, lowered: IntLayer) -> "Layer":
+        """The layer with parameters that quantisation keeps."""
+        return self
+
+    @property
+    def weight_count(self) -> int:
+        """How many weights `with_weight_bits` sets the width of."""
+        return 0
+
+    def with_weight_bits(self, bits: int) -> "Layer":
+        """The layer as `precision: {weights: bits}` makes it."""
+        return self
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -12,6 +12,8 @@ from ntc.ir.c_layer import CLayer, Constant
 from ntc.ir.formats import Format, Kind
 from ntc.ir.graph import Layer
 from ntc.ir.program import Flag, IntLayer
+from ntc.ir.proof import Prover
+from ntc.ops.input_proof import InputProver
 
 COUNT_MAX = 32_766  # a count travels as the 16-bit value of an event
 
@@ -41,6 +43,12 @@ class Input(Layer):
         step = self._analog_step() if self.kind == "analog" else Fraction(1)
         low, high = math.floor(Fraction(self.low) / step), math.ceil(Fraction(self.high) / step)
         return IntInput(self.name, self.size, Format(self.kind, low, high, step))
+
+    def prover(self, lowered: IntLayer, roundoff: float) -> Prover:
+        return InputProver(lowered.format, self.size)
+
+    def with_weight_bits(self, bits: int) -> "Input":
+        return replace(self, bits=24 if bits == 32 else 16)
 
     def _analog_step(self) -> Fraction:
         """1/k or k for a whole k: firmware needs no fraction to convert, and whole numbers stay exact."""

@@ -14,6 +14,7 @@ from ntc.ops.neurons.rules import Emit, Firing
 from ntc.ops.synapses.model import IntSynapses
 
 NARROWING_STEPS = 32  # these take back most of what widening overshoots
+HORIZON = 4096  # steps that `safe_steps` looks ahead
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +52,7 @@ Case = tuple[Array, Interval]
 def prove(p: IntParameters) -> Bounds:
     terms = [Interval.point(p.bias), *(synapses.currents for synapses in p.synapses)]
     current = sum(terms[1:], terms[0])
-    state = {"v": Interval.point(p.v_start)}
-    if p.synapse_loss is not None:
-        state = {"i": Interval.point(np.zeros_like(p.bias)), **state}
+    state = _first_state(p)
 
     def successors(state: dict[str, Interval]) -> dict[str, Interval]:
         return {name: bound.clipped(-p.span, p.span) for name, bound in _step(p, state, current)[0].items()}
@@ -70,10 +69,7 @@ def prove(p: IntParameters) -> Bounds:
     state = tighter if holds(tighter) else state
 
     unclamped, compared = _step(p, state, current)
-    saturating = {name for name in state if unclamped[name].magnitude.max() > p.span}
     firing = compared.high >= p.threshold if p.firing else np.zeros(len(p.bias), bool)
-    if p.firing and p.firing.multi_spike and (firing & (compared.high // p.drop > p.max_spikes)).any():
-        saturating.add("spikes")
     # Each intermediate value is a partial sum of these, in whatever order the C adds them.
     reach = sum(bound.magnitude for bound in [*terms, *state.values()]) + abs(p.leak)
     if p.firing and p.firing.subtracts and not p.firing.multi_spike:
@@ -82,7 +78,33 @@ def prove(p: IntParameters) -> Bounds:
     if p.firing and p.firing.reset == "zero_deferred":
         reach, stored = reach + abs(p.v_reset), max(stored, int(abs(p.v_reset).max()))
     headroom = min(INT32_MAX / (int(reach.max()) + 2), STATE_MAX / max(stored, 1))
-    return Bounds(state, frozenset(saturating), bool(firing.any()), headroom)
+    return Bounds(state, _saturating(p, unclamped, compared), bool(firing.any()), headroom)
+
+
+def safe_steps(p: IntParameters, variables: frozenset[str]) -> dict[str, int]:
+    """For each of these, the steps from a cleared state within which no input saturates it; `HORIZON` at most."""
+    current = sum((synapses.currents for synapses in p.synapses), Interval.point(p.bias))
+    state, safe = _first_state(p), dict.fromkeys(sorted(variables), HORIZON)
+    for step in range(HORIZON):
+        if HORIZON not in safe.values():
+            break
+        unclamped, compared = _step(p, state, current)
+        safe |= {name: min(safe[name], step) for name in _saturating(p, unclamped, compared) & variables}
+        state = {name: bound.clipped(-p.span, p.span) for name, bound in unclamped.items()}
+    return safe
+
+
+def _first_state(p: IntParameters) -> dict[str, Interval]:
+    state = {"v": Interval.point(p.v_start)}
+    return state if p.synapse_loss is None else {"i": Interval.point(np.zeros_like(p.bias)), **state}
+
+
+def _saturating(p: IntParameters, unclamped: dict[str, Interval], compared: Interval) -> frozenset[str]:
+    names = {name for name, bound in unclamped.items() if bound.magnitude.max() > p.span}
+    fires = compared.high >= p.threshold
+    if p.firing and p.firing.multi_spike and (fires & (compared.high // p.drop > p.max_spikes)).any():
+        names.add("spikes")
+    return frozenset(names)
 
 
 def _step(p: IntParameters, state: dict[str, Interval], i: Interval) -> tuple[dict[str, Interval], Interval]:

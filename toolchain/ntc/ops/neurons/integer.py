@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ntc.ir.arrays import FLAGS, OUT, Array, Ints, Signals, State
+from ntc.ir.arrays import FLAGS, OUT, Array, Floats, Ints, Signals, State
 from ntc.ir.c_layer import CLayer
 from ntc.ir.program import Flag, IntLayer
 from ntc.ops.fixed import decay
@@ -32,6 +32,12 @@ class IntNeurons(IntLayer):
         if self.format.kind == "count":
             assumed["max_spikes"] = self.parameters.max_spikes
         return assumed
+
+    def largest_sum(self) -> Floats:
+        """For each neuron, in model units: a bound on the summed magnitudes of its state and its synaptic terms."""
+        currents = [group.currents for group in self.parameters.synapses]
+        steps = [c.high - c.low for c in currents] + [bound.magnitude for bound in self.bounds.variables.values()]
+        return np.asarray(np.sum(steps, axis=0) * 2.0**self.exponent)
 
     def initial(self, batch: int) -> State:
         return {**super().initial(batch), "v": np.tile(self.parameters.v_start, (batch, 1))}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,9 +11,13 @@ from ntc.ir.arrays import OUT, Array, Floats, Signals, State, describe
 from ntc.ir.formats import Format
 from ntc.ir.graph import Layer
 from ntc.ir.program import IntLayer
+from ntc.ir.proof import Prover
 from ntc.ops.input import COUNT_MAX
+from ntc.ops.neurons.integer import IntNeurons
 from ntc.ops.neurons.parameters import Parameters
+from ntc.ops.neurons.proof import NeuronsProver
 from ntc.ops.neurons.quantise import PROVED_GAIN_MAX, quantise
+from ntc.ops.neurons.snap import snap
 
 SPAN_HEADROOM = 32  # leaves 25 of the state's 30 bits for the observed range, as many as float32 has
 SPIKE_HEADROOM = 4
@@ -60,36 +64,47 @@ class Neurons(Layer, Parameters):
         return state if self.synapse_decay is None else {**state, "i": zeros}
 
     def step(self, state: State, signals: Signals) -> State:
-        return self._fire(*self._integrate(state, signals))
+        i, u, late = self.integrate(state, self.synaptic_sum(signals))
+        return self.reset(i, u, late, self.spikes(u))
 
     def step_with_rounding(self, state: State, signals: Signals, error: Floats, limit: float) -> State:
-        i, u, late = self._integrate(state, signals)
+        i, u, late = self.integrate(state, self.synaptic_sum(signals))
         if self.firing:
             nearest = self.threshold
             if self.firing.multi_spike:
                 nearest = np.maximum(np.rint(u / self.threshold), 1) * self.threshold
             doubt = limit * (abs(nearest) + abs(i) + abs(state["v"]))
             u = np.where(abs(u - nearest) <= doubt, u + error * doubt, u)
-        return self._fire(i, u, late)
+        return self.reset(i, u, late, self.spikes(u))
 
-    def _fire(self, i: Floats, u: Floats, late: Array | float) -> State:
-        v = spikes = u
-        if self.firing:
-            spikes = self._fires(u) * 1.0
-            if self.firing.multi_spike:
-                spikes = np.where(spikes > 0, np.floor(u / self.threshold), 0.0)
-            if self.firing.reset == "zero":
-                v = np.where(spikes > 0, self.v_reset, u)
-            elif self.firing.reset in ("subtract", "subtract_guarded"):
-                v = u - (spikes - late) * self.threshold
+    def synaptic_sum(self, signals: Signals) -> Floats:
+        return sum((s.current(signals[s.source]) for s in self.synapses), self.bias)
+
+    def spikes(self, u: Floats) -> Floats:
+        """Without a threshold there are none, and the value is not used."""
+        if not self.firing:
+            return u
+        spikes = self._fires(u) * 1.0
+        return np.where(spikes > 0, np.floor(u / self.threshold), 0.0) if self.firing.multi_spike else spikes
+
+    def after_spikes(self, u: Floats, late: Array | float, spikes: Floats) -> Floats:
+        """The membrane after its reset and before the floor."""
+        if self.firing and self.firing.reset == "zero":
+            return np.where(spikes > 0, self.v_reset, u)
+        if self.firing and self.firing.reset in ("subtract", "subtract_guarded"):
+            return u - (spikes - late) * self.threshold
+        return u
+
+    def reset(self, i: Floats, u: Floats, late: Array | float, spikes: Floats) -> State:
+        v = self.after_spikes(u, late, spikes)
         if self.floor is not None:
             v = np.maximum(v, self.floor)
         after: State = {OUT: spikes if self.spiking else v, "v": v}
         return after if self.synapse_decay is None else {**after, "i": i}
 
-    def _integrate(self, state: State, signals: Signals) -> tuple[Floats, Floats, Array | float]:
+    def integrate(self, state: State, synaptic_sum: Floats) -> tuple[Floats, Floats, Array | float]:
         """i, u, and the spikes whose late reset u already includes."""
-        i = self.gain * sum((s.current(signals[s.source]) for s in self.synapses), self.bias)
+        i = self.gain * synaptic_sum
         if self.synapse_decay is not None:
             i = self.synapse_decay * state["i"] + i
         u = self.decay * state["v"] + i + self.leak
@@ -121,6 +136,21 @@ class Neurons(Layer, Parameters):
 
     def lower(self, formats: Mapping[str, Format]) -> IntLayer:
         return quantise(self.name, self, formats)
+
+    def prover(self, lowered: IntLayer, roundoff: float) -> Prover:
+        assert isinstance(lowered, IntNeurons)
+        return NeuronsProver(self, lowered, roundoff)
+
+    def snapped(self, lowered: IntLayer) -> "Neurons":
+        assert isinstance(lowered, IntNeurons)
+        return snap(self, lowered)
+
+    @property
+    def weight_count(self) -> int:
+        return sum(synapses.weights.size for synapses in self.synapses)
+
+    def with_weight_bits(self, bits: int) -> "Neurons":
+        return replace(self, weight_bits=bits)
 
     def __str__(self) -> str:
         parts = [f"decay {describe(self.decay)}"]

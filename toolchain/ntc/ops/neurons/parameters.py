@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ntc.ir.arrays import Floats
 from ntc.ops.neurons.rules import Emit, Firing
-from ntc.ops.synapses.model import Synapses
+from ntc.ops.synapses.model import Folding, Synapses
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,3 +26,4 @@ class Parameters:
     weight_bits: int = 16
     span: float | None = None  # state saturates at +-span, unless it is proved to stay inside
     max_spikes: int | None = None  # of one multi-spike neuron in one step
+    folding: Folding | None = None  # None if the weights and the bias are the framework's own

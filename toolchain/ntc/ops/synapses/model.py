@@ -43,6 +43,10 @@ class Synapses:
             weights = weights.diagonal().copy()
         return Synapses(source, weights)
 
+    @property
+    def fan_in(self) -> int:
+        return int(self.weights.shape[1]) if self.weights.ndim == 2 else 1
+
     def current(self, values: Array) -> Floats:
         return _weigh(self.weights, values)
 
@@ -67,6 +71,15 @@ class Synapses:
         scales = np.maximum(scales, 1).astype(np.int64)
         weights = np.rint(ideal / scales[:, None]).astype(np.int64).reshape(self.weights.shape)
         return IntSynapses(self.source, source, weights, bits, scales, shift)
+
+
+@dataclass(frozen=True, eq=False)
+class Folding:
+    """What folding linear nodes into one sum hides of the framework's roundings. All values are magnitudes."""
+
+    biases: Floats  # [targets, nodes]: the bias of each node, as it reaches the sum
+    weights: tuple[Synapses, ...] = ()  # folded without cancellation; needed only with `roundings`
+    roundings: int = 0  # on the longest path; 0 if each weight is that of one node
 
 
 def _shift(ideal: Floats, scales: Floats, largest_code: int) -> int:
@@ -109,6 +122,11 @@ class IntSynapses:
     def current(self, codes: Array) -> Ints:
         weights = self._weights_for_numpy
         return self._scale(_weigh(weights, codes.astype(weights.dtype)).astype(np.int64))
+
+    def as_reals(self, state_step: float) -> Synapses:
+        """The weights that it stands for, in model units."""
+        unit = self.scales * (state_step / 2.0**self.shift / float(self.source_format.step))
+        return Synapses(self.source, self.weights.astype(np.float64)).scaled(unit)
 
     def _scale(self, sums: Ints) -> Ints:
         return round_shift(sums * self.scales, self.shift)

@@ -1,0 +1,1 @@
+"""The parts of certificate_sweep.py, which the tests use too."""
