@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("--networks", type=int, default=18_375, help="random networks")
     parser.add_argument("--traps", type=int, default=650)
     parser.add_argument("--in-c", type=int, default=520, help="networks whose ground truth is the generated C")
-    parser.add_argument("--depth-every", type=int, default=10, help="the class and the ablations on every Nth")
+    parser.add_argument("--depth-every", type=int, default=20, help="the class and the ablations on every Nth")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with progress("sweeping", options.networks + options.traps) as advance:

@@ -60,7 +60,9 @@ def random_case(random: Random, steps: int | None = None, bits: int | None = Non
         # Feedback is weaker, or multi-spike loops would explode.
         scales |= {source: 0.1 for source in sources if source != "input" and source >= name}
         synapses = tuple(
-            Synapses(source, random.normal(0.15, 1, (sizes[name], sizes[source])) * scale / np.sqrt(sizes[source]))
+            Synapses(
+                source, _single(random.normal(0.15, 1, (sizes[name], sizes[source])) * scale / sizes[source] ** 0.5)
+            )
             for source, scale in scales.items()
         )
         layers.append(_layer(random, name, synapses, spiking[name], bits))
@@ -69,7 +71,12 @@ def random_case(random: Random, steps: int | None = None, bits: int | None = Non
     values = random.uniform(low, high, shape) if kind == "analog" else random.integers(low, high + 1, shape)
     inputs = values * (random.random(shape) < random.uniform(0.2, 1, (SAMPLES, 1, 1)))
     first = Input("input", sizes["input"], kind, low, high).with_weight_bits(bits)
-    return Case(Graph("net", (first, *layers), names[-1]), inputs.astype(np.float32).astype(np.float64))
+    return Case(Graph("net", (first, *layers), names[-1]), _single(inputs))
+
+
+def _single(values: Floats) -> Floats:
+    """Trained weights and recorded inputs are float32. Several traps have weights that are not."""
+    return values.astype(np.float32).astype(np.float64)
 
 
 def _layer(random: Random, name: str, synapses: tuple[Synapses, ...], spiking: bool, bits: int) -> Neurons:
@@ -86,7 +93,7 @@ def _layer(random: Random, name: str, synapses: tuple[Synapses, ...], spiking: b
         name,
         size,
         synapses=synapses,
-        bias=values(-0.05, 0.2, 0.5),
+        bias=_single(values(-0.05, 0.2, 0.5)),
         gain=values(0.3, 1.5, 0.4, 1),
         synapse_decay=synapse_decay,
         decay=values(0.3, 0.97, 0.8 if spiking else 1, 1),

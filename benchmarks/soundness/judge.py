@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -11,15 +13,17 @@ from ntc.certify.network import Network
 from ntc.certify.samples import certify_batch
 from ntc.certify.spikes import certify_spikes
 from ntc.codegen.context import Context
+from ntc.data import Data
 from ntc.engines.host import HostEngine
 from ntc.engines.numpy_models import IntEngine
 from ntc.errors import NtcError
+from ntc.frontend.ranges import with_assumptions
 from ntc.ir.arrays import Array
 from ntc.ir.program import Program
 from ntc.ir.proof import Side
 from ntc.passes.lower import lower
 from ntc.targets import load_target
-from soundness.families import Case, Random
+from soundness.families import Case, Random, random_case
 from soundness.truth import Run, float32_run, float64_run, integer_run
 from soundness.variants import Absolute, Recorded, VariantProver, WithoutFanIn, with_envelope
 
@@ -40,6 +44,8 @@ def draw(family: Callable[[Random], Case], random: Random) -> tuple[Case, Progra
     while True:
         try:
             case = family(random)
+            if family is random_case:  # as `ntc certify` does; a trap keeps its own ranges, or the coarse defaults
+                case = replace(case, graph=with_assumptions(case.graph, Data(Path("inputs"), case.inputs))[0])
             return case, lower(case.graph)
         except NtcError:
             continue

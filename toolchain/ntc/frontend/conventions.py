@@ -128,6 +128,7 @@ class Conventions:
             bias=population.bias,
             folding=population.folding,
             gain=each(gain),
+            gain_from_decay=bool(chosen.get("norm_input")),
             synapse_decay=each(synapse.decay) if synapse else None,
             decay=each(membrane.decay),
             leak=each((1 - membrane.decay) * node.get("v_leak", 0)),

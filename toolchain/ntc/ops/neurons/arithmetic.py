@@ -20,12 +20,11 @@ LARGEST_STEPS = 2.0**33  # `IntegerArithmetic.slack` holds for values up to so m
 EXPONENT_BITS = np.int64(0x7FF << 52)
 
 # Roundings, each relative to the summed magnitudes of its operands.
-PRODUCT_ROUNDINGS = 4  # the weight, the input, their product, the gain
-UPDATE_ROUNDINGS = 7  # four in the decay factor, which a framework derives from tau; a product; two sums
-COMPARISON_ROUNDINGS = 2  # the threshold, and a division by it
-SUBTRACTION_ROUNDINGS = 4
+UPDATE_ROUNDINGS = 3  # a product and two sums
+COMPARISON_ROUNDINGS = 1  # the threshold's own; a multi-spike neuron also divides by it
+SUBTRACTION_ROUNDINGS = 2  # the threshold and the difference; a multi-spike neuron also multiplies
 FLOOR_ROUNDINGS = 3  # it may be applied as relu(v - floor) + floor
-GAIN_ROUNDINGS = 8
+GAIN_ROUNDINGS = 8  # a gain or a leak comes from r, dt and tau
 
 
 class Noise(NamedTuple):
@@ -33,6 +32,11 @@ class Noise(NamedTuple):
 
     current: Floats  # includes what the sources' own radii contribute
     membrane: Floats  # includes the roundings of the comparison, the reset and the floor that follow
+
+
+def uniform(values: Floats) -> Floats:
+    """One number if all are equal, with which NumPy computes about twice as fast as with a row."""
+    return np.asarray(values.flat[0]) if (values == values.flat[0]).all() else values
 
 
 def magnitudes(synapses: tuple[Synapses, ...]) -> tuple[Synapses, ...]:
@@ -68,6 +72,20 @@ def _common_grid(rows: Floats) -> Floats:
     return np.where(np.isinf(grids), 1.0, grids)
 
 
+def _term_roundings(p: Parameters, lowered: IntNeurons) -> int:
+    """Of one term of the sum: storing its weight, storing an analog value, their product, and the gain."""
+    given = [p.bias if p.folding is None else p.folding.biases, *(group.weights for group in p.synapses)]
+    with np.errstate(over="ignore"):
+        stored = all(np.array_equal(values.astype(np.float32), values) for values in given)
+    kinds = {group.source_format.kind for group in lowered.parameters.synapses}
+    return sum([not stored, "analog" in kinds, bool(kinds & {"analog", "count"}), bool((p.gain != 1).any())])
+
+
+def _filter_roundings(decay: Floats) -> Floats:
+    """Of decay * y + x. The factor comes from tau: as exp() within an ulp, or as 1 - dt/tau in four roundings."""
+    return UPDATE_ROUNDINGS + np.where(decay < 1, 2 * decay + 4 * (1 - decay), 0)
+
+
 class ReferenceArithmetic:
     """IEEE arithmetic that sums in any order, and updates a state in any of the frameworks' forms."""
 
@@ -75,33 +93,43 @@ class ReferenceArithmetic:
         self.model, self.first_firing = p, p.threshold
         self._weights = magnitudes(p.synapses)
         self._unfolded = p.folding.weights if p.folding and p.folding.roundings else self._weights
-        self._bias = abs(p.bias) if p.folding is None else p.folding.biases.sum(axis=1)
+        self._bias = uniform(abs(p.bias) if p.folding is None else p.folding.biases.sum(axis=1))
         self._chain = p.folding.roundings if p.folding else 0
-        self._gain, self._unit_gain = abs(p.gain), bool((p.gain == 1).all())
+        self._gain, self._unit_gain = uniform(abs(p.gain)), bool((p.gain == 1).all())
+
+        kinds = {group.source: group.source_format.kind for group in lowered.parameters.synapses}
+        self._never_negative = {source for source, kind in kinds.items() if kind in ("binary", "count")}
 
         groups, firing = len(p.synapses), p.firing
-        products, update = PRODUCT_ROUNDINGS + groups, UPDATE_ROUNDINGS + groups - 1
-        membrane = update + (0 if p.floor is None else FLOOR_ROUNDINGS)
+        products = _term_roundings(p, lowered) + groups - 1
+        update = _filter_roundings(p.decay if p.synapse_decay is None else p.synapse_decay) + groups - 1
+        membrane = _filter_roundings(p.decay) + groups - 1 + (0 if p.floor is None else FLOOR_ROUNDINGS)
+        self.firing_share = np.zeros(())  # of the membrane's noise: what a neuron that stays quiet does not keep
         if firing:
-            twice = 2 if firing.reset == "subtract_guarded" else 1
-            membrane += twice * (COMPARISON_ROUNDINGS + SUBTRACTION_ROUNDINGS * firing.subtracts)
+            twice = 2 if firing.reset == "subtract_guarded" or firing.multi_spike else 1
+            decision = twice * (COMPARISON_ROUNDINGS + SUBTRACTION_ROUNDINGS * firing.subtracts)
+            membrane += decision
+            self.firing_share = uniform(decision / membrane)
         # Errors of errors: n roundings in a row stay within n * unit.
-        longest = sum(group.fan_in + 1 for group in p.synapses) + self._chain + products + membrane
+        longest = (
+            sum(group.fan_in + 1 for group in p.synapses) + self._chain + products + float((update + membrane).max())
+        )
         roundoff += OWN_ROUNDOFF
         self.applies = 4 * longest * roundoff < 1 and self._scale(lowered) < MAGNITUDE_MAX
         self._growth = 1 / (1 - 2 * longest * roundoff) if self.applies else 1.0
         self._unit = unit = roundoff * self._growth
-        self._products, self._update, self._membrane = products * unit, update * unit, membrane * unit
+        self._products, self._update, self._membrane = products * unit, uniform(update * unit), uniform(membrane * unit)
 
-        # A gain or a leak may be computed from 1 - decay, which magnifies the decay's own error.
-        derived = unit * (GAIN_ROUNDINGS + 4 / np.where(p.decay < 1, 1 - p.decay, np.inf))
+        # Taking 1 - decay magnifies the decay's own error, and exp() that of its argument.
+        derived = unit * (GAIN_ROUNDINGS + 4 * p.gain_from_decay / np.where(p.decay < 1, 1 - p.decay, np.inf))
         exponential = 4 * unit * abs(np.log(np.maximum(self._gain, UNDERFLOW)))
-        self._gain_error = np.where(p.gain == 1, 0, derived + exponential)
+        self._gain_error = uniform(np.where(p.gain == 1, 0, derived + exponential))
         # A threshold above 0 matters only to a membrane as large as itself, whose allowance covers it.
         fixed = abs(p.leak) + abs(p.floor or 0)
         if firing:
             fixed = fixed + np.maximum(-p.threshold, 0) + abs(p.v_reset) * firing.resets_to_value
-        self._fixed = self._membrane * fixed + derived * abs(p.leak) + UNDERFLOW
+        # Divided so, it is whole even once `firing_share` is taken off.
+        self._fixed = uniform((self._membrane * fixed + derived * abs(p.leak) + UNDERFLOW) / (1 - self.firing_share))
 
         self.exact_below = (
             self._exact_range(roundoff - OWN_ROUNDOFF) if self.applies and only_adds(p, lowered) else None
@@ -125,7 +153,7 @@ class ReferenceArithmetic:
 
     def stored(self, values: Floats) -> Floats:
         """The error of a constant that the membrane is set to, and of comparing it with the threshold."""
-        error = COMPARISON_ROUNDINGS * self._unit * abs(values)
+        error = (1 + COMPARISON_ROUNDINGS) * self._unit * abs(values)
         return error if self.exact_below is None else np.where(self.exact_below > 0, 0, error)
 
     def noise(self, signals: Mapping[str, Ball], total: Floats, i_size: Floats | None, v_size: Floats) -> Noise:
@@ -133,7 +161,8 @@ class ReferenceArithmetic:
         terms, additions = self._bias, float(len(self._unfolded))
         for group in self._unfolded:
             centre, radius = signals[group.source]
-            size = abs(centre) if radius is None else abs(centre) + radius
+            size = centre if group.source in self._never_negative else abs(centre)
+            size = size if radius is None else size + radius
             terms = terms + group.current(size)
             # Adding a zero is exact.
             additions = additions + ((size != 0).sum(axis=1, keepdims=True) if group.weights.ndim == 2 else 1)
@@ -141,7 +170,7 @@ class ReferenceArithmetic:
         x_size = abs(total) if inherited is None else abs(total) + inherited
 
         if self._chain:
-            current = terms * (self._chain * self._unit + self._products)
+            current = terms * ((self._chain + 1) * self._unit + self._products)
         else:
             # The larger of the positive and the negative terms' totals bounds every partial sum.
             partial = (terms + x_size) * (self._growth / 2)
@@ -203,7 +232,7 @@ class IntegerArithmetic:
         current = np.full(lowered.size, shifts * q / 2 + self.slack)
         if self.model.synapse_decay is not None:
             current += _rounds(self.model.synapse_decay) * q / 2
-        self.roundings = Noise(current, _rounds(self.model.decay) * q / 2 + self.slack)
+        self.roundings = Noise(uniform(current), uniform(_rounds(self.model.decay) * q / 2 + self.slack))
 
     @cached_property
     def lossless(self) -> bool:

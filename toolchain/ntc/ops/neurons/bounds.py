@@ -57,16 +57,18 @@ def prove(p: IntParameters) -> Bounds:
     def successors(state: dict[str, Interval]) -> dict[str, Interval]:
         return {name: bound.clipped(-p.span, p.span) for name, bound in _step(p, state, current)[0].items()}
 
-    def holds(state: dict[str, Interval]) -> bool:
-        return all(state[name].contains(bound) for name, bound in successors(state).items())
+    def holds(state: dict[str, Interval], others: dict[str, Interval]) -> bool:
+        return all(state[name].contains(bound) for name, bound in others.items())
 
     first = state
-    while not holds(state):
-        state = {name: state[name].widened_to(new).clipped(-p.span, p.span) for name, new in successors(state).items()}
+    while not holds(state, after := successors(state)):
+        state = {name: state[name].widened_to(new).clipped(-p.span, p.span) for name, new in after.items()}
     tighter = state
     for _ in range(NARROWING_STEPS):
-        tighter = {name: bound.joined(first[name]) for name, bound in successors(tighter).items()}
-    state = tighter if holds(tighter) else state
+        wider, tighter = tighter, {name: bound.joined(first[name]) for name, bound in successors(tighter).items()}
+        if holds(tighter, wider) and holds(wider, tighter):
+            break
+    state = tighter if holds(tighter, successors(tighter)) else state
 
     unclamped, compared = _step(p, state, current)
     firing = compared.high >= p.threshold if p.firing else np.zeros(len(p.bias), bool)

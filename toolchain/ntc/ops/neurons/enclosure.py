@@ -7,7 +7,7 @@ import numpy as np
 
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.proof import Ball, Decide, Enclosure
-from ntc.ops.neurons.arithmetic import MAGNITUDE_MAX, IntegerArithmetic, ReferenceArithmetic
+from ntc.ops.neurons.arithmetic import MAGNITUDE_MAX, OWN_ROUNDOFF, IntegerArithmetic, ReferenceArithmetic
 
 
 class Range(NamedTuple):
@@ -75,7 +75,8 @@ class ThreeValued(Enclosure):
             if isinstance(self._arithmetic, ReferenceArithmetic):
                 v = v.plus(self._zeros, noise.membrane)
         self._v = self._limited("v", v)
-        low, high = self._spikes if p.emit == "spikes" else self._v
+        # Halving a membrane's ends rounds, so they first move outward.
+        low, high = self._spikes if p.emit == "spikes" else self._v.plus(self._zeros, OWN_ROUNDOFF * self._v.size)
         self.output = Ball(low) if np.array_equal(low, high) else Ball.between(low, high)
         return self._void
 

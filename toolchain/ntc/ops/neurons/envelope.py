@@ -8,7 +8,7 @@ import numpy as np
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.proof import Ball, Cause, Deviation, Envelope, Trial, hypothesis
 from ntc.ops.fixed import INT32_MAX
-from ntc.ops.neurons.arithmetic import LARGEST_STEPS, IntegerArithmetic, ReferenceArithmetic, spread
+from ntc.ops.neurons.arithmetic import LARGEST_STEPS, IntegerArithmetic, ReferenceArithmetic, spread, uniform
 from ntc.ops.synapses.model import Synapses
 
 if TYPE_CHECKING:
@@ -39,6 +39,16 @@ class Error(NamedTuple):
         )
 
 
+class Decay(NamedTuple):
+    rounded: Floats
+    original: Floats
+    change: Floats
+
+    @staticmethod
+    def of(rounded: Floats, original: Floats) -> "Decay":
+        return Decay(uniform(rounded), uniform(original), uniform(rounded - original))
+
+
 class SignedEnvelope(Envelope):
     """A name that starts with `d_` is a quantised parameter minus the original."""
 
@@ -51,56 +61,64 @@ class SignedEnvelope(Envelope):
             Synapses(ours.source, ours.weights - theirs.scaled(layer.gain).weights)
             for ours, theirs in zip(kept.synapses, layer.synapses, strict=True)
         )
-        self._d_bias, self._d_leak = kept.bias - layer.gain * layer.bias, kept.leak - layer.leak
-        self._d_decay, self._d_drop = kept.decay - layer.decay, kept.threshold - layer.threshold
-        self._reset_error = kept.v_reset - layer.v_reset, reference.stored(layer.v_reset)
+        self._d_bias, self._d_leak = uniform(kept.bias - layer.gain * layer.bias), uniform(kept.leak - layer.leak)
+        self._d_drop = uniform(kept.threshold - layer.threshold)
+        self._decay = Decay.of(kept.decay, layer.decay)
+        self._synapse_decay = None
+        if kept.synapse_decay is not None and layer.synapse_decay is not None:
+            self._synapse_decay = Decay.of(kept.synapse_decay, layer.synapse_decay)
+        self._reset_error = uniform(kept.v_reset - layer.v_reset), uniform(reference.stored(layer.v_reset))
         # A threshold past 32 bits means "never"; so far away, the margin would swallow the error in rounding.
-        self._threshold = np.clip(layer.threshold, -INT32_MAX * q, INT32_MAX * q)
+        self._threshold = uniform(np.clip(layer.threshold, -INT32_MAX * q, INT32_MAX * q))
+        self._d_first = uniform(integer.first_firing - self._threshold)
+        self._reset = layer.firing.reset if layer.firing else "none"
+        # Without these, the stored membrane is the one that the last step tested.
+        late = bool(layer.firing and layer.firing.late)
+        self._retests = late and (layer.floor is not None or self._reset == "subtract_guarded")
+        self._tests_stored = late
 
         self._state = layer.initial(batch)
         zeros = np.zeros((batch, layer.size))
-        self._i = Error(zeros, zeros, zeros, zeros, None)
-        self._v = self.add(
-            self._i._replace(drift=zeros + reference.stored(layer.v_start)), kept.v_start - layer.v_start
-        )
-        self._v_was_tested = False
+        self._i = Error(zeros, np.zeros(()), zeros, zeros, None)
+        start = self._i._replace(drift=zeros + reference.stored(layer.v_start))
+        self._v = self.add(start, kept.v_start - layer.v_start)
         self.output = Deviation(zeros)
 
     def step(self, signals: Mapping[str, Deviation]) -> list[Trial]:
-        layer, kept, before = self.layer, self.integer.model, self._state
-        total = layer.synaptic_sum({group.source: signals[group.source].value for group in layer.synapses})
+        layer, before = self.layer, self._state
+        sources = {group.source: signals[group.source] for group in layer.synapses}
+        total = layer.synaptic_sum({name: source.value for name, source in sources.items()})
         i, u, late = layer.integrate(before, total)
-        spikes = layer.spikes(u)
+        late, spikes = np.asarray(late), layer.spikes(u)
         self._state = layer.reset(i, u, late, spikes)
 
         v_size = abs(before["v"]) + self._v.drift
         i_size = None if layer.synapse_decay is None else abs(before["i"]) + self._i.drift
-        balls = {name: Ball(signals[name].value, signals[name].drift) for name in layer.sources}
+        balls = {name: Ball(source.value, source.drift) for name, source in sources.items()}
         noise = self.reference.noise(balls, total, i_size, v_size)
-        error = self.add(self.current_error(signals, noise.current), self._d_bias)
-        if layer.synapse_decay is not None and kept.synapse_decay is not None:
-            error = _filtered(self._i, kept.synapse_decay, layer.synapse_decay, error)
-            error = self._i = self.add(error, (kept.synapse_decay - layer.synapse_decay) * before["i"])
+        error = self.add(self.current_error(sources, noise.current), self._d_bias)
+        if self._synapse_decay:
+            error = self._i = self._filtered(before["i"], self._i, self._synapse_decay, error)
 
-        trials = []
-        if layer.firing and layer.firing.late and not self._v_was_tested:
-            trials.append(self._compare(before["v"], np.asarray(late), self._v, "the stored membrane"))
-        error = self._membrane_error(before["v"], np.asarray(late), error, noise.membrane)
+        trials = [self._compare(before["v"], late, self._v, "the stored membrane")] if self._tests_stored else []
+        self._tests_stored = self._retests
+        error = self._membrane_error(before["v"], late, error, noise.membrane)
         if layer.firing:
             trials.append(self._compare(u, spikes, error, "the membrane"))
-            self._v_was_tested = layer.floor is None and layer.firing.reset != "subtract_guarded"
-        self._v = self._after_spikes(u, np.asarray(late), spikes, error)
+            error = self._after_spikes(late, spikes, error, noise.membrane)
+        self._v = error if layer.floor is None else self._floored(layer.after_spikes(u, late, spikes), error)
 
         self.output = Deviation(spikes) if layer.spiking else self.membrane
         return self._hypotheses(u, spikes) + trials
 
     @property
     def membrane(self) -> Deviation:
-        return Deviation(self._state["v"], *self._v[:3])
+        v, error = self._state["v"], self._v
+        return Deviation(v, error.shift, np.zeros_like(v) + error.radius, error.drift)
 
     def add(self, error: Error, term: Floats) -> Error:
         """Takes in an error whose sign is known."""
-        return Error(error.shift + term, *error[1:])
+        return error if _is_zero(term) else Error(error.shift + term, *error[1:])
 
     def fan_in(self, signals: Mapping[str, Deviation]) -> Floats:
         """What rounding the weights does to this step's current."""
@@ -109,66 +127,80 @@ class SignedEnvelope(Envelope):
 
     def current_error(self, signals: Mapping[str, Deviation], drift: Floats) -> Error:
         integer, from_weights = self.integer, self.fan_in(signals)
-        from_sources = spread(integer.model.synapses, {name: signals[name].shift for name in self.layer.sources})
-        inherited = spread(integer.weights, {name: signals[name].radius for name in self.layer.sources})
+        from_sources = spread(integer.model.synapses, {name: source.shift for name, source in signals.items()})
+        inherited = spread(integer.weights, {name: source.radius for name, source in signals.items()})
         radius = integer.roundings.current if inherited is None else integer.roundings.current + inherited
         shift = from_weights if from_sources is None else from_weights + from_sources
         return Error(shift, radius, drift, from_weights, from_sources)
 
-    def _membrane_error(self, v: Floats, late: Array, current: Error, drift: Floats) -> Error:
-        """Of the membrane that meets the threshold."""
-        layer, stored = self.layer, self._v
-        reset = layer.firing.reset if layer.firing else "none"
-        if reset == "zero_deferred":
-            v, stored = np.where(late, layer.v_reset, v), stored.replaced(late, *self._reset_error)
-        own = Error(
-            current.shift, current.radius + self.integer.roundings.membrane, current.drift + drift, *current[3:]
+    def _filtered(self, value: Floats, old: Error, decay: Decay, new: Error) -> Error:
+        """The error of decay * value + new."""
+        sources = new.from_sources
+        if old.from_sources is not None:
+            sources = decay.rounded * old.from_sources + (0.0 if sources is None else sources)
+        error = Error(
+            decay.rounded * old.shift + new.shift,
+            decay.rounded * old.radius + new.radius,
+            decay.original * old.drift + new.drift,
+            decay.rounded * old.from_weights + new.from_weights,
+            sources,
         )
-        error = _filtered(stored, self.integer.model.decay, layer.decay, own)
-        error = self.add(error, self._d_decay * v + self._d_leak)
-        if reset == "zero_next":
-            return error.replaced(late, self._reset_error[0], self._reset_error[1] + drift)
-        return self.add(error, late * -self._d_drop) if reset in ("subtract_next", "subtract_guarded") else error
+        return self.add(error, decay.change * value)
 
-    def _after_spikes(self, u: Floats, late: Array, spikes: Floats, error: Error) -> Error:
-        layer, floor = self.layer, self.integer.model.floor
-        reset = layer.firing.reset if layer.firing else "none"
-        if reset == "zero":
-            error = error.replaced(spikes > 0, *self._reset_error)
-        elif reset in ("subtract", "subtract_guarded"):
-            error = self.add(error, (late - spikes) * self._d_drop)
-        if floor is None or layer.floor is None:
-            return error
+    def _membrane_error(self, v: Floats, late: Array, current: Error, noise: Floats) -> Error:
+        """Of the membrane that meets the threshold."""
+        stored = self._v
+        if self._reset == "zero_deferred":
+            v, stored = np.where(late, self.layer.v_reset, v), stored.replaced(late, *self._reset_error)
+        radius = current.radius + self.integer.roundings.membrane
+        own = Error(current.shift, radius, current.drift + noise, *current[3:])
+        error = self.add(self._filtered(v, stored, self._decay, own), self._d_leak)
+        if self._reset == "zero_next":
+            return error.replaced(late, self._reset_error[0], self._reset_error[1] + noise)
+        if self._reset in ("subtract_next", "subtract_guarded") and not _is_zero(self._d_drop):
+            return self.add(error, late * -self._d_drop)
+        return error
 
-        unfloored = layer.after_spikes(u, late, spikes)
-        centre, free = unfloored + error.shift, unfloored > layer.floor
-        ball = Ball.between(np.maximum(centre - error.radius, floor), np.maximum(centre + error.radius, floor))
-        assert ball.radius is not None
-        drift = error.drift
-        if reset == "zero":  # the reset has dropped the floor's allowance with all the rest
-            drift = drift + 2 * self.reference.stored(abs(layer.v_reset) + abs(layer.floor)) * (spikes > 0)
+    def _after_spikes(self, late: Array, spikes: Floats, error: Error, noise: Floats) -> Error:
+        if self._reset == "zero":
+            shift, drift = self._reset_error
+            return error.replaced(spikes > 0, shift, drift if self.layer.floor is None else drift + noise)
+        if self._reset.startswith("subtract") and not self._retests:
+            # The noise allowed for a comparison and a subtraction. Only a subtraction stays in the membrane.
+            quiet = ~late if self._reset == "subtract_next" else spikes == 0
+            error = error._replace(drift=error.drift - quiet * (self.reference.firing_share * noise))
+        if self._reset in ("subtract", "subtract_guarded") and not _is_zero(self._d_drop):
+            return self.add(error, (late - spikes) * self._d_drop)
+        return error
+
+    def _floored(self, v: Floats, error: Error) -> Error:
+        """A floor never widens an error. The reference's keeps its size, and already allows for this rounding."""
+        floor = np.asarray(self.integer.model.floor)
+        centre, free = v + error.shift, self._state["v"] == v
+        low, high = np.maximum(centre - error.radius, floor), np.maximum(centre + error.radius, floor)
         sources = None if error.from_sources is None else error.from_sources * free
-        floored = Error(np.zeros_like(centre), ball.radius, drift, error.from_weights * free, sources)
-        return self.add(floored, ball.centre - self._state["v"])
+        floored = Error(np.zeros_like(v), (high - low) / 2, error.drift, error.from_weights * free, sources)
+        return self.add(floored, (low + high) / 2 - self._state["v"])
 
     def _compare(self, u: Floats, spikes: Array, error: Error, what: str) -> Trial:
-        """Tests that `u` stays between the boundaries of its number of spikes, in both other runs."""
-        integer, threshold, q = self.integer, self._threshold, self.integer.step
+        """Tests that `u` stays between the boundaries of its number of spikes, in both other runs.
+
+        An integer has reached a boundary as soon as it is known to be above the integer before, a step lower.
+        """
+        threshold, q = self._threshold, self.integer.step
         radius = error.radius + STRICTLY * q
-        fired = spikes > 0
-        # An integer is at a boundary or above it as soon as it is above the integer before.
         if self.layer.firing and self.layer.firing.multi_spike:
-            below, above = spikes * threshold, (spikes + 1) * threshold
-            lowest = np.maximum(integer.first_firing, spikes * integer.model.threshold)
-            beyond = np.maximum(integer.first_firing, (spikes + 1) * integer.model.threshold)
+            # The integer model's kth boundary is k * drop, or its first if that is higher.
+            over, d_below = u - spikes * threshold, spikes * self._d_drop
+            d_first = self._d_first - spikes * threshold
+            d_lower, d_upper = np.maximum(d_below, d_first + threshold), np.maximum(d_below + self._d_drop, d_first)
             sides = [
-                (np.where(fired, u - below, np.inf), radius - error.shift + (lowest - q - below)),
-                (above - u, radius + error.shift + (above - beyond)),
+                (np.where(spikes > 0, over, np.inf), d_lower - error.shift + (radius - q)),
+                (threshold - over, error.shift - d_upper + radius),
             ]
         else:
-            upward = 1.0 - 2.0 * fired
-            towards = upward * (error.shift + (threshold - integer.first_firing + q / 2))
-            sides = [(upward * (threshold - u), radius + towards - q / 2)]
+            upward = 1.0 - 2.0 * spikes
+            sides = [(upward * (threshold - u), upward * (error.shift + (q / 2 - self._d_first)) + (radius - q / 2))]
         loads = [np.maximum(bound, error.drift) / np.maximum(margin, NO_MARGIN) for margin, bound in sides]
 
         def cause(row: int, neuron: int) -> Cause:
@@ -179,7 +211,7 @@ class SignedEnvelope(Envelope):
                 "weight rounding": error.from_weights[at],
                 "rounding of the input or of a source's membrane": sources,
                 "rounding of decay, bias and threshold": error.shift[at] - error.from_weights[at] - sources,
-                "state rounding": error.radius[at],
+                "state rounding": np.broadcast_to(error.radius, u.shape)[at],
             }
             term = max(terms, key=lambda name: abs(terms[name]))
             if not bound[at] > error.drift[at]:
@@ -208,14 +240,6 @@ class SignedEnvelope(Envelope):
         return trials
 
 
-def _filtered(old: Error, integer_decay: Floats, float_decay: Floats, new: Error) -> Error:
-    sources = new.from_sources
-    if old.from_sources is not None:
-        sources = integer_decay * old.from_sources + (0.0 if sources is None else sources)
-    return Error(
-        integer_decay * old.shift + new.shift,
-        integer_decay * old.radius + new.radius,
-        float_decay * old.drift + new.drift,
-        integer_decay * old.from_weights + new.from_weights,
-        sources,
-    )
+def _is_zero(term: Floats) -> bool:
+    """For a parameter that `uniform` has reduced to one number."""
+    return term.ndim == 0 and not term

@@ -27,3 +27,4 @@ class Parameters:
     span: float | None = None  # state saturates at +-span, unless it is proved to stay inside
     max_spikes: int | None = None  # of one multi-spike neuron in one step
     folding: Folding | None = None  # None if the weights and the bias are the framework's own
+    gain_from_decay: bool = False  # whether the framework computes the gain as 1 - decay
