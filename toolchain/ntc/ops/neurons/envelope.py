@@ -179,7 +179,8 @@ class SignedEnvelope(Envelope):
         centre, free = v + error.shift, self._state["v"] == v
         low, high = np.maximum(centre - error.radius, floor), np.maximum(centre + error.radius, floor)
         sources = None if error.from_sources is None else error.from_sources * free
-        floored = Error(np.zeros_like(v), (high - low) / 2, error.drift, error.from_weights * free, sources)
+        radius = (high - low) / 2 + self.integer.slack  # the floor may have cut off the slack that it had
+        floored = Error(np.zeros_like(v), radius, error.drift, error.from_weights * free, sources)
         return self.add(floored, (low + high) / 2 - self._state["v"])
 
     def _compare(self, u: Floats, spikes: Array, error: Error, what: str) -> Trial:
