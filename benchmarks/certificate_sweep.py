@@ -6,9 +6,10 @@ python benchmarks/certificate_sweep.py
 import argparse
 from collections import Counter
 
-from ntc.progress import progress
 from soundness.judge import FAULTS
 from soundness.sweep import RANDOM, sweep
+
+from ntc.progress import progress
 
 RECALL_MIN = 0.99
 ABLATIONS = ("false without fan-in", "false without float32 drift", "count bound violated")

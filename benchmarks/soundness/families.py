@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ntc.engines.numpy_models import FloatEngine
-from ntc.ir.arrays import Floats
+from ntc.ir.arrays import Array, Floats
 from ntc.ir.formats import Kind
 from ntc.ir.graph import Graph
 from ntc.ops.input import Input
@@ -74,7 +74,7 @@ def random_case(random: Random, steps: int | None = None, bits: int | None = Non
     return Case(Graph("net", (first, *layers), names[-1]), _single(inputs))
 
 
-def _single(values: Floats) -> Floats:
+def _single(values: Array) -> Floats:
     """Trained weights and recorded inputs are float32. Several traps have weights that are not."""
     return values.astype(np.float32).astype(np.float64)
 

@@ -44,7 +44,8 @@ def integer_run(engine: IntegerEngine, case: Case) -> tuple[Run, Array]:
         for layer in engine.program.layers
         if isinstance(layer, IntNeurons)
     }
-    return run, engine.flags().any(axis=1) | engine.program.input.format.excludes(case.inputs).any(axis=(1, 2))
+    outside = engine.program.input.format.excludes(case.inputs).any(axis=(1, 2))
+    return run, np.asarray(engine.flags().any(axis=1) | outside)
 
 
 def float32_run(case: Case, euler: bool) -> Run:
@@ -80,7 +81,7 @@ def _float32_steps(layer: Neurons, signals: dict[str, Array], euler: bool) -> It
         return values - threshold >= 0 if firing and firing.fire == ">=" else values - threshold > 0
 
     while True:
-        x = bias
+        x: Array = bias
         for source, matrix in weights.items():
             values = signals[source]
             x = x + ((values[:, None] * matrix)[..., ::-1].cumsum(axis=2)[..., -1] if euler else values @ matrix.T)

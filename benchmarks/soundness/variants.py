@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ntc.certify.network import Network
-from ntc.ir.arrays import Floats
+from ntc.ir.arrays import Array, Floats
 from ntc.ir.proof import Deviation, Trial
 from ntc.ops.neurons.arithmetic import IntegerArithmetic, ReferenceArithmetic, magnitudes
 from ntc.ops.neurons.envelope import Error, SignedEnvelope
@@ -18,12 +18,12 @@ class Recorded(SignedEnvelope):
     def __init__(self, layer: Neurons, reference: ReferenceArithmetic, integer: IntegerArithmetic, batch: int) -> None:
         super().__init__(layer, reference, integer, batch)
         self.membranes: list[Deviation] = []
-        self.doubts: list[Floats] = []  # [samples, n] for each step: whether a test failed
+        self.doubts: list[Array] = []  # [samples, n] for each step: whether a test failed
 
     def step(self, signals: Mapping[str, Deviation]) -> list[Trial]:
         trials = super().step(signals)
         self.membranes.append(self.membrane)
-        self.doubts.append(sum((~(trial.load < 1) for trial in trials), np.zeros_like(self.output.value)))
+        self.doubts.append(np.any([~(trial.load < 1) for trial in trials], axis=0))
         return trials
 
 

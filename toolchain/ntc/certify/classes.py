@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ntc.certify.network import BATCH, Network
+from ntc.certify.network import BATCH, Advance, Network, unwatched
 from ntc.ir.arrays import EXTERNAL, Array, Floats, Ints
 from ntc.ir.proof import Ball, Decide, Side
 
@@ -49,30 +49,31 @@ def enclose(
 
 
 @np.errstate(all="ignore")  # an interval may grow without limit, which voids its instance
-def certain_classes(network: Network, side: Side, inputs: Array) -> Ints:
+def certain_classes(network: Network, side: Side, inputs: Array, advance: Advance = unwatched) -> Ints:
     """For each sample of a batch, the class that every run of this side gives, or `UNKNOWN`."""
     rows = np.arange(len(inputs))
     # One path that decides every close call. If it meets none, it is the only path.
     scout = Branches(np.zeros_like(rows), np.full_like(rows, np.iinfo(np.int64).max))
-    classes = _winners(network, side, inputs, rows, scout)
+    classes = _winners(network, side, inputs, rows, scout, advance)
 
     open_rows = rows[(scout.calls > 0) & (classes != UNKNOWN)]
     depths = np.where(scout.calls > HOPELESS, 0, np.minimum(scout.calls + 1, DEPTH_MAX))
     branches = np.array([(row, pattern) for row in open_rows for pattern in range(2 ** depths[row])])
     for start in range(0, len(branches), BATCH):
         owners, patterns = branches[start : start + BATCH].T
-        winners = _winners(network, side, inputs, owners, Branches(patterns, depths[owners]))
+        winners = _winners(network, side, inputs, owners, Branches(patterns, depths[owners]), unwatched)
         classes[owners[winners != classes[owners]]] = UNKNOWN
     return classes
 
 
-def _winners(network: Network, side: Side, inputs: Array, rows: Ints, decide: Decide) -> Ints:
+def _winners(network: Network, side: Side, inputs: Array, rows: Ints, decide: Decide, advance: Advance) -> Ints:
     output = network.graph[network.graph.output]
     low, high, size = np.zeros((3, len(rows), output.size))
     valid = np.ones(len(rows), bool)
     for name, ball, void in enclose(network, side, inputs, rows, decide):
         valid &= ~void
         if name == output.name:
+            advance(len(rows))
             least, most = ball.ends
             low, high, size = low + least, high + most, size + np.maximum(most, -least)
     # Adding up the steps rounds too, in any order, unless the terms are whole and few.

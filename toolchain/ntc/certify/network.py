@@ -1,6 +1,6 @@
 """A float model and its integer form, with a prover for each layer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ntc.ir.graph import Graph
@@ -8,6 +8,13 @@ from ntc.ir.program import Program
 from ntc.ir.proof import UNIT_ROUNDOFF, Prover, Saturation
 
 BATCH = 256  # instances stepped at once, which bounds the memory
+
+Advance = Callable[[int], None]
+"""Is told of work done, counted in steps of one sample."""
+
+
+def unwatched(steps: int) -> None:
+    pass
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,19 @@
-"""Both certificates for a batch of samples."""
+"""Both certificates for each sample, with the hypotheses that concern the whole model."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ntc.certify.classes import UNKNOWN, certain_classes
-from ntc.certify.network import Network
-from ntc.certify.spikes import SpikeVerdict, certify_spikes
+from ntc.certify.network import BATCH, Advance, Network, unwatched
+from ntc.certify.spikes import Decline, SpikeVerdict, certify_spikes
+from ntc.data import Data
 from ntc.ir.arrays import Array
+from ntc.ir.proof import Cause
+from ntc.verify.recording import match_recording
+
+CONTRADICTED = "the framework's recording"
+PASSES = 3  # over each sample, for the progress bar: the envelope, and the first three-valued run of each side
 
 
 @dataclass(frozen=True)
@@ -15,20 +21,58 @@ class Verdict:
     """All of it is known before the integer model runs."""
 
     spikes: SpikeVerdict
-    reference_class: int | None  # that every run of the reference gives
-    class_certified: bool  # whether the integer model gives it too
+    reference_class: int | None = None  # that every run of the reference gives
+    class_certified: bool = False  # whether the integer model gives it too
+
+    @staticmethod
+    def declined(reason: str, term: str, layer: str | None = None) -> "Verdict":
+        return Verdict(SpikeVerdict(0.0, Decline(Cause(reason, term), layer)))
 
 
-def certify_batch(network: Network, inputs: Array) -> list[Verdict]:
-    spikes = certify_spikes(network, inputs)
+def certify_batch(network: Network, inputs: Array, advance: Advance = unwatched) -> list[Verdict]:
+    spikes = certify_spikes(network, inputs, advance)
     reference = np.array([verdict.float_class for verdict in spikes])
     # The same output spikes give the same class, so only the other samples need three-valued runs.
     certified = np.array([verdict.certified for verdict in spikes]) & network.graph[network.graph.output].spiking
-    if not certified.all():
-        reference[~certified] = certain_classes(network, "reference", inputs[~certified])
+    if (unsettled := ~certified).any():
+        reference[unsettled] = certain_classes(network, "reference", inputs[unsettled], advance)
     if (rest := ~certified & (reference != UNKNOWN)).any():
-        certified[rest] = certain_classes(network, "integer", inputs[rest]) == reference[rest]
+        certified[rest] = certain_classes(network, "integer", inputs[rest], advance) == reference[rest]
+    advance(int((~unsettled).sum() + (~rest).sum()) * inputs.shape[1])
     return [
         Verdict(verdict, None if winner == UNKNOWN else int(winner), bool(kept))
         for verdict, winner, kept in zip(spikes, reference, certified, strict=True)
     ]
+
+
+def certify_samples(network: Network, data: Data, advance: Advance = unwatched) -> list[Verdict]:
+    if network.unsupported:
+        name = network.unsupported[0]
+        reason = f"layer {name!r} is of a type that has no error bound"
+        return [Verdict.declined(reason, "unsupported operator", name)] * len(data)
+    verdicts: list[Verdict] = []
+    for start in range(0, len(data), BATCH):
+        batch = data[start : start + BATCH]
+        match = match_recording(network.graph, batch) if batch.recordings else None
+        if match and match.difference:
+            reason = f"the float model is not the framework's, by sample {start + match.difference.sample}"
+            return [Verdict.declined(f"{reason}; `ntc check` shows where", CONTRADICTED)] * len(data)
+        found = certify_batch(network, batch.inputs, advance)
+        for row in match.rounded if match else ():
+            found[row] = _against_recording(found[row], batch[row : row + 1].output_of(network.graph.output))
+        verdicts += found
+    return verdicts
+
+
+def work(data: Data) -> int:
+    """What `certify_samples` reports in all."""
+    return PASSES * len(data) * int(data.inputs.shape[1])
+
+
+def _against_recording(verdict: Verdict, expected: Array | None) -> Verdict:
+    """The recording differs from the float run, so any claim that rules that out rests on a wrong reference."""
+    recorded_class = None if expected is None else int(expected[0].sum(axis=0, dtype=np.float64).argmax())
+    wrong_class = None not in (recorded_class, verdict.reference_class) and recorded_class != verdict.reference_class
+    if verdict.spikes.certified or wrong_class:
+        return Verdict.declined("the framework rounded this sample more coarsely than `--reference` allows", "rounding")
+    return verdict

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.certify.network import Network
+from ntc.certify.network import Advance, Network, unwatched
 from ntc.ir.arrays import EXTERNAL, Array
 from ntc.ir.proof import Cause, Deviation, Trial
 
@@ -54,7 +54,7 @@ def follow(network: Network, inputs: Array) -> Iterator[tuple[int, str, list[Tri
 
 
 @np.errstate(all="ignore")  # a bound may grow without limit; neither inf nor nan passes a test
-def certify_spikes(network: Network, inputs: Array) -> list[SpikeVerdict]:
+def certify_spikes(network: Network, inputs: Array, advance: Advance = unwatched) -> list[SpikeVerdict]:
     """For one batch of samples."""
     peak, errors = np.zeros((2, len(inputs)))
     declines: dict[int, Decline] = {}
@@ -67,6 +67,7 @@ def certify_spikes(network: Network, inputs: Array) -> list[SpikeVerdict]:
                 neuron = int(trial.load[row].argmax())
                 declines[row], passing[row] = Decline(trial.cause(row, neuron), name, step, neuron), False
         if name == network.graph.output:
+            advance(len(inputs))
             totals += output.value
             parts = [abs(part) for part in output[1:] if part is not None]
             errors = np.maximum(errors, sum(parts[1:], parts[0]).max(axis=1)) if parts else errors

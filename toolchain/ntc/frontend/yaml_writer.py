@@ -1,9 +1,12 @@
 """Writes conventions and ranges as commented lines of net.yaml."""
 
+import io
 import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from ruamel.yaml import YAML
 
 from ntc.files import stamp
 from ntc.frontend.conventions import Conventions, Reading, Slot
@@ -101,6 +104,16 @@ def option_lines(reading: Reading, slots: Sequence[Slot], *, first_only: bool) -
             f"# nodes: {{{_scalar(node)}: {{{key}: {_scalar(reading.options[node, key][1])}}}}}   # for one node"
         )
     return lines
+
+
+def settings_yaml(keys: Mapping[str, Any], verb: str) -> bytes:
+    """A net.yaml of these keys, in their order and without comments."""
+    dumper, text = YAML(typ="safe", pure=True), io.BytesIO()
+    dumper.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    dumper.width = 120
+    dumper.dump(dict(keys), text)
+    head = f"# Written by `ntc {verb}` ({stamp(verb)}). Once you edit it, ntc will not replace it.\n"
+    return head.encode() + text.getvalue()
 
 
 def net_yaml(conventions: Conventions, paths: Mapping[str, str], assumed: Mapping[str, Mapping[str, Any]]) -> str:

@@ -197,7 +197,7 @@ class ReferenceArithmetic:
 
         def count(u: Floats) -> Floats:
             fires = u >= threshold if firing.fire == ">=" else u > threshold
-            return fires * (np.floor(u / threshold) if firing.multi_spike else 1.0)
+            return np.where(fires, np.floor(u / threshold) if firing.multi_spike else 1.0, 0.0)
 
         return count(low), count(high)
 
@@ -208,21 +208,25 @@ class IntegerArithmetic:
     def __init__(self, p: Parameters, lowered: IntNeurons) -> None:
         self.lowered, self.step, self._original = lowered, 2.0**lowered.exponent, p
         q, rounded = self.step, lowered.parameters
+
+        def real(steps: Ints) -> Floats:
+            return steps.astype(np.float64) * q
+
         self.model = replace(
             Parameters(**{key: getattr(p, key) for key in Parameters.__dataclass_fields__}),
             synapses=tuple(group.as_reals(q) for group in rounded.synapses),
-            bias=rounded.bias * q,
+            bias=real(rounded.bias),
             gain=np.ones_like(p.gain),
             synapse_decay=None if rounded.synapse_loss is None else _decay_of(rounded.synapse_loss),
             decay=_decay_of(rounded.loss),
-            leak=rounded.leak * q,
-            v_start=rounded.v_start * q,
-            threshold=rounded.drop * q,
-            v_reset=rounded.v_reset * q,
+            leak=real(rounded.leak),
+            v_start=real(rounded.v_start),
+            threshold=real(rounded.drop),
+            v_reset=real(rounded.v_reset),
             floor=None if rounded.floor is None else rounded.floor * q,
             folding=None,
         )
-        self.first_firing = rounded.threshold * q
+        self.first_firing = real(rounded.threshold)
         self.weights = magnitudes(self.model.synapses)
 
         # The float64 that evaluates the bounds: a rounding for each term, on values under 4 * LARGEST_STEPS.
@@ -263,7 +267,7 @@ class IntegerArithmetic:
 
 
 def _decay_of(loss: Ints) -> Floats:
-    return 1 + loss * 2.0**-31
+    return 1 + loss.astype(np.float64) * 2.0**-31
 
 
 def _rounds(decay: Floats) -> Array:

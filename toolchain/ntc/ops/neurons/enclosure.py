@@ -131,8 +131,8 @@ class ThreeValued(Enclosure):
 
 def _hull(cases: list[Case]) -> Range:
     """Every neuron may take at least one of the cases."""
-    low, high = np.inf, -np.inf
+    low, high = np.array(np.inf), np.array(-np.inf)
     for taken, values in cases:
         low = np.minimum(low, np.where(taken, values.low, np.inf))
         high = np.maximum(high, np.where(taken, values.high, -np.inf))
-    return Range(np.asarray(low), np.asarray(high))
+    return Range(low, high)

@@ -125,7 +125,7 @@ class IntSynapses:
 
     def as_reals(self, state_step: float) -> Synapses:
         """The weights that it stands for, in model units."""
-        unit = self.scales * (state_step / 2.0**self.shift / float(self.source_format.step))
+        unit = self.scales.astype(np.float64) * (state_step / 2.0**self.shift / float(self.source_format.step))
         return Synapses(self.source, self.weights.astype(np.float64)).scaled(unit)
 
     def _scale(self, sums: Ints) -> Ints:

@@ -1,0 +1,60 @@
+"""Hands a model back with quantised parameters, as a NIR file and the net.yaml that compiles it."""
+
+import dataclasses
+import tempfile
+from pathlib import Path
+
+from ntc.certify.network import Network
+from ntc.commands.result import Result
+from ntc.errors import NtcError
+from ntc.files import check_writable, stamp, write_all, write_stamped
+from ntc.frontend.load import NIR_SUFFIXES, Model, load
+from ntc.frontend.nir_writer import nir_bytes, settings
+from ntc.frontend.yaml_writer import settings_yaml
+from ntc.ir.graph import Graph
+
+VERB = "certify"
+
+
+def check_outputs(path: Path) -> None:
+    if path.suffix.lower() not in NIR_SUFFIXES:
+        raise NtcError(f"--snapped is {path}; give a name that ends in .nir")
+    for output in (path, path.with_suffix(".yaml")):
+        check_writable(output, VERB)
+
+
+def write_snapped(model: Model, path: Path) -> Result:
+    """What it says of the files is found by reading them back."""
+    layers = tuple(layer.snapped(model.program[layer.name]) for layer in model.graph.layers)
+    graph, net = dataclasses.replace(model.graph, layers=layers), path.with_suffix(".yaml")
+    keys = {"model": path.name, **settings(graph, model.program, model.conventions)}
+    files = {
+        path.name: nir_bytes(graph, model.conventions, f"Written by `ntc certify` ({stamp(VERB)})."),
+        net.name: settings_yaml(keys, VERB),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        write_all(Path(scratch), files)
+        try:
+            again = load(Path(scratch, net.name))
+            exact = Network.of(again.graph, again.program).exact
+        except NtcError as error:
+            cause = str(error).replace(scratch, str(path.parent))
+            raise NtcError(f"{path} was not written, as the snapped model does not compile: {cause}") from None
+    if _timing(again.graph) != _timing(graph):
+        raise NtcError(f"{path} was not written: NIR cannot say which edges of these loops are a step late")
+    for name, content in files.items():
+        write_stamped(path.with_name(name), content, VERB)
+
+    model_hash = f"{again.program.hash:016x}"
+    claim = "it still rounds, so record its outputs and certify it sample by sample"
+    if exact:
+        claim = "proved: its C gives its float32 spikes on every input in range, until a flag is set"
+    facts = {"model": str(path), "net": str(net), "hash": model_hash, "identical_on_all_inputs": exact}
+    lines = [("wrote", f"{path}, to validate, and {net}, to compile (hash {model_hash})"), ("snapped model", claim)]
+    return Result(True, facts, lines)
+
+
+def _timing(graph: Graph) -> set[tuple[str, str, bool]]:
+    """Each edge, and whether it is a step late."""
+    position = {layer.name: index for index, layer in enumerate(graph.layers)}
+    return {(s, layer.name, position[s] >= position[layer.name]) for layer in graph.layers for s in layer.sources}

@@ -1,0 +1,104 @@
+import statistics
+from pathlib import Path
+from typing import Any
+
+from ntc.certify import summary
+from ntc.certify.network import BATCH, Network
+from ntc.certify.samples import CONTRADICTED, certify_samples, work
+from ntc.certify.snapping import check_outputs, write_snapped
+from ntc.commands.result import PathName, Result, optional_path
+from ntc.data import Data
+from ntc.errors import NtcError, suggest
+from ntc.frontend.load import Model, load
+from ntc.ir.proof import UNIT_ROUNDOFF
+from ntc.progress import progress
+from ntc.verify.outcomes import observe
+
+OBSERVED = ("identical_spikes", "same_class", "class_confirmed", "flagged")
+RECORDING = {
+    True: "the float model reproduces its recording",
+    False: "FAILED: the float model does not reproduce its recording",
+    None: "no recording was compared, so what follows is about the float model as net.yaml states it",
+}
+
+
+def certify(
+    net: PathName,
+    *,
+    data: PathName | None = None,
+    reference: str = "float32",
+    samples: int | None = None,
+    snapped: PathName | None = None,
+) -> Result:
+    """Prove what holds for all inputs, and for each sample that its spikes or its class are kept, or decline."""
+    if reference not in UNIT_ROUNDOFF:
+        raise NtcError(f"--reference is {reference!r}; {suggest(reference, UNIT_ROUNDOFF)}")
+    if samples is not None and samples < 1:
+        raise NtcError(f"--samples is {samples}; give at least 1")
+    if snapped is not None:
+        check_outputs(Path(snapped))
+    model = load(Path(net), optional_path(data))
+    chosen = model.samples(optional_path(data))
+    network = Network.of(model.graph, model.program, reference)
+    saturations = network.saturations()
+    model_hash = f"{model.program.hash:016x}"
+
+    written = None if snapped is None else write_snapped(model, Path(snapped))
+    each = _without_data() if chosen is None else _each_sample(model, network, chosen[:samples])
+    facts = {
+        "hash": model_hash,
+        "reference": reference,
+        **summary.all_input_facts(network, saturations),
+        **each.facts,
+        "snapped": written and written.facts,
+    }
+    lines = [
+        ("model", f"{model.graph.name}, hash {model_hash}, against {reference} in any order of summation"),
+        *summary.all_input_lines(network, saturations, reference),
+        *each.lines,
+        *(written.lines if written else []),
+    ]
+    return Result(each.ok, facts, lines)
+
+
+def _without_data() -> Result:
+    facts = dict.fromkeys(("recording_matched", "spikes_certified_share", "class_certified_share", "observed"))
+    return Result(True, {**facts, "samples": []}, [("samples", "none; give --data to certify spikes and classes")])
+
+
+def _each_sample(model: Model, network: Network, data: Data) -> Result:
+    with progress("certifying", work(data)) as advance:
+        verdicts = certify_samples(network, data, advance)
+    seen = []
+    with progress("running", len(data)) as advance:
+        for start in range(0, len(data), BATCH):
+            outcomes = observe(model.graph, model.program, data.inputs[start : start + BATCH])
+            seen += summary.observed_facts(verdicts[start : start + BATCH], outcomes)
+            advance(len(outcomes.flagged))
+
+    samples = [{**summary.sample_facts(v), "observed": run} for v, run in zip(verdicts, seen, strict=True)]
+    shares = {key: statistics.fmean(run[key] for run in seen) for key in OBSERVED}
+    first = verdicts[0].spikes.declined
+    contradicted = first is not None and first.cause.term == CONTRADICTED
+    matched = not contradicted if data.recordings and not network.unsupported else None
+    facts = {
+        "recording_matched": matched,
+        "spikes_certified_share": statistics.fmean(verdict.spikes.certified for verdict in verdicts),
+        "class_certified_share": statistics.fmean(verdict.class_certified for verdict in verdicts),
+        "observed": {f"{key}_share": share for key, share in shares.items()},
+        "samples": samples,
+    }
+    observed = (
+        f"after running, against the float model: identical spikes on {shares['identical_spikes']:.1%}, "
+        f"the same class on {shares['same_class']:.1%}, a flag on {shares['flagged']:.1%}"
+    )
+    lines = [("framework", RECORDING[matched]), *summary.certificate_lines(network, verdicts), ("observed", observed)]
+    refuted = [index for index, sample in enumerate(samples) if _refuted(sample)]
+    lines += [("FAILED", f"sample {index}: the run refutes its certificate, a fault in ntc") for index in refuted[:1]]
+    return Result(not refuted and not contradicted, facts, lines)
+
+
+def _refuted(sample: dict[str, Any]) -> bool:
+    run = sample["observed"]
+    spikes = sample["spikes_certified"] and (run["flagged"] or not run["identical_spikes"])
+    return bool(spikes or (sample["class_certified"] and not (run["same_class"] and run["class_confirmed"])))
