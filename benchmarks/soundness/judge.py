@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from ntc.build.host import load_shared
-from ntc.certify.classes import Branches, enclose
-from ntc.certify.network import Network
-from ntc.certify.samples import certify_batch
-from ntc.certify.spikes import certify_spikes
+from ntc.certificates.classes import Branches, enclose
+from ntc.certificates.network import Network
+from ntc.certificates.samples import certify_batch
+from ntc.certificates.spikes import certify_spikes
 from ntc.codegen.context import Context
 from ntc.data import Data
 from ntc.engines.host import HostEngine

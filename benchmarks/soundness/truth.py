@@ -61,7 +61,9 @@ def float32_run(case: Case, euler: bool) -> Run:
 def _float32_steps(layer: Neurons, signals: dict[str, Array], euler: bool) -> Iterator[tuple[Array, Array]]:
     """Plain: BLAS sums, then decay * v + i. Euler: sums from the last term back, then v + (i - (1 - decay) * v)."""
     single, firing = np.float32, layer.firing
-    weights = {group.source: group.weights.astype(single) for group in layer.synapses}
+    weights = {
+        s.source: (s.weights if s.weights.ndim == 2 else np.diag(s.weights)).astype(single) for s in layer.synapses
+    }
     bias, gain, leak, v, threshold, v_reset = (
         values.astype(single)
         for values in (layer.bias, layer.gain, layer.leak, layer.v_start, layer.threshold, layer.v_reset)
@@ -70,7 +72,8 @@ def _float32_steps(layer: Neurons, signals: dict[str, Array], euler: bool) -> It
         None if kept is None else (1 - kept if euler else kept).astype(single)
         for kept in (layer.decay, layer.synapse_decay)
     )
-    reset, i = firing.reset if firing else "none", np.zeros(layer.size, single)
+    reset = firing.reset if firing else "none"
+    i: Array = np.zeros(layer.size, single)
 
     def filtered(old: Array, factor: Array | None, new: Array) -> Array:
         if factor is None:
@@ -91,7 +94,7 @@ def _float32_steps(layer: Neurons, signals: dict[str, Array], euler: bool) -> It
         if reset == "zero_next":
             v = np.where(late, v_reset, v)
         elif reset in ("subtract_next", "subtract_guarded"):
-            v = v - late * threshold
+            v = np.where(late, v - threshold, v)
         spikes = fires(v) * (np.floor(v / threshold) if firing and firing.multi_spike else single(1))
         if reset == "zero":
             v = np.where(spikes > 0, v_reset, v)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ntc.certify.network import Network
+from ntc.certificates.network import Network
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.proof import Deviation, Trial
 from ntc.ops.neurons.arithmetic import IntegerArithmetic, ReferenceArithmetic, magnitudes

@@ -2,10 +2,10 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from ntc.certify import summary
-from ntc.certify.network import BATCH, Network
-from ntc.certify.samples import CONTRADICTED, certify_samples, work
-from ntc.certify.snapping import check_outputs, write_snapped
+from ntc.certificates import summary
+from ntc.certificates.network import BATCH, Network
+from ntc.certificates.samples import CONTRADICTED, certify_samples, work
+from ntc.certificates.snapping import check_outputs, write_snapped
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.data import Data
 from ntc.errors import NtcError, suggest

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import ntc
-from ntc.certify.network import Network
-from ntc.certify.samples import certify_samples, work
+from ntc.certificates.network import Network
+from ntc.certificates.samples import certify_samples, work
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.data import Data
 from ntc.errors import NtcError, suggest

@@ -260,14 +260,14 @@ class IntegerArithmetic:
         p = self.lowered.parameters
 
         def count(u: Floats) -> Floats:
-            return (u >= p.threshold) * (u // p.drop if p.firing and p.firing.multi_spike else 1.0)
+            return np.where(u >= p.threshold, u // p.drop if p.firing and p.firing.multi_spike else 1.0, 0.0)
 
         most = count(np.floor(high / self.step))
         return np.minimum(count(np.ceil(low / self.step)), most), most
 
 
 def _decay_of(loss: Ints) -> Floats:
-    return 1 + loss.astype(np.float64) * 2.0**-31
+    return np.asarray(1 + loss * 2.0**-31)
 
 
 def _rounds(decay: Floats) -> Array:

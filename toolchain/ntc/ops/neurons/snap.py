@@ -9,12 +9,13 @@ from ntc.ir.arrays import Floats
 from ntc.ir.proof import UNIT_ROUNDOFF
 from ntc.ops.neurons.arithmetic import constants, only_adds
 from ntc.ops.neurons.integer import IntNeurons
-from ntc.ops.synapses.model import Synapses
+from ntc.ops.synapses.model import IntSynapses, Synapses
 
 if TYPE_CHECKING:
     from ntc.ops.neurons.model import Neurons
 
 GRID_HEADROOM = 1.25  # rounding to the grid moves the sums a little, and the range analysis with them
+JUST_BELOW = 1 - 2.0**-44  # a largest weight that came back a rounding too high would get the next scale up
 
 
 def snap(layer: "Neurons", lowered: IntNeurons) -> "Neurons":
@@ -25,9 +26,14 @@ def snap(layer: "Neurons", lowered: IntNeurons) -> "Neurons":
     q = 2.0**lowered.exponent
     inverse = np.divide(1, layer.gain, out=np.zeros(layer.size), where=layer.gain != 0)
     leak = layer.leak if layer.synapse_decay is None else 0  # which quantisation moved into the bias
+
+    def weights(group: IntSynapses) -> Synapses:
+        exact = (layer.gain == 1) & (np.frexp(float(group.source_format.step))[0] == 0.5)
+        return group.as_reals(q).scaled(inverse * np.where(exact, 1, JUST_BELOW))
+
     return replace(
         layer,
-        synapses=tuple(group.as_reals(q).scaled(inverse) for group in lowered.parameters.synapses),
+        synapses=tuple(map(weights, lowered.parameters.synapses)),
         bias=np.where(layer.bias == 0, 0, (lowered.parameters.bias * q - leak) * inverse),
     )
 

@@ -4,7 +4,7 @@ import dataclasses
 import tempfile
 from pathlib import Path
 
-from ntc.certify.network import Network
+from ntc.certificates.network import Network
 from ntc.commands.result import Result
 from ntc.errors import NtcError
 from ntc.files import check_writable, stamp, write_all, write_stamped
@@ -50,7 +50,11 @@ def write_snapped(model: Model, path: Path) -> Result:
     if exact:
         claim = "proved: its C gives its float32 spikes on every input in range, until a flag is set"
     facts = {"model": str(path), "net": str(net), "hash": model_hash, "identical_on_all_inputs": exact}
-    lines = [("wrote", f"{path}, to validate, and {net}, to compile (hash {model_hash})"), ("snapped model", claim)]
+    same = "the same" if again.program.hash == model.program.hash else "a new"
+    lines = [
+        ("wrote", f"{path}, to validate, and {net}, to compile: {same} integer model, hash {model_hash}"),
+        ("snapped model", claim),
+    ]
     return Result(True, facts, lines)
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.certify.classes import UNKNOWN, certain_classes
-from ntc.certify.network import BATCH, Advance, Network, unwatched
-from ntc.certify.spikes import Decline, SpikeVerdict, certify_spikes
+from ntc.certificates.classes import UNKNOWN, certain_classes
+from ntc.certificates.network import BATCH, Advance, Network, unwatched
+from ntc.certificates.spikes import Decline, SpikeVerdict, certify_spikes
 from ntc.data import Data
 from ntc.ir.arrays import Array
 from ntc.ir.proof import Cause

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ntc.certify.network import BATCH, Advance, Network, unwatched
+from ntc.certificates.network import BATCH, Advance, Network, unwatched
 from ntc.ir.arrays import EXTERNAL, Array, Floats, Ints
 from ntc.ir.proof import Ball, Decide, Side
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from scipy.special import betaincinv
 
-from ntc.certify.network import Network
-from ntc.certify.samples import Verdict
+from ntc.certificates.network import Network
+from ntc.certificates.samples import Verdict
 from ntc.ir.proof import Saturation
 from ntc.verify.outcomes import Outcomes
 

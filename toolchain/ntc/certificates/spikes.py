@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.certify.network import Advance, Network, unwatched
+from ntc.certificates.network import Advance, Network, unwatched
 from ntc.ir.arrays import EXTERNAL, Array
 from ntc.ir.proof import Cause, Deviation, Trial
 

@@ -1,0 +1,57 @@
+"""A seeded slice of benchmarks/certificate_sweep.py."""
+
+import importlib
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from helpers import ROOT
+from networks import random_graph
+from ntc.ops.neurons.arithmetic import IntegerArithmetic, Noise, ReferenceArithmetic
+from ntc.passes.lower import lower
+from ntc.verify.probes import stress_inputs
+
+sys.path.append(str(ROOT / "benchmarks"))
+families, judging, sweeping = (importlib.import_module(f"soundness.{name}") for name in ("families", "judge", "sweep"))
+
+
+def faults(counts):
+    return {fault: counts[fault] for fault in judging.FAULTS if counts[fault]}
+
+
+def test_no_certificate_is_false_and_the_ablations_are():
+    totals = sweeping.sweep(50, 20, in_c=2, depth_every=10, seed=1)
+    counts, random = sum(totals.values(), Counter()), totals["random"]
+    assert faults(counts) == {}
+    assert (counts["networks"], counts["networks in C"]) == (70, 2)
+    assert random["certified"] >= 0.97 * random["identical"] > 100
+    assert counts["certified by the absolute envelope"] < counts["in depth, certified"] < counts["class certified"]
+    assert counts["false without fan-in"] > 0
+    assert counts["count bound violated"] > 0
+    assert totals["saturation"]["saturated"] > 0
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_every_neuron_option_stays_within_its_bounds(seed):
+    graph = random_graph(seed, tame=seed % 2)
+    counts = judging.judge(families.Case(graph, stress_inputs(graph, 12)), lower(graph), in_c=False, in_depth=True)
+    assert faults(counts) == {}
+
+
+@pytest.mark.parametrize("side", ["integer", "reference"])
+def test_the_sweep_notices_bounds_that_are_too_small(side, monkeypatch):
+    if side == "integer":
+        build = IntegerArithmetic.__init__
+
+        def shrunk(self, *arguments):
+            build(self, *arguments)
+            self.roundings = Noise(*(part / 4 for part in self.roundings))
+
+        monkeypatch.setattr(IntegerArithmetic, "__init__", shrunk)
+    else:
+        noise = ReferenceArithmetic.noise
+        monkeypatch.setattr(ReferenceArithmetic, "noise", lambda *given: Noise(*(part / 50 for part in noise(*given))))
+    case, program = judging.draw(families.random_case, np.random.default_rng(3))
+    assert judging.judge(case, program, in_c=False, in_depth=False)["left the envelope"] > 0

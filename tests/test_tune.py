@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ntc
+from helpers import MODELS, cli_json, refusal, write
+from ntc.frontend.load import load
+from ntc.verify import precision
+
+
+def small_network(samples=40):
+    """At 8 bits, layer `fine` changes its spikes, and `coarse` has weights that every width holds."""
+    random = np.random.default_rng(0)
+    Path("model").mkdir()
+    np.savez("model/weights.npz", fine=random.normal(0.1, 0.4, (24, 8)), coarse=random.integers(-3, 5, (3, 24)) / 8)
+    np.savez("model/data.npz", inputs=random.random((samples, 30, 8)) < 0.4)
+    layers = "".join(
+        f"\n  - {{name: {name}, type: lif, decay: 0.9, reset: zero, weights: 'weights.npz:{name}', threshold: 1.01}}"
+        for name in ("fine", "coarse")
+    )
+    return write("model/net.yaml", f"data: data.npz\nlayers:{layers}")
+
+
+def test_keeping_the_class_nearly_halves_the_flash_of_mnist():
+    folder = MODELS / "snntorch_mnist_rate"
+    ntc.init(folder / "model.nir", data=folder / "data.npz", framework="snntorch")
+    facts = cli_json("tune", "net.yaml", "--keep", "class")
+    assert facts["flash_bytes"] <= 0.55 * facts["before"]["flash_bytes"]
+    assert facts["held_out"]["kept_share"] >= 0.98
+    assert (facts["tuning"]["samples"], facts["held_out"]["samples"]) == (100, 100)
+    assert facts["cycles"]["source"] == "estimated"
+    assert cli_json("compile", "tuned.yaml")["flash_bytes"] == facts["flash_bytes"]
+
+
+def test_each_layer_gets_its_own_width_and_the_halves_stay_apart(monkeypatch):
+    seen, kept_share = [], precision.kept_share
+    monkeypatch.setattr(precision, "kept_share", lambda *given: seen.append(given[2]) or kept_share(*given))
+    facts = cli_json("tune", small_network(), "--keep", "spikes", "--share", 0.9, "-o", "out/tuned.yaml")
+    assert facts["weights"] == {"fine": 16, "coarse": 8}
+    assert [layer.weight_bits for layer in load(Path("out/tuned.yaml")).graph.layers[1:]] == [16, 8]
+    assert len({sample.tobytes() for inputs in seen for sample in inputs}) == facts["held_out"]["samples"] == 20
+
+
+def test_the_greedy_search_of_deep_networks_finds_the_same(monkeypatch):
+    monkeypatch.setattr(precision, "EXHAUSTIVE_LAYERS", 1)
+    model = load(Path(small_network()))
+    search = precision.Search(model.graph, model.data, "spikes", lambda _: None)
+    assert list(search.keeping(0.9, lambda _: True)) == [{"fine": 16, "coarse": 8}]
+
+
+@pytest.mark.parametrize("budget", ["--max-flash", "--max-cycles"])
+def test_a_budget_that_cannot_be_met_fails_and_writes_nothing(budget):
+    facts = cli_json("tune", small_network(), "--keep", "spikes", "--share", 0.9, budget, 100, status=1)
+    assert [dear["weights"] for dear in facts["over_budget"]] == [{"fine": 16, "coarse": 8}]
+    assert not Path("tuned.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("samples", "options", "message"),
+    [
+        (4, ["--keep", "clas"], "did you mean 'class'"),
+        (4, ["--keep", "class", "--share", 98], "at most 1"),
+        (4, ["--keep", "class", "--max-flash", 0], "at least 1"),
+        (4, ["--keep", "class", "-o", "model/net.yaml"], "did not write this file"),
+        (1, ["--keep", "class"], "at least 2 samples"),
+    ],
+)
+def test_bad_input(samples, options, message):
+    assert message in refusal("tune", small_network(samples), *options)
