@@ -51,10 +51,15 @@ def test_a_snapped_leaky_network_has_the_weights_of_its_integers(case):
     for _ in range(2):  # it replaces its own files
         result = ntc.certify("net.yaml", data="inputs.npz", samples=5, snapped="snapped.nir")
     assert not result["snapped"]["identical_on_all_inputs"]
-    original, snapped = (load(Path(net)).program for net in ("net.yaml", "snapped.yaml"))
-    for ours, theirs in zip(original.layers[1:], snapped.layers[1:], strict=True):
-        for one, other in zip(ours.parameters.synapses, theirs.parameters.synapses, strict=True):
-            assert np.array_equal(one.weights, other.weights)
+    original, snapped = (load(Path(net)) for net in ("net.yaml", "snapped.yaml"))
+    for layer in snapped.graph.layers[1:]:
+        lowered, first = snapped.program[layer.name], original.program[layer.name]
+        for group, kept, earlier in zip(
+            layer.synapses, lowered.parameters.synapses, first.parameters.synapses, strict=True
+        ):
+            integers = kept.as_reals(2.0**lowered.exponent)
+            assert np.allclose(group.scaled(layer.gain).weights, integers.weights, rtol=1e-12, atol=0)
+            assert abs(kept.weights - earlier.weights).max() <= 1
     before, after = (
         ntc.certify(net, data="inputs.npz")["spikes_certified_share"] for net in ("net.yaml", "snapped.yaml")
     )

@@ -12,8 +12,11 @@ from ntc.frontend.load import NIR_SUFFIXES, Model, load
 from ntc.frontend.nir_writer import nir_bytes, settings
 from ntc.frontend.yaml_writer import settings_yaml
 from ntc.ir.graph import Graph
+from ntc.ir.program import Program
+from ntc.passes.lower import lower
 
 VERB = "certify"
+ROUNDS = 8
 
 
 def check_outputs(path: Path) -> None:
@@ -25,9 +28,8 @@ def check_outputs(path: Path) -> None:
 
 def write_snapped(model: Model, path: Path) -> Result:
     """What it says of the files is found by reading them back."""
-    layers = tuple(layer.snapped(model.program[layer.name]) for layer in model.graph.layers)
-    graph, net = dataclasses.replace(model.graph, layers=layers), path.with_suffix(".yaml")
-    keys = {"model": path.name, **settings(graph, model.program, model.conventions)}
+    (graph, program), net = _snapped(model.graph, model.program), path.with_suffix(".yaml")
+    keys = {"model": path.name, **settings(graph, program, model.conventions)}
     files = {
         path.name: nir_bytes(graph, model.conventions, f"Written by `ntc certify` ({stamp(VERB)})."),
         net.name: settings_yaml(keys, VERB),
@@ -56,6 +58,16 @@ def write_snapped(model: Model, path: Path) -> Result:
         ("snapped model", claim),
     ]
     return Result(True, facts, lines)
+
+
+def _snapped(graph: Graph, program: Program) -> tuple[Graph, Program]:
+    """A neuron whose largest weight was rounded down may then get a finer scale, and must be snapped to that."""
+    for _ in range(ROUNDS):
+        graph = dataclasses.replace(graph, layers=tuple(layer.snapped(program[layer.name]) for layer in graph.layers))
+        before, program = program, lower(graph)
+        if program.hash == before.hash:
+            break
+    return graph, program
 
 
 def _timing(graph: Graph) -> set[tuple[str, str, bool]]:
