@@ -7,6 +7,7 @@ from ntc.errors import NtcError
 
 if TYPE_CHECKING:
     from ntc.commands.boards import boards
+    from ntc.commands.certify import certify
     from ntc.commands.check import check
     from ntc.commands.compile import compile
     from ntc.commands.example import example
@@ -14,8 +15,9 @@ if TYPE_CHECKING:
     from ntc.commands.hil import hil
     from ntc.commands.init import init
     from ntc.commands.run import run
+    from ntc.commands.tune import tune
 
-__all__ = ["NtcError", "boards", "check", "compile", "example", "flash", "hil", "init", "run"]
+__all__ = ["NtcError", "boards", "certify", "check", "compile", "example", "flash", "hil", "init", "run", "tune"]
 
 
 def __getattr__(verb: str) -> Any:
