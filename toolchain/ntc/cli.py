@@ -23,7 +23,9 @@ app = typer.Typer(
 )
 
 Net = Annotated[Path, typer.Argument(help="A net.yaml or a .nir file.")]
-DataFile = Annotated[Path | None, typer.Option("--data", help="Samples, as .npz, in place of those in net.yaml.")]
+DataFile = Annotated[
+    Path | None, typer.Option("--data", help="Samples (.npz, .npy, .csv) in place of those in net.yaml.")
+]
 Learn = Annotated[
     bool | None,
     typer.Option(
@@ -75,18 +77,33 @@ def _options(
 @app.command()
 def init(
     model: Annotated[Path, typer.Argument(help="A .nir file.")],
-    data: Annotated[Path | None, typer.Option(help="Samples as .npz, best with the framework's outputs.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="Samples (.npz, .npy, .csv), best with the framework's outputs.")
+    ] = None,
     framework: Annotated[
         str | None, typer.Option(help="snntorch, norse, sinabs, rockpool, spikingjelly, or nir.")
     ] = None,
     dt: Annotated[float | None, typer.Option(help="The step used in training, in seconds.")] = None,
     weights: Annotated[int, typer.Option(help="Bits per weight: 8, 16 or 32.")] = 16,
+    time_first: Annotated[bool, typer.Option("--time-first", help="The arrays are [steps, samples, ...].")] = False,
+    bin: Annotated[float | None, typer.Option(help="For events: a step's length, in their units of time.")] = None,
+    sensor: Annotated[tuple[int, int, int] | None, typer.Option(help="For events: width, height, polarities.")] = None,
     output: Annotated[Path, _output("The file to write.")] = Path("net.yaml"),
     as_json: Json = False,
 ) -> None:
     """Find a NIR model's conventions and write its net.yaml."""
     _report(
-        lambda: ntc.init(model, data=data, framework=framework, dt=dt, weights=weights, output=output),
+        lambda: ntc.init(
+            model,
+            data=data,
+            framework=framework,
+            dt=dt,
+            weights=weights,
+            time_first=time_first,
+            bin=bin,
+            sensor=sensor,
+            output=output,
+        ),
         as_json,
     )
 

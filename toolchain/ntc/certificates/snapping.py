@@ -9,7 +9,7 @@ from ntc.commands.result import Result
 from ntc.errors import NtcError
 from ntc.files import check_writable, stamp, write_all, write_stamped
 from ntc.frontend.load import NIR_SUFFIXES, Model, load
-from ntc.frontend.nir_writer import nir_bytes, settings
+from ntc.frontend.nir_writer import dense_layers, nir_bytes, settings
 from ntc.frontend.yaml_writer import settings_yaml
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
@@ -28,6 +28,7 @@ def check_outputs(path: Path) -> None:
 
 def write_snapped(model: Model, path: Path) -> Result:
     """What it says of the files is found by reading them back."""
+    dense_layers(model.graph)
     (graph, program), net = _snapped(model.graph, model.program), path.with_suffix(".yaml")
     keys = {"model": path.name, **settings(graph, program, model.conventions)}
     files = {

@@ -59,7 +59,9 @@ class LayerContext:
 
     def constant(self, name: str, owner: str = "p->") -> str:
         """A constant's value for neuron `j`, whether the neurons share it or not."""
-        return f"{owner}{name}[j]" if self.constants[name].values.ndim else f"{owner}{name}"
+        constant = self.constants[name]
+        index = f"[j / {constant.run}]" if constant.run > 1 else "[j]"
+        return f"{owner}{name}{index if constant.values.ndim else ''}"
 
 
 @dataclass(frozen=True, eq=False)

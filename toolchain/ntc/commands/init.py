@@ -17,13 +17,18 @@ def init(
     framework: str | None = None,
     dt: float | None = None,
     weights: int = 16,
+    time_first: bool = False,
+    bin: float | None = None,
+    sensor: tuple[int, int, int] | None = None,
     output: PathName = "net.yaml",
 ) -> Result:
     """Settle the conventions and ranges of a NIR model, and write them to a net.yaml."""
     model, output, data_path = Path(model), Path(output), optional_path(data)
     check_writable(output, "init")
     source = YamlSource(model)
-    spec = source.validate(NetSpec, {"framework": framework, "dt": dt, "precision": {"weights": weights}})
+    layout = {"time_first": time_first, "bin": bin, "sensor": sensor}
+    keys = {"framework": framework, "dt": dt, "precision": {"weights": weights}, "data_format": layout}
+    spec = source.validate(NetSpec, keys)
     loaded = load_nir(model, spec, source, data_path)
     assert loaded.conventions is not None
 

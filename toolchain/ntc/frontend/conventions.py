@@ -10,10 +10,10 @@ import numpy as np
 from ntc import limits
 from ntc.errors import NtcError
 from ntc.frontend.frameworks import Filter, Framework
-from ntc.frontend.nir_wiring import Population, Wiring
+from ntc.frontend.nir_wiring import Population, Relay, Wiring
 from ntc.frontend.schema import NetSpec, NodeSpec
 from ntc.ir.arrays import Floats
-from ntc.ir.graph import Graph
+from ntc.ir.graph import Graph, Layer
 from ntc.ops.input import Input
 from ntc.ops.neurons.model import Neurons
 from ntc.ops.neurons.rules import Firing
@@ -27,9 +27,14 @@ class Reading:
     name: str
     wiring: Wiring
     spec: NetSpec
-    input: Input
+    front: tuple[Layer, ...]  # the input, and any encoders
     framework: Framework
     dt: float
+
+    @property
+    def input(self) -> Input:
+        assert isinstance(self.front[0], Input)
+        return self.front[0]
 
     @cached_property
     def options(self) -> dict[Slot, tuple[Any, ...]]:
@@ -93,10 +98,18 @@ class Conventions:
         reading = self.reading
         try:
             with np.errstate(all="ignore"):  # a tau of 0 ends as a decay that `Neurons` refuses
-                layers = [self._layer(population) for population in reading.wiring.populations]
+                layers = [
+                    self._relay(p) if isinstance(p, Relay) else self._layer(p) for p in reading.wiring.populations
+                ]
         except NtcError as error:
             raise reading.wiring.file.error(f"read as {reading.framework.name}, {error}") from None
-        return Graph(reading.name, (reading.input, *layers), reading.wiring.output)
+        return Graph(reading.name, (*reading.front, *layers), reading.wiring.output)
+
+    def _relay(self, relay: Relay) -> Layer:
+        try:
+            return relay.build(relay.tap.source, self.reading.dt)
+        except NtcError as error:
+            raise NtcError(f"node {relay.node.name!r}, at dt = {self.reading.dt:g}: {error}") from None
 
     def _layer(self, population: Population) -> Neurons:
         node, framework, dt = population.node, self.reading.framework, self.reading.dt
@@ -108,6 +121,8 @@ class Conventions:
         def each(values: Floats) -> Floats:
             return np.broadcast_to(values, population.size).astype(np.float64)
 
+        if node.type == "Threshold":
+            chosen = {"reset": "none", "fire": ">", "multi_spike": False, "emit": "spikes"}
         if not node.is_neuron:
             membrane = Filter(decay=np.zeros(1))
         elif node.tau is None:
@@ -125,14 +140,14 @@ class Conventions:
             node.name,
             population.size,
             synapses=population.synapses,
-            bias=population.bias,
-            folding=population.folding,
+            bias=population.value.bias,
+            folding=population.value.folding,
             gain=each(gain),
             gain_from_decay=bool(chosen.get("norm_input")),
             synapse_decay=each(synapse.decay) if synapse else None,
             decay=each(membrane.decay),
             leak=each((1 - membrane.decay) * node.get("v_leak", 0)),
-            v_start=each(framework.start(node)),
+            v_start=each(node.fields.get("v_start", framework.start(node))),
             firing=Firing(chosen["reset"], chosen["fire"], chosen["multi_spike"]) if fires else None,
             threshold=each(np.clip(node.get("v_threshold", 0), -limits.MAGNITUDE, limits.MAGNITUDE)),
             v_reset=each(node.get("v_reset", 0)),

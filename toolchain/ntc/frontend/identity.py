@@ -16,7 +16,20 @@ Part = tuple[str, Mapping[str, Array]]
 """A description of one node or layer, and its arrays by name."""
 
 # Fixed here, so that a release which reads a further field does not orphan checkpoints.
-NIR_FIELDS = ("weight", "bias", "scale", "tau", "tau_syn", "tau_mem", "r", "v_threshold", "v_leak", "v_reset", "w_in")
+NIR_FIELDS: tuple[str, ...] = (
+    "weight",
+    "bias",
+    "scale",
+    "tau",
+    "tau_syn",
+    "tau_mem",
+    "r",
+    "v_threshold",
+    "v_leak",
+    "v_reset",
+    "w_in",
+)
+NIR_FIELDS += ("v_start", "delay", "kernel_size", "stride", "padding", "dilation")
 
 
 def nir_parts(file: NirFile) -> Iterator[Part]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ntc import limits
 from ntc.errors import NtcError, suggest
-from ntc.frontend.data_file import Shape
+from ntc.frontend.data.layout import Shape
 from ntc.frontend.identity import Part
 from ntc.frontend.numpy_files import NumpyFile, checked_numbers
 from ntc.frontend.schema import NetSpec
@@ -20,9 +20,10 @@ INPUT = "input"
 
 
 @dataclass
-class _Builder:
+class ListBuilder:
     source: YamlSource
     weight_bits: WeightBits
+    section: str = "layers"  # the key of the list in net.yaml
     previous: str = INPUT
     index: int = 0
     values_read: int = 0
@@ -43,7 +44,7 @@ class _Builder:
         return values.astype(np.float64)
 
     def expect_source(self, name: str, size: int, *place: str | int, remedy: str = "") -> None:
-        self.expectations.append((name, size, ("layers", self.index, *place), remedy))
+        self.expectations.append((name, size, (self.section, self.index, *place), remedy))
 
     def size_of(self, name: str, *place: str | int) -> int:
         expected = {source: size for source, size, _, _ in self.expectations if source == INPUT}
@@ -54,7 +55,7 @@ class _Builder:
         raise self.error(f"no layer before this one is named {name!r}; {suggest(name, self.sizes or [INPUT])}", *place)
 
     def error(self, message: str, *place: str | int) -> NtcError:
-        return self.source.error(message, "layers", self.index, *place)
+        return self.source.error(message, self.section, self.index, *place)
 
     def _from_file(self, reference: str) -> Array:
         stem, keyed, key = reference.partition(".npz:")
@@ -85,7 +86,7 @@ def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None,
     """`before` is the shape of the NIR model that the layers follow, if there is one."""
     if (count := len(spec.layers or ()) + len(before.layers if before else ())) > limits.LAYERS:
         raise source.error(f"the model has {count} layers; the limit is {limits.LAYERS}")
-    specs, builder = layer_specs(), _Builder(source, spec.precision.weights)
+    specs, builder = layer_specs(), ListBuilder(source, spec.precision.weights)
     if before:
         builder.sizes, builder.previous = {input_name: before.inputs, **before.layers}, before.output
     elif spec.input.size:
@@ -128,7 +129,7 @@ def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None,
     return Listed(shape, tuple(layers.values()), output, parts)
 
 
-def _checked_sizes(builder: _Builder, input_name: str) -> dict[str, int]:
+def _checked_sizes(builder: ListBuilder, input_name: str) -> dict[str, int]:
     source, sizes = builder.source, dict(builder.sizes)
     for name, size, place, remedy in builder.expectations:
         if name != input_name and name not in sizes:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,16 +10,18 @@ from ntc.data import Data
 from ntc.errors import suggest
 from ntc.frontend.calibration import calibrated
 from ntc.frontend.conventions import Conventions
-from ntc.frontend.data_file import Shape, read_data
+from ntc.frontend.data.file import read_data
+from ntc.frontend.data.layout import Shape
+from ntc.frontend.encoder_list import Encoders
 from ntc.frontend.identity import Part, identity, nir_parts
-from ntc.frontend.layer_list import INPUT, build_layers
+from ntc.frontend.layer_list import INPUT, Listed, build_layers
 from ntc.frontend.nir_file import read_nir
 from ntc.frontend.nir_wiring import wire
 from ntc.frontend.ranges import input_layer, with_assumptions
 from ntc.frontend.schema import NIR_KEYS, NetSpec
 from ntc.frontend.settle import settle
 from ntc.frontend.yaml_source import YamlSource
-from ntc.ir.graph import Graph
+from ntc.ir.graph import Graph, Layer
 from ntc.ir.learner import Learner
 from ntc.ir.program import Program
 from ntc.passes.lower import lower
@@ -82,32 +84,48 @@ def load(net: Path, data: Path | None = None) -> Model:
         log.warning(f"{net}: its data, {spec.data}, is missing, so whatever it leaves open is settled on {data}")
     if spec.model:
         return load_nir(beside("model", spec.model), spec, source, data)
-    listed = build_layers(source, spec)
+    encoders = Encoders(source, spec)
+    encoded = spec.input.model_copy(update={"size": spec.input.size and spec.input.size * encoders.outputs_per_input})
+    listed = build_layers(source, spec.model_copy(update={"input": encoded}))
+    shape, front = _front(source, spec, listed, INPUT)
 
     def graph(own: Data | None) -> tuple[Graph, None]:
-        first = input_layer(INPUT, listed.shape.inputs, source, spec, own, listed.layers)
-        return Graph(spec.name or net.stem, (first, *listed.layers), listed.output), None
+        return Graph(spec.name or net.stem, (*front(own), *listed.layers), listed.output), None
 
-    return _model(listed.shape, data, graph, listed.parts)
+    return _model(shape, data, graph, listed.parts)
+
+
+def _front(
+    source: YamlSource, spec: NetSpec, listed: Listed, name: str
+) -> tuple[Shape, Callable[[Data | None], tuple[Layer, ...]]]:
+    """The shape of the model's data, and what makes its input layer and its encoders from that data."""
+    encoders = Encoders(source, spec)
+    shape = replace(listed.shape, inputs=encoders.raw_size(listed.shape.inputs), format=spec.data_format)
+    if encoders.outputs_per_input > 1:
+        shape = replace(shape, input_axes=(), input_parts=())
+    raw, layers = encoders.build(name, shape.inputs, {*shape.layers, *(layer.name for layer in listed.layers)})
+    return shape, lambda own: (input_layer(raw, shape.inputs, source, spec, own, listed.layers), *layers)
 
 
 def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -> Model:
     wiring = wire(read_nir(path))
     shape = Shape(wiring.input_size, {p.node.name: p.size for p in wiring.populations}, wiring.output)
+    several = wiring.input_parts if len(wiring.input_parts) > 1 else ()
+    shape = replace(shape, input_axes=wiring.input_axes, input_parts=several)
     for name in spec.nodes:
         if name not in shape.layers:
             raise source.error(f"the model has no neurons named {name!r}; {suggest(name, shape.layers)}", "nodes", name)
 
     listed = build_layers(source, spec, shape, wiring.input)
+    shape, front = _front(source, spec, listed, wiring.input)
 
     def graph(own: Data | None) -> tuple[Graph, Conventions]:
-        first = input_layer(wiring.input, wiring.input_size, source, spec, own)
-        conventions = settle(spec.name or source.path.stem, wiring, spec, first, own)
+        conventions = settle(spec.name or source.path.stem, wiring, spec, front(own), own)
         _check_keys_apply(source, spec, conventions)
         trained = conventions.graph()
         return Graph(trained.name, trained.layers + listed.layers, listed.output), conventions
 
-    return _model(listed.shape, data, graph, [*nir_parts(wiring.file), *listed.parts])
+    return _model(shape, data, graph, [*nir_parts(wiring.file), *listed.parts])
 
 
 def _check_keys_apply(source: YamlSource, spec: NetSpec, conventions: Conventions) -> None:

@@ -1,11 +1,11 @@
-"""Reads a NIR file into flat nodes and edges.
+"""Reads a NIR file into nodes and edges, with nested graphs opened.
 
 It reads the HDF5 itself, because `nir.read` rejects many real exports over shapes that the weights settle.
 """
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import h5py
 import numpy as np
@@ -14,6 +14,7 @@ from ntc import limits
 from ntc.errors import NtcError, suggest
 from ntc.frontend.numpy_files import checked_numbers
 from ntc.ir.arrays import Floats
+from ntc.ops.window import Window
 
 PASS = "Pass"  # what the Input and Output of a nested graph become
 NEURON_FIELDS = {
@@ -24,12 +25,17 @@ NEURON_FIELDS = {
     "CubaLI": ("tau_syn", "tau_mem", "r"),
     "I": ("r",),
 }
+CONVOLUTIONS = {"Conv1d": 1, "Conv2d": 2}
+POOLINGS = ("SumPool2d", "AvgPool2d", "MaxPool2d")
 REQUIRED_FIELDS = {
     **NEURON_FIELDS,
     **{"Linear": ("weight",), "Affine": ("weight", "bias"), "Scale": ("scale",)},
-    **{"Flatten": (), "Input": (), "Output": ()},
+    **dict.fromkeys(CONVOLUTIONS, ("weight",)),
+    **dict.fromkeys(POOLINGS, ("kernel_size",)),
+    **{"Delay": ("delay",), "Threshold": ("threshold",), "Flatten": (), "Input": (), "Output": ()},
 }
-OPTIONAL_FIELDS = ("v_leak", "v_reset", "w_in", "shape")
+GEOMETRY = ("shape", "input_shape", "kernel_size", "stride", "padding", "dilation", "groups")
+OPTIONAL_FIELDS = ("v_leak", "v_reset", "v_start", "w_in", "bias", *GEOMETRY)
 MAY_BE_INFINITE = ("tau", "tau_mem", "tau_syn", "r", "w_in", "v_threshold")  # no leak; never firing
 
 Edge = tuple[str, str]
@@ -40,6 +46,13 @@ class Node:
     name: str
     type: str
     fields: dict[str, Floats]
+    padding: Literal["same", "valid"] | None = None
+    window: Window | None = None
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether its output follows from this step's input by weights and a bias."""
+        return not (self.is_neuron or self.type in ("Input", "Threshold", "Delay", "MaxPool2d"))
 
     @property
     def is_neuron(self) -> bool:
@@ -142,18 +155,21 @@ def _read_node(file: NirFile, group: Any, name: str, kind: str) -> Node:
         raise file.error(
             f"node {name!r} is a {kind}, which ntc does not compile; it takes {', '.join(REQUIRED_FIELDS)}"
         )
-    fields = {}
+    fields, padding = {}, None
     for field in (*REQUIRED_FIELDS[kind], *(optional for optional in OPTIONAL_FIELDS if optional in group)):
         if field not in group:
             raise file.error(f"node {name!r} ({kind}) has no {field}; export the model again")
-        if field == "shape" and not group[field].size:
-            continue
-        where = f"{file.path}: node {name!r}, {field}"
-        values = checked_numbers(np.asarray(group[field][()]), where, infinite=field in MAY_BE_INFINITE)
-        fields[field] = values.astype(np.float64) if field == "weight" else values.astype(np.float64).ravel()
-    if "weight" in fields:
+        value = group[field][()]
+        if field == "padding" and isinstance(value, bytes) and value in (b"same", b"valid"):
+            padding = value.decode()
+        elif field in REQUIRED_FIELDS[kind] or group[field].size:
+            where = f"{file.path}: node {name!r}, {field}"
+            values = checked_numbers(np.asarray(value), where, infinite=field in MAY_BE_INFINITE)
+            fields["v_threshold" if field == "threshold" else field] = values.astype(np.float64)
+    if "weight" in fields and kind not in CONVOLUTIONS:
         weight = fields["weight"]
         if weight.ndim < 2 or weight.size != weight.shape[-2] * weight.shape[-1]:
             raise file.error(f"node {name!r}: its weight has the shape {list(weight.shape)}, not [outputs, inputs]")
         fields["weight"] = weight.reshape(weight.shape[-2:])
-    return Node(name, kind, fields)
+    geometry = {field: fields[field].ravel() for field in GEOMETRY if field in fields}
+    return Node(name, kind, fields | geometry, padding)  # type: ignore[arg-type]

@@ -3,21 +3,22 @@
 import math
 
 from ntc import limits
-from ntc.frontend.nir_file import NirFile, Node
+from ntc.frontend.nir_file import GEOMETRY, NirFile, Node
 
 
-def output_sizes(file: NirFile, input_node: Node) -> dict[str, int]:
+def output_sizes(file: NirFile, inputs: list[Node]) -> dict[str, int]:
     ins, outs = {}, {}
     for node in file.nodes.values():
         if (sizes := _own_sizes(file, node)) is not None:
             ins[node.name], outs[node.name] = sizes
     _spread(file, ins, outs)
 
-    shape = [int(axis) for axis in input_node.get("shape", outs.get(input_node.name, 1))]
-    size = outs.setdefault(input_node.name, math.prod(shape))
-    if size not in [math.prod(shape[axis:]) for axis in range(len(shape))]:
-        raise file.error(f"node {input_node.name!r} has the shape {shape}, and feeds {size} values; export it again")
-    _spread(file, ins, outs)
+    for node in inputs:
+        shape = [int(axis) for axis in node.get("shape", outs.get(node.name, 1))]
+        size = outs.setdefault(node.name, math.prod(shape))
+        if size not in [math.prod(shape[axis:]) for axis in range(len(shape))]:
+            raise file.error(f"node {node.name!r} has the shape {shape}, and feeds {size} values; export it again")
+        _spread(file, ins, outs)
 
     for name, size in outs.items():
         if not 1 <= size <= limits.LAYER_SIZE:
@@ -27,7 +28,10 @@ def output_sizes(file: NirFile, input_node: Node) -> dict[str, int]:
 
 def _own_sizes(file: NirFile, node: Node) -> tuple[int, int] | None:
     """(in, out), where the node's own arrays tell. A single value stands for any width."""
-    lengths = {field: len(values) for field, values in node.fields.items() if field != "shape"}
+    if window := node.window:
+        channels = len(node.fields["weight"]) if "weight" in node.fields else window.channels
+        return window.sources, channels * window.positions
+    lengths = {field: len(values) for field, values in node.fields.items() if field not in GEOMETRY}
     widths = {length for field, length in lengths.items() if length > 1 or field == "weight"}
     if len(widths) > 1:
         listed = ", ".join(f"{field} {length}" for field, length in lengths.items())
@@ -39,7 +43,7 @@ def _own_sizes(file: NirFile, node: Node) -> tuple[int, int] | None:
 
 
 def _spread(file: NirFile, ins: dict[str, int], outs: dict[str, int]) -> None:
-    """Only a node with weights changes the width, and its widths are known from the start."""
+    """Only a node with weights or a window changes the width, and its widths are known from the start."""
     known = -1
     while known != len(outs):
         known = len(outs)

@@ -1,228 +1,267 @@
-"""Folds NIR's linear nodes into the synapses of the neurons that they feed, and orders those neurons."""
+"""Turns a NIR graph into layers. Linear nodes are folded into the synapses of the neurons that they feed; where
+that cannot be done, the sum so far becomes a layer of its own."""
 
 import graphlib
-from collections import Counter
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ntc import limits
-from ntc.frontend.nir_file import Edge, NirFile, Node
+from ntc.errors import NtcError
+from ntc.frontend.names import natural_order
+from ntc.frontend.nir_file import POOLINGS, NirFile, Node
+from ntc.frontend.nir_order import back_edges, in_order
+from ntc.frontend.nir_shapes import flattened
 from ntc.frontend.nir_sizes import output_sizes
+from ntc.frontend.nir_sums import Sum, Tap, total
 from ntc.ir.arrays import Floats
-from ntc.ops.synapses.model import Folding, Synapses
-
-Tap = tuple[str, int]
-"""A source, and how many steps late it is read."""
+from ntc.ir.graph import Layer
+from ntc.ops.delay import Delay
+from ntc.ops.pool import Pool, Reduction
+from ntc.ops.synapses.algebra import composed, pooled
+from ntc.ops.synapses.model import Synapses
+from ntc.ops.window import Axis, Window
 
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """A neuron node, or an Output node that linear nodes feed, with all that enters it."""
+    """A neuron or Threshold node, or a sum that is a layer of its own, with all that enters it."""
+
+    node: Node
+    value: Sum
+
+    @property
+    def size(self) -> int:
+        return len(self.value.bias)
+
+    @property
+    def taps(self) -> list[Tap]:
+        return [term.tap for term in self.value.terms]
+
+    @property
+    def synapses(self) -> tuple[Synapses, ...]:
+        return tuple(term.synapses.simplified() for term in self.value.terms)
+
+    def reading(self, taps: list[Tap]) -> "Population":
+        terms = tuple(term.reading(tap) for term, tap in zip(self.value.terms, taps, strict=True))
+        return replace(self, value=replace(self.value, terms=terms))
+
+
+@dataclass(frozen=True, eq=False)
+class Relay:
+    """A layer without weights, which no framework's conventions touch."""
 
     node: Node
     size: int
-    synapses: tuple[Synapses, ...]
-    bias: Floats
-    folding: Folding
+    tap: Tap
+    build: Callable[[str, float], Layer]  # from its source's name and dt
+
+    @property
+    def taps(self) -> list[Tap]:
+        return [self.tap]
+
+    def reading(self, taps: list[Tap]) -> "Relay":
+        return replace(self, tap=taps[0])
 
 
 @dataclass(frozen=True, eq=False)
 class Wiring:
     file: NirFile
     input: str
-    input_size: int
-    populations: tuple[Population, ...]  # in stepping order
+    input_parts: tuple[tuple[str, int], ...]  # the name and size of each Input node; they lie end to end
+    populations: tuple[Population | Relay, ...]  # in stepping order
     output: str
+
+    @property
+    def input_size(self) -> int:
+        return sum(size for _, size in self.input_parts)
+
+    @property
+    def input_axes(self) -> tuple[int, ...]:
+        """[channels, height, width], if the only Input has those."""
+        shape = self.file.nodes[self.input_parts[0][0]].get("shape", 0)[-3:]
+        return tuple(map(int, shape)) if len(shape) == 3 and shape.prod() == self.input_size else ()
 
     @property
     def neurons(self) -> list[Node]:
         return [population.node for population in self.populations if population.node.is_neuron]
 
 
-@dataclass(frozen=True, eq=False)
-class _Sum:
-    """bias + the sum of weights @ tap. A vector of weights stands for a diagonal matrix."""
-
-    terms: dict[Tap, Floats]
-    bias: Floats
-    # The rest describes how a framework computes it, node by node, which decides how it is rounded.
-    magnitudes: dict[Tap, Floats]  # `terms`, had every weight been positive
-    biases: list[Floats] = field(default_factory=list)  # the magnitude of each node's part in `bias`
-    roundings: int = 0  # on the longest path
-    folded: bool = False  # whether some term is a product or a sum of several nodes' weights
-
-    @staticmethod
-    def of(source: str, size: int) -> "_Sum":
-        return _Sum({(source, 0): np.ones(size)}, np.zeros(size), {(source, 0): np.ones(size)})
-
-    @property
-    def folding(self) -> Folding:
-        biases = np.column_stack(self.biases or [np.zeros_like(self.bias)])
-        if not self.folded:
-            return Folding(biases)
-        return Folding(biases, tuple(Synapses(name, w) for (name, _), w in self.magnitudes.items()), self.roundings)
-
-
 def wire(file: NirFile) -> Wiring:
-    entry, exit_ = _only(file, "Input"), _only(file, "Output")
-    back = _back_edges(file, entry.name)
-    sizes = output_sizes(file, entry)
-    feeds = {name: [source for source, target in file.edges if target == name] for name in file.nodes}
-    values = {name: _Sum.of(name, sizes[name]) for name, node in file.nodes.items() if node.is_neuron or node is entry}
+    return _Wirer(flattened(file)).wiring()
 
-    def arriving(name: str) -> _Sum:
-        return _add([_delayed(values[source], (source, name) in back) for source in feeds[name]])
 
-    linear = {name: [s for s in feeds[name] if s not in values] for name in file.nodes if name not in values}
-    for name in _sorted(file, linear, "a loop has no neuron in it"):
-        values[name] = _through(file, file.nodes[name], arriving(name))
+class _Wirer:
+    def __init__(self, file: NirFile) -> None:
+        self.file = file
+        self.inputs, self.outputs = self._ports("Input"), self._ports("Output")
+        self.back = back_edges(file, self.inputs)
+        self.sizes = output_sizes(file, [file.nodes[name] for name in self.inputs])
+        self.feeds = {name: [source for source, target in file.edges if target == name] for name in file.nodes}
+        self.values = {name: Sum.of(name, self.sizes[name]) for name, node in file.nodes.items() if not node.is_linear}
+        self.layers: dict[str, Population | Relay] = {}
 
-    sums = {name: arriving(name) for name, node in file.nodes.items() if node.is_neuron}
-    output = _plain_source(values[exit_.name])
-    if output not in sums:
-        output, sums[exit_.name] = exit_.name, values[exit_.name]
-    populations = tuple(
-        Population(
-            file.nodes[name],
-            sizes[name],
-            tuple(Synapses.of(source, weights) for (source, _), weights in sums[name].terms.items()),
-            sums[name].bias,
-            sums[name].folding,
+    def wiring(self) -> Wiring:
+        entry, nodes = self._entry(), self.file.nodes
+        linear = {name: [s for s in self.feeds[name] if s not in self.values] for name in nodes.keys() - self.values}
+        try:
+            order = in_order(dict(sorted(linear.items())))
+        except graphlib.CycleError as cycle:
+            loop = " -> ".join(cycle.args[1])
+            raise self.file.error(f"a loop has no neuron in it: {loop}; put a neuron or a Delay there") from None
+        for name in order:
+            self.values[name] = self._checked(name, self._linear, nodes[name])
+        for name, node in nodes.items():
+            if not node.is_linear and node.type != "Input":
+                self._checked(name, self._layer, node)
+        output = self._exit()
+        parts = tuple((name, self.sizes[name]) for name in self.inputs)
+        return Wiring(self.file, entry, parts, tuple(self.layers[name] for name in self._schedule(entry)), output)
+
+    def _ports(self, kind: str) -> list[str]:
+        names = natural_order(node.name for node in self.file.nodes.values() if node.type == kind)
+        if not names:
+            ends = self.file.nodes.keys() - {edge[kind == "Input"] for edge in self.file.edges}
+            near = f" for {min(ends)!r}" if ends else ""
+            raise self.file.error(f"the graph has no {kind} node{near}; export it again, with one")
+        return names
+
+    def _checked(self, name: str, work: Callable[[Node], Sum], node: Node) -> Sum:
+        try:
+            value = work(node)
+        except NtcError as error:
+            raise self.file.error(f"node {name!r}: {error}") from None
+        if max(abs(w).max() for w in (value.bias, *(term.synapses.weights for term in value.terms))) > limits.MAGNITUDE:
+            raise self.file.error(f"node {name!r} gives weights past {limits.MAGNITUDE:g}; check its values")
+        return value
+
+    def _unused(self, wish: str) -> str:
+        while wish in self.file.nodes or wish in self.layers:
+            wish += "_"
+        return wish
+
+    def _arriving(self, name: str) -> Sum:
+        values = {source: self.values[source] for source in self.feeds[name]}
+        return total(
+            [value.a_step_late() if (source, name) in self.back else value for source, value in values.items()]
         )
-        for name in _schedule(file, entry.name, sums)
-    )
-    return Wiring(file, entry.name, sizes[entry.name], populations, output)
 
+    def _entry(self) -> str:
+        if len(self.inputs) == 1:
+            return self.inputs[0]
+        entry, start, length = self._unused("inputs"), 0, sum(self.sizes[name] for name in self.inputs)
+        if length > limits.LAYER_SIZE:
+            raise self.file.error(f"its inputs hold {length:,} values; the limit is {limits.LAYER_SIZE:,}")
+        for name in self.inputs:
+            part = Window(1, 1, Axis(), Axis(length, self.sizes[name], before=-start))
+            self._add_pool(self.file.nodes[name], Tap(entry, 0), part, "sum")
+            start += self.sizes[name]
+        return entry
 
-def _only(file: NirFile, kind: str) -> Node:
-    found = [node for node in file.nodes.values() if node.type == kind]
-    if len(found) != 1:
-        names = "".join(f" {node.name!r}" for node in found)
-        raise file.error(f"the graph has {len(found)} {kind} nodes{names}; export it with exactly one")
-    return found[0]
+    def _exit(self) -> str:
+        name, value = self.outputs[0], self.values[self.outputs[0]]
+        if len(self.outputs) > 1:
+            owners = np.repeat(self.outputs, [self.sizes[name] for name in self.outputs])
+            if len(owners) ** 2 > limits.WEIGHTS:
+                raise self.file.error(f"its outputs hold {len(owners):,} values, too many to join; export fewer")
+            places = {name: Synapses("", np.eye(len(owners))[:, owners == name]) for name in self.outputs}
+            value = total([self._folded(name, self.values[name], place, 0) for name, place in places.items()])
+            name = self._unused("outputs")
+        elif value.plain and not value.plain.late and value.plain.source in self.layers:
+            return value.plain.source
+        self.layers[name] = Population(Node(name, "Output", {}), value)
+        return name
 
+    def _linear(self, node: Node) -> Sum:
+        value, window = self._arriving(node.name), node.window
+        if node.type == "Scale":
+            scales = Synapses("", np.broadcast_to(node.fields["scale"], len(value.bias)))
+            return self._folded(node.name, value, scales, node.get("bias", 0))
+        if "weight" in node.fields:
+            weights = Synapses("", node.fields["weight"], window, window.positions if window else 1)
+            return self._folded(node.name, value, weights, np.repeat(node.get("bias", 0), weights.repeats))
+        if node.type not in POOLINGS or window is None:
+            return value
+        value = self._sum_pooled(node, window, value)
+        if node.type == "AvgPool2d":
+            return self._folded(node.name, value, Synapses("", np.full(len(value.bias), 1 / window.taps)), 0)
+        return value
 
-def _back_edges(file: NirFile, entry: str) -> set[Edge]:
-    """The edges that close a loop, walking from the input with successors in the order of their names."""
-    successors = {name: sorted(t for s, t in file.edges if s == name) for name in file.nodes}
-    for (source, target), count in Counter(file.edges).items():
-        if count > 1 or target == entry:
-            fault = "is listed twice" if count > 1 else "enters the Input"
-            raise file.error(f"the edge {source} -> {target} {fault}; remove it")
-    back, seen, path = set(), {entry}, {entry: iter(successors[entry])}
-    while path:
-        name = next(reversed(path))
-        target = next(path[name], None)  # type: ignore[assignment]
-        if target is None:
-            del path[name]
-        elif target in path:
-            back.add((name, target))
-        elif target not in seen:
-            seen.add(target)
-            path[target] = iter(successors[target])
-    for name in file.nodes:
-        if name not in seen:
-            raise file.error(f"no path leads from the input to node {name!r}; connect it or remove it")
-    return back
+    def _folded(self, name: str, value: Sum, node: Synapses, bias: Floats | float) -> Sum:
+        folded = value.through(node, bias, composed) or self._set_apart(name, value).through(node, bias, composed)
+        assert folded is not None
+        return folded
 
+    def _set_apart(self, reader: str, value: Sum) -> Sum:
+        """The same value, with its terms in a layer. The bias stays out, so that it acts from the first step."""
+        name = self._unused(f"{reader}.in")
+        terms = replace(value, bias=np.zeros_like(value.bias), biases=())
+        self.layers[name] = Population(Node(name, "Linear", {}), terms)
+        return replace(value, terms=Sum.of(name, len(value.bias)).terms, folded=True)
 
-def _delayed(value: _Sum, late: bool) -> _Sum:
-    """Only spikes are late: the bias of a recurrent Affine already acts in the first step."""
-    terms, magnitudes = (
-        {(source, delay + late): w for (source, delay), w in taps.items()} for taps in (value.terms, value.magnitudes)
-    )
-    return replace(value, terms=terms, magnitudes=magnitudes)
+    def _sum_pooled(self, node: Node, window: Window, value: Sum) -> Sum:
+        each_channel = replace(window, groups=window.channels)
+        ones = Synapses("", np.ones((window.channels, window.taps)), each_channel, window.positions)
+        if folded := value.through(ones, 0, pooled):
+            return folded
+        if plain := value.plain:
+            self._add_pool(node, plain, window, "sum")
+            return Sum.of(node.name, ones.size)
+        value = self._set_apart(node.name, value)
+        self._add_pool(node, value.terms[0].tap, window, "sum")
+        result = value.through(ones, 0, lambda *_: Synapses(node.name, np.ones(ones.size)))
+        assert result is not None
+        return result
 
+    def _add_pool(self, node: Node, tap: Tap, window: Window, reduction: Reduction) -> None:
+        pool = Pool.of(node.name, tap.source, window, reduction)
+        self.layers[node.name] = Relay(node, pool.size, tap, lambda source, _: replace(pool, source=source))
 
-def _add(values: list[_Sum]) -> _Sum:
-    terms = _merged([value.terms for value in values])
-    return _Sum(
-        terms,
-        np.sum([value.bias for value in values], axis=0),
-        _merged([value.magnitudes for value in values]),
-        _few([bias for value in values for bias in value.biases], len(terms)),
-        max(value.roundings for value in values) + len(values) - 1,
-        any(value.folded for value in values) or len(terms) < sum(len(value.terms) for value in values),
-    )
-
-
-def _few(biases: list[Floats], taps: int) -> list[Floats]:
-    """With more biases than taps the sum is folded, and only their total matters. Paths can double at each node."""
-    return biases if len(biases) <= taps else [np.sum(biases, axis=0)]
-
-
-def _merged(parts: list[dict[Tap, Floats]]) -> dict[Tap, Floats]:
-    terms: dict[Tap, Floats] = {}
-    for tap, weights in (term for part in parts for term in part.items()):
-        if tap not in terms:
-            terms[tap] = weights
-        elif terms[tap].ndim == weights.ndim:
-            terms[tap] = terms[tap] + weights
+    def _layer(self, node: Node) -> Sum:
+        value = self._arriving(node.name)
+        if node.is_neuron or node.fires:
+            self.layers[node.name] = Population(node, value)
+            return value
+        if (tap := value.plain) is None:
+            tap = Tap(self._unused(f"{node.name}.in"), 0)
+            self.layers[tap.source] = Population(Node(tap.source, "Linear", {}), value)
+        if node.window:
+            self._add_pool(node, tap, node.window, "max")
         else:
-            terms[tap] = np.add(*(w if w.ndim == 2 else np.diag(w) for w in (terms[tap], weights)))
-    # Sorted, because exporters list edges in an order that changes from run to run.
-    return dict(sorted(terms.items()))
+            seconds = np.broadcast_to(node.fields["delay"], len(value.bias))
+            self.layers[node.name] = Relay(node, len(seconds), tap, lambda s, dt: Delay.of(node.name, s, seconds / dt))
+        return value
 
+    def _schedule(self, entry: str) -> list[str]:
+        """A layer steps after what it reads now, and before what it reads a step late.
 
-def _through(file: NirFile, node: Node, value: _Sum) -> _Sum:
-    if node.type == "Scale":
-        value = _weighted(value, node.fields["scale"], np.zeros(1))
-    elif "weight" in node.fields:
-        matrix = node.fields["weight"]
-        if sum(len(matrix) * w.shape[-1] for w in value.terms.values()) > limits.WEIGHTS:
-            raise file.error(f"node {node.name!r} folds into more than {limits.WEIGHTS:,} weights; make it smaller")
-        value = _weighted(value, matrix, node.get("bias", 0))
-    if max(abs(w).max() for w in (value.bias, *value.terms.values())) > limits.MAGNITUDE:
-        raise file.error(f"node {node.name!r} gives weights past {limits.MAGNITUDE:g}; check its values")
-    return value
+        Where no order allows that, late signals go through delays.
+        """
+        try:
+            return self._order(entry)
+        except graphlib.CycleError:
+            delays: dict[Tap, Tap] = {}
+            for name, layer in list(self.layers.items()):
+                for tap in layer.taps:
+                    if tap.late and tap != (name, 1) and tap not in delays:
+                        delays[tap] = self._add_delay(tap, entry)
+                self.layers[name] = layer.reading([delays.get(tap, tap) for tap in layer.taps])
+            return self._order(entry)
 
+    def _add_delay(self, tap: Tap, entry: str) -> Tap:
+        name, first = self._unused(f"{tap.source}.late"), int(tap.source != entry)
+        steps = np.full(self.layers[tap.source].size if first else self.sizes[entry], tap.late - first)
+        node = Node(name, "Delay", {})
+        self.layers[name] = Relay(node, len(steps), Tap(tap.source, first), lambda s, _: Delay.of(name, s, steps))
+        return Tap(name, 0)
 
-def _weighted(value: _Sum, weights: Floats, bias: Floats) -> _Sum:
-    """`weights` is a matrix, or a vector of scales."""
-
-    def times(outer: Floats, inner: Floats) -> Floats:
-        if outer.ndim == 1:
-            return (inner.T * outer).T
-        return outer @ inner if inner.ndim == 2 else outer * inner
-
-    node, size = Synapses("", weights), Synapses("", abs(weights))
-    total = node.current(value.bias) + bias
-    return _Sum(
-        {tap: times(weights, w) for tap, w in value.terms.items()},
-        total,
-        {tap: times(size.weights, w) for tap, w in value.magnitudes.items()},
-        [*map(size.current, value.biases), abs(bias) + np.zeros_like(total)],
-        value.roundings + node.fan_in + 2,  # a weight, its product, and a sum for each term
-        value.roundings > 0,
-    )
-
-
-def _plain_source(value: _Sum) -> str | None:
-    """The layer whose output this is, unchanged."""
-    ((source, delay), weights), *others = value.terms.items()
-    unchanged = not (others or delay or value.bias.any()) and weights.ndim == 1 and (weights == 1).all()
-    return source if unchanged else None
-
-
-def _schedule(file: NirFile, entry: str, sums: dict[str, _Sum]) -> list[str]:
-    """A layer steps after what it reads now, and before what it reads a step late."""
-    fault = "one node is read both at once and late, or two steps late, which needs a delay"
-    after: dict[str, list[str]] = {entry: [], **{name: [entry] for name in sums}}
-    for name, value in sums.items():
-        for source, delay in value.terms:
-            if delay > 1:
-                raise file.error(f"{fault}: {source} -> {name}; ntc does not compile this wiring")
-            if not delay:
-                after[name].append(source)
-            elif source != name:
-                after[source].append(name)
-    return _sorted(file, after, fault)[1:]
-
-
-def _sorted(file: NirFile, predecessors: dict[str, list[str]], fault: str) -> list[str]:
-    try:
-        ordered = {name: sorted(before) for name, before in predecessors.items()}
-        return list(graphlib.TopologicalSorter(ordered).static_order())
-    except graphlib.CycleError as cycle:
-        raise file.error(f"{fault}: {' -> '.join(cycle.args[1])}; ntc does not compile this wiring") from None
+    def _order(self, entry: str) -> list[str]:
+        after: dict[str, list[str]] = {entry: [], **{name: [entry] for name in self.layers}}
+        for name, layer in self.layers.items():
+            for source, late in layer.taps:
+                if late != 1:
+                    after[name].append(name if late else source)  # no order gives more than one step
+                elif source != name:
+                    after[source].append(name)
+        return in_order(after)[1:]

@@ -31,9 +31,9 @@ def nir_bytes(graph: Graph, conventions: Conventions | None, comment: str) -> by
         nodes[wish] = node
         return wish
 
-    for layer in _neurons(graph):
+    for layer in dense_layers(graph):
         node = originals.get(layer.name) or _listed_node(layer)
-        nodes[layer.name] = _neuron_node(node, layer) if node.is_neuron else nir.Output(np.array([layer.size]))
+        nodes[layer.name] = _neuron_node(node, layer) if node.is_neuron else _plain_node(node, layer)
         for index, group in enumerate(layer.synapses):
             weights = group.weights if group.weights.ndim == 2 else np.diag(group.weights)
             linear = nir.Affine(weights, layer.bias) if index == 0 and layer.bias.any() else nir.Linear(weights)
@@ -51,7 +51,7 @@ def settings(graph: Graph, program: Program, conventions: Conventions | None) ->
     source = graph.layers[0]
     assert isinstance(source, Input)
     nodes = {}
-    for layer in _neurons(graph):
+    for layer in dense_layers(graph):
         rules = _listed_rules(layer)
         if conventions:
             rules = {key: value for (name, key), value in conventions.chosen.items() if name == layer.name}
@@ -68,10 +68,12 @@ def settings(graph: Graph, program: Program, conventions: Conventions | None) ->
     }
 
 
-def _neurons(graph: Graph) -> list[Neurons]:
+def dense_layers(graph: Graph) -> list[Neurons]:
     for layer in graph.layers[1:]:
-        if not isinstance(layer, Neurons):
-            raise NtcError(f"layer {layer.name!r} is of a type that NIR has no node for; leave out --snapped")
+        if not isinstance(layer, Neurons) or any(group.window for group in layer.synapses):
+            raise NtcError(
+                f"layer {layer.name!r} is not dense neurons, which alone can be snapped; leave out --snapped"
+            )
         if "/" in layer.name or layer.name in (".", "metadata"):
             raise NtcError(f"a NIR file cannot hold a node named {layer.name!r}; rename the layer")
     return [layer for layer in graph.layers if isinstance(layer, Neurons)]
@@ -84,6 +86,10 @@ def _neuron_node(node: Node, layer: Neurons) -> Any:
     kind = getattr(nir, node.type)
     known = fields.keys() & kind.__dataclass_fields__.keys()
     return kind(**{name: np.zeros(layer.size) + fields[name] for name in known})
+
+
+def _plain_node(node: Node, layer: Neurons) -> Any:
+    return nir.Threshold(layer.threshold) if node.fires else nir.Output(np.array([layer.size]))
 
 
 def _listed_node(layer: Neurons) -> Node:

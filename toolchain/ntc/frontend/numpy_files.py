@@ -1,5 +1,6 @@
 """Reads .npy and .npz files, and checks numbers from any file."""
 
+import contextlib
 import zipfile
 import zlib
 from pathlib import Path
@@ -10,6 +11,7 @@ from ntc import limits
 from ntc.errors import NtcError
 from ntc.ir.arrays import Array
 
+HEADER_START_BYTES = 32  # a .npy header opens with its dtype, which for records is a list
 _UNREADABLE = (ValueError, EOFError, MemoryError, NotImplementedError, zipfile.BadZipFile, zlib.error)
 
 
@@ -33,8 +35,22 @@ class NumpyFile:
         if unpacked > limits.DATA_BYTES:
             raise NtcError(f"{path}: it holds {unpacked:,} bytes, past the limit of {limits.DATA_BYTES:,}; split it")
 
+    def where(self, name: str) -> str:
+        return f"{self.path}: {name}" if name else str(self.path)
+
     def read(self, name: str) -> Array:
-        where = f"{self.path}: {name}" if name else str(self.path)
+        return checked_numbers(self.read_unchecked(name), self.where(name))
+
+    def holds_records(self, name: str) -> bool:
+        """From the array's header alone."""
+        with contextlib.suppress(*_UNREADABLE), contextlib.ExitStack() as stack:
+            archive = stack.enter_context(zipfile.ZipFile(self.path)) if name else None
+            stream = stack.enter_context(archive.open(f"{name}.npy") if archive else self.path.open("rb"))
+            return b"'descr': [" in stream.read(HEADER_START_BYTES)
+        return False
+
+    def read_unchecked(self, name: str) -> Array:
+        where = self.where(name)
         try:
             with self.path.open("rb") as stream:
                 content = np.load(stream, allow_pickle=False)
@@ -44,7 +60,7 @@ class NumpyFile:
                 f"{where}: not a plain NumPy array (pickles and ragged lists are not read); "
                 "save arrays of numbers with numpy.savez"
             ) from None
-        return checked_numbers(values, where)
+        return np.asarray(values)
 
 
 def checked_numbers(values: object, where: str, *, infinite: bool = False) -> Array:

@@ -19,6 +19,7 @@ from ntc.ir.learner import Learner
 from ntc.ops.input import COUNT_MAX, Input
 
 INPUT_HEADROOM = 2
+INTEGER_MAX = 2**26  # twice a 24-bit converter's range, with room to spare
 FIXED_RANGES = {"binary": (0, 1), "signed": (-1, 1)}
 
 log = logging.getLogger("ntc")
@@ -34,7 +35,7 @@ def input_layer(
         stated = stated.model_copy(update={"range": next(filter(None, ranges), None)})
     if stated.size not in (None, size):
         raise source.error(f"the model takes {size} inputs, not {stated.size}", "input", "size")
-    kind = stated.kind or ("analog" if stated.range else _kind_of(data))
+    kind = stated.kind or (_raw_kind(data) if spec.encoder else "analog" if stated.range else _kind_of(data))
     if kind in FIXED_RANGES:
         if stated.range not in (None, FIXED_RANGES[kind]):
             raise source.error(f"{kind} input has a fixed range; remove the key", "input", "range")
@@ -50,8 +51,19 @@ def input_layer(
         raise source.error("the input's range is empty; state it as `range: [low, high]`", "input", "range")
     if kind == "count" and (low < 0 or high > COUNT_MAX):
         raise source.error(f"counts lie in 0..{COUNT_MAX}; for other values use `kind: analog`", "input", "range")
+    if kind == "integer" and max(high, -low) > INTEGER_MAX:
+        raise source.error(f"integers lie within +-{INTEGER_MAX:,}; for others use `kind: analog`", "input", "range")
     # 16-bit inputs would waste what 32-bit weights gain.
     return Input(name, size, kind, min(low, 0), max(high, 0), bits=24 if spec.precision.weights == 32 else 16)
+
+
+def _raw_kind(data: Data | None) -> Kind:
+    """A sensor gives whole numbers, unless its data shows others."""
+    return "analog" if data is not None and _has_fractions(data) else "integer"
+
+
+def _has_fractions(data: Data) -> bool:
+    return data.inputs.dtype.kind == "f" and any((sample != np.rint(sample)).any() for sample in data.inputs)
 
 
 def _kind_of(data: Data | None) -> Kind:
@@ -59,7 +71,7 @@ def _kind_of(data: Data | None) -> Kind:
         log.warning("with no data and no `input: {kind: ...}`, the input is taken to be binary spikes")
         return "binary"
     values = data.inputs
-    if values.dtype.kind == "f" and any((sample != np.rint(sample)).any() for sample in values):
+    if _has_fractions(data):
         return "analog"
     low, high = int(values.min()), int(values.max())
     if low >= -1 and high <= 1:

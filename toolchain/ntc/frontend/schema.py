@@ -2,14 +2,19 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from ntc.frontend.data.layout import DataFormat
 from ntc.ir.formats import Kind
 from ntc.ops.neurons.spec import LayerOptions, Precision, Rules
 from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec
 
 FORMAT = 1
 FrameworkName = Literal["snntorch", "norse", "sinabs", "rockpool", "spikingjelly", "nir"]
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, dict) else value
 
 
 class InputSpec(Spec):
@@ -32,6 +37,10 @@ class NetSpec(FrameworkRules):
     name: Name | None = None
     data: Name | None = None
     input: InputSpec = InputSpec()
+    encoder: Annotated[list[dict[str, Any]], BeforeValidator(_listed), Field(max_length=8)] = Field(
+        default_factory=list
+    )
+    data_format: DataFormat = DataFormat()
     precision: Precision = Precision()
 
     model: Name | None = None

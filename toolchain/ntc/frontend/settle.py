@@ -11,7 +11,7 @@ from ntc.frontend.nir_wiring import Wiring
 from ntc.frontend.schema import NetSpec
 from ntc.frontend.search import Search
 from ntc.frontend.yaml_writer import convention_lines, option_lines
-from ntc.ops.input import Input
+from ntc.ir.graph import Layer
 from ntc.verify.probes import behave_alike
 from ntc.verify.recording import match_recording
 
@@ -21,8 +21,8 @@ RECORD = "give data with the framework's own outputs as `expected`"
 log = logging.getLogger("ntc")
 
 
-def settle(name: str, wiring: Wiring, spec: NetSpec, input_layer: Input, data: Data | None) -> Conventions:
-    readings = _readings(name, wiring, spec, input_layer)
+def settle(name: str, wiring: Wiring, spec: NetSpec, front: tuple[Layer, ...], data: Data | None) -> Conventions:
+    readings = _readings(name, wiring, spec, front)
     if spec.framework and not readings[0].open_slots and not any(readings[0].doubts()):
         return readings[0].defaults
     if data is not None and data.recordings:
@@ -37,12 +37,12 @@ def settle(name: str, wiring: Wiring, spec: NetSpec, input_layer: Input, data: D
     return reading.defaults
 
 
-def _readings(name: str, wiring: Wiring, spec: NetSpec, input_layer: Input) -> list[Reading]:
+def _readings(name: str, wiring: Wiring, spec: NetSpec, front: tuple[Layer, ...]) -> list[Reading]:
     """That of the named framework, or else of each one that could have written the file."""
     readings = []
     for framework in [FRAMEWORKS[spec.framework]] if spec.framework else FRAMEWORKS.values():
         if (dt := framework.dt(wiring.neurons, spec.dt)) is not None:
-            readings.append(Reading(name, wiring, spec, input_layer, framework, dt))
+            readings.append(Reading(name, wiring, spec, front, framework, dt))
     if spec.framework and not readings:
         raise wiring.file.error("the file holds no step size; add a line such as `dt: 0.001`, or pass --dt")
     if spec.framework:
@@ -117,7 +117,7 @@ def _no_match(nearest: Conventions, difference: str, data: Data) -> NtcError:
         f"no conventions that ntc tried reproduce the recording in {data.path}. The nearest are"
         f"{_block(convention_lines(nearest, reading.open_slots))}\nand they first differ at {difference}.\n"
         f"Check --framework,{step} and that the recording is of this model, with its state cleared "
-        f"between samples.{doubts}"
+        f"between samples. If its arrays are [steps, samples, ...], pass --time-first.{doubts}"
     )
 
 

@@ -118,12 +118,13 @@ def settings_yaml(keys: Mapping[str, Any], verb: str) -> bytes:
 
 def net_yaml(conventions: Conventions, paths: Mapping[str, str], assumed: Mapping[str, Mapping[str, Any]]) -> str:
     reading = conventions.reading
-    source = reading.input
+    source, layout = reading.input, reading.spec.data_format.model_dump(exclude_defaults=True)
     lines = [
         f"# Written by `ntc init` ({stamp('init')}). Once you edit it, ntc will not replace it.",
         _line("format", str(FORMAT)),
         _line("name", _scalar(reading.name), "the prefix of every name in the C library"),
         *(_line(key, _scalar(path)) for key, path in paths.items()),
+        *([_line("data_format", json.dumps(layout))] if layout else []),
         "",
         "precision:",
         _line("weights", str(reading.spec.precision.weights), "bits: 8, 16 or 32", 2),
@@ -131,7 +132,7 @@ def net_yaml(conventions: Conventions, paths: Mapping[str, str], assumed: Mappin
         "input:",
     ]
     origin = "as in the data" if "data" in paths else "assumed, as there was no data"
-    lines.append(_line("kind", source.kind, f"{origin}; one of binary, signed, count, analog", 2))
+    lines.append(_line("kind", source.kind, f"{origin}; one of binary, signed, count, integer, analog", 2))
     if source.kind in ("count", "analog"):
         bounds = f"[{_scalar(float(source.low))}, {_scalar(float(source.high))}]"
         lines.append(_line("range", bounds, "assumed: twice what the data shows; beyond it, a flag is set", 2))

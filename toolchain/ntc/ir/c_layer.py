@@ -15,6 +15,7 @@ class Constant:
 
     values: Array
     meaning: str
+    run: int = 1  # neighbouring neurons that share each value
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,11 @@ class CLayer:
     uses the caller's arrays in place of event lists."""
 
 
-def per_neuron(values: Array, meaning: str) -> Constant:
-    """An int32 table, or a single number where all neurons share it."""
-    shared = bool((values == values[0]).all())
-    return Constant(np.asarray(values[0] if shared else values, np.int32), meaning)
+def per_neuron(values: Array, meaning: str, run: int = 1) -> Constant:
+    """An int32 table, or a single number where all neurons share it. `run` neurons may share each value."""
+    if (values == values[0]).all():
+        return Constant(np.asarray(values[0], np.int32), meaning)
+    runs = values.reshape(-1, run)
+    if (runs == runs[:, :1]).all():
+        return Constant(runs[:, 0].astype(np.int32), meaning, run)
+    return Constant(values.astype(np.int32), meaning)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ntc.ir.arrays import Array, Floats, Ints
 
-Kind = Literal["binary", "signed", "count", "analog"]
+Kind = Literal["binary", "signed", "count", "integer", "analog"]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ntc.ir.graph import Layer
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
 from ntc.ops.monotone_proof import MonotoneProver
-from ntc.ops.spec import Builder, LayerSpec, Name, Numbers, Size
+from ntc.ops.spec import Builder, LayerSpec, Name, Numbers
 
 STEP_TOLERANCE = 1e-3  # a delay in seconds is stored in float32
 
@@ -99,15 +99,13 @@ class DelaySpec(LayerSpec):
     types: ClassVar[tuple[str, ...]] = ("delay",)
 
     source: Name | None = Field(None, alias="from")
-    size: Size
     steps: Numbers
 
     def build(self, builder: Builder) -> Delay:
         source, steps = self.source or builder.previous, builder.array(self.steps, "steps").ravel()
-        if len(steps) not in (1, self.size):
-            raise builder.error(f"steps has {len(steps)} values; give 1, or {self.size}", "steps")
-        builder.expect_source(source, self.size, "size")
+        size = builder.size_of(source, "from") if len(steps) == 1 else len(steps)
+        builder.expect_source(source, size, "steps", remedy="give one number of steps, or one for each value")
         try:
-            return Delay.of(self.name, source, np.broadcast_to(steps, self.size))
+            return Delay.of(self.name, source, np.broadcast_to(steps, size))
         except NtcError as error:
             raise builder.error(str(error), "steps") from None

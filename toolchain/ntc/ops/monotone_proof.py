@@ -17,6 +17,7 @@ class MonotoneProver(Prover):
     layer: Layer
     rounding: float = 0  # the most that the integer layer adds, in model units
     roundoff: float = 0  # the most that the reference adds, relative to the layer's output on magnitudes
+    absolute: float = 0  # or in model units
 
     def envelope(self, batch: int) -> Envelope:
         return _Envelope(self, batch)
@@ -29,7 +30,7 @@ class MonotoneProver(Prover):
 
     @property
     def exact(self) -> bool:
-        return not (self.rounding or self.roundoff)
+        return not (self.rounding or self.roundoff or self.absolute)
 
 
 class _Run:
@@ -47,13 +48,13 @@ class _Enclosure(Enclosure):
     def __init__(self, prover: MonotoneProver, side: Side, batch: int) -> None:
         self._source = prover.layer.sources[0]
         self._low, self._high, self._size = (_Run(prover.layer, batch) for _ in range(3))
-        self._absolute = prover.rounding if side == "integer" else 0
+        self._absolute = prover.rounding if side == "integer" else prover.absolute
         self._relative = prover.roundoff * (side == "reference") + OWN_ROUNDOFF * (not prover.exact)
         self.output = Ball(np.zeros((batch, prover.layer.size)))
 
     def follow(self, ball: Ball) -> Ball:
         low, high = ball.ends
-        noise = self._absolute + self._relative * self._size.step(np.maximum(high, -low)) if self._relative else 0
+        noise = self._absolute + self._relative * abs(self._size.step(np.maximum(high, -low))) if self._relative else 0
         low, high = self._low.step(low) - noise, self._high.step(high) + noise
         self.output = Ball(low) if np.array_equal(low, high) else Ball.between(low, high)
         return self.output

@@ -10,7 +10,7 @@ from pydantic import Field
 from ntc.errors import NtcError
 from ntc.ir.arrays import OUT, Array, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer
-from ntc.ir.formats import Format
+from ntc.ir.formats import Format, Kind
 from ntc.ir.graph import Layer
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
@@ -21,6 +21,7 @@ from ntc.ops.window import Window
 from ntc.ops.window_spec import Wholes, WindowSpec
 
 Reduction = Literal["sum", "max"]
+SUMMED: dict[Kind, Kind] = {"binary": "count", "signed": "integer"}
 
 
 def _pool(window: Window, reduction: Reduction, values: Array) -> Array:
@@ -67,7 +68,7 @@ class Pool(Layer):
         while self._terms * (max(source.high, -source.low) + (1 << shift >> 1) >> shift) > STATE_MAX + 1:
             shift += 1
         low, high = (self._terms * int(round_shift(np.array(end), shift)) for end in (source.low, source.high))
-        kind = "analog" if shift else "count" if source.kind == "binary" and high > 1 else source.kind
+        kind = "analog" if shift else source.kind if self._terms == 1 else SUMMED.get(source.kind, source.kind)
         output = Format(kind, low, high, source.step * 2**shift)
         return IntPool(self.name, self.size, output, self.source, self.window, self.reduction, shift)
 
@@ -115,5 +116,5 @@ class PoolSpec(LayerSpec, WindowSpec):
             pool = Pool.of(self.name, source, window, "sum" if self.type == "sumpool" else "max")
         except NtcError as error:
             raise builder.error(str(error)) from None
-        builder.expect_source(source, window.sources, "shape")
+        builder.expect_source(source, window.sources, "shape", remedy="correct `shape`")
         return pool

@@ -121,7 +121,7 @@ class Window:
             yield np.take(planes, self.reads, axis=2)
 
     def convolve(self, filters: Array, values: Array, shared: bool) -> Array:
-        """`filters` has a row of [channel of the group][tap] for each output channel, or unless `shared`, each output."""
+        """A filter is [channel of the group][tap]. Each output channel has one, or unless `shared`, each output."""
         positions = 1 if shared else self.positions
         fan_in = filters.shape[1]
         shaped = filters.reshape(self.groups, -1, positions, self.group_channels, self.taps).swapaxes(3, 4)

@@ -20,7 +20,7 @@ PROBE_STEPS = 32
 
 def check_signals_survive(graph: Graph, program: Program, data: Data | None) -> None:
     inputs = stress_inputs(graph, PROBE_STEPS) if data is None else data.inputs
-    membranes = [layer.name for layer in program.layers[1:] if layer.format.kind == "analog" and not layer.learned]
+    membranes = [layer.name for layer in program.layers[1:] if layer.format.kind == "analog" and "v" in layer.variables]
     if data is not None:
         # A layer that is taught may well be silent until then.
         levels = {layer.name: 0 for layer in program.layers if not layer.classes}

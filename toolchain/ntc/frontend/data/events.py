@@ -1,7 +1,6 @@
 """Counts events (t, x, y, p), as Tonic gives them, into frames [polarity][y][x]."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 from ntc import limits
 from ntc.errors import NtcError
 from ntc.frontend.data.layout import Shape
+from ntc.frontend.names import natural_order
 from ntc.frontend.numpy_files import NumpyFile, checked_numbers
 from ntc.ir.arrays import Array
 
@@ -24,11 +24,11 @@ BIN_TOLERANCE = 1e-9  # of a step: 0.3 / 0.1 is a little under 3
 def event_lists(file: NumpyFile) -> list[Events]:
     """None but for a file of events: a record array for each sample, or arrays t, x, y, p; either with `sample`."""
     names = {name.lower(): name for name in file.names}
+    lists: list[Events]
     if "inputs" not in names and {"t", "x"} <= names.keys():
         lists = [{field: file.read(names[field]).ravel() for field in (*FIELDS, "sample") if field in names}]
     else:
-        by_number = sorted(file.names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-        lists = [_fields(file, name) for name in by_number if file.holds_records(name)]
+        lists = [_fields(file, name) for name in natural_order(file.names) if file.holds_records(name)]
     for events in lists:
         if len({len(values) for values in events.values()}) > 1:
             raise NtcError(f"{file.path}: {', '.join(events)} differ in length; give each a value for every event")

@@ -43,7 +43,9 @@ class Normalise(Encoder):
         bits = self.bits if reach / (2 ** (self.bits - 1) - 4) <= unit / self.std.max() else 30
         exponent = math.ceil(math.log2(reach / (2 ** (bits - 1) - 4)))
         shift = PRODUCT_BITS - max(math.ceil(math.log2(peak)) - exponent, 0)
-        scales, offsets = (np.rint(np.ldexp(v / self.std, shift - exponent)).astype(np.int64) for v in (unit, -self.mean))
+        scales, offsets = (
+            np.rint(np.ldexp(v / self.std, shift - exponent)).astype(np.int64) for v in (unit, -self.mean)
+        )
         low, high = (round_shift(end * scales + offsets, shift) for end in (source.low, source.high))
         output = Format("analog", min(int(low.min()), 0), max(int(high.max()), 1), Fraction(2) ** exponent)
         return IntNormalise(self.name, self.size, output, self.source, scales, offsets, shift, peak)

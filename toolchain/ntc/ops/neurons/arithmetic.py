@@ -40,7 +40,7 @@ def uniform(values: Floats) -> Floats:
 
 
 def magnitudes(synapses: tuple[Synapses, ...]) -> tuple[Synapses, ...]:
-    return tuple(Synapses(group.source, abs(group.weights)) for group in synapses)
+    return tuple(map(abs, synapses))
 
 
 def spread(weights: tuple[Synapses, ...], radii: Mapping[str, Floats | None]) -> Floats | None:
@@ -78,7 +78,7 @@ def _term_roundings(p: Parameters, lowered: IntNeurons) -> int:
     with np.errstate(over="ignore"):
         stored = all(np.array_equal(values.astype(np.float32), values) for values in given)
     kinds = {group.source_format.kind for group in lowered.parameters.synapses}
-    return sum([not stored, "analog" in kinds, bool(kinds & {"analog", "count"}), bool((p.gain != 1).any())])
+    return sum([not stored, "analog" in kinds, bool(kinds - {"binary", "signed"}), bool((p.gain != 1).any())])
 
 
 def _filter_roundings(decay: Floats) -> Floats:
@@ -146,7 +146,7 @@ class ReferenceArithmetic:
     def _exact_range(self, roundoff: float) -> Floats:
         """Sums of multiples of a power of two are exact in any order while their magnitudes total less than this."""
         p = self.model
-        rows = [group.weights.reshape(len(p.bias), -1) for group in p.synapses]
+        rows = [group.unshared().weights.reshape(len(p.bias), -1) for group in p.synapses]
         grid = _common_grid(np.column_stack([*rows, *constants(p), *([p.folding.biases] if p.folding else [])]))
         room = grid / roundoff - 2 * np.sum(np.abs(constants(p)), axis=0)
         return np.where(grid > UNDERFLOW, room, 0)
@@ -165,7 +165,7 @@ class ReferenceArithmetic:
             size = size if radius is None else size + radius
             terms = terms + group.current(size)
             # Adding a zero is exact.
-            additions = additions + ((size != 0).sum(axis=1, keepdims=True) if group.weights.ndim == 2 else 1)
+            additions = additions + np.minimum((size != 0).sum(axis=1, keepdims=True), group.fan_in)
         inherited = spread(self._weights, {group.source: signals[group.source].radius for group in self._weights})
         x_size = abs(total) if inherited is None else abs(total) + inherited
 

@@ -25,11 +25,12 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int) -> CLayer:
     """A constant is left out where it would do nothing, and the template then leaves out its operation."""
     tags = [f"_{index}" for index in range(len(p.synapses))] if len(p.synapses) > 1 else [""]
     plans = tuple(plan(synapses, tag) for synapses, tag in zip(p.synapses, tags, strict=True))
+    channel = max(synapses.repeats for synapses in p.synapses)
     constants: dict[str, Constant] = {}
 
     def add(name: str, values: Ints | int, meaning: str, *, needed: object) -> None:
         if needed:
-            constants[name] = per_neuron(np.atleast_1d(values), meaning)
+            constants[name] = per_neuron(np.atleast_1d(values), meaning, channel)
 
     add("bias", p.bias, "added to the input at every step", needed=p.bias.any())
     if p.synapse_loss is not None:

@@ -1,6 +1,7 @@
 """The signed envelope of a layer of neurons: how far the integer model and the reference are from the float run."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from ntc.ir.arrays import Array, Floats
 from ntc.ir.proof import Ball, Cause, Deviation, Envelope, Trial, hypothesis
 from ntc.ops.fixed import INT32_MAX
 from ntc.ops.neurons.arithmetic import LARGEST_STEPS, IntegerArithmetic, ReferenceArithmetic, spread, uniform
-from ntc.ops.synapses.model import Synapses
 
 if TYPE_CHECKING:
     from ntc.ops.neurons.model import Neurons
@@ -58,7 +58,7 @@ class SignedEnvelope(Envelope):
         self.layer, self.reference, self.integer = layer, reference, integer
         kept, q = integer.model, integer.step
         self.d_synapses = tuple(
-            Synapses(ours.source, ours.weights - theirs.scaled(layer.gain).weights)
+            replace(ours, weights=ours.weights - theirs.scaled(layer.gain).weights)
             for ours, theirs in zip(kept.synapses, layer.synapses, strict=True)
         )
         self._d_bias, self._d_leak = uniform(kept.bias - layer.gain * layer.bias), uniform(kept.leak - layer.leak)

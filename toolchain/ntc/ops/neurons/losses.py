@@ -1,5 +1,7 @@
 """Refuses a layer of neurons when rounding would take away what it does."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ntc import limits
@@ -8,7 +10,6 @@ from ntc.ir.arrays import Floats
 from ntc.ops.fixed import loss_of
 from ntc.ops.neurons.bounds import Bounds, IntParameters
 from ntc.ops.neurons.parameters import Parameters
-from ntc.ops.synapses.model import Synapses
 
 THRESHOLD_STEPS_MIN = 256
 PATIENCE = 1000  # steps; a neuron that needs its strongest input for longer counts as unable to fire
@@ -55,7 +56,7 @@ def check_still_fires(name: str, neurons: Parameters, rounded: IntParameters, bo
 
     # One huge weight sets a neuron's scale, and can leave nothing of the others.
     for ideal, kept in pairs:
-        lost = Synapses(ideal.source, np.where(kept.weights == 0, ideal.weights, 0))
+        lost = replace(ideal, weights=np.where(kept.weights == 0, ideal.weights, 0))
         survivors, casualties = np.count_nonzero(kept.weights), np.count_nonzero(lost.weights)
         few = survivors <= max(len(kept.weights), SURVIVING_SHARE_MIN * casualties) and survivors < casualties
         if few and _fires_on(neurons, lost.extremes(kept.source_format)[1] + np.minimum(neurons.bias, 0)):

@@ -5,6 +5,8 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from ntc import limits
+from ntc.errors import NtcError
 from ntc.ir.arrays import Floats
 from ntc.ops.input import COUNT_MAX
 from ntc.ops.neurons.model import Neurons
@@ -22,6 +24,8 @@ from ntc.ops.spec import (
     WeightBits,
 )
 from ntc.ops.synapses.model import Synapses
+from ntc.ops.window import Window
+from ntc.ops.window_spec import ConvolutionSpec
 
 
 def _no_floor(value: object) -> object:
@@ -53,12 +57,14 @@ class LayerOptions(Rules):
 class Connection(Spec):
     source: Name = Field(alias="from")
     weights: Numbers
+    convolution: ConvolutionSpec | None = None
 
 
 class NeuronsSpec(LayerSpec, LayerOptions):
     types: ClassVar[tuple[str, ...]] = ("lif", "cubalif", "if", "li", "cubali", "i")
 
     weights: Numbers = None
+    convolution: ConvolutionSpec | None = None
     source: Name | None = Field(None, alias="from")
     recurrent: Numbers = None
     inputs: list[Connection] = Field(default_factory=list)
@@ -71,10 +77,11 @@ class NeuronsSpec(LayerSpec, LayerOptions):
     def build(self, builder: Builder) -> Neurons:
         self._check_keys(builder)
         synapses = self._synapses(builder)
-        size = len(synapses[0].weights)
+        size = synapses[0].size
 
         def each(key: str, low: float = -np.inf, high: float = np.inf) -> Floats:
             values = builder.array(getattr(self, key), key).ravel()
+            values = np.repeat(values, synapses[0].repeats) if len(values) == len(synapses[0].weights) else values
             if len(values) not in (1, size):
                 raise builder.error(f"{key} has {len(values)} values; give 1, or {size}: one per neuron", key)
             if values.min() < low or values.max() > high:
@@ -115,22 +122,50 @@ class NeuronsSpec(LayerSpec, LayerOptions):
                 raise builder.error(f"a layer of type {self.type} needs its {key}, as in `{key}: {example}`")
 
     def _synapses(self, builder: Builder) -> tuple[Synapses, ...]:
-        edges: list[tuple[str, Numbers, Place]] = [
-            (edge.source, edge.weights, ("inputs", index, "weights")) for index, edge in enumerate(self.inputs)
+        edges: list[tuple[str, Numbers, ConvolutionSpec | None, Place]] = [
+            (edge.source, edge.weights, edge.convolution, ("inputs", index, "weights"))
+            for index, edge in enumerate(self.inputs)
         ]
         if self.weights is not None:
-            edges.insert(0, (self.source or builder.previous, self.weights, ("weights",)))
-        elif self.source or not edges:
+            edges.insert(0, (self.source or builder.previous, self.weights, self.convolution, ("weights",)))
+        elif self.source or self.convolution or not edges:
             raise builder.error("the layer has no weights; add a line such as `weights: weights.npy`")
         if self.recurrent is not None:
-            edges.append((self.name, self.recurrent, ("recurrent",)))
+            edges.append((self.name, self.recurrent, None, ("recurrent",)))
 
         synapses: list[Synapses] = []
-        for source, value, place in edges:
+        for source, value, convolution, place in edges:
             weights = builder.array(value, *place)
-            if weights.ndim not in (1, 2) or (synapses and len(weights) != len(synapses[0].weights)):
-                rows = len(synapses[0].weights) if synapses else "neurons"
-                raise builder.error(f"the shape is {list(weights.shape)}, not [{rows}, sources]", *place)
-            builder.expect_source(source, weights.shape[-1], *place)
-            synapses.append(Synapses.of(source, weights))
+            try:
+                group = _convolution(source, weights, convolution) if convolution else _dense(source, weights)
+            except NtcError as error:
+                raise builder.error(str(error), *place) from None
+            if synapses and group.size != synapses[0].size:
+                raise builder.error(f"the shape is {list(weights.shape)}, not [{synapses[0].size}, sources]", *place)
+            if group.window:
+                builder.expect_source(source, group.window.sources, *place, remedy="correct the convolution's `shape`")
+            else:
+                builder.expect_source(source, weights.shape[-1], *place)
+            synapses.append(group)
         return tuple(synapses)
+
+
+def _dense(source: str, weights: Floats) -> Synapses:
+    if weights.ndim not in (1, 2):
+        hint = "; filters need a line such as `convolution: {shape: [2, 34, 34]}`" if weights.ndim > 2 else ""
+        raise NtcError(f"the shape is {list(weights.shape)}, not [neurons, sources]{hint}")
+    return Synapses(source, weights).simplified()
+
+
+def _convolution(source: str, weights: Floats, spec: ConvolutionSpec) -> Synapses:
+    if (
+        weights.ndim != len(spec.shape) + 1
+        or weights.shape[1] * spec.groups != spec.shape[0]
+        or len(weights) % spec.groups
+    ):
+        taps = ", ".join(("height", "width") if len(spec.shape) == 3 else ("taps",))
+        raise NtcError(f"the shape is {list(weights.shape)}, not [channels, {spec.shape[0] / spec.groups:g}, {taps}]")
+    window = Window.of(spec.shape, weights.shape[2:], spec.stride or (1,), spec.padding, spec.dilation, spec.groups)
+    if len(weights) * window.positions > limits.LAYER_SIZE:
+        raise NtcError(f"it makes {len(weights) * window.positions:,} neurons; the limit is {limits.LAYER_SIZE:,}")
+    return Synapses(source, weights.reshape(len(weights), -1), window, window.positions)

@@ -42,7 +42,7 @@ class SynapsesInC:
     tag: str  # tells apart the names of the sets that enter one layer
     synapses: IntSynapses
     sum_bits: int
-    kernel: SumKernel | None  # None for one-to-one synapses
+    kernel: SumKernel | None  # None for one-to-one synapses and convolutions
 
     @property
     def tiles(self) -> int:
@@ -60,13 +60,28 @@ class SynapsesInC:
 
     @property
     def padded_size(self) -> int:
-        return self.tiles * self.kernel.tile if self.kernel else len(self.synapses.weights)
+        return self.tiles * self.kernel.tile if self.kernel else len(self.synapses.scales)
+
+    @property
+    def shared(self) -> bool:
+        """Whether all positions of a convolution have the same filters."""
+        return self.synapses.window is not None and self.synapses.repeats == self.synapses.window.positions
+
+    @property
+    def group_outputs(self) -> int:
+        """The channels that one source of a convolution feeds."""
+        window = self.synapses.window
+        return len(self.synapses.scales) // (window.positions * window.groups) if window else 0
 
     def constants(self) -> dict[str, Constant]:
         unit = f" / 2^{self.synapses.shift}" if self.synapses.shift else ""
         layout = f"[tile][source][{self.kernel.tile} neurons]" if self.kernel else "one to one"
+        if self.synapses.window:
+            layout = f"{'' if self.shared else '[position]'}[source channel][tap][{self.group_outputs} channels]"
         return {
-            f"scale{self.tag}": per_neuron(self.synapses.scales, f"state steps{unit} per unit of the sum"),
+            f"scale{self.tag}": per_neuron(
+                self.synapses.scales, f"state steps{unit} per unit of the sum", self.synapses.repeats
+            ),
             f"weights{self.tag}": Constant(self._table(), f"from {self.synapses.source}, {layout}"),
         }
 
@@ -78,6 +93,9 @@ class SynapsesInC:
 
     def _table(self) -> Array:
         weights = self.synapses.weights.astype(_int(self.synapses.bits))
+        if window := self.synapses.window:
+            filters = weights.reshape(window.groups, self.group_outputs, -1, weights.shape[1])
+            weights = filters.transpose(2, 0, 3, 1).ravel()
         if not self.kernel:
             return np.pad(weights, (0, -len(weights) % 4))  # keeps the next table on a word boundary
         padded = np.pad(weights, ((0, self.padded_size - len(weights)), (0, 0)))
@@ -87,7 +105,7 @@ class SynapsesInC:
 def plan(synapses: IntSynapses, tag: str) -> SynapsesInC:
     peak = int(synapses.sums.magnitude.max())
     sum_bits = 32 if peak <= INT32_MAX else 64
-    if synapses.weights.ndim == 1:
+    if synapses.weights.ndim == 1 or synapses.window:
         return SynapsesInC(tag, synapses, sum_bits, None)
     value_bits = synapses.source_format.value_bits
     kernel_bits = sum_bits

@@ -1,13 +1,16 @@
 """Synapses in float and in integers, and the quantisation between them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from ntc import limits
+from ntc.errors import NtcError
 from ntc.ir.arrays import Array, Floats, Ints
 from ntc.ir.formats import Format
 from ntc.ops.fixed import INT32_MAX, Interval, round_shift
+from ntc.ops.window import Window
 
 WHOLE_SCALE_MIN = 8  # from here up, rounding a scale up wastes at most an eighth of the weights' range
 FINE_SHIFT = 27  # fractional bits that fit 32 bits where every scale is below that
@@ -15,46 +18,72 @@ WIDE_SHIFT = 14  # and where the source's codes pass SMALL_CODE, which keeps eve
 SMALL_CODE = 255
 
 
-def _weigh(weights: Array, values: Array) -> Array:
-    """values [batch, sources] through weights [targets, sources], or [targets] for one-to-one synapses."""
+def _weigh(weights: Array, values: Array, window: Window | None, repeats: int) -> Array:
+    """From values [batch, sources] to sums [batch, targets]."""
+    if window:
+        return window.convolve(weights, values, shared=repeats == window.positions)
     weighed: Array = values @ weights.T if weights.ndim == 2 else values * weights
     return weighed
 
 
-def _extremes(weights: Array, low: float, high: float) -> tuple[Array, Array]:
+def _extremes(weights: Array, repeats: int, low: float, high: float) -> tuple[Array, Array]:
     """Each neuron's least and greatest sum. As low <= 0 <= high, they bound every partial sum too."""
     rows = weights.reshape(len(weights), -1)
-    positive, negative = np.maximum(rows, 0).sum(axis=1), np.minimum(rows, 0).sum(axis=1)
+    positive, negative = (np.repeat(part(rows, 0).sum(axis=1), repeats) for part in (np.maximum, np.minimum))
     return positive * low + negative * high, positive * high + negative * low
 
 
 @dataclass(frozen=True, eq=False)
 class Synapses:
-    """current = weights @ source. Weights are [targets, sources], or [targets] for one-to-one synapses."""
+    """current = weights @ source. Weights are [targets, sources], or [targets] for one-to-one synapses.
+
+    With a window it is a convolution: a row is a filter, which the targets of one channel share, or each has its own.
+    """
 
     source: str
     weights: Floats
+    window: Window | None = None
+    repeats: int = 1  # neighbouring targets that share each row
 
-    @staticmethod
-    def of(source: str, weights: Floats) -> "Synapses":
-        """Stores a diagonal matrix as one-to-one synapses."""
-        square = weights.ndim == 2 and weights.shape[0] == weights.shape[1] > 1
+    def simplified(self) -> "Synapses":
+        """A diagonal matrix becomes one-to-one synapses."""
+        weights = self.weights
+        square = not self.window and weights.ndim == 2 and weights.shape[0] == weights.shape[1] > 1
         if square and np.count_nonzero(weights) == np.count_nonzero(weights.diagonal()):
-            weights = weights.diagonal().copy()
-        return Synapses(source, weights)
+            return replace(self, weights=weights.diagonal().copy())
+        return self
+
+    @property
+    def size(self) -> int:
+        return len(self.weights) * self.repeats
 
     @property
     def fan_in(self) -> int:
         return int(self.weights.shape[1]) if self.weights.ndim == 2 else 1
 
+    def __abs__(self) -> "Synapses":
+        return replace(self, weights=abs(self.weights))
+
     def current(self, values: Array) -> Floats:
-        return _weigh(self.weights, values)
+        return _weigh(self.weights, values, self.window, self.repeats)
+
+    def unshared(self) -> "Synapses":
+        """With a row for each target."""
+        if self.size * self.fan_in > limits.WEIGHTS:
+            raise NtcError(
+                f"the input gain varies within a channel, so the convolution from {self.source!r} needs a filter for "
+                f"each neuron: more than {limits.WEIGHTS:,} weights. Share its time constants within each channel"
+            )
+        return replace(self, weights=np.repeat(self.weights, self.repeats, axis=0), repeats=1)
 
     def scaled(self, gain: Floats) -> "Synapses":
-        return Synapses(self.source, (self.weights.T * gain).T)
+        by_row = gain.reshape(-1, self.repeats)
+        if (by_row != by_row[:, :1]).any():
+            return self.unshared().scaled(gain)
+        return replace(self, weights=(self.weights.T * by_row[:, 0]).T)
 
     def extremes(self, source: Format) -> tuple[Floats, Floats]:
-        return _extremes(self.weights, source.low * float(source.step), source.high * float(source.step))
+        return _extremes(self.weights, self.repeats, source.low * float(source.step), source.high * float(source.step))
 
     def quantise(self, source: Format, state_step: float, bits: int) -> "IntSynapses":
         """Needs the extremes of the current to be under 2^31 state steps, which keeps all of it in 64 bits."""
@@ -70,7 +99,9 @@ class Synapses:
         scales = np.where((grids * largest >= peaks) & (grids <= INT32_MAX), grids, scales)
         scales = np.maximum(scales, 1).astype(np.int64)
         weights = np.rint(ideal / scales[:, None]).astype(np.int64).reshape(self.weights.shape)
-        return IntSynapses(self.source, source, weights, bits, scales, shift)
+        return IntSynapses(
+            self.source, source, weights, bits, np.repeat(scales, self.repeats), shift, self.window, self.repeats
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,10 +141,12 @@ class IntSynapses:
     bits: int
     scales: Ints
     shift: int
+    window: Window | None = None
+    repeats: int = 1
 
     @cached_property
     def sums(self) -> Interval:
-        return Interval(*_extremes(self.weights, self.source_format.low, self.source_format.high))
+        return Interval(*_extremes(self.weights, self.repeats, self.source_format.low, self.source_format.high))
 
     @property
     def currents(self) -> Interval:
@@ -121,12 +154,12 @@ class IntSynapses:
 
     def current(self, codes: Array) -> Ints:
         weights = self._weights_for_numpy
-        return self._scale(_weigh(weights, codes.astype(weights.dtype)).astype(np.int64))
+        return self._scale(_weigh(weights, codes.astype(weights.dtype), self.window, self.repeats).astype(np.int64))
 
     def as_reals(self, state_step: float) -> Synapses:
         """The weights that it stands for, in model units."""
         unit = self.scales.astype(np.float64) * (state_step / 2.0**self.shift / float(self.source_format.step))
-        return Synapses(self.source, self.weights.astype(np.float64)).scaled(unit)
+        return Synapses(self.source, self.weights.astype(np.float64), self.window, self.repeats).scaled(unit)
 
     def _scale(self, sums: Ints) -> Ints:
         return round_shift(sums * self.scales, self.shift)

@@ -1,0 +1,163 @@
+"""Reads a data file against the shape of a model."""
+
+import difflib
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ntc.data import Data
+from ntc.errors import NtcError, suggest
+from ntc.frontend.data.columns import table_arrays
+from ntc.frontend.data.events import event_lists, frames
+from ntc.frontend.data.layout import Shape
+from ntc.frontend.numpy_files import NumpyFile
+from ntc.ir.arrays import OUT, Array
+from ntc.ir.learned import NO_LABEL
+
+TABLES = (".csv", ".tsv", ".txt")
+VARIABLES = {"spikes": OUT, "membrane": "v"}
+MEANT = {"expected": "expected", "outputs": "expected", "labels": "labels", "targets": "labels"}
+OTHER_ORDER = {
+    False: "If the arrays are [steps, samples, ...], pass --time-first to `ntc init`, or add "
+    "`data_format: {time_first: true}` to net.yaml",
+    True: "If the arrays are [samples, steps, ...], remove `time_first`",
+}
+
+log = logging.getLogger("ntc")
+
+
+@dataclass(frozen=True)
+class _Arrays:
+    """Named arrays, each read on demand, with the samples first."""
+
+    path: Path
+    names: list[str]
+    read: Callable[[str], Array]
+
+
+def _open(path: Path, shape: Shape) -> _Arrays:
+    if path.suffix.lower() in TABLES and path.is_file():
+        held = table_arrays(path, shape)
+        return _Arrays(path, list(held), held.__getitem__)
+    file = NumpyFile(path)
+    if events := event_lists(file):
+        counted = frames(path, events, shape)
+        others = [name for name in file.names if not file.holds_records(name) and name.lower() != "inputs"]
+        return _Arrays(path, ["inputs", *others], lambda name: counted if name == "inputs" else file.read(name))
+
+    def read(name: str) -> Array:
+        values = file.read("" if file.names == [""] else name)
+        if name.lower() == "labels":
+            return values
+        # A bare series is one sample.
+        return (
+            values[None]
+            if values.ndim == 1
+            else values.swapaxes(0, 1)
+            if shape.format.time_first and values.ndim
+            else values
+        )
+
+    return _Arrays(path, ["inputs"] if file.names == [""] else file.names, read)
+
+
+def _inputs(file: _Arrays, shape: Shape) -> Array:
+    names = {name.lower(): name for name in file.names}
+    parts = {f"inputs.{name}".lower(): size for name, size in shape.input_parts}
+    wanted = parts if parts and "inputs" not in names else {"inputs": shape.inputs}
+    arrays: list[Array] = []
+    for name, size in wanted.items():
+        if name not in names:
+            held = ", ".join(file.names) or "none"
+            raise NtcError(
+                f"{file.path}: no array is named {name} (it holds: {held}); use numpy.savez(path, inputs=...)"
+            )
+        values = file.read(names[name])
+        lead = arrays[0].shape[:2] if arrays else values.shape[:2]
+        if values.ndim < 2 or math.prod(values.shape[2:]) != size or values.shape[:2] != lead:
+            raise NtcError(
+                f"{file.path}: {name} has the shape {list(values.shape)}, and this model needs [samples, steps, {size}]"
+            )
+        given, axes = values.shape[2:], shape.input_axes
+        if len(given) == len(axes) and [n for n in given if n > 1] != [n for n in axes if n > 1]:
+            raise NtcError(
+                f"{file.path}: each step has the shape {list(given)}, and the model reads {list(axes)}; transpose it"
+            )
+        arrays.append(values.reshape(*lead, size))
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=2)
+
+
+def read_data(path: Path, shape: Shape) -> Data:
+    file = _open(path, shape)
+    names = {name.lower(): name for name in file.names}
+    inputs = _inputs(file, shape)
+    samples, steps = inputs.shape[:2]
+
+    recordings = {}
+    for name in file.names:
+        if key := _recorded_variable(file, name, shape):
+            values, size = file.read(name), shape.layers[key[0]]
+            if values.shape[:2] != (samples, steps) or math.prod(values.shape[2:]) != size:
+                raise NtcError(
+                    f"{path}: {name} has the shape {list(values.shape)}, and needs [{samples}, {steps}, {size}]: "
+                    f"a value for each sample, step and neuron of layer {key[0]!r}"
+                )
+            if key[0] in shape.learners and key[1] != OUT:
+                raise NtcError(f"{path}: {name} would be of layer {key[0]!r}, which has none; rename or remove it")
+            recordings[key] = values.reshape(samples, steps, size)
+
+    for name in names:
+        for close in difflib.get_close_matches(name, MEANT, n=1, cutoff=0.75):
+            if MEANT[close] not in names:
+                log.warning(f"{path}: {names[name]} is not read; did you mean {MEANT[close]}?")
+
+    labels = _labels(file, names["labels"], samples, steps, shape) if "labels" in names else None
+    return Data(path, inputs, labels, recordings)
+
+
+def _recorded_variable(file: _Arrays, name: str, shape: Shape) -> tuple[str, str] | None:
+    layer, _, kind = name.rpartition(".")
+    kind = kind.lower()
+    if layer and kind in VARIABLES:
+        if layer not in shape.layers:
+            raise NtcError(f"{file.path}: {name} names no layer; {suggest(layer, shape.layers)}")
+        return layer, VARIABLES[kind]
+    if name.lower() == "expected":
+        return shape.output, OUT
+    if name.lower() not in ("hidden", "membrane"):
+        return None
+
+    size = math.prod(file.read(name).shape[2:])
+    fits = [n for n in shape.layers if shape.layers[n] == size and (kind == "membrane" or n != shape.output)]
+    kind = "spikes" if kind == "hidden" else kind
+    if len(fits) == 1:
+        return fits[0], VARIABLES[kind]
+    log.warning(f"{file.path}: {name} fits {len(fits)} layers and is not used; name it LAYER.{kind}")
+    return None
+
+
+def _labels(file: _Arrays, name: str, samples: int, steps: int, shape: Shape) -> Array:
+    labels, classes = file.read(name), shape.layers[shape.output]
+    if labels.size != samples:
+        hint = f". {OTHER_ORDER[shape.format.time_first]}" if labels.size == steps else ""
+        raise NtcError(
+            f"{file.path}: labels has the shape {list(labels.shape)}, and needs [{samples}]: a class each{hint}"
+        )
+    labels = labels.ravel()
+    if shape.classes:
+        if (wrong := ~np.isin(labels, np.arange(NO_LABEL, shape.classes))).any():
+            raise NtcError(
+                f"{file.path}: labels[{wrong.argmax()}] is {labels[wrong.argmax()]}, and a label is a class, "
+                f"0..{shape.classes - 1}, or {NO_LABEL} for none; renumber the labels, or raise `classes`"
+            )
+        return labels.astype(np.int64)
+    if (wrong := ~np.isin(labels, np.arange(max(classes, 2)))).any():
+        raise NtcError(
+            f"{file.path}: labels[{wrong.argmax()}] is {labels[wrong.argmax()]}, and a label is the index of an "
+            f"output, 0..{classes - 1}; renumber the labels, or leave them out"
+        )
+    return labels
