@@ -40,13 +40,14 @@ class RecordingMatch:
         return f"{self.difference}{CLOSE_CALLS if self.close_calls else ''}"
 
 
-def match_recording(graph: Graph, data: Data) -> RecordingMatch:
+def match_recording(graph: Graph, data: Data, *, thorough: bool = True) -> RecordingMatch:
+    """Unless it is `thorough`, it follows only a few ways of rounding."""
     tolerances = _tolerances(graph, data)
     with np.errstate(all="ignore"):  # a wrong candidate may diverge
         firsts, error = _first_differences(graph, data, tolerances)
         for first in firsts:
             sample = data[first.sample : first.sample + 1]
-            for paths in PATHS:
+            for paths in PATHS if thorough else PATHS[:1]:
                 followed, branched = _follow(graph, sample, tolerances, paths)
                 if followed or not branched:
                     break
