@@ -24,6 +24,10 @@ class Data:
         recordings = {key: values[samples] for key, values in self.recordings.items()}
         return Data(self.path, self.inputs[samples], labels, recordings)
 
+    def first_steps(self, steps: int) -> "Data":
+        recordings = {key: values[:, :steps] for key, values in self.recordings.items()}
+        return Data(self.path, self.inputs[:, :steps], self.labels, recordings)
+
     def output_of(self, layer: str) -> Array | None:
         return self.recordings.get((layer, OUT))
 

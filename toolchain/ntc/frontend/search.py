@@ -11,6 +11,7 @@ from ntc.frontend.conventions import Conventions, Reading
 from ntc.verify.recording import RecordingMatch, match_recording
 
 SCREENING_SAMPLES = 8  # most candidates fail on these, and are never run on the rest
+SCREENING_STEPS = 40  # or even on the start of them
 TRIALS_MAX = 400
 
 
@@ -29,7 +30,11 @@ class Search:
     """Best first, by changing one key at a time; small spaces are thereby covered whole."""
 
     def __init__(self, data: Data) -> None:
-        self._data = data
+        self._stages = [data]
+        if len(data) > SCREENING_SAMPLES:
+            self._stages.insert(0, data[np.linspace(0, len(data) - 1, SCREENING_SAMPLES).astype(int)])
+        if data.inputs.shape[1] > 2 * SCREENING_STEPS:
+            self._stages.insert(0, self._stages[0].first_steps(SCREENING_STEPS))
         self._trials: dict[Conventions, Trial] = {}
 
     def best(self, reading: Reading) -> Trial:
@@ -44,7 +49,10 @@ class Search:
                 return self._nearest_to_defaults(best) if best.matches else best
             start = min(waiting, key=lambda trial: trial.rank).conventions
             expanded.add(start)
-            tried |= {other: self._try(other) for other in start.neighbours(reading.open_slots)}
+            for other in start.neighbours(reading.open_slots):
+                tried[other] = self._try(other)
+                if tried[other].rank == (0, 0):
+                    break
 
     def rivals(self, found: Trial) -> list[Conventions]:
         """Other choices that match as well, where no default speaks for the one found."""
@@ -69,11 +77,8 @@ class Search:
         try:
             graph = conventions.graph()
         except NtcError:
-            return Trial(conventions, None, (3, math.inf))
-        spread = np.linspace(0, len(self._data) - 1, SCREENING_SAMPLES).astype(int)
-        if len(self._data) > SCREENING_SAMPLES:
-            match = match_recording(graph, self._data[spread])
-            if not match.ok:
-                return Trial(conventions, match, (2, match.error))
-        match = match_recording(graph, self._data)
-        return Trial(conventions, match, (0, len(match.rounded)) if match.ok else (1, match.error))
+            return Trial(conventions, None, (len(self._stages) + 1, math.inf))
+        for index, data in enumerate(self._stages):
+            if not (match := match_recording(graph, data)).ok:
+                return Trial(conventions, match, (len(self._stages) - index, match.error))
+        return Trial(conventions, match, (0, len(match.rounded)))

@@ -15,6 +15,7 @@ from ntc.verify.difference import Difference
 MEMBRANE_TOLERANCE = 2e-5  # of the largest recorded value
 ROUNDING_LIMIT = 1e-5  # of a comparison's operands: about a hundred float32 roundings
 PATHS = (4, 64, 1024)  # ways of rounding to follow at once, in ever larger attempts
+PATH_VALUES = 2**19  # neurons and inputs over all ways, which bounds the time for a large network
 CLOSE_CALLS = (
     ". Before that, a membrane came within float32 rounding of its threshold, but no way of deciding such ties that "
     "ntc tried gives the recording. If the weights lie on a coarse grid, ties may be too many to follow: state the "
@@ -40,14 +41,14 @@ class RecordingMatch:
         return f"{self.difference}{CLOSE_CALLS if self.close_calls else ''}"
 
 
-def match_recording(graph: Graph, data: Data, *, thorough: bool = True) -> RecordingMatch:
-    """Unless it is `thorough`, it follows only a few ways of rounding."""
+def match_recording(graph: Graph, data: Data) -> RecordingMatch:
+    most = max(PATH_VALUES // sum(layer.size for layer in graph.layers), PATHS[0])
     tolerances = _tolerances(graph, data)
     with np.errstate(all="ignore"):  # a wrong candidate may diverge
         firsts, error = _first_differences(graph, data, tolerances)
         for first in firsts:
             sample = data[first.sample : first.sample + 1]
-            for paths in PATHS if thorough else PATHS[:1]:
+            for paths in sorted({min(paths, most) for paths in PATHS}):
                 followed, branched = _follow(graph, sample, tolerances, paths)
                 if followed or not branched:
                     break
