@@ -18,7 +18,7 @@ from ntc.frontend.load import load
 from ntc.verify.probes import made_up_checkpoints
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-pedantic", "-Werror"]
-SANITIZE = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 HIDDEN = {
     "name": "hidden",
     "type": "lif",

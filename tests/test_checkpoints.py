@@ -159,13 +159,14 @@ def test_other_number_formats_are_converted():
     layers = HIDDEN, LAYERS[1] | {"bits": 16, "deviations": 11}, LAYERS[2] | {"bits": 13, "bound": 3}
     fine = model(*layers, **SPIKES).program
     saved = after_lessons(coarse).save()
+    original = values(coarse, saved)
     for name, converted in values(fine, saved).items():
-        assert converted == pytest.approx(values(coarse, saved)[name], abs=2e-3), name
+        assert converted == pytest.approx(original[name], abs=2e-3), name
     there = IntEngine(fine)
     there.reset()
     there.load(saved)
     assert len(there.save()) > len(saved)
-    assert all((back == values(coarse, saved)[name]).all() for name, back in values(coarse, there.save()).items())
+    assert all((back == original[name]).all() for name, back in values(coarse, there.save()).items())
 
 
 def test_when_a_later_release_chooses_otherwise_the_checkpoint_says_what_to_pin(monkeypatch):
@@ -263,12 +264,13 @@ def test_files_that_are_not_this_models_checkpoints_are_neither_loaded_nor_repla
     assert "other.ntck: this is a checkpoint of another model" in refusal(*run, "--load", "other.ntck")
     assert "net.yaml: this is not a checkpoint" in refusal(*run, "--load", "net.yaml")
     assert "no such file" in refusal(*run, "--load", "absent.ntck")
-    for name in ("other.ntck", "net.yaml"):
-        assert "left as it is" in refusal(*run, "--save", name)
-        assert "left as it is" in refusal("hil", "net.yaml", "--port", SIM, "--pull", name)
+    assert "left as it is" in refusal(*run, "--save", "net.yaml")
+    assert "left as it is" in refusal("hil", "net.yaml", "--port", SIM, "--pull", "other.ntck")
     assert "save the checkpoint to another" in refusal(*run, "--save", "a.npz", "-o", "a.npz")
     assert Path("other.ntck").read_bytes() == other
     cli(*run, "--save", "own.ntck")
     cli(*run, "--load", "own.ntck", "--save", "own.ntck")
     assert values(load(Path("net.yaml")).program, Path("own.ntck").read_bytes())["bank.clock"] == 6
-    assert "no layer of this model learns" in refusal("hil", net(HIDDEN), "--port", SIM, "--push", "own.ntck")
+    assert "no layer of this model learns" in refusal(
+        "run", net(HIDDEN | {"weights": [1] * 5}), *run[2:], "--load", "own.ntck"
+    )

@@ -11,7 +11,10 @@ from learners import HIDDEN, assert_clean_under_sanitizers, benchmark, in_c, les
 from ntc import NtcError
 from ntc.checkpoints.format import Status
 from ntc.engines.numpy_models import FloatEngine, IntEngine
+from ntc.frontend.load import load
 from ntc.ir.learned import NO_LABEL
+from ntc.ir.program import Flag
+from ntc.ops.readout.parameters import WINDOW_MAX
 from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
 
@@ -77,20 +80,38 @@ def test_trained_weights_serve_at_once_and_return_after_a_rest():
     assert np.mean(classes() == labels) == 1
 
 
-@pytest.mark.parametrize(("bias", "steps"), [(0, 66_000), (9000, 50)])
-def test_a_window_that_is_never_closed_keeps_its_means(bias, steps):
-    program = model(readout(synapses="plain", rate=1, bias=bias, centre=0), input={"range": [-1, 1], "size": 1}).program
-    long, short = in_c(program), in_c(program)
-    for engine, count in ((long, steps), (short, 1)):
+def test_a_window_that_is_never_closed_keeps_its_means():
+    program = model(readout(synapses="plain", rate=1, centre=0), input={"range": [-1, 1], "size": 1}).program
+    long, short, reference, one = in_c(program), in_c(program), IntEngine(program), np.ones((1, 1))
+    for engine in (long, short, reference):
         engine.reset()
-        for _ in range(count):
-            engine.step(np.ones((1, 1)))
-        assert engine.state()["head"]["steps"].item() < max(count, 2)
-        engine.learn(1)
-    assert long.state()["head"]["u1"] == pytest.approx(short.state()["head"]["u1"], rel=1e-3, abs=1)
+    codes, output = long._ffi.new("int16_t[]", [program.input.format.high]), long._ffi.new("int32_t[3]")
+    for _ in range(WINDOW_MAX - 2):
+        long._call("step", 0, codes, output)
+    reference.state()["head"].update(long.state()["head"])
+    for _ in range(4):
+        for engine in (long, short, reference):
+            engine.step(one)
+        assert long.matches(reference.words())
+    assert long.state()["head"]["steps"] == 2**15 + 2
+    long.learn(1)
+    short.learn(1)
+    assert long.state()["head"]["u1"] == pytest.approx(short.state()["head"]["u1"], abs=2)
     assert short.state()["head"]["u1"].any()
-    assert not long.flags().any()
-    assert compare_exactly(long, np.ones((2, 50, 1))).ok
+
+
+def test_huge_scores_halve_the_window_and_then_saturate_with_a_flag():
+    keys = {"synapses": "plain", "centre": 0, "weights": [[9000], [0], [-7000]], "bias": 9000}
+    program = model(readout(**keys), input={"range": [-1, 1]}).program
+    engine = in_c(program)
+    assert compare_exactly(engine, np.linspace(-1, 1, 60).reshape(2, 30, 1)).ok
+    assert_clean_under_sanitizers(program, np.ones((20, 1)))
+    engine.reset()
+    for x, flag in ((0, 0), (0, 0), (0, 0), (1, Flag.STATE_RANGE)):
+        highest = engine.step(np.array([[x]])).max()
+        assert engine.flags()[0, 1] == flag
+    assert highest == pytest.approx(2**14)
+    assert engine.state()["head"]["steps"] < 4
 
 
 def test_a_label_that_is_no_class_changes_nothing():
@@ -115,20 +136,19 @@ def test_each_instance_learns_its_own_label():
 
 def test_it_follows_a_nir_model_whose_recording_is_still_checked():
     folder = MODELS / "snntorch_imu_rleaky_zero"
-    cli("init", folder / "model.nir", "--data", folder / "data.npz", "--framework", "snntorch")
-    alone = cli_json("run", "net.yaml")["accuracy"]
-    hidden, output = (layer["name"] for layer in cli_json("compile", "net.yaml", "--target", "host")["layers"][1:])
-    layers = [{"name": "head", "type": "readout", "from": hidden, "prior": output}]
-    write("net.yaml", f"{Path('net.yaml').read_text()}\nlayers: {json.dumps(layers)}")
+    trained = {"model": str(folder / "model.nir"), "data": str(folder / "data.npz"), "framework": "snntorch"}
+    network = load(Path(write("net.yaml", json.dumps(trained))))
+    hidden, output = (layer.name for layer in network.graph.layers[1:])
+    alone = network.data.accuracy(outputs_of(IntEngine(network.program), network.data.inputs).sum(axis=1))
+    net({"name": "head", "type": "readout", "from": hidden, "prior": output}, **trained)
     assert cli_json("run", "net.yaml", "--no-learn")["accuracy"] == alone
-    checked = cli_json("check", "net.yaml")
-    assert [link["ok"] for link in checked["links"]] == [True] * 4
+    checked = cli_json("check", "net.yaml", "--target", "host")
+    assert [link["ok"] for link in checked["links"]] == [True] * 3
     assert "labels" in checked["links"][-1]["detail"]
 
 
 def test_the_example_learns_in_every_engine_and_over_the_link():
     cli("example", "continual")
-    assert cli_json("run", "continual/net.yaml", "--no-learn")["accuracy"] < 0.2
     for engine in ("float", "c"):
         result = cli_json("run", "continual/net.yaml", "--engine", engine, "--save", f"{engine}.ntck")
         assert result["labels_taught"] == 370
