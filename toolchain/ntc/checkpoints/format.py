@@ -48,7 +48,7 @@ STATUS_MEANINGS = {
     Status.OTHER_MODEL: "a checkpoint of another model",
     Status.OTHER_LAYOUT: "a checkpoint of this model, saved with another realization",
     Status.NOT_FOUND: "neither slot holds a whole checkpoint",
-    Status.FLASH_FAILED: "a flash callback failed, what was written did not read back, or the slots are too small",
+    Status.FLASH_FAILED: "a callback failed, a save did not read back, or the slots are too small",
     Status.BAD_LABEL: "the label is not one of the classes",
 }
 REMEDIES = {

@@ -125,14 +125,12 @@ class Context:
 
 def _without_events(program: Program, in_c: Mapping[str, CLayer]) -> set[str]:
     """The input if one elementwise layer alone reads it, and an elementwise output that no layer reads."""
-    unlisted = set()
-    if program.readers:
-        source, output = program.input, program.output
-        readers = program.readers[source.name]
-        if len(readers) == 1 and in_c[readers[0]].elementwise and source.format.kind != "binary":
-            unlisted.add(source.name)
-        if in_c[output].elementwise and not program.readers[output]:
-            unlisted.add(output)
+    unlisted, source, output = set(), program.input, program.output
+    readers = program.readers.get(source.name, ())
+    if len(readers) == 1 and in_c[readers[0]].elementwise == source.name and source.format.kind != "binary":
+        unlisted.add(source.name)
+    if in_c[output].elementwise and program.readers.get(output) == ():
+        unlisted.add(output)
     return unlisted
 
 
