@@ -3,13 +3,16 @@
 import importlib
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from helpers import ROOT
 from networks import random_graph
+from ntc.certificates.network import Network
 from ntc.ops.neurons.arithmetic import IntegerArithmetic, Noise, ReferenceArithmetic
+from ntc.ops.neurons.rules import Firing
 from ntc.passes.lower import lower
 from ntc.verify.probes import stress_inputs
 
@@ -55,3 +58,21 @@ def test_the_sweep_notices_bounds_that_are_too_small(side, monkeypatch):
         monkeypatch.setattr(ReferenceArithmetic, "noise", lambda *given: Noise(*(part / 50 for part in noise(*given))))
     case, program = judging.draw(families.random_case, np.random.default_rng(3))
     assert judging.judge(case, program, in_c=False, in_depth=False)["left the envelope"] > 0
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_snapped_if_networks_are_exact(seed):
+    def without_leak(layer):
+        ones, firing = np.ones(layer.size), layer.firing or Firing("subtract")
+        return replace(layer, decay=ones, gain=ones, leak=0 * ones, synapse_decay=None, firing=firing, emit="spikes")
+
+    case = families.random_case(np.random.default_rng(seed), steps=20, kinds=4).changed(without_leak)
+    case = case.changed(lambda layer: replace(layer, span=256.0))
+    unsnapped = lower(case.graph)
+    assert not Network.of(case.graph, unsnapped).exact
+    case = case.changed(lambda layer: layer.snapped(unsnapped[layer.name]))
+    program = lower(case.graph)
+    assert Network.of(case.graph, program).exact
+    counts = judging.judge(case, program, in_c=False, in_depth=False)
+    assert faults(counts) == {}
+    assert counts["certified"] == counts["inputs"] - counts["saturated"]
