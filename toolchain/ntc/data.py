@@ -15,6 +15,7 @@ class Data:
     labels: Array | None = None  # [samples]
     recordings: Mapping[tuple[str, str], Array] = field(default_factory=dict)
     """[samples, steps, neurons] by (layer, variable). `expected` is the output layer's `OUT`."""
+    columns: tuple[str, ...] = ()  # the inputs' names, in a table that has them
 
     def __len__(self) -> int:
         return len(self.inputs)

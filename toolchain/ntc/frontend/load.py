@@ -51,7 +51,7 @@ class Model:
         """The data at `path`, or else the model's own."""
         if path is None or (self.data is not None and self.data.path.resolve() == path.resolve()):
             return self.data
-        return read_data(path, self.shape)
+        return read_data(path, replace(self.shape, known_columns=self.data.columns if self.data else ()))
 
 
 def load(net: Path, data: Path | None = None) -> Model:

@@ -18,8 +18,8 @@ EXPECTED = re.compile(r"expected[ _.-]?\d*")
 CLOCK = re.compile(r"|t|(time|timestamp|date|datetime)([ _-]\w+)?|step|index|unnamed: 0")
 
 
-def table_arrays(path: Path, shape: Shape) -> dict[str, Array]:
-    """As a .npz file would hold them."""
+def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str, ...]]:
+    """As a .npz file would hold them, and the names of the input columns if they have any."""
     table = read_table(path, single_column=shape.inputs == 1)
     names, decimal = table.names, shape.format.decimal
 
@@ -29,14 +29,16 @@ def table_arrays(path: Path, shape: Shape) -> dict[str, Array]:
     samples = _samples(table, named(SAMPLE))
     roles = {*named(SAMPLE), *named(LABEL), *named(EXPECTED)}
     rest = [column for column in range(len(names)) if column not in roles]
-    arrays = {}
+    arrays, header = {}, []
     if {"t", "x", "p"} <= set(names) and not shape.format.columns and len(rest) <= 5:
         fields = [field for field in "txyp" if field in names]
         values = table.numbers([names.index(field) for field in fields], decimal)
         arrays["inputs"] = frames(path, [dict(zip(fields, values[rows].T, strict=True)) for rows in samples], shape)
     else:
         _check_lengths(table, samples)
-        arrays["inputs"] = table.numbers(_inputs(table, rest, shape), decimal)[np.array(samples)]
+        chosen = _inputs(table, rest, shape)
+        header = [names[column] for column in chosen]
+        arrays["inputs"] = table.numbers(chosen, decimal)[np.array(samples)]
         if named(EXPECTED):
             arrays["expected"] = table.numbers(named(EXPECTED), decimal)[np.array(samples)]
     if named(LABEL):
@@ -46,7 +48,7 @@ def table_arrays(path: Path, shape: Shape) -> dict[str, Array]:
                 remedy = "number the samples in a column named `sample`, or rename this one"
                 raise table.error(rows[changed.argmax()], f"the label changes within a sample; {remedy}")
         arrays["labels"] = labels[[rows[0] for rows in samples]]
-    return arrays
+    return arrays, tuple(header) if len(set(header) - {""}) == len(header) else ()
 
 
 def _samples(table: Table, columns: list[int]) -> list[list[int]]:
@@ -69,14 +71,17 @@ def _check_lengths(table: Table, samples: list[list[int]]) -> None:
 
 def _inputs(table: Table, rest: list[int], shape: Shape) -> list[int]:
     names, wanted = table.names, shape.format.columns
-    if wanted:
+    if wanted and any(names):
         for name in wanted:
             if names.count(plain_name(name)) != 1:
-                hint = suggest(name, filter(None, names)) if any(names) else "add a header row"
+                hint = suggest(name, filter(None, names))
                 raise NtcError(f"{table.path}: it needs exactly one column named {name!r}; {hint}")
         chosen = [names.index(plain_name(name)) for name in wanted]
     else:
         chosen = [column for column in rest if not (any(names) and CLOCK.fullmatch(names[column]))]
+        chosen = [column for column in chosen if table.has_numbers(column)]
+        if sorted(names[column] for column in chosen) == sorted(shape.known_columns):
+            chosen = [names.index(name) for name in shape.known_columns]
     if len(chosen) != shape.inputs:
         listed = ", ".join(names[column] for column in chosen[:12])
         found = f"{len(chosen)} columns of input" + (f" ({listed})" if any(names) else ", without a header")

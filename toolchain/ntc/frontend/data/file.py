@@ -37,12 +37,13 @@ class _Arrays:
     path: Path
     names: list[str]
     read: Callable[[str], Array]
+    columns: tuple[str, ...] = ()
 
 
 def _open(path: Path, shape: Shape) -> _Arrays:
     if path.suffix.lower() in TABLES and path.is_file():
-        held = table_arrays(path, shape)
-        return _Arrays(path, list(held), held.__getitem__)
+        held, columns = table_arrays(path, shape)
+        return _Arrays(path, list(held), held.__getitem__, columns)
     file = NumpyFile(path)
     if events := event_lists(file):
         counted = frames(path, events, shape)
@@ -116,7 +117,7 @@ def read_data(path: Path, shape: Shape) -> Data:
                 log.warning(f"{path}: {names[name]} is not read; did you mean {MEANT[close]}?")
 
     labels = _labels(file, names["labels"], samples, steps, shape) if "labels" in names else None
-    return Data(path, inputs, labels, recordings)
+    return Data(path, inputs, labels, recordings, file.columns)
 
 
 def _recorded_variable(file: _Arrays, name: str, shape: Shape) -> tuple[str, str] | None:

@@ -30,4 +30,5 @@ class Shape:
     learners: frozenset[str] = frozenset()  # they have no membrane
     input_axes: tuple[int, ...] = ()  # as the first layer sees them, where that is a convolution or a pooling
     input_parts: tuple[tuple[str, int], ...] = ()  # the names and sizes of several inputs, in their order
+    known_columns: tuple[str, ...] = ()  # of the model's own table; another with these names is put in this order
     format: DataFormat = DataFormat()  # noqa: RUF009 (it is frozen)

@@ -17,6 +17,7 @@ from ntc.ir.arrays import Floats
 
 SEPARATORS = "\t;|, "  # by preference: a comma beside any other is a decimal mark
 ROWS_SURVEYED = 200
+TITLE_ROWS = 50
 NUMBER = re.compile(r"[-+\u2212]?(?=[.,]?\d)[\d.,'\u00a0\u202f]*([eE][-+]?\d+)?|true|false", re.IGNORECASE)
 PLAIN = str.maketrans({"\u2212": "-", "'": None, "\u00a0": None, "\u202f": None})
 TRUTHS = {"true": "1", "false": "0"}
@@ -34,6 +35,9 @@ class Table:
 
     def text(self, column: int) -> list[str]:
         return [cells[column] for _, cells in self.rows]
+
+    def has_numbers(self, column: int) -> bool:
+        return any(map(NUMBER.fullmatch, self.text(column)))
 
     def error(self, row: int, message: str) -> NtcError:
         return NtcError(f"{self.path}:{self.rows[row][0]}: {message}")
@@ -98,15 +102,21 @@ def read_table(path: Path, single_column: bool) -> Table:
     if not any(NUMBER.fullmatch(cell) for _, cells in rows for cell in cells):
         raise NtcError(f"{path}: it holds no numbers; save a table with a row for each step, as CSV")
 
+    filled = sorted({column for _, cells in rows for column, cell in enumerate(cells) if cell})
+    if len(filled) <= filled[-1]:  # a spreadsheet's spare columns
+        rows = [(line, [cells[column] for column in filled if column < len(cells)]) for line, cells in rows]
     width = _width(rows)
     start = _first_data_row(rows, width)
-    headers = [cells for _, cells in rows[:start] if len(cells) == width]
+    headers = [cells for _, cells in rows[:start] if len(cells) >= width]
+    if headers and len(headers[-1]) > width > 1:  # columns that most rows leave empty, such as remarks
+        headers, width = headers[-1:], len(headers[-1])
+        rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
     for line, cells in rows[start:]:
-        if len(cells) != width and cells[0][:1] != "#":
+        if len(cells) != width and not _is_comment(cells):
             raise NtcError(f"{path}:{line}: this row has {len(cells)} values and the others {width}; correct it")
     # Of two header rows, the second holds units. A single column's header stands last, below any title.
     names = (headers[0] if width > 1 else headers[-1]) if headers else [""] * width
-    body = [row for row in rows[start:] if row[1][0][:1] != "#"]
+    body = [row for row in rows[start:] if not _is_comment(row[1])]
     return Table(path, separator, [plain_name(name.lstrip("# ")) for name in names], body)
 
 
@@ -120,6 +130,11 @@ def _rows(lines: list[str], separator: str) -> list[Row]:
         if cells:
             rows.append((reader.line_num, cells))
     return rows
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A spreadsheet's #N/A, #DIV/0! or #### is a missing value."""
+    return cells[0].startswith("#") and not re.fullmatch(r"#[A-Z][A-Z/0]+[!?]?|###+", cells[0])
 
 
 def _width(rows: list[Row]) -> int:
@@ -138,12 +153,17 @@ def _fit(rows: list[Row], separator: str, single_column: bool) -> tuple[bool, bo
 
 
 def _first_data_row(rows: list[Row], width: int) -> int:
-    """A row with any number in it is data, so that a damaged one is reported and not taken for a title."""
-    for index, (_, cells) in enumerate(rows):
+    """Below the header a row with any number in it is data, so that a damaged one is reported and not skipped."""
+    above = itertools.takewhile(lambda row: not all(map(NUMBER.fullmatch, row[1])), rows[:TITLE_ROWS])
+    is_header = [len(cells) == width and not any(map(NUMBER.fullmatch, cells)) for _, cells in above]
+    titles = is_header.index(True) if any(is_header) else 0
+    if sum(len(cells) == width for _, cells in rows[:titles]) > titles / 2 and width > 2:
+        titles = 0  # those are data with a column of text, and the wordy row is a fault among them
+    for index, (_, cells) in enumerate(rows[titles:], titles):
         numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
-        if numbers and cells[0][:1] != "#" and (len(cells) == width or len(numbers) == len(cells) > 1):
-            later = (row for _, row in itertools.islice(rows, index + 1, index + ROWS_SURVEYED))
-            if not _numbers_its_columns(cells, numbers, list(later)) and not _is_a_setting(cells, rows[-1][1]):
+        if numbers and not _is_comment(cells) and len(cells) in (width, len(numbers)):
+            later = [row for _, row in rows[index + 1 : index + ROWS_SURVEYED]]
+            if any(is_header) or not _numbers_its_columns(cells, numbers, later):
                 return index
     return len(rows) - 1
 
@@ -154,8 +174,3 @@ def _numbers_its_columns(cells: list[str], numbers: list[str], later: list[list[
         return False
     named = any(NUMBER.fullmatch(below) and cell not in numbers for cell, below in zip(cells, later[0], strict=False))
     return named or len(numbers) > 3 or not any(row[-1].isdigit() for row in later)
-
-
-def _is_a_setting(cells: list[str], last: list[str]) -> bool:
-    """A title such as `Rate (Hz),100` above two columns."""
-    return len(cells) == 2 and bool(re.match(r"[^\W\d]{4}", cells[0]) and NUMBER.fullmatch(last[0]))

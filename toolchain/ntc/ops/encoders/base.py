@@ -12,7 +12,7 @@ from ntc.ir.formats import Format
 from ntc.ir.graph import Layer
 from ntc.ops.spec import ANY_CASE, Builder, Spec
 
-WORKING_BITS = 28  # so that a difference of two values and a level fit 32 bits
+WORKING_BITS = 30  # so that the difference of two values fits 32 bits
 
 
 @dataclass(frozen=True, eq=False)

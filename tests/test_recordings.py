@@ -1,0 +1,148 @@
+"""Tables, event lists and axis orders, as people save them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from helpers import MODELS, cli, refusal, write
+from ntc import NtcError
+from ntc.frontend.data.file import read_data
+from ntc.frontend.data.layout import DataFormat, Shape
+from ntc.frontend.load import load
+
+VALUES = [[0.5, -1250.25], [3, 0.001], [-2, 7]]
+EVENT = np.dtype([("x", "<i2"), ("y", "<i2"), ("t", "<i8"), ("p", "?")])
+
+
+def read(path, inputs=2, **layout):
+    return read_data(Path(path), Shape(inputs, {"out": 2}, "out", format=DataFormat(**layout)))
+
+
+def table(text, inputs=2, encoding="utf-8", **layout):
+    Path("rec.CSV").write_bytes(text.encode(encoding))
+    return read("rec.CSV", inputs, **layout)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.5,-1250.25\n3,1e-3\n-2,7",
+        "ax (µT),ay\r\n0.5, -1250.25\r\n\r\n3,0.001\r\n,\r\n-2,+7\r\n\r\n",
+        "Messung vom 3. Mai;\n\nax;ay\n0,5;-1250,25\n3;0,001\n-2;7\n",
+        "a;b\n0,5;-1.250,25\n3;1,00E-03\n-2;7\n",
+        'a,b\n0.5,"-1,250.25"\n3,0.001\n-2,7\n',
+        '"a","b"\n"0,5","-1250,25"\n"3","0,001"\n"-2","7"\n',
+        "Time [s]\tax\tay\t\ns\tg\tg\t\n0\t0.5\t-1250.25\t\n0.1\t3\t0.001\t\n0.2\t-2\t7\t\n",
+        "sep=;\nTimestamp;a;b\n2026-01-02 10:00:00;0.5;-1250.25\n2026-01-02 10:00:01;3;0.001\n2026-01-02 10:00:02;-2;7",
+        "# a b\n  0.5  -1250.25\n  3     0.001\n -2     7\n# end",
+        ",0,1\n0,0.5,-1250.25\n1,3,0.001\n2,-2,7\n",
+        "0,1\n0.5,-1250.25\n3.0,0.001\n-2.0,7.0\n",
+        "Run 7, board 2, left wrist\nRate (Hz),100\na,b\n0.5,-1250.25\n3,0.001\n-2,7\n",
+        "a,,b,remarks\n0.5,,-1250.25,\n3,,0.001,moved\n-2,,7,\n",
+        "sample,a,b\n1,0.5,-1250.25\n2,3,0.001\n3,-2,7\n",
+    ],
+)
+def test_a_table_in_any_dress(text, encoding):
+    assert table(text, encoding=encoding).inputs.tolist() == [VALUES]
+
+
+@pytest.mark.parametrize("text", ["1,5\n-2,25\n3,0", "Sunspots, monthly\nvalue\n1.5\n-2.25\n3", "v\n1,5\n-2,25\n3\n"])
+def test_a_single_column(text):
+    assert table(text, inputs=1).inputs.ravel().tolist() == [1.5, -2.25, 3]
+
+
+def test_a_first_row_of_zero_and_one_is_data_among_spikes():
+    assert table("0,1\n1,1\nFALSE,TRUE").inputs.tolist() == [[[0, 1], [1, 1], [0, 1]]]
+
+
+def test_samples_labels_recordings_and_chosen_columns():
+    text = "Sample,Label,b,note,a,expected_0,expected_1\nx,1,2,ok,1,0,1\ny,0,6,,5,1,0\nx,1,4,ok,3,0,0\ny,0,8,hm,7,1,1"
+    data = table(text, columns=["a", "B"])
+    assert data.inputs.tolist() == [[[1, 2], [3, 4]], [[5, 6], [7, 8]]]
+    assert data.labels.tolist() == [1, 0]
+    assert data.output_of("out").tolist() == [[[0, 1], [0, 0]], [[1, 0], [1, 1]]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a;b\n1.250;7\n3;2.000", r"rec.CSV:2: 1.250 could be a fraction or a number of thousands"),
+        ("a;b\n1,250;7\n3;2,000", r"could be a fraction"),
+        ("a,b\n1,2\n,4\n5,6", "rec.CSV:3: column 'a' is empty"),
+        ("a,b\n1,2\n3,\n5,6", "rec.CSV:3: this row has 1 values"),
+        ("oops,2\n3,4\n5,6", "rec.CSV:1: column 1 holds 'oops'"),
+        ("1\n3,4\n5,6", "rec.CSV:1: this row has 1 values"),
+        ("a,b\n1,2\n3,NaN", "rec.CSV:3: column 'b' holds 'NaN'"),
+        ("a,b\n#N/A,2\n3,4", "rec.CSV:2: column 'a' holds '#N/A'"),
+        ("a,b,c\n1,2,3", r"3 columns of input \(a, b, c\), and the model takes 2"),
+        ("sample,a,b\n0,1,2\n0,1,2\n1,3,4", "rec.CSV:4: this sample has 1 rows"),
+        ("label,a,b\n0,1,2\n1,1,2", "rec.CSV:3: the label changes within a sample"),
+        ("", "holds no numbers"),
+    ],
+)
+def test_a_doubtful_table_gets_its_line_and_cause(text, message):
+    with pytest.raises(NtcError, match=message):
+        table(text)
+
+
+def test_another_table_is_read_in_the_order_of_the_model_s_own():
+    write("own.csv", "a,b\n1,2")
+    model = load(Path(write("net.yaml", "data: own.csv\nlayers: [{name: n, type: li, decay: 0, weights: [1, 1]}]")))
+    assert model.samples(Path(write("other.csv", "B,A\n4,3"))).inputs.tolist() == [[[3, 4]]]
+
+
+def test_the_decimal_mark_can_be_stated():
+    assert [table("1.250;7", decimal=mark).inputs[0, 0, 0] for mark in ".,"] == [1.25, 1250]
+
+
+def test_events_in_each_form_give_tonic_s_frames():
+    first = np.array([(2, 0, 5000, 0), (2, 0, 5999, 0), (0, 1, 7000, 1)], EVENT)
+    second = np.array([(1, 1, 3, 1)], EVENT)
+    expected = np.zeros((2, 3, 2, 2, 3))  # [samples, steps, p, y, x]
+    expected[0, 0, 0, 0, 2], expected[0, 2, 1, 1, 0], expected[1, 0, 1, 1, 1] = 2, 1, 1
+    both = np.concatenate([first, second])
+    np.savez("each.npz", s10=second, s9=first, labels=[1, 0])
+    np.savez("plain.npz", **{field: both[field] for field in "txy"}, p=2 * both["p"] - 1, sample=[0, 0, 0, 1])
+    write("e.csv", "sample,x,y,t,p\n" + "\n".join(f"{k // 3},{x},{y},{t},{p}" for k, (x, y, t, p) in enumerate(both)))
+    np.save("one.npy", first)
+    for name in ("each.npz", "plain.npz", "e.csv", "one.npy"):
+        got = read(name, 12, bin=1000, sensor=(3, 2, 2)).inputs
+        assert np.array_equal(got, expected.reshape(2, 3, 12)[: len(got)]), name
+    assert read("one.npy", 12, bin=1000, sensor=(3, 2, 2), start="zero", steps=6).inputs.sum(axis=2).tolist() == [
+        [0] * 5 + [2]
+    ]
+
+    for layout, message in [
+        ({"sensor": (3, 2, 2)}, "the length of a step"),
+        ({"bin": 1}, "width, height and polarities"),
+        ({"bin": 1, "sensor": (2, 3, 2)}, "event 0 has x = 2"),
+        ({"bin": 1e-9, "sensor": (3, 2, 2)}, "past the limit"),
+    ]:
+        with pytest.raises(NtcError, match=message):
+            read("one.npy", 12, **layout)
+
+
+def test_bare_arrays():
+    np.save("a.npy", np.ones((3, 4, 2)))
+    np.save("series.npy", np.arange(5))
+    assert (read("a.npy").inputs.shape, read("series.npy", 1).inputs.shape) == ((3, 4, 2), (1, 5, 1))
+
+
+def test_steps_first_is_offered_and_remembered():
+    folder = MODELS / "snntorch_imu_rleaky_zero"
+    data = np.load(folder / "data.npz")
+    np.savez(
+        "t.npz", **{name: data[name][:9].swapaxes(0, 1) for name in ("inputs", "expected")}, labels=data["labels"][:9]
+    )
+    command = ["init", folder / "model.nir", "--data", "t.npz", "--framework", "snntorch"]
+    assert "pass --time-first" in refusal(*command)
+    cli(*command, "--time-first")
+    assert np.array_equal(load(Path("net.yaml")).data.inputs, data["inputs"][:9])
+
+
+def test_channels_last_is_refused():
+    np.savez("d.npz", inputs=np.ones((1, 1, 4, 4, 2)))
+    with pytest.raises(NtcError, match=r"each step has the shape \[4, 4, 2\], and the model reads \[2, 4, 4\]"):
+        read_data(Path("d.npz"), Shape(32, {"out": 2}, "out", input_axes=(2, 4, 4)))
