@@ -107,10 +107,11 @@ def read_table(path: Path, single_column: bool) -> Table:
         rows = [(line, [cells[column] for column in filled if column < len(cells)]) for line, cells in rows]
     width = _width(rows)
     start = _first_data_row(rows, width)
-    headers = [cells for _, cells in rows[:start] if len(cells) >= width]
-    if headers and len(headers[-1]) > width > 1:  # columns that most rows leave empty, such as remarks
-        headers, width = headers[-1:], len(headers[-1])
+    above = [cells[cells[0] == "#" :] for _, cells in rows[:start]]
+    if above and len(above[-1]) > width > 1 and any(len(cells) > width for _, cells in rows[start:]):
+        width = len(above[-1])  # most rows leave the last columns empty, as with remarks
         rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+    headers = [cells for cells in above if len(cells) == width]
     for line, cells in rows[start:]:
         if len(cells) != width and not _is_comment(cells):
             raise NtcError(f"{path}:{line}: this row has {len(cells)} values and the others {width}; correct it")
