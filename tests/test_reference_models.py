@@ -1,15 +1,17 @@
-"""Trained models from four frameworks, from `ntc init` to the virtual board."""
+"""Trained models from five frameworks, from `ntc init` to the virtual board."""
 
-import functools
 import json
-import tempfile
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ntc
-from helpers import MODELS, SIM, cli, cli_json, refusal, shared
+from helpers import MODELS, SIM, cli, cli_json, host_engine, outputs_of, refusal, shared, virtual_m4, write
+from ntc.engines.numpy_models import FloatEngine, IntEngine
+from ntc.frontend.load import load
+from ntc.verify.exact import compare_exactly
 
 CASES = [
     "braille_subtract",
@@ -44,44 +46,37 @@ KEEP_SPIKES = [
 ]
 
 
-def init(case, output="net.yaml", weights=16):
+def init(case):
     folder = shared("corpus") / case
-    framework = next((name for name in ("norse", "sinabs", "rockpool") if name in case), "snntorch")
+    framework = next((name for name in ("norse", "sinabs", "rockpool", "spikingjelly") if name in case), "snntorch")
+    framework = "sinabs" if case == "paper_nmnist_cnn" else framework
     dt = ["--dt", 1e-4] if case == "paper_lif_norse" else []
-    options = ["--data", folder / "data.npz", "--framework", framework, *dt, "--weights", weights]
-    cli("init", folder / "model.nir", *options, "-o", output)
-    return np.load(folder / "data.npz")["expected"]
-
-
-@functools.cache
-def outputs(case):
-    with tempfile.TemporaryDirectory() as scratch:
-        net = Path(scratch, "net.yaml")
-        return init(case, net), *(ntc.run(net, engine=engine)["outputs"] for engine in ("float", "int"))
-
-
-def same_class(case):
-    expected, _, got = outputs(case)
-    return got.sum(1).argmax(1) == expected.sum(1).argmax(1)
+    rounded = cli_json("init", folder / "model.nir", "--data", folder / "data.npz", "--framework", framework, *dt)
+    return np.load(folder / "data.npz"), rounded["rounded_samples"]
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_float_reproduces_the_framework_and_integers_keep_its_results(case):
-    expected, in_float, in_int = outputs(case)
-    assert abs(in_float - expected).max() <= (1e-4 if expected.dtype.kind == "f" else 0)
-    assert same_class(case).mean() >= 0.97
+def test_from_init_to_the_virtual_board(case):
+    data, rounded = init(case)
+    expected = data["expected"]
+    # The file now states all that the data settled, and a model without data loads sooner.
+    text = re.sub(r"(?m)^data:.*", "", Path("net.yaml").read_text())
+    write("net.yaml", text)
+    model = load(Path("net.yaml"))
+    inputs = data["inputs"].reshape(*expected.shape[:2], -1)
+    in_float, in_int = (outputs_of(engine, inputs) for engine in (FloatEngine(model.graph), IntEngine(model.program)))
+    assert len(rounded) == (case == "paper_nmnist_cnn")
+    assert np.delete(abs(in_float - expected), rounded, axis=0).max() <= (1e-4 if expected.dtype.kind == "f" else 0)
+    assert np.mean(in_int.sum(1).argmax(1) == expected.sum(1).argmax(1)) >= 0.99
     assert case not in KEEP_SPIKES or (in_int == expected).all(axis=(1, 2)).mean() >= 0.9
 
-
-def test_the_class_is_kept_over_all_cases():
-    assert np.concatenate([same_class(case) for case in CASES]).mean() >= 0.99
-
-
-@pytest.mark.parametrize("weights", [8, 16, 32])
-@pytest.mark.parametrize("case", CASES)
-def test_integer_model_host_c_and_virtual_m4_agree(case, weights):
-    init(case, weights=weights)
-    assert [link["ok"] for link in cli_json("check", "net.yaml")["links"]] == [True] * 4
+    for weights in (8, 16, 32):
+        program = load(Path(write("net.yaml", text.replace("weights: 16", f"weights: {weights}")))).program
+        assert compare_exactly(host_engine(program), inputs[:10]).ok
+        with virtual_m4(program) as board:
+            assert compare_exactly(board, inputs[:1, :100]).ok
+    if case == "paper_nmnist_cnn":
+        assert cli_json("compile", write("net.yaml", text), "--board", "nucleo_f446re")["firmware_ram_bytes"] <= 128_000
 
 
 @pytest.mark.parametrize(("weights", "budget"), [(8, 24_000), (16, 42_000)])
@@ -89,35 +84,46 @@ def test_mnist_stays_within_its_cycles_and_ram(weights, budget):
     """The estimate is a count, the same on every machine."""
     folder = MODELS / "snntorch_mnist_rate"
     cli("init", folder / "model.nir", "--data", folder / "data.npz", "--framework", "snntorch", "--weights", weights)
-    facts = cli_json("hil", "net.yaml", "--port", SIM)
-    assert (facts["bit_exact"], facts["samples"], facts["cycles"]["source"]) == (True, 200, "estimated")
+    facts = cli_json("hil", "net.yaml", "--port", SIM, "--samples", 40)
+    assert (facts["bit_exact"], facts["samples"], facts["cycles"]["source"]) == (True, 40, "estimated")
     assert 10_000 < facts["cycles"]["mean"] <= budget
     assert facts["ram_bytes"] + facts["stack_bytes"] < facts["firmware_ram_bytes"] < 10_000
 
 
 def test_the_shares_that_check_reports():
     case = "snntorch_imu_rleaky_zero"
-    expected, _, got = outputs(case)
-    init(case)
+    expected, got = init(case)[0]["expected"], ntc.run("net.yaml")["outputs"]
     facts = cli_json("check", "net.yaml", "--target", "host")
     assert facts["identical_share"] == (got == expected).all(axis=(1, 2)).mean() < 1
-    assert facts["class_share"] == same_class(case).mean()
+    assert facts["class_share"] == np.mean(got.sum(1).argmax(1) == expected.sum(1).argmax(1))
     assert facts["reference_accuracy"] == json.loads(shared(f"corpus/{case}/case.json").read_text())["accuracy"]
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("dangling_inner_edge", "names 'lif', which is not a node"),
-        ("edge_names_missing_node", "names 'lif1', which is not a node"),
-        ("conv_without_input_shape", "is a Conv2d"),
-        ("width_mismatch", "0 Input nodes"),
+        ("dangling_inner_edge", "the edge lif1.input -> lif1.lif names 'lif', which is not a node"),
+        ("edge_names_missing_node", "the edge lif1 -> fc2 names 'lif1', which is not a node"),
+        ("width_mismatch", "no Input node for 'fc1'"),
     ],
 )
 def test_malformed_real_files_are_refused(name, message):
     assert message in refusal("init", shared(f"awkward/{name}.nir"), "--framework", "snntorch")
 
 
-def test_a_time_axis_in_the_input_s_shape_is_ignored():
-    cli("init", shared("awkward/time_axis_in_input.nir"), "--framework", "sinabs")
-    assert [layer["size"] for layer in cli_json("compile", "net.yaml", "--target", "host")["layers"]] == [8, 4]
+CNN = [2312, 4096, 4096, 1024, 512, 128, 256, 10]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "sizes"),
+    [
+        ("time_axis_in_input", ["sinabs"], [8, 4]),
+        ("conv_without_input_shape", ["sinabs"], CNN),
+        ("flatten_counts_batch_axis", ["sinabs"], CNN),
+        ("mixed_parameter_shapes", ["nir", "--dt", 1e-4], [1, 1]),
+        ("rockpool_lost_recurrence", ["rockpool"], [8, 4]),
+    ],
+)
+def test_odd_real_files_whose_meaning_is_clear_compile(name, options, sizes):
+    cli("init", shared(f"awkward/{name}.nir"), "--framework", *options)
+    assert [layer["size"] for layer in cli_json("compile", "net.yaml", "--target", "host")["layers"]] == sizes

@@ -44,6 +44,7 @@ def init(
         evidence += f" ({len(rounded)} up to float32 rounding)" if rounded else ""
     lines = [
         ("conventions", f"{name}: {evidence}"),
+        *([("unchecked", drops)] if rounded is None and (drops := loaded.conventions.reading.framework.drops) else []),
         *(("layer", str(layer)) for layer in loaded.graph.layers),
     ]
     facts = {
