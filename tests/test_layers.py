@@ -290,3 +290,18 @@ def test_a_delay_is_in_seconds_and_must_be_whole_steps():
     assert cli_json("check", "net.yaml")["bit_exact"]
     write("net.yaml", "model: model.nir\nframework: nir\ndt: 0.002")
     assert "node 'n1', at dt = 0.002: it delays by 1..1.5 steps" in refusal("compile", "net.yaml")
+
+
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        ("type: maxpool, shape: [100, 300, 300], kernel: 1", "9,000,000 wide; the limit is 65,535"),
+        ("type: sumpool, shape: [600, 10, 10], kernel: 1, padding: 1", "it makes 86,400 values"),
+        ("type: maxpool, shape: [1, 4, 4], kernel: 2, padding: 2", "hold only padding"),
+        ("type: delay, steps: [1, 1e9]", "it would hold more than"),
+        ("type: i, weights: [[[1, 2]]]", "filters need a line such as `convolution:"),
+        ("type: i, weights: [[[1, 2]]], convolution: {shape: [2, 9]}", "not [channels, 2, taps]"),
+    ],
+)
+def test_a_wrong_listed_layer(layer, message):
+    assert message in refusal("compile", write("net.yaml", f"layers: [{{name: a, {layer}}}]"))

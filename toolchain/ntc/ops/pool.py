@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
+from ntc import limits
 from ntc.errors import NtcError
 from ntc.ir.arrays import OUT, Array, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer
@@ -41,9 +42,11 @@ class Pool(Layer):
 
     @staticmethod
     def of(name: str, source: str, window: Window, reduction: Reduction) -> "Pool":
+        if (size := window.channels * window.positions) > limits.LAYER_SIZE:
+            raise NtcError(f"it makes {size:,} values; the limit is {limits.LAYER_SIZE:,}")
         if reduction == "max" and (window.reads == window.plane).all(axis=1).any():
             raise NtcError("some of its windows hold only padding, which has no maximum; pad it less")
-        return Pool(name, window.channels * window.positions, source, window, reduction)
+        return Pool(name, size, source, window, reduction)
 
     @property
     def sources(self) -> tuple[str, ...]:

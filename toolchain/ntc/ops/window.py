@@ -82,6 +82,8 @@ class Window:
         window = Window(shape[0], groups, *[Axis(), *axes][-2:])
         if window.positions * window.taps * window.channels > limits.WEIGHTS:
             raise NtcError(f"it reads more than {limits.WEIGHTS:,} values a step; make it smaller")
+        if max(window.sources, window.positions) > limits.LAYER_SIZE:
+            raise NtcError(f"it is {max(window.sources, window.positions):,} wide; the limit is {limits.LAYER_SIZE:,}")
         return window
 
     @property
