@@ -7,6 +7,7 @@ from ntc.errors import NtcError
 
 if TYPE_CHECKING:
     from ntc.commands.boards import boards
+    from ntc.commands.capture import capture
     from ntc.commands.check import check
     from ntc.commands.compile import compile
     from ntc.commands.example import example
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from ntc.commands.init import init
     from ntc.commands.run import run
 
-__all__ = ["NtcError", "boards", "check", "compile", "example", "flash", "hil", "init", "run"]
+__all__ = ["NtcError", "boards", "capture", "check", "compile", "example", "flash", "hil", "init", "run"]
 
 
 def __getattr__(verb: str) -> Any:

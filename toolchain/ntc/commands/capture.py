@@ -1,0 +1,143 @@
+import io
+import logging
+import os
+import sys
+import tempfile
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ntc.commands.result import PathName, Result
+from ntc.errors import NtcError
+from ntc.files import check_writable, stamp, write_all, write_stamped
+from ntc.frontend.load import Model, load, load_nir
+from ntc.frontend.schema import NetSpec
+from ntc.frontend.yaml_source import YamlSource
+from ntc.frontend.yaml_writer import net_yaml
+from ntc.ir.arrays import Array
+from ntc.verify.recording import match_recording
+
+VERB = "capture"
+BANNER = f"Written by `ntc.capture` ({stamp(VERB)}). Once you edit it, ntc will not replace it."
+
+log = logging.getLogger("ntc")
+
+
+def capture(
+    module: Any,
+    sample: Any,
+    output: PathName = "net.yaml",
+    *,
+    axes: str | None = None,
+    steps: int | None = None,
+    select: int | str | None = None,
+    labels: Any = None,
+    arguments: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    weights: int = 16,
+) -> Result:
+    """Read a live PyTorch module by running it on a sample, and write a net.yaml that reproduces its spikes.
+
+    The model and the recording go beside it, as .nir and .npz. docs/capture.md explains the options.
+    """
+    if "torch" not in sys.modules or not isinstance(module, sys.modules["torch"].nn.Module):
+        raise NtcError(f"capture takes a torch.nn.Module, not a {type(module).__name__}; for a NIR file, use ntc.init")
+    if steps is not None and not (isinstance(steps, int | np.integer) and steps > 0):
+        raise NtcError(f"steps is {steps!r}; give a whole number above 0")
+    net = Path(output)
+    if net.suffix.lower() not in (".yaml", ".yml"):
+        raise NtcError(f"{net}: the output is a net.yaml, with the model and data beside it; end its name in .yaml")
+    model, data = net.with_suffix(".nir"), net.with_suffix(".npz")
+    for path in (net, model, data):
+        check_writable(path, VERB)
+
+    # These import torch, which ntc needs for nothing else.
+    from ntc.frontend.capture.network import read_module
+    from ntc.frontend.capture.nir_writer import NirWriter
+    from ntc.frontend.capture.tensors import array
+
+    labelled = {} if labels is None else {"labels": array(labels)}
+    count = labelled["labels"].size if labelled else None
+    network = read_module(
+        module, sample, axes=axes, steps=steps, samples=count, select=select, arguments=arguments or {}
+    )
+    writer = NirWriter(network)
+    recordings = {"expected": network.output.values} | {f"{n}.spikes": z for n, z in writer.spikes.items()}
+    files = {model.name: writer.content(BANNER), data.name: _npz({"inputs": network.inputs, **recordings, **labelled})}
+    stated = {"name": name or net.stem, "precision": {"weights": weights}, "nodes": writer.options}
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            write_all(Path(scratch), files)
+            files[net.name] = _net_yaml(Path(scratch, net.name), stated)
+            write_all(Path(scratch), {net.name: files[net.name]})
+            loaded = load(Path(scratch, net.name))
+            rounded = _verify(loaded)
+        except NtcError as error:
+            raise NtcError(f"{str(error).replace(scratch + os.sep, '')}. Nothing was written") from None
+    for file, content in files.items():
+        write_stamped(net.with_name(file), content, VERB)
+
+    doubts = [
+        f"{key.removesuffix('.spikes')!r} is 0 throughout the sample, which therefore confirms little of it"
+        for key, values in ({loaded.graph.output: network.output.values} | writer.spikes).items()
+        if not values.any()
+    ]
+    doubts += [f"{where} reads a number from the data; whatever that decides is now fixed" for where in network.escapes]
+    for doubt in doubts:
+        log.warning(doubt)
+    samples, length = network.inputs.shape[:2]
+    evidence = f"the model reproduces the module on {samples:,} samples of {length:,} steps"
+    lines = [
+        ("sample", f"read as axes={network.axes!r}"),
+        *(("layer", str(layer)) for layer in loaded.graph.layers),
+        ("output", f"{loaded.graph.output} ({network.output.origin})"),
+        ("verified", evidence + (f" ({len(rounded)} up to float32 rounding)" if rounded else "")),
+        *(("warning", doubt) for doubt in doubts),
+        ("wrote", f"{net}, {model}, {data}"),
+    ]
+    facts = {"net": str(net), "model": str(model), "data": str(data), "axes": network.axes, "matched": True}
+    return Result(True, facts | {"rounded_samples": rounded, "warnings": doubts}, lines)
+
+
+def _npz(arrays: Mapping[str, Array]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **arrays)  # type: ignore[arg-type]
+    with zipfile.ZipFile(buffer, "a") as archive:
+        archive.comment = stamp(VERB).encode()
+    return buffer.getvalue()
+
+
+def _net_yaml(net: Path, stated: Mapping[str, Any]) -> bytes:
+    """As `ntc init` would write it, from the model and data beside `net`."""
+    model, data, source = net.with_suffix(".nir"), net.with_suffix(".npz"), YamlSource(net)
+    loaded = load_nir(model, source.validate(NetSpec, {"framework": "nir", "dt": 1, **stated}), source, data)
+    assert loaded.conventions is not None
+    by_node = {
+        layer.name: {
+            **{
+                key: value
+                for key, value in stated["nodes"].get(layer.name, {}).items()
+                if key in ("emit", "max_spikes")
+            },
+            **layer.assumed,
+            **loaded.assumed.get(layer.name, {}),
+        }
+        for layer in loaded.program.layers
+    }
+    _, _, text = net_yaml(loaded.conventions, {"model": model.name, "data": data.name}, by_node).partition("\n")
+    return f"# {BANNER}\n{text}".encode()
+
+
+def _verify(loaded: Model) -> list[int]:
+    """The samples that match only once their close calls are decided as float32 may have."""
+    assert loaded.data is not None
+    match = match_recording(loaded.graph, loaded.data)
+    if not match.ok:
+        raise NtcError(
+            "the module does something that its cells' parameters do not show, such as changing them or its state "
+            f"while it runs. The captured model first differs from it at {match.where}"
+        )
+    return list(match.rounded)

@@ -1,0 +1,227 @@
+"""Runs a module on its sample in each way that could be meant, and keeps the one that is consistent."""
+
+import inspect
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ntc.errors import NtcError
+from ntc.frontend.capture.borrow import borrowed
+from ntc.frontend.capture.layouts import LAYOUTS, Layout, layout_named
+from ntc.frontend.capture.outputs import Key, Output, Returned, choose, collect
+from ntc.frontend.capture.populations import Population
+from ntc.frontend.capture.signals import Misfit, Signal, Source
+from ntc.frontend.capture.tensors import Module, Tensor, array, torch
+from ntc.frontend.capture.tracer import FRAMEWORKS, Tracer, cells_of
+from ntc.frontend.numpy_files import checked_numbers
+from ntc.ir.arrays import Array
+
+STEPS_MIN = 3  # two that must agree, after a first in which feedback is absent
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    input: Source
+    inputs: Array  # [samples, steps, ...]
+    populations: list[Population]
+    output: Output
+    axes: str
+    escapes: list[str]  # the modules that read a Python number from the data
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    module: Module
+    sample: Tensor
+    steps: int | None
+    select: Key | None
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Way:
+    layout: Layout
+    stepped: bool = False  # the module does one step in a call
+    folded: bool = False  # the module takes samples and steps along one axis
+    split: int | None = None  # the sample has them along one axis too, with this many samples
+
+    def view(self, sample: Array) -> Array:
+        return self.layout.arrange(sample.reshape(self.split, -1, *sample.shape[1:]) if self.split else sample)
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    way: Way
+    error: NtcError
+    progress: int  # the steps of cells that were consistent
+
+    @property
+    def rank(self) -> tuple[bool, int, bool]:
+        """The likeliest cause is a fault that no order of axes explains, or else the one met last."""
+        return not isinstance(self.error, Misfit), self.progress, self.error.__cause__ is None
+
+
+def read_module(
+    module: Module,
+    sample: Any,
+    *,
+    axes: str | None,
+    steps: int | None,
+    samples: int | None,
+    select: Key | None,
+    arguments: Mapping[str, Any],
+) -> Network:
+    """`samples` is their number, where labels tell it."""
+    if not (cells := cells_of(module)):
+        raise NtcError(
+            f"{type(module).__name__} holds no neuron of {', '.join(kind.package for kind in FRAMEWORKS)}; "
+            "each must be one of its submodules"
+        )
+    request = Request(module, _as_tensor(module, sample), steps, select, arguments)
+    shape = tuple(request.sample.shape)
+    layouts = [layout for layout in ([layout_named(axes)] if axes else LAYOUTS) if layout.fits(shape)]
+    ways = [Way(layout) for layout in layouts]
+    if batches := {cell.folded_batch(shape[0]) for cell in cells.values()} - {None}:
+        batch_first = [layout for layout in layouts if layout.name == "batch,steps"]
+        ways += [Way(layout, folded=True) for layout in batch_first]
+        splits = [batch for batch in batches if batch and shape[0] % batch == 0]
+        ways += [Way(layout, folded=True, split=batch) for layout in batch_first for batch in splits]
+    ways += [Way(layout, stepped=True) for layout in layouts if layout.name != "none" or axes]
+    if not ways:
+        raise NtcError(f"the sample has the shape {list(shape)}, too few axes for {axes!r}")
+
+    failures: list[Failure] = []
+    possible: list[Way] = []
+    for way in ways:
+        outcome = _attempt(request, way, probe=way.stepped)
+        if isinstance(outcome, Failure):
+            failures.append(outcome)
+        elif not way.stepped:
+            return outcome
+        else:
+            possible.append(way)
+    if possible:
+        outcome = _attempt(request, _stepped_way(request, possible, samples), probe=False)
+        if isinstance(outcome, Network):
+            return outcome
+        failures = [outcome]
+    failure = max(failures, key=lambda failure: failure.rank)
+    if isinstance(failure.error, Misfit):
+        raise NtcError(
+            f"{failure.error}. That is with the sample, of shape {list(shape)}, read as "
+            f"axes={failure.way.layout.name!r}" + ("" if axes else "; no other order of axes fits either")
+        ) from failure.error.__cause__
+    raise failure.error
+
+
+def _as_tensor(module: Module, sample: Any) -> Tensor:
+    if not (torch.is_tensor(sample) or isinstance(sample, np.ndarray)):
+        raise NtcError(f"the sample is a {type(sample).__name__}; give the one tensor that the module takes as input")
+    values = array(sample.to_dense() if torch.is_tensor(sample) else sample)
+    if not values.size or not values.ndim:
+        raise NtcError(f"the sample has the shape {list(values.shape)}; give a batch of inputs")
+    checked_numbers(values, "the sample")
+    like = next((p for p in torch.nn.Module.parameters(module) if p.is_floating_point()), torch.zeros(()))
+    return torch.from_numpy(values.astype(np.float64)).to(like.device, like.dtype)
+
+
+def _stepped_way(request: Request, possible: list[Way], samples: int | None) -> Way:
+    """A module that does one step in a call cannot show which axis of the sample is time."""
+    fitting: dict[str, Way] = {}
+    for way in possible:
+        steps, batch = way.view(array(request.sample)).shape[:2]
+        static = way.layout.steps is None
+        if samples in (None, batch) and (static or request.steps in (None, steps)):
+            asked = ", steps=N" if static and request.steps is None else ""
+            held = "each repeated at every step" if static else f"of {steps} steps"
+            fitting[f"axes={way.layout.name!r}{asked}   # {batch} samples {held}"] = way
+    # With a batch of one, "steps" says the same as "steps,batch".
+    if request.sample.shape[1:2] == (1,) and any(way.layout.name == "steps,batch" for way in fitting.values()):
+        fitting = {line: way for line, way in fitting.items() if way.layout.name != "steps"}
+    shape = list(request.sample.shape)
+    if not fitting:
+        raise NtcError(f"no axis of the sample, of shape {shape}, fits `steps` and the labels; correct them")
+    first, *others = fitting.values()
+    if others or (first.layout.steps is None and request.steps is None):
+        raise NtcError(
+            f"the module does one step in a call, so it does not show how to step through a sample of shape {shape}. "
+            "Pass to ntc.capture:" + "".join(f"\n    {line}" for line in fitting)
+        )
+    return first
+
+
+def _attempt(request: Request, way: Way, probe: bool) -> Network | Failure:
+    """A probe runs only the first steps."""
+    inputs = way.view(array(request.sample))
+    with borrowed(request.module):
+        tracer = Tracer(request.module, inputs.shape[1])
+        try:
+            return _trace(replace(request, steps=STEPS_MIN) if probe else request, way, tracer, inputs)
+        except NtcError as error:
+            return Failure(way, error, sum(population.drive.steps for population in tracer.populations))
+
+
+def _trace(request: Request, way: Way, tracer: Tracer, inputs: Array) -> Network:
+    static = way.layout.steps is None
+    source = Source("input", inputs.shape[2:] or (1,), static)
+    marks = tracer.marks.write(Signal.of(source), tracer.marks.places(None if static else range(len(inputs))))
+    returned: dict[Key, Returned] = {}
+    if way.stepped:
+        steps = (request.steps or 0) if static else min(request.steps or len(inputs), len(inputs))
+        state: tuple[Any, ...] = ()
+        for step in [0] * steps if static else range(steps):
+            tensor = request.sample.new_tensor(inputs[step])
+            tracer.marks.set(tensor, marks[step].reshape(inputs[step].shape))
+            result = _call(request, tracer, tensor, *state)
+            state = _state_to_pass_on(request, result)
+            collect(returned, result, tracer, None)
+    else:
+        tensor, order = request.sample.clone(), np.arange(request.sample.numel()).reshape(request.sample.shape)
+        scattered = np.empty(order.size, np.int64)
+        scattered[way.view(order).ravel()] = marks.ravel()
+        tracer.marks.set(tensor, scattered.reshape(order.shape))
+        result = _call(request, tracer, tensor.flatten(0, 1) if way.folded and not way.split else tensor)
+        steps = max((population.drive.steps for population in tracer.populations), default=0)
+        collect(returned, result, tracer, steps)
+
+    _check_steps(tracer.populations, steps, math.inf if static else len(inputs))
+    if not way.stepped and request.steps not in (None, steps):
+        raise NtcError(f"the module runs {steps} steps by itself, not {request.steps}; leave out `steps`")
+    output = choose(returned, tracer, steps, request.select)
+    inputs = np.broadcast_to(inputs[:steps], (steps, *inputs.shape[1:])).swapaxes(0, 1)
+    return Network(source, inputs, tracer.populations, output, way.layout.name, list(tracer.watcher.escapes))
+
+
+def _call(request: Request, tracer: Tracer, *inputs: Any) -> Any:
+    try:
+        with tracer.watcher:
+            return request.module(*inputs, **request.arguments)
+    except NtcError:
+        raise
+    except Exception as error:  # the user's code may raise anything at an input of the wrong shape
+        raise Misfit(f"running the module fails with {type(error).__name__}: {str(error).rstrip('.')}") from error
+
+
+def _state_to_pass_on(request: Request, result: object) -> tuple[Any, ...]:
+    """A module that returns (output, *state) and takes (input, *state), as Norse's do, gets its state back."""
+    parameters = list(inspect.signature(request.module.forward).parameters.values())[1:]
+    taken = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.name not in request.arguments]
+    return result[1:] if isinstance(result, tuple) and len(result) == 1 + len(taken) else ()
+
+
+def _check_steps(populations: list[Population], steps: int, available: float) -> None:
+    if not populations:
+        raise NtcError("the module calls none of its neurons on this sample")
+    for population in populations:
+        if population.drive.steps != steps:
+            raise Misfit(
+                f"{population.cell.label} runs {population.drive.steps} steps where the network runs {steps}; "
+                "step each layer once a step, and pass its state from each call to the next"
+            )
+    if steps > available:
+        raise Misfit(f"the module runs {steps} steps on {available} steps of input")
+    if steps < STEPS_MIN:
+        raise Misfit(f"the neurons keep their state for {steps} step(s); capture needs to see at least {STEPS_MIN}")

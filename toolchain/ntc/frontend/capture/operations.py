@@ -1,0 +1,242 @@
+"""The marks of each supported operation's result. Names and arguments are those of torch's `aten` operators."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ntc.errors import NtcError
+from ntc.frontend.capture.maps import Convolution, Dense, Map, Pair, Pool, Route, Window, digest
+from ntc.frontend.capture.marks import PLACE_BITS, Marked, Marks
+from ntc.frontend.capture.signals import Maximum, Signal
+from ntc.ir.arrays import Array
+
+TERMS_MAX = 256  # a running sum gains a term at each step
+SUPPORTED = "linear layers, convolution, pooling, batch norm, dropout, sums, constant factors and reshaping"
+
+
+class Operation:
+    """One call. Each public method takes the operator's arguments, with tensors as `Marked`."""
+
+    def __init__(self, marks: Marks, maxima: dict[object, Maximum], where: str, shape: tuple[int, ...]) -> None:
+        self._marks, self._maxima, self._where = marks, maxima, where
+        self._shape = shape  # of the result
+
+    def add(self, a: Marked, b: Marked | float, alpha: float = 1) -> Array:
+        return self._elementwise(lambda x, y: x.plus(y.times(alpha)), a, b)
+
+    def sub(self, a: Marked, b: Marked | float, alpha: float = 1) -> Array:
+        return self.add(a, b, -alpha)
+
+    def rsub(self, a: Marked, b: Marked | float, alpha: float = 1) -> Array:
+        return self._elementwise(lambda x, y: y.plus(x.times(-alpha)), a, b)
+
+    def neg(self, a: Marked) -> Array:
+        return self.mul(a, -1)
+
+    def mul(self, a: Marked, b: Marked | float) -> Array:
+        def product(x: Signal, y: Signal) -> Signal:
+            self._require(not (x.terms and y.terms), "multiplies two values that both depend on the input")
+            return x.times(y.offset) if x.terms else y.times(x.offset)
+
+        return self._elementwise(product, a, b)
+
+    def div(self, a: Marked, b: Marked | float, rounding_mode: str | None = None) -> Array:
+        def quotient(x: Signal, y: Signal) -> Signal:
+            self._require(not y.terms, "divides by a value that depends on the input")
+            self._require(rounding_mode is None and bool(y.offset.all()), "rounds, or divides by 0")
+            return x.times(1 / y.offset)
+
+        return self._elementwise(quotient, a, b)
+
+    def native_batch_norm(
+        self,
+        x: Marked,
+        weight: Marked | None,
+        bias: Marked | None,
+        mean: Marked,
+        variance: Marked,
+        training: bool,
+        momentum: float,
+        eps: float,
+    ) -> Array:
+        self._require(not training, "uses the statistics of the batch, not running ones")
+        scale = (self._constant(weight) if weight else 1) / np.sqrt(self._constant(variance).astype(np.float64) + eps)
+        shift = (self._constant(bias) if bias else 0) - self._constant(mean) * scale
+        scale, shift = (values.reshape(-1, *[1] * (x.values.ndim - 2)) for values in (scale, shift))
+        return self._elementwise(lambda value, a, b: value.times(a.offset).plus(b), x, scale, shift)
+
+    cudnn_batch_norm = native_batch_norm
+
+    def mm(self, a: Marked, b: Marked) -> Array:
+        if a.marks.any():
+            return self._apply(a, Dense(self._constant(b).T.copy()))
+        return self._apply(Marked(b.values.T, b.marks.T), Dense(self._constant(a).copy())).T
+
+    def addmm(self, bias: Marked, a: Marked, b: Marked, beta: float = 1, alpha: float = 1) -> Array:
+        traced = a.marks.any() or b.marks.any()
+        product = Marked(np.zeros(self._shape), self.mm(a, b)) if traced else a.values @ b.values
+        return self._elementwise(lambda x, y: x.times(alpha).plus(y.times(beta)), product, bias)
+
+    def bmm(self, a: Marked, b: Marked) -> Array:
+        if not a.marks.any():
+            return self.bmm(*(Marked(*(part.swapaxes(1, 2) for part in x)) for x in (b, a))).swapaxes(1, 2)
+        weights = self._constant(b)
+        self._require(bool((weights == weights[0]).all()), "has other weights for each sample or step")
+        return self._apply(a, Dense(weights[0].T.copy()), a.values.shape[-1]).reshape(*a.values.shape[:2], -1)
+
+    def convolution(
+        self,
+        x: Marked,
+        weight: Marked,
+        bias: Marked | None,
+        stride: list[int],
+        padding: list[int],
+        dilation: list[int],
+        transposed: bool,
+        output_padding: list[int],
+        groups: int,
+    ) -> Array:
+        kernel, dimensions = self._constant(weight).copy(), x.values.ndim - 2
+        self._require(not transposed and dimensions <= 2, "is transposed or three-dimensional")
+        channels, *extent = x.values.shape[1:]
+        if dimensions == 1:
+            kernel, extent = kernel[:, :, None], [1, *extent]
+            stride, padding, dilation = [1, *stride], [0, *padding], [1, *dilation]
+        image = (channels, extent[0], extent[1])
+        window = Window(image, _pair(kernel.shape[2:]), _pair(stride), _pair(padding), _pair(dilation))
+        offset = np.repeat(self._constant(bias), math.prod(window.positions)) if bias else 0
+        return self._apply(x, Convolution(window, kernel, groups), math.prod(image), offset).reshape(self._shape)
+
+    def avg_pool2d(
+        self,
+        x: Marked,
+        kernel: Sequence[int],
+        stride: Sequence[int] = (),
+        padding: Sequence[int] = (0,),
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Array:
+        window = self._window(x, kernel, stride, padding)
+        (signal,), places = self._marks.read(self._where, _rows(x, math.prod(window.image)))
+        pool = Pool(window, average=count_include_pad and divisor_override is None)
+        pooled = signal.through(pool)
+        if not pool.average:
+            pooled = pooled.times(1 / (divisor_override or pool(np.ones(signal.size))))
+        return self._marks.write(pooled, places).reshape(self._shape)
+
+    def adaptive_avg_pool2d(self, x: Marked, output_size: list[int]) -> Array:
+        kernel, left = np.divmod(x.values.shape[-2:], output_size)
+        self._require(not left.any(), "has windows of unequal size")
+        return self.avg_pool2d(x, kernel.tolist())
+
+    def max_pool2d(
+        self,
+        x: Marked,
+        kernel: Sequence[int],
+        stride: Sequence[int] = (),
+        padding: Sequence[int] = (0,),
+        dilation: Sequence[int] = (1,),
+        ceil_mode: bool = False,
+    ) -> Array:
+        self._require(_pair(dilation) == (1, 1), "is dilated")
+        window = self._window(x, kernel, stride, padding)
+        (signal,), places = self._marks.read(self._where, _rows(x, math.prod(window.image)))
+        shape = (window.image[0], *window.positions)
+        maximum = Maximum("max_pool", shape, signal.static, window, signal)
+        maximum = self._maxima.setdefault((window, signal.terms, digest(signal.offset)), maximum)
+        return self._marks.write(Signal.of(maximum), places).reshape(self._shape)
+
+    max_pool2d_with_indices = max_pool2d
+
+    def adaptive_max_pool2d(self, x: Marked, output_size: list[int]) -> Array:
+        kernel, left = np.divmod(x.values.shape[-2:], output_size)
+        self._require(not left.any(), "has windows of unequal size")
+        return self.max_pool2d(x, kernel.tolist())
+
+    def sum(self, x: Marked, dim: list[int] | None = None, keepdim: bool = False, dtype: Any = None) -> Array:
+        return self._reduce(x, dim, average=False)
+
+    def mean(self, x: Marked, dim: list[int] | None = None, keepdim: bool = False, dtype: Any = None) -> Array:
+        return self._reduce(x, dim, average=True)
+
+    def _reduce(self, x: Marked, dim: list[int] | None, average: bool) -> Array:
+        shape = x.values.shape
+        summed = [axis % len(shape) for axis in dim] if dim else list(range(len(shape)))
+        same_value = all(_is_uniform(x.marks >> PLACE_BITS, axis) for axis in summed)
+        over_time = same_value and not all(_is_uniform(self._marks.step(x.marks), axis) for axis in summed)
+        self._require(not over_time, "adds up steps, and that total is then used further")
+        outer = [axis for axis in _outer_axes([x]) if axis not in summed]
+        inner = [axis for axis in range(len(shape)) if axis not in outer]
+        kept = [1 if axis in summed else length for axis, length in enumerate(shape)]
+        outputs, inputs = (math.prod(lengths[axis] for axis in inner) for lengths in (kept, shape))
+        targets = np.arange(outputs).reshape([kept[axis] for axis in inner])
+        targets = np.broadcast_to(targets, [shape[axis] for axis in inner]).ravel()
+
+        (signal,), places = self._marks.read(self._where, _rows(x, inputs, outer + inner))
+        signal = signal.through(Route(targets, np.arange(inputs), (outputs, inputs)))
+        marks = self._marks.write(signal.times(outputs / inputs if average else 1), places)
+        return _from_rows(marks, kept, outer + inner).reshape(self._shape)
+
+    def _elementwise(self, combine: Callable[..., Signal], *values: Marked | Array | float) -> Array:
+        marked = (x if isinstance(x, Marked) else Marked(np.asarray(x), np.zeros((), np.int64)) for x in values)
+        operands = [Marked(*(np.broadcast_to(part, self._shape) for part in x)) for x in marked]
+        outer = _outer_axes(operands)
+        inner = [axis for axis in range(len(self._shape)) if axis not in outer]
+        width = math.prod(self._shape[axis] for axis in inner)
+        signals, places = self._marks.read(self._where, *(_rows(x, width, outer + inner) for x in operands))
+        result = combine(*signals)
+        self._require(len(result.terms) <= TERMS_MAX, "keeps a running value outside a cell")
+        return _from_rows(self._marks.write(result, places), self._shape, outer + inner)
+
+    def _apply(self, x: Marked, linear: Map, width: int | None = None, offset: Any = 0) -> Array:
+        (signal,), places = self._marks.read(self._where, _rows(x, width or x.values.shape[-1]))
+        return self._marks.write(signal.through(linear).plus(offset), places)
+
+    def _window(self, x: Marked, kernel: Sequence[int], stride: Sequence[int], padding: Sequence[int]) -> Window:
+        channels, height, width = x.values.shape[-3:]
+        if x.values.ndim == 3 and _is_uniform(x.marks >> PLACE_BITS, 0):
+            channels = 1  # what torch takes for channels is the batch
+        window = Window((channels, height, width), _pair(kernel), _pair(stride or kernel), _pair(padding))
+        self._require(window.positions == self._shape[-2:], "has windows past the edge (ceil_mode)")
+        return window
+
+    def _constant(self, x: Marked) -> Array:
+        self._require(not x.marks.any(), "has weights that depend on the input")
+        return x.values
+
+    def _require(self, condition: bool, otherwise: str) -> None:
+        if not condition:
+            raise unsupported(f"{self._where} {otherwise}, which")
+
+
+def unsupported(what: str) -> NtcError:
+    return NtcError(
+        f"{what} is not something ntc compiles. Between cells it takes {SUPPORTED}; "
+        "replace this, or move it out of the module"
+    )
+
+
+def _pair(values: Sequence[int]) -> Pair:
+    return values[0], values[-1]
+
+
+def _is_uniform(values: Array, axis: int) -> bool:
+    return bool((values == values.take([0], axis)).all())
+
+
+def _outer_axes(operands: Sequence[Marked]) -> list[int]:
+    """The axes of samples and steps: those along which an operand repeats the same values of a signal."""
+    parts = [x.marks >> PLACE_BITS for x in operands]
+    parts += [np.where(x.marks == 0, x.values, 0) for x in operands if not x.marks.all()]
+    return [axis for axis in range(parts[0].ndim) if all(_is_uniform(part, axis) for part in parts)]
+
+
+def _rows(x: Marked, width: int, order: Sequence[int] | None = None) -> Marked:
+    return Marked(*(part.transpose(order or range(part.ndim)).reshape(-1, width) for part in x))
+
+
+def _from_rows(marks: Array, shape: Sequence[int], order: Sequence[int]) -> Array:
+    return marks.reshape([shape[axis] for axis in order]).transpose(np.argsort(order).tolist())
