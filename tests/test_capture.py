@@ -1,5 +1,6 @@
 """What `ntc.capture` makes of the code around the cells, of the sample's axes, and of files."""
 
+import functools
 import subprocess
 import sys
 from pathlib import Path
@@ -89,6 +90,7 @@ OPERATIONS = {
     "voting": lambda self, z: F.avg_pool1d(self.fc2(z).unsqueeze(1), 3).squeeze(1),
     "views": written_through_a_view,
     "copies": lambda self, z: self.fc2(z.detach().clone().double().float().data),
+    "relu of spikes": lambda self, z: self.fc2(F.relu(z)),
     "unused": lambda self, z: (z.softmax(1), self.fc2(z))[1],
     "membrane": lambda self, z: self.fc2(self.a.mem) * 0.3 + z,
 }
@@ -104,6 +106,7 @@ def test_batch_norm_is_folded_and_dropout_dropped():
     net.insert(1, trained_norm(nn.BatchNorm1d, HIDDEN))
     net.insert(3, nn.Dropout(0.5))
     net.insert(0, trained_norm(nn.BatchNorm1d, INPUTS, affine=False))
+    net[0].running_mean /= 4
     assert_captures(net, stepping(net), axes="steps,batch")
     assert sorted(type(node).__name__ for node in nir.read("net.nir").nodes.values()) == [
         *("Affine", "Affine", "Input", "LIF", "LIF", "Output")
@@ -213,6 +216,7 @@ def test_a_choice_of_outputs_is_asked_for():
         (lambda record: torch.stack(record).max(0).values, "`max` in Net.forward"),
         (lambda record: torch.stack(record).sum(0).log_softmax(1), "adds up steps"),
         (lambda record: -torch.stack(record).sum(0), "adds up steps"),
+        (lambda record: functools.reduce(lambda total, z: 0.9 * total + z, record), "nor their total"),
         (lambda record: record[-1], "neither a value for each of its 12 steps nor their total"),
         (lambda record: torch.stack(record[3:]).sum(0), "adds up steps"),
         (lambda record: torch.tensor(torch.stack(record).numpy()), "returns no tensor"),

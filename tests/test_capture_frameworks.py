@@ -58,7 +58,6 @@ def passing_state(module):
 @cases(
     lif=lambda: norse.LIFCell(),
     offsets=lambda: norse.LIFCell(norse.LIFParameters(**values(v_leak=0.2, v_reset=-0.3, v_th=0.8)), dt=0.002),
-    adjoint=lambda: norse.LIFCell(norse.LIFParameters(method="adjoint")),
     recurrent=lambda: norse.LIFRecurrentCell(HIDDEN, HIDDEN),
     box=lambda: norse.LIFBoxCell(norse.LIFBoxParameters(tau_mem_inv=torch.linspace(100, 500, HIDDEN))),
     subtract=lambda: norse.LIFBoxCell(norse.LIFBoxParameters(reset_method=resets.reset_subtract), dt=0.003),

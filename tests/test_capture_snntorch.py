@@ -40,11 +40,11 @@ def two_layers(first, second, gain=1.0):
     """The state is passed by hand, and the results are the last layer's spikes and membrane."""
 
     def forward(self, inputs):
-        def cleared(cell):
-            state = cell.reset_mem()
-            return state if isinstance(state, tuple) else (state,)
+        def cleared(cell, size):
+            state = cell.reset_mem()  # empty tensors, which RSynaptic cannot take without its reset delay
+            return [torch.zeros(BATCH, size) for _ in (state if isinstance(state, tuple) else [state])]
 
-        one, two, spk_rec, mem_rec = cleared(self.lif1), cleared(self.lif2), [], []
+        one, two, spk_rec, mem_rec = cleared(self.lif1, HIDDEN), cleared(self.lif2, OUTPUTS), [], []
         for x in inputs:
             hidden = self.lif1(self.fc1(x), *one)
             out = self.lif2(self.fc2(hidden[0]), *two)

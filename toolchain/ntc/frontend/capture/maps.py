@@ -100,6 +100,15 @@ class Route(Map):
     def matrix(self) -> Any:
         return sparse.csr_array((np.ones(len(self.targets)), (self.targets, self.origins)), self.shape)
 
+    @property
+    def is_identity(self) -> bool:
+        return len(self.targets) == self.shape[0] == self.shape[1] and bool((self.matrix.diagonal() == 1).all())
+
+    def after(self, first: "Route") -> "Route":
+        product = (self.matrix @ first.matrix).sorted_indices().tocoo()
+        targets, origins = (np.repeat(index, product.data.astype(int)).astype(np.int64) for index in product.coords)
+        return Route(targets, origins, product.shape)
+
     def __call__(self, vector: Floats) -> Floats:
         return np.asarray(self.matrix @ vector)
 

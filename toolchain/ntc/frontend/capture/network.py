@@ -56,10 +56,10 @@ class Way:
 class Failure:
     way: Way
     error: NtcError
-    progress: int  # the steps of cells that were consistent
+    progress: tuple[int, int]  # the steps and the cells that were consistent
 
     @property
-    def rank(self) -> tuple[bool, int, bool]:
+    def rank(self) -> tuple[bool, tuple[int, int], bool]:
         """The likeliest cause is a fault that no order of axes explains, or else the one met last."""
         return not isinstance(self.error, Misfit), self.progress, self.error.__cause__ is None
 
@@ -161,7 +161,9 @@ def _attempt(request: Request, way: Way, probe: bool) -> Network | Failure:
         try:
             return _trace(replace(request, steps=STEPS_MIN) if probe else request, way, tracer, inputs)
         except NtcError as error:
-            return Failure(way, error, sum(population.drive.steps for population in tracer.populations))
+            reached = [population for population in tracer.populations if population.drive.steps]
+            steps = max((population.drive.steps for population in reached), default=0)
+            return Failure(way, error, (steps, len({population.cell for population in reached})))
 
 
 def _trace(request: Request, way: Way, tracer: Tracer, inputs: Array) -> Network:

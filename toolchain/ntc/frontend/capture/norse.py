@@ -44,8 +44,6 @@ class NorseCell(Cell):
         reset = getattr(p.reset_method, "__name__", "") if hasattr(p, "reset_method") else "reset_value"
         if reset not in RESETS:
             raise self.refuse("a `reset_method` other than reset_value and reset_subtract")
-        if p.method == "adjoint":  # a way to find gradients; its forward step is the ordinary one
-            return Firing(RESETS[reset])
         threshold = importlib.import_module("norse.torch.functional.threshold").threshold
         return Firing(RESETS[reset], self.comparison(lambda v: threshold(v, p.method, p.alpha)))
 

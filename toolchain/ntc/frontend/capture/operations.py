@@ -50,6 +50,16 @@ class Operation:
 
         return self._elementwise(quotient, a, b)
 
+    def relu(self, a: Marked) -> Array:
+        """Norse's examples apply it to spikes, where it changes nothing."""
+
+        def unchanged(x: Signal) -> Signal:
+            if not (x.source and x.source.never_negative):
+                raise unsupported(self._where)
+            return x
+
+        return self._elementwise(unchanged, a)
+
     def native_batch_norm(
         self,
         x: Marked,
@@ -183,6 +193,8 @@ class Operation:
     def _elementwise(self, combine: Callable[..., Signal], *values: Marked | Array | float) -> Array:
         marked = (x if isinstance(x, Marked) else Marked(np.asarray(x), np.zeros((), np.int64)) for x in values)
         operands = [Marked(*(np.broadcast_to(part, self._shape) for part in x)) for x in marked]
+        for operand in operands:
+            self._require_finite(operand.values[operand.marks == 0])
         outer = _outer_axes(operands)
         inner = [axis for axis in range(len(self._shape)) if axis not in outer]
         width = math.prod(self._shape[axis] for axis in inner)
@@ -205,7 +217,12 @@ class Operation:
 
     def _constant(self, x: Marked) -> Array:
         self._require(not x.marks.any(), "has weights that depend on the input")
+        self._require_finite(x.values)
         return x.values
+
+    def _require_finite(self, values: Array) -> None:
+        if not np.isfinite(values).all():
+            raise NtcError(f"{self._where} has a weight that is NaN or infinite; check the training")
 
     def _require(self, condition: bool, otherwise: str) -> None:
         if not condition:
@@ -229,9 +246,18 @@ def _is_uniform(values: Array, axis: int) -> bool:
 
 def _outer_axes(operands: Sequence[Marked]) -> list[int]:
     """The axes of samples and steps: those along which an operand repeats the same values of a signal."""
-    parts = [x.marks >> PLACE_BITS for x in operands]
-    parts += [np.where(x.marks == 0, x.values, 0) for x in operands if not x.marks.all()]
-    return [axis for axis in range(parts[0].ndim) if all(_is_uniform(part, axis) for part in parts)]
+    numbers = [x.marks >> PLACE_BITS for x in operands]
+    constants = [np.where(x.marks == 0, x.values, 0) for x in operands if not x.marks.all()]
+
+    def is_outer(axis: int) -> bool:
+        if not all(_is_uniform(part, axis) for part in numbers):
+            return False
+        # One value that is broadcast against several constants becomes several values.
+        return all(_is_uniform(part, axis) for part in constants) or not all(
+            _is_uniform(x.marks, axis) for x in operands
+        )
+
+    return list(filter(is_outer, range(numbers[0].ndim)))
 
 
 def _rows(x: Marked, width: int, order: Sequence[int] | None = None) -> Marked:

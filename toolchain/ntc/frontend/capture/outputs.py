@@ -62,7 +62,8 @@ def choose(returned: dict[Key, Returned], tracer: Tracer, steps: int, select: Ke
         for variable in population.recorded
         if population.recording(variable) is not None
     }
-    remedy = f"To compile the network up to a layer, pass its name, as in select={next(reversed(layers))!r}"
+    last = next(name for name in layers if layers[name][0] is tracer.populations[-1])
+    remedy = f"To compile the network up to a layer, pass its name, as in select={last!r}"
     if select is None:
         select = _only(returned, tracer.populations, remedy)
     if select in returned:

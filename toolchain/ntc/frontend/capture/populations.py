@@ -16,6 +16,10 @@ class Emission(Source):
     population: "Population"
     variable: Variable
 
+    @property
+    def never_negative(self) -> bool:
+        return self.variable == "spikes"
+
 
 class Population:
     def __init__(self, name: str, cell: Cell, marks: Marks, step_shape: tuple[int, ...]) -> None:
@@ -23,7 +27,6 @@ class Population:
         self.shape = step_shape[1:] if step_shape[:1] == (marks.samples,) else step_shape
         if self.shape == step_shape and marks.samples > 1:
             raise Misfit(f"{cell.label} gets the shape {list(step_shape)} in a step, not {marks.samples} samples")
-        cell.check_kind()
         self.dynamics = cell.dynamics()
         self.drive = Drive(cell.label)
         self.feedback: Signal | None = None
@@ -34,7 +37,11 @@ class Population:
     def each(self, values: Values) -> Floats:
         """A value for each neuron."""
         rows = np.broadcast_to(values, self.step_shape).reshape(self.marks.samples, -1).astype(np.float64)
-        if not np.array_equal(rows, np.broadcast_to(rows[0], rows.shape), equal_nan=True):
+        if np.isnan(rows).any():
+            raise NtcError(
+                f"{self.cell.label} has a parameter or a first state that is not a number; check its training"
+            )
+        if (rows != rows[0]).any():
             raise NtcError(
                 f"{self.cell.label} has parameters or a first state that differ between samples; "
                 "start each sample from the same state"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ntc.errors import NtcError
-from ntc.frontend.capture.maps import Dense, Map, Scale, Window
+from ntc.frontend.capture.maps import Dense, Map, Route, Scale, Window
 from ntc.ir.arrays import Floats
 
 FLOAT32_NOISE = 1e-5  # relative; the module computes in float32 the constants that are float64 here
@@ -28,6 +28,10 @@ class Source:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def never_negative(self) -> bool:
+        return False
+
 
 CLOCK = Source("started", (1,), static=False)
 """Always 1. Read late, it is 0 at first, which gives a bias that sets in after the first step."""
@@ -37,6 +41,18 @@ class Term(NamedTuple):
     source: Source
     delay: int
     maps: tuple[Map, ...]
+
+    def through(self, linear: Map) -> "Term | None":
+        """Routes are joined, so that what is stacked and taken apart again is itself. None if nothing is left."""
+        maps = self.maps
+        if isinstance(linear, Route):
+            if maps and isinstance(maps[-1], Route):
+                maps, linear = maps[:-1], linear.after(maps[-1])
+            if not len(linear.targets):
+                return None
+            if linear.is_identity:
+                return self._replace(maps=maps)
+        return self._replace(maps=(*maps, linear))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +79,7 @@ class Signal:
         return self.terms[0].source if plain else None
 
     def through(self, linear: Map) -> "Signal":
-        terms = tuple(term._replace(maps=(*term.maps, linear)) for term in self.terms)
+        terms = tuple(extended for term in self.terms if (extended := term.through(linear)))
         return Signal(terms, linear(self.offset) if self.offset.any() else np.zeros(linear.size))
 
     def times(self, factors: Floats | float) -> "Signal":

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,15 @@ READS_ONLY_SHAPE = ("new_zeros", "new_ones", "new_full", "new_empty", "new_empty
 _DispatchMode: Any = importlib.import_module("torch.utils._python_dispatch").TorchDispatchMode
 
 
+class Total(NamedTuple):
+    summands: list[Marked]
+    size: int
+    scaled: bool  # then a further summand would weigh differently from the others
+
+
+NO_TOTAL = Total([], 0, scaled=False)
+
+
 class Watcher(_DispatchMode):  # type: ignore[misc]
     def __init__(self, marks: Marks) -> None:
         super().__init__()
@@ -28,7 +37,7 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
         self.modules = ["the module"]  # those that are running, the innermost last
         self.escapes: dict[str, None] = {}  # the modules that turned a marked value into a Python number
         self._maxima: dict[object, Maximum] = {}
-        self._summands = by_storage()
+        self._totals = by_storage()
         self._paused = False
 
     @classmethod
@@ -49,8 +58,11 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
 
     def summands(self, tensor: Tensor) -> list[Marked]:
         """If the tensor is a sum or mean of one signal over steps, what went into it."""
-        size, summands = self._summands.get(tensor.untyped_storage(), (0, []))
-        return list(summands) if size == tensor.numel() else []
+        return self._total(tensor).summands
+
+    def _total(self, tensor: Tensor) -> Total:
+        total: Total = self._totals.get(tensor.untyped_storage(), NO_TOTAL)
+        return total if total.size == tensor.numel() else NO_TOTAL
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -127,17 +139,18 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
     def _follow_sum(self, name: str, args: Any, operands: list[Any], kwargs: Any, output: Tensor) -> None:
         """A module often returns its spike count or rate. ntc compiles what is counted, so that is kept."""
         summands: list[Marked] = []
+        scaled = name in ("mean", "mul", "div") or any(self._total(x).scaled for x in tensors_in(args[:2]))
         if name in ("sum", "mean") and len(args) > 1 and args[1] is not None and len(args[1]) == 1:
             values = operands[0].marks >> PLACE_BITS
             if (values == values.take([0], args[1][0])).all():
                 summands = [operands[0].copy()]
-        elif name == "add" and not kwargs and torch.is_tensor(args[1]):
+        elif name == "add" and not (kwargs or scaled) and torch.is_tensor(args[1]):
             parts = [self.summands(tensor) or [own] for tensor, own in zip(args, operands, strict=False)]
             if np.array_equal(parts[0][0].marks >> PLACE_BITS, parts[1][0].marks >> PLACE_BITS):
                 summands = [x.copy() if any(x is own for own in operands) else x for x in parts[0] + parts[1]]
         elif name in ("clone", "to_copy") or (name in ("mul", "div") and not kwargs and _is_positive(operands[1])):
             summands = self.summands(args[0])
-        self._summands[output.untyped_storage()] = output.numel(), summands
+        self._totals[output.untyped_storage()] = Total(summands, output.numel(), scaled) if summands else NO_TOTAL
 
 
 def _is_positive(factor: Marked | float) -> bool:
