@@ -46,8 +46,8 @@ class Term(NamedTuple):
         """Routes are joined, so that what is stacked and taken apart again is itself. None if nothing is left."""
         maps = self.maps
         if isinstance(linear, Route):
-            if maps and isinstance(maps[-1], Route):
-                maps, linear = maps[:-1], linear.after(maps[-1])
+            if maps and isinstance(last := maps[-1], Route):
+                maps, linear = maps[:-1], linear.after(last)
             if not len(linear.targets):
                 return None
             if linear.is_identity:
