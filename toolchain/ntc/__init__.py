@@ -8,6 +8,7 @@ from ntc.errors import NtcError
 if TYPE_CHECKING:
     from ntc.commands.boards import boards
     from ntc.commands.capture import capture
+    from ntc.commands.certify import certify
     from ntc.commands.check import check
     from ntc.commands.compile import compile
     from ntc.commands.example import example
@@ -15,8 +16,22 @@ if TYPE_CHECKING:
     from ntc.commands.hil import hil
     from ntc.commands.init import init
     from ntc.commands.run import run
+    from ntc.commands.tune import tune
 
-__all__ = ["NtcError", "boards", "capture", "check", "compile", "example", "flash", "hil", "init", "run"]
+__all__ = [
+    "NtcError",
+    "boards",
+    "capture",
+    "certify",
+    "check",
+    "compile",
+    "example",
+    "flash",
+    "hil",
+    "init",
+    "run",
+    "tune",
+]
 
 
 def __getattr__(verb: str) -> Any:

@@ -6,7 +6,7 @@ import logging
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -23,7 +23,18 @@ app = typer.Typer(
 )
 
 Net = Annotated[Path, typer.Argument(help="A net.yaml or a .nir file.")]
-DataFile = Annotated[Path | None, typer.Option("--data", help="Samples, as .npz, in place of those in net.yaml.")]
+DataFile = Annotated[
+    Path | None, typer.Option("--data", help="Samples (.npz, .npy, .csv) in place of those in net.yaml.")
+]
+Learn = Annotated[
+    bool | None,
+    typer.Option(
+        "--learn/--no-learn",
+        help="Carry what is learned from sample to sample, and teach the labels. "
+        "[default: if there are labels to teach, or a checkpoint to write]",
+        show_default=False,
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Junit = Annotated[Path | None, typer.Option("--junit", help="Also write the result as JUnit XML.")]
 TARGETS = "A core from `ntc boards`, or host."
@@ -66,18 +77,33 @@ def _options(
 @app.command()
 def init(
     model: Annotated[Path, typer.Argument(help="A .nir file.")],
-    data: Annotated[Path | None, typer.Option(help="Samples as .npz, best with the framework's outputs.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="Samples (.npz, .npy, .csv), best with the framework's outputs.")
+    ] = None,
     framework: Annotated[
         str | None, typer.Option(help="snntorch, norse, sinabs, rockpool, spikingjelly, or nir.")
     ] = None,
     dt: Annotated[float | None, typer.Option(help="The step used in training, in seconds.")] = None,
     weights: Annotated[int, typer.Option(help="Bits per weight: 8, 16 or 32.")] = 16,
+    time_first: Annotated[bool, typer.Option("--time-first", help="The arrays are [steps, samples, ...].")] = False,
+    bin: Annotated[float | None, typer.Option(help="For events: a step's length, in their units of time.")] = None,
+    sensor: Annotated[tuple[int, int, int] | None, typer.Option(help="For events: width, height, polarities.")] = None,
     output: Annotated[Path, _output("The file to write.")] = Path("net.yaml"),
     as_json: Json = False,
 ) -> None:
     """Find a NIR model's conventions and write its net.yaml."""
     _report(
-        lambda: ntc.init(model, data=data, framework=framework, dt=dt, weights=weights, output=output),
+        lambda: ntc.init(
+            model,
+            data=data,
+            framework=framework,
+            dt=dt,
+            weights=weights,
+            time_first=time_first,
+            bin=bin,
+            sensor=sensor,
+            output=output,
+        ),
         as_json,
     )
 
@@ -99,15 +125,47 @@ def compile(
 
 
 @app.command()
+def certify(
+    net: Net,
+    data: DataFile = None,
+    reference: Annotated[str, typer.Option(help="The framework's arithmetic: float32 or float64.")] = "float32",
+    samples: Annotated[int | None, typer.Option(help="Use only the first so many.")] = None,
+    snapped: Annotated[Path | None, typer.Option(help="Also write the quantised model as this NIR file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Prove that the integer network keeps the spikes or the class, or decline."""
+    _report(lambda: ntc.certify(net, data=data, reference=reference, samples=samples, snapped=snapped), as_json)
+
+
+@app.command()
+def tune(
+    net: Net,
+    keep: Annotated[str, typer.Option(help="spikes or class.")],
+    data: DataFile = None,
+    share: Annotated[float | None, typer.Option(help="The share of samples that must keep it, 0 to 1.")] = None,
+    max_flash: Annotated[int | None, typer.Option(help="The model's budget, in bytes.")] = None,
+    max_cycles: Annotated[int | None, typer.Option(help="The budget of estimated Cortex-M4 cycles a step.")] = None,
+    output: Annotated[Path, _output("The file to write.")] = Path("tuned.yaml"),
+    as_json: Json = False,
+) -> None:
+    """Find the cheapest weight widths that keep the spikes or the class."""
+    budgets = {"max_flash": max_flash, "max_cycles": max_cycles}
+    _report(lambda: ntc.tune(net, keep=keep, data=data, share=share, output=output, **budgets), as_json)
+
+
+@app.command()
 def run(
     net: Net,
     data: DataFile = None,
     engine: Annotated[str, typer.Option(help="float, int or c.")] = "int",
     output: Annotated[Path, _output("The .npz file to write.")] = Path("out.npz"),
+    learn: Learn = None,
+    load: Annotated[Path | None, typer.Option(help="Start from this checkpoint.")] = None,
+    save: Annotated[Path | None, typer.Option(help="Write what was learned to this checkpoint.")] = None,
     as_json: Json = False,
 ) -> None:
     """Run samples through one engine and save the outputs."""
-    _report(lambda: ntc.run(net, data=data, engine=engine, output=output), as_json)
+    _report(lambda: ntc.run(net, data=data, engine=engine, output=output, learn=learn, load=load, save=save), as_json)
 
 
 @app.command()
@@ -130,16 +188,19 @@ def hil(
         typer.Argument(help="A net.yaml, a .nir file or a build folder. [default: the last build]"),
     ] = None,
     data: DataFile = None,
-    samples: Annotated[int | None, typer.Option(help="Use only the first so many.")] = None,
+    samples: Annotated[int | None, typer.Option(help="Use only the first so many; 0 to only push or pull.")] = None,
     flash: Annotated[bool, typer.Option("--flash", help="Upload the firmware first.")] = False,
     max_cycles: Annotated[int | None, typer.Option(help="Fail if a step takes more cycles.")] = None,
     max_ram: Annotated[int | None, typer.Option(help="Fail if state and stack take more bytes.")] = None,
     junit: Junit = None,
+    learn: Learn = None,
+    push: Annotated[Path | None, typer.Option(help="Load this checkpoint into the board first.")] = None,
+    pull: Annotated[Path | None, typer.Option(help="Then write what the board has learned to this file.")] = None,
     as_json: Json = False,
 ) -> None:
     """Run on a board, compare every step, and measure the cost."""
-    budgets = {"max_cycles": max_cycles, "max_ram": max_ram}
-    _report(lambda: ntc.hil(net, port=port, data=data, samples=samples, flash=flash, junit=junit, **budgets), as_json)
+    options: dict[str, Any] = {"max_cycles": max_cycles, "max_ram": max_ram, "learn": learn, "push": push, "pull": pull}
+    _report(lambda: ntc.hil(net, port=port, data=data, samples=samples, flash=flash, junit=junit, **options), as_json)
 
 
 @app.command()
@@ -166,10 +227,14 @@ def boards(
 
 @app.command()
 def example(
-    folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path("vowels"), as_json: Json = False
+    folder: Annotated[Path | None, typer.Argument(help="Where to put it. [default: its name]")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="vowels, consolidation or continual. [default: the folder's name, or vowels]")
+    ] = None,
+    as_json: Json = False,
 ) -> None:
-    """Copy the example model and its data to a folder."""
-    _report(lambda: ntc.example(folder), as_json)
+    """Copy an example model and its data to a folder."""
+    _report(lambda: ntc.example(folder, name=name), as_json)
 
 
 def main() -> None:
