@@ -112,7 +112,7 @@ class Marks:
         numbers, traced = marks >> PLACE_BITS, marks[0] > 0
         if (numbers != numbers[0]).any():
             raise Misfit(f"{where} does not treat all samples and steps alike, or mixes them")
-        places = marks[:, traced] & PLACE
+        places = marks.compress(traced, axis=1) & PLACE
         latest = places.max(axis=1, initial=0)
         behind = latest[:, None] - places
         delays = np.zeros(len(traced), np.int64)
@@ -124,8 +124,7 @@ class Marks:
 
         signals, start = [], 0
         for values, own in operands:
-            constants = values[:, own[0] == 0]
-            if not np.array_equal(constants, np.broadcast_to(constants[0], constants.shape), equal_nan=True):
+            if ((values != values[0]) & (own[0] == 0)).any():
                 raise Misfit(
                     f"{where} uses values that differ between samples or steps and do not come from the input, "
                     "such as noise or state left from an earlier run; remove or clear them"

@@ -1,8 +1,10 @@
 """Writes a captured network as NIR whose forward Euler step, at dt = 1, is exactly the module's."""
 
 import io
+import math
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -13,7 +15,9 @@ from ntc.errors import NtcError
 from ntc.frontend.capture.maps import Convolution, Dense, Map, Pool, Route, Scale, Window
 from ntc.frontend.capture.network import Network
 from ntc.frontend.capture.populations import Emission
-from ntc.frontend.capture.signals import CLOCK, Maximum, Signal, Source, Term
+from ntc.frontend.capture.signals import CLOCK, Maximum, Signal, Source
+from ntc.frontend.nir_file import NirFile, Node
+from ntc.frontend.nir_order import back_edges
 from ntc.ir.arrays import Array, Floats
 
 NIR_VERSION = "1.0.8"
@@ -35,6 +39,7 @@ class NirWriter:
         self.options: dict[str, dict[str, Any]] = {}  # what NIR cannot say of each neuron node
         self.spikes: dict[str, Array] = {}  # the recording of each hidden layer
         self._input = network.input
+        self._delays: dict[tuple[str, str], End | None] = {}  # the Delay on each path, by its last edge
         self._signals: dict[Source, Signal] = {}
         self._find_sources(network.output.signal)
         if network.input not in self._signals:
@@ -50,7 +55,8 @@ class NirWriter:
             self._names[source] = self._reserve(source)
         for source in sources:
             self._write_source(source)
-        self._connect(network.output.signal, End(OUTPUT, (network.output.signal.size,)), None)
+        self._connect(network.output.signal, End(OUTPUT, (network.output.signal.size,)))
+        self._discount_loops()
         if (last := network.output.signal.source) is not None:
             self.spikes.pop(self._names[last], None)
 
@@ -119,7 +125,7 @@ class NirWriter:
         else:
             self.nodes[name] = {"type": "IF", "r": np.ones(1), "v_threshold": np.full(1, 0.5), "v_reset": np.zeros(1)}
             self.options[name] = {"reset": "zero", "fire": ">", "multi_spike": False, "floor": None}
-        self._connect(signal, End(name, shape), source)
+        self._connect(signal, End(name, shape))
 
     def _write_neurons(self, name: str, source: Emission, current: Signal) -> Signal:
         """Returns the current, with any leak that has no other place."""
@@ -164,42 +170,49 @@ class NirWriter:
         self.nodes[name] = {"type": kind, **{key: values.reshape(source.shape) for key, values in fields.items()}}
         return current
 
-    def _connect(self, signal: Signal, target: End, receiver: Source | None) -> None:
+    def _connect(self, signal: Signal, target: End) -> None:
         """Each term gets a path of its own, so that a late edge delays nothing else."""
         offset = signal.offset
         for term in sorted(signal.terms, key=lambda term: term.delay):
-            end, maps = self._tap(term, receiver), _simplified(term.maps)
+            end, maps, delay = End(self._names[term.source], term.source.shape), _simplified(term.maps), None
+            if term.delay:
+                end = delay = self._add(end, {"type": "Delay", "delay": np.full(end.shape, term.delay)}, end.shape)
             for linear in maps:
                 end = self._add_map(end, linear)
-            if offset.any() and term.delay == 0 and maps and isinstance(maps[-1], Dense):
+            if offset.any() and maps and isinstance(maps[-1], Dense):
                 self.nodes[end.name] |= {"type": "Affine", "bias": offset}
-            elif offset.any() or (end.name, target.name) in self.edges or end.shape != target.shape:
-                end = self._add_scale(end, np.ones(signal.size), target.shape, offset)
+            elif offset.any() or not (maps or delay or (target.name == OUTPUT and len(signal.terms) == 1)):
+                end = self._add_scale(end, np.ones(signal.size), offset)
             offset = np.zeros(signal.size)
-            self.edges.append((end.name, target.name))
+            self.edges.append((self._reshaped(end, target.shape).name, target.name))
+            self._delays[self.edges[-1]] = delay
 
-    def _tap(self, term: Term, receiver: Source | None) -> End:
-        end = End(self._names[term.source], term.source.shape)
-        in_loop = term.delay > 0 and receiver is not None and self._depends(term.source, receiver)
-        if steps := term.delay - in_loop:
-            return self._add(end, {"type": "Delay", "delay": np.full(end.shape, float(steps))}, end.shape)
-        return end if term.maps else self._add_scale(end, np.ones(term.source.size), end.shape)
+    def _discount_loops(self) -> None:
+        """The edge that closes a loop is a step late by itself, which its path's Delay must not repeat."""
+        nodes = {name: Node(name, fields["type"], {}) for name, fields in self.nodes.items()}
+        for edge in sorted(back_edges(NirFile(Path(), nodes, self.edges), [self._names[self._input]])):
+            if (delay := self._delays[edge]) is None:
+                raise NtcError(
+                    f"the input first enters the loop through {edge[1]!r} after that layer, which NIR cannot state; "
+                    "feed the input to the layer of the loop that steps first"
+                )
+            steps = self.nodes[delay.name]["delay"] - 1
+            passing = {"type": "Scale", "scale": np.ones(delay.shape)}
+            self.nodes[delay.name] = {"type": "Delay", "delay": steps} if steps.any() else passing
 
-    def _depends(self, source: Source, on: Source) -> bool:
-        seen, pending = set(), [source]
-        while pending:
-            if (current := pending.pop()) not in seen:
-                seen.add(current)
-                pending += [term.source for term in self._signals[current].terms]
-        return on in seen
+    def _reshaped(self, end: End, shape: tuple[int, ...]) -> End:
+        """NIR has no node for this, but a vector takes the shape of the next parameters that it meets."""
+        if end.shape != shape and len(end.shape) > 1:
+            fields = {"type": "Flatten", "input_type": np.array(end.shape), "start_dim": 0, "end_dim": -1}
+            end = self._add(end, fields, (math.prod(end.shape),))
+        return end if end.shape == shape else self._add(end, {"type": "Scale", "scale": np.ones(shape)}, shape)
 
     def _add_map(self, end: End, linear: Map) -> End:
         if isinstance(linear, Scale):
-            return self._add_scale(end, linear.factors, end.shape)
+            return self._add_scale(end, linear.factors)
         if isinstance(linear, Convolution | Pool):
             window = linear.window
-            if end.shape != window.image:
-                end = self._add_scale(end, np.ones(window.image).ravel(), window.image)
+            end = self._reshaped(end, window.image)
             if isinstance(linear, Pool):
                 fields = _pooling("AvgPool2d" if linear.average else "SumPool2d", window)
                 return self._add(end, fields, (window.image[0], *window.positions))
@@ -211,20 +224,17 @@ class NirWriter:
             )
         assert isinstance(linear, Dense | Route)
         weight = linear.weight if isinstance(linear, Dense) else linear.matrix.toarray()
-        if len(end.shape) > 1:
-            fields = {"type": "Flatten", "input_type": np.array(end.shape), "start_dim": 0, "end_dim": -1}
-            end = self._add(end, fields, (weight.shape[1],))
+        end = self._reshaped(end, (weight.shape[1],))
         return self._add(end, {"type": "Linear", "weight": weight.astype(np.float64)}, (linear.size,))
 
-    def _add_scale(self, end: End, factors: Floats, shape: tuple[int, ...], bias: Floats | None = None) -> End:
-        """Its arrays also give the values a new shape, for which NIR has no node."""
-        fields = {"type": "Scale", "scale": factors.reshape(shape)}
-        return self._add(
-            end, fields | ({"bias": bias.reshape(shape)} if bias is not None and bias.any() else {}), shape
-        )
+    def _add_scale(self, end: End, factors: Floats, bias: Floats | None = None) -> End:
+        fields = {"type": "Scale", "scale": factors.reshape(end.shape)}
+        if bias is not None and bias.any():
+            fields["bias"] = bias.reshape(end.shape)
+        return self._add(end, fields, end.shape)
 
     def _add(self, end: End, fields: dict[str, Any], shape: tuple[int, ...]) -> End:
-        name = f"#{len(self.nodes):05}_{fields['type'].lower()}"
+        name = f"#{len(self.nodes):04}"
         self.nodes[name] = fields
         self.edges.append((end.name, name))
         return End(name, shape)
