@@ -75,7 +75,7 @@ def assert_reproduces(inputs, expected, exact=True):
     np.savez("other.npz", inputs=as_array(inputs))
     got, expected = ntc.run("net.yaml", data="other.npz", engine="float")["outputs"], as_array(expected.flatten(2))
     if exact:
-        assert 0.01 < (expected != 0).mean() < 0.99, "the model must spike, and not always"
+        assert 0.01 < (expected != 0).mean() < 0.99, f"a trivial test: {(expected != 0).mean():.0%} of outputs spike"
         np.testing.assert_array_equal(got, expected)
     else:
         assert expected.std() > 1e-3
@@ -87,14 +87,15 @@ def assert_captures(module, reference=None, *, shape=(INPUTS,), time_first=True,
     axes = (STEPS, BATCH) if time_first else (BATCH, STEPS)
     result = ntc.capture(module, spikes(*axes, *shape), **options)
     other = spikes(*axes, *shape, rate=0.5)
-    expected = (reference or module.eval())(other)
+    module.eval()
+    expected = (reference or module)(other)
     expected = expected[0] if isinstance(expected, tuple) else expected
     assert_reproduces(*(x.transpose(0, 1) if time_first else x for x in (other, expected)), exact)
     return result
 
 
 def stepping(module):
-    return lambda inputs: torch.stack([module.eval()(x) for x in inputs])
+    return lambda inputs: torch.stack([module(x) for x in inputs])
 
 
 def assert_bit_exact():

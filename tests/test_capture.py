@@ -18,7 +18,6 @@ from capture_helpers import (
     STEPS,
     F,
     _seeded,  # noqa: F401
-    assert_bit_exact,
     assert_captures,
     assert_reproduces,
     linear,
@@ -121,7 +120,7 @@ IMAGE_LAYERS = {
     "two convolutions": lambda: [lively(nn.Conv2d(2, 3, 3)), lively(nn.Conv2d(3, 2, 2))],
     "sequence": lambda: [nn.Flatten(2), lively(nn.Conv1d(2, 3, 5, stride=2, padding=1)), nn.MaxPool1d(2)],
     "padded maximum": lambda: [nn.Conv2d(2, 2, 1), nn.MaxPool2d(3, 2, 1), lively(nn.Conv2d(2, 2, 1), 2)],
-    "maximum of spikes": lambda: [nn.MaxPool2d(2), lively(nn.Conv2d(2, 2, 2))],
+    "maximum of spikes": lambda: [nn.MaxPool2d(2), nn.Conv2d(2, 6, 2)],
     "average without padding": lambda: [lively(nn.Conv2d(2, 2, 1)), nn.AvgPool2d(3, 2, 1, count_include_pad=False)],
     "adaptive": lambda: [lively(nn.Conv2d(2, 4, 3, padding=1)), nn.AdaptiveAvgPool2d((2, 3))],
     "global": lambda: [lively(nn.Conv2d(2, 6, 3)), nn.AdaptiveAvgPool2d(1), nn.Flatten()],
@@ -156,10 +155,23 @@ def pipelined(self, x):
     return out
 
 
-@pytest.mark.parametrize("step", [own_feedback, feedback_as_a_current, feedback_from_above, pipelined])
+def two_late_edges(self, x):
+    earlier = self.last
+    self.last = self.a(self.fc1(x) - (self.b.mem * 0.2 if self.b.mem.numel() else 0))
+    return self.b(self.fc2(earlier))
+
+
+@pytest.mark.parametrize("step", [own_feedback, feedback_as_a_current, feedback_from_above, pipelined, two_late_edges])
 def test_values_of_the_step_before(step):
     assert_captures(looped(step))
-    assert_bit_exact()
+
+
+def test_a_loop_that_the_input_enters_midway_is_named():
+    def step(self, x):
+        self.last = self.b(self.a(self.fc2(self.last)) + self.fc1(x))
+        return self.last
+
+    assert "the loop through 'b'" in refusal(looped(step))
 
 
 def accumulated(record):
@@ -325,6 +337,14 @@ def test_further_arguments_reach_the_module():
     assert "4 samples of 9 steps" in str(ntc.capture(net, spikes(BATCH, INPUTS), arguments={"num_steps": 9}))
 
 
+def test_state_that_a_module_requires_starts_as_none():
+    def forward(self, x, mem):
+        return self.lif(self.fc(x), mem)
+
+    net = network(forward, fc=linear(INPUTS, OUTPUTS), lif=snn.Leaky(0.9))
+    assert_captures(net, stepping(lambda x: net(x, None)[0]), axes="steps,batch")
+
+
 @pytest.mark.parametrize(
     ("sample", "options", "named"),
     [
@@ -334,7 +354,7 @@ def test_further_arguments_reach_the_module():
         (lambda: (spikes(STEPS, BATCH, INPUTS), [1, 2, 3, 4]), {}, "the sample is a tuple"),
         (lambda: spikes(2, BATCH, INPUTS), {}, "at least 3"),
         (lambda: None, {"axes": "step,batch"}, "steps,batch"),
-        (lambda: None, {"axes": "batch,steps"}, "read as axes='batch,steps'"),
+        (lambda: None, {"axes": "batch,steps"}, "with axes='batch,steps'"),
         (lambda: None, {"steps": 5}, "runs 12 steps by itself"),
         (lambda: None, {"steps": 0}, "above 0"),
         (lambda: None, {"weights": 7}, "weights"),

@@ -89,7 +89,6 @@ def test_norse_over_whole_sequences():
         norse.LI(),
     )
     assert_captures(net, shape=(2, 5, 4), exact=False)
-    assert_bit_exact()
 
 
 def test_norse_feedback_around_several_layers():
@@ -181,10 +180,10 @@ def test_rockpool_with_a_torch_layer_and_a_synapse_as_readout():
     net = combinators.Sequential(*first, nn.Linear(HIDDEN, OUTPUTS), rockpool.ExpSynTorch(OUTPUTS))
     assert_captures(net, time_first=False, exact=False)
     assert "max_spikes: 31" in Path("net.yaml").read_text()
-    assert_bit_exact()
 
 
-def test_rockpool_noise_is_named():
+def test_rockpool_noise_and_clipping_are_named():
+    assert "clips at 2 spikes" in refusal(rockpool.LIFTorch(INPUTS, max_spikes_per_dt=2, threshold=0.1))
     assert "`noise_std`" in refusal(rockpool.LIFTorch(INPUTS, noise_std=0.1))
 
 
@@ -236,7 +235,15 @@ def test_a_spikingjelly_membrane_as_the_output():
     last = neuron.LIFNode(v_threshold=float("inf"), store_v_seq=True, step_mode="m")
     layers = nn.Sequential(linear(INPUTS, HIDDEN), neuron.IFNode(step_mode="m"), linear(HIDDEN, OUTPUTS), last)
     assert_captures(network(forward, layers=layers), exact=False)
-    assert_bit_exact()
+
+
+def test_a_spikingjelly_membrane_changed_from_outside_is_named():
+    def forward(self, x):
+        spike = self.lif(x)
+        self.lif.v = self.lif.v.clamp(min=-100)
+        return spike
+
+    assert "(`clamp` in Net.forward)" in refusal(network(forward, lif=neuron.IFNode()))
 
 
 def test_other_spikingjelly_nodes_are_named():

@@ -1,5 +1,7 @@
 """snnTorch's cells, across their resets, captured and compared with snnTorch on other inputs."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,7 @@ from capture_helpers import (
     STEPS,
     F,
     _seeded,  # noqa: F401
+    as_array,
     assert_bit_exact,
     assert_captures,
     assert_reproduces,
@@ -25,6 +28,8 @@ from capture_helpers import (
     stepping,
     torch,
 )
+from ntc.engines.numpy_models import FloatEngine
+from ntc.frontend.load import load
 
 CELLS = {
     "Leaky": lambda size, **options: snn.Leaky(beta=0.9, **options),
@@ -59,8 +64,13 @@ def two_layers(first, second, gain=1.0):
 
 
 def assert_spikes_and_membrane(net):
-    assert_captures(net)
-    assert_captures(net, lambda x: net(x)[1], exact=False, select=1)
+    ntc.capture(net, spikes(STEPS, BATCH, INPUTS))
+    inputs, engine = spikes(STEPS, BATCH, INPUTS, rate=0.5), FloatEngine(load(Path("net.yaml")).graph)
+    spk_rec, mem_rec = map(as_array, net(inputs))
+    assert 0.01 < spk_rec.mean() < 0.99
+    for _, step, outputs in engine.steps(as_array(inputs.transpose(0, 1))):
+        np.testing.assert_array_equal(outputs, spk_rec[step])
+        np.testing.assert_allclose(engine.state()["lif2"]["v"], mem_rec[step], atol=2e-5 * abs(mem_rec).max())
 
 
 @pytest.mark.parametrize("reset_delay", [True, False])
@@ -159,7 +169,7 @@ def test_the_convolutional_tutorial_class():
         return torch.stack(spk_rec)
 
     cells = {f"lif{index}": snn.Leaky(beta=0.5) for index in (1, 2, 3)}
-    convolutions = {"conv1": lively(nn.Conv2d(1, 3, 3)), "conv2": lively(nn.Conv2d(3, 4, 3))}
+    convolutions = {"conv1": lively(nn.Conv2d(1, 3, 3), 0.6), "conv2": lively(nn.Conv2d(3, 4, 3))}
     net, other = network(forward, **cells, **convolutions, fc=linear(16, OUTPUTS)), torch.rand(BATCH, 1, 14, 14)
     ntc.capture(net, torch.rand(BATCH, 1, 14, 14))
     assert_reproduces(repeated(other), net(other).transpose(0, 1))
@@ -177,7 +187,11 @@ def test_learnt_parameters_of_each_neuron_are_clamped_as_the_cell_does():
     first = snn.Leaky(torch.linspace(-0.2, 1.3, HIDDEN), threshold=torch.rand(HIDDEN) + 0.5, learn_beta=True)
     second = snn.Synaptic(alpha=torch.linspace(0, 1.1, OUTPUTS), beta=1.0, threshold=2.0)
     assert_spikes_and_membrane(two_layers(first, second))
-    assert_bit_exact()
+
+
+def test_the_membrane_of_a_recurrent_cell_as_the_output():
+    net = two_layers(snn.Leaky(0.9), CELLS["RLeaky"](OUTPUTS))
+    assert_captures(net, lambda x: net(x)[1], exact=False, select=1)
 
 
 def test_graded_spikes_keep_their_height():

@@ -74,7 +74,7 @@ def capture(
             files[net.name] = _net_yaml(Path(scratch, net.name), stated)
             write_all(Path(scratch), {net.name: files[net.name]})
             loaded = load(Path(scratch, net.name))
-            rounded = _verify(loaded)
+            rounded = _verify(loaded, writer.options)
         except NtcError as error:
             raise NtcError(f"{str(error).replace(scratch + os.sep, '')}. Nothing was written") from None
     for file, content in files.items():
@@ -131,13 +131,13 @@ def _net_yaml(net: Path, stated: Mapping[str, Any]) -> bytes:
     return f"# {BANNER}\n{text}".encode()
 
 
-def _verify(loaded: Model) -> list[int]:
+def _verify(loaded: Model, options: Mapping[str, Mapping[str, Any]]) -> list[int]:
     """The samples that match only once their close calls are decided as float32 may have."""
     assert loaded.data is not None
     match = match_recording(loaded.graph, loaded.data)
-    if not match.ok:
-        raise NtcError(
-            "the module does something that its cells' parameters do not show, such as changing them or its state "
-            f"while it runs. The captured model first differs from it at {match.where}"
-        )
-    return list(match.rounded)
+    if match.difference is None:
+        return list(match.rounded)
+    cause = "the module does something that its cells' parameters do not show, such as changing them while it runs"
+    if (cap := options.get(match.difference.layer, {}).get("max_spikes")) == match.difference.expected:
+        cause = f"the module clips at {cap} spikes a step, which ntc's neurons do not; train it with a higher cap"
+    raise NtcError(f"{cause}. The captured model first differs from it at {match.where}")

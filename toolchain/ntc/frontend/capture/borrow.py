@@ -1,8 +1,9 @@
 """Runs a user's module without changing it. A deep copy will not do: it fails on state that has gradients."""
 
+import sys
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from ntc.frontend.capture.tensors import Module, torch
@@ -17,7 +18,7 @@ def borrowed(module: Module) -> Iterator[None]:
     """Inside, the module is in eval mode and works on copies of its tensors. Afterwards, all is as it was."""
     originals = [(part, dict(vars(part))) for _, part in named_modules(module)]
     copies: dict[int, Any] = {}
-    with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
+    with torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]), _uncompiled():
         try:
             for part, attributes in originals:
                 part.__dict__.update({name: _copy(value, copies) for name, value in attributes.items()})
@@ -27,6 +28,11 @@ def borrowed(module: Module) -> Iterator[None]:
             for part, attributes in originals:
                 part.__dict__.clear()
                 part.__dict__.update(attributes)
+
+
+def _uncompiled() -> Any:
+    """What torch.compile has fused shows no operators. Its compiler takes seconds to import, so only if it is in use."""
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
 def _copy(value: Any, copies: dict[int, Any]) -> Any:

@@ -103,10 +103,11 @@ class Cell(ABC):
         """After a call, its output, and then any state that the caller can read."""
 
     def states(self, arguments: Mapping[str, Any]) -> dict[Variable, Tensor]:
-        """The state that a call starts from, where a caller can pass it."""
+        """The state that a call starts from, where a caller can pass or change it."""
         return {}
 
     def keeps_own_state(self) -> bool:
+        """If not, one cell can serve several layers."""
         return True
 
     def feed(self, inputs: Tensor) -> Tensor:

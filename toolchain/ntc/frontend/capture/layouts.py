@@ -26,14 +26,8 @@ class Layout:
         return np.expand_dims(moved, [position for position, axis in axes.items() if axis is None])
 
 
-LAYOUTS = (
-    Layout("steps,batch", 1, 0),
-    Layout("batch,steps", 0, 1),
-    Layout("batch", 0, None),
-    Layout("batch,...,steps", 0, -1),
-    Layout("steps", None, 0),
-    Layout("none", None, None),
-)
+USUAL_LAYOUTS = (Layout("steps,batch", 1, 0), Layout("batch,steps", 0, 1), Layout("batch", 0, None))
+LAYOUTS = (*USUAL_LAYOUTS, Layout("batch,...,steps", 0, -1), Layout("steps", None, 0), Layout("none", None, None))
 
 
 def layout_named(axes: str) -> Layout:

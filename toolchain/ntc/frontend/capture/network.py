@@ -10,7 +10,7 @@ import numpy as np
 
 from ntc.errors import NtcError
 from ntc.frontend.capture.borrow import borrowed
-from ntc.frontend.capture.layouts import LAYOUTS, Layout, layout_named
+from ntc.frontend.capture.layouts import LAYOUTS, USUAL_LAYOUTS, Layout, layout_named
 from ntc.frontend.capture.outputs import Key, Output, Returned, choose, collect
 from ntc.frontend.capture.populations import Population
 from ntc.frontend.capture.signals import Misfit, Signal, Source
@@ -108,13 +108,21 @@ def read_module(
         if isinstance(outcome, Network):
             return outcome
         failures = [outcome]
-    failure = max(failures, key=lambda failure: failure.rank)
-    if isinstance(failure.error, Misfit):
-        raise NtcError(
-            f"{failure.error}. That is with the sample, of shape {list(shape)}, read as "
-            f"axes={failure.way.layout.name!r}" + ("" if axes else "; no other order of axes fits either")
-        ) from failure.error.__cause__
-    raise failure.error
+    raise _refusal(failures, shape)
+
+
+def _refusal(failures: list[Failure], shape: tuple[int, ...]) -> NtcError:
+    first, *others = sorted(failures, key=lambda failure: failure.rank, reverse=True)
+    if not isinstance(first.error, Misfit):
+        return first.error
+    reasons = {first.way.layout.name: first.error}
+    for failure in others:
+        if failure.error.__cause__ is None and failure.way.layout in USUAL_LAYOUTS and not failure.way.stepped:
+            reasons.setdefault(failure.way.layout.name, failure.error)
+    lines = "".join(f"\n    with axes={name!r}, {error}" for name, error in reasons.items())
+    refusal = NtcError(f"the module cannot be captured on this sample of shape {list(shape)}:{lines}")
+    refusal.__cause__ = first.error.__cause__  # the traceback of the user's own code
+    return refusal
 
 
 def _as_tensor(module: Module, sample: Any) -> Tensor:
@@ -173,12 +181,14 @@ def _trace(request: Request, way: Way, tracer: Tracer, inputs: Array) -> Network
     returned: dict[Key, Returned] = {}
     if way.stepped:
         steps = (request.steps or 0) if static else min(request.steps or len(inputs), len(inputs))
-        state: tuple[Any, ...] = ()
+        taken = _state_parameters(request)
+        state = tuple(None for parameter in taken if parameter.default is parameter.empty)
         for step in [0] * steps if static else range(steps):
             tensor = request.sample.new_tensor(inputs[step])
             tracer.marks.set(tensor, marks[step].reshape(inputs[step].shape))
             result = _call(request, tracer, tensor, *state)
-            state = _state_to_pass_on(request, result)
+            if isinstance(result, tuple) and len(result) == 1 + len(taken):
+                state = result[1:]
             collect(returned, result, tracer, None)
     else:
         tensor, order = request.sample.clone(), np.arange(request.sample.numel()).reshape(request.sample.shape)
@@ -207,11 +217,10 @@ def _call(request: Request, tracer: Tracer, *inputs: Any) -> Any:
         raise Misfit(f"running the module fails with {type(error).__name__}: {str(error).rstrip('.')}") from error
 
 
-def _state_to_pass_on(request: Request, result: object) -> tuple[Any, ...]:
-    """A module that returns (output, *state) and takes (input, *state), as Norse's do, gets its state back."""
+def _state_parameters(request: Request) -> list[inspect.Parameter]:
+    """A module that takes (input, *state) and returns (output, *state), as Norse's do, gets its state back."""
     parameters = list(inspect.signature(request.module.forward).parameters.values())[1:]
-    taken = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.name not in request.arguments]
-    return result[1:] if isinstance(result, tuple) and len(result) == 1 + len(taken) else ()
+    return [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.name not in request.arguments]
 
 
 def _check_steps(populations: list[Population], steps: int, available: float) -> None:

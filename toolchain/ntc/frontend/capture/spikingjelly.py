@@ -1,10 +1,11 @@
 """SpikingJelly's activation-based neurons."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ntc.frontend.capture.cells import Cell, Dynamics, Produced
-from ntc.frontend.capture.tensors import Module, floats, torch
+from ntc.frontend.capture.cells import Cell, Dynamics, Produced, Variable
+from ntc.frontend.capture.tensors import Module, Tensor, floats, torch
 from ntc.ir.arrays import Array
 from ntc.ops.neurons.rules import Firing
 
@@ -40,6 +41,9 @@ class SpikingJellyCell(Cell):
 
     def steps_first(self, values: Array) -> Array:
         return values if self.module.step_mode == "m" else values[None]
+
+    def states(self, arguments: Mapping[str, Any]) -> dict[Variable, Tensor]:
+        return {"membrane": self.module.v} if torch.is_tensor(self.module.v) else {}
 
     def produced(self, result: Any) -> list[Produced]:
         produced = [Produced("spikes", result), Produced("membrane", self.module.v, every_step=False)]

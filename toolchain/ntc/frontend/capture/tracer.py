@@ -92,9 +92,9 @@ class Tracer:
 
     def _population(self, path: str, cell: Cell, states: dict[Variable, Marked], shape: tuple[int, ...]) -> Population:
         own = [population for population in self.populations if population.cell is cell]
-        if own and cell.keeps_own_state():
+        if own and cell.keeps_own_state() and own[0].continues(states):
             return own[0]
-        if any(state.marks.any() for state in states.values()):
+        if (own and cell.keeps_own_state()) or any(state.marks.any() for state in states.values()):
             for population in own:
                 if population.continues(states):
                     return population
