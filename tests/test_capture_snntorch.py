@@ -168,8 +168,8 @@ def test_the_convolutional_tutorial_class():
             spk_rec.append(spk3)
         return torch.stack(spk_rec)
 
-    cells = {f"lif{index}": snn.Leaky(beta=0.5) for index in (1, 2, 3)}
-    convolutions = {"conv1": lively(nn.Conv2d(1, 3, 3), 0.6), "conv2": lively(nn.Conv2d(3, 4, 3))}
+    cells = {f"lif{index}": snn.Leaky(beta=0.9) for index in (1, 2, 3)}
+    convolutions = {"conv1": lively(nn.Conv2d(1, 3, 3)), "conv2": lively(nn.Conv2d(3, 4, 3))}
     net, other = network(forward, **cells, **convolutions, fc=linear(16, OUTPUTS)), torch.rand(BATCH, 1, 14, 14)
     ntc.capture(net, torch.rand(BATCH, 1, 14, 14))
     assert_reproduces(repeated(other), net(other).transpose(0, 1))

@@ -31,7 +31,7 @@ def borrowed(module: Module) -> Iterator[None]:
 
 
 def _uncompiled() -> Any:
-    """What torch.compile has fused shows no operators. Its compiler takes seconds to import, so only if it is in use."""
+    """Compiled code shows no operators. The compiler takes seconds to import, so this is only where it is in use."""
     return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 

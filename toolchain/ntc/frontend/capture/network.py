@@ -115,7 +115,7 @@ def _refusal(failures: list[Failure], shape: tuple[int, ...]) -> NtcError:
     first, *others = sorted(failures, key=lambda failure: failure.rank, reverse=True)
     if not isinstance(first.error, Misfit):
         return first.error
-    reasons = {first.way.layout.name: first.error}
+    reasons: dict[str, NtcError] = {first.way.layout.name: first.error}
     for failure in others:
         if failure.error.__cause__ is None and failure.way.layout in USUAL_LAYOUTS and not failure.way.stepped:
             reasons.setdefault(failure.way.layout.name, failure.error)
