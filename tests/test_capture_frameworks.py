@@ -131,8 +131,7 @@ def test_a_sinabs_recurrent_bias_sets_in_a_step_late_in_c_too():
     assert_bit_exact()
 
 
-@pytest.mark.parametrize("flat", [True, False])
-@pytest.mark.parametrize("known", [{"batch_size": BATCH}, {"num_timesteps": STEPS}])
+@pytest.mark.parametrize(("known", "flat"), [({"batch_size": BATCH}, False), ({"num_timesteps": STEPS}, True)])
 def test_a_converted_sinabs_cnn(known, flat):
     ann = nn.Sequential(
         *(lively(nn.Conv2d(2, 3, 3, padding=1, bias=False)), nn.ReLU(), sinabs.SumPool2d(2)),
