@@ -6,6 +6,7 @@ FOLDER has a folder for each model, with model.nir and data.npz. A name that hol
 """
 
 import argparse
+import functools
 import json
 import tempfile
 import time
@@ -27,11 +28,11 @@ def initialise(case: Path, bits: int, net: Path) -> None:
     """Norse's files do not hold their step, so a case.json may state it as {"stepper": {"dt": ...}}."""
     framework = next((name for name in FRAMEWORKS if name in case.name), "snntorch")
     described = json.loads((case / "case.json").read_text()) if (case / "case.json").is_file() else {}
-    files = {"model": case / "model.nir", "data": case / "data.npz", "output": net}
+    init = functools.partial(ntc.init, case / "model.nir", data=case / "data.npz", framework=framework, output=net)
     try:
-        ntc.init(**files, framework=framework, weights=bits, dt=None)
+        init(weights=bits)
     except ntc.NtcError:
-        ntc.init(**files, framework=framework, weights=bits, dt=described.get("stepper", {}).get("dt"))
+        init(weights=bits, dt=described.get("stepper", {}).get("dt"))
 
 
 def seconds(job: Callable[[], object]) -> float:

@@ -132,7 +132,7 @@ def test_a_user_extends_the_project_and_hil_flashes_it():
     assert "my file is compiled" in refusal("flash")
     Path("build/harness/mine.c").unlink()
     with in_qemu("nucleo_f446re", Path(built["elf"]).read_bytes()) as port:
-        assert cli_json("hil", "--port", port, "--flash")["bit_exact"]
+        assert cli_json("hil", "net.yaml", "--port", port, "--flash")["bit_exact"]
     assert Path("sent.bin").stat().st_size == built["firmware_flash_bytes"]
 
 
@@ -229,6 +229,11 @@ def test_a_model_that_does_not_fit_is_refused_with_its_largest_layers(memory, si
     assert f"bytes of {memory}" in error
     assert "Its largest layers are '1.lif'" in error
     assert not Path("build").exists()
+
+
+def test_check_emulates_the_kernels_of_the_m55_on_an_m33():
+    link = cli_json("check", write("net.yaml", NET), "--target", "cortex-m55")["links"][-1]
+    assert (link["name"], link["ok"]) == ("integer == sim://cortex-m33", True)
 
 
 def test_budgets_and_junit():

@@ -53,7 +53,7 @@ def test_normalising_loses_nothing_of_the_sensor(high, event_bits):
     built = model("{type: normalise, mean: [2048, 7], std: [300, 250]}", inputs=f"size: 2, range: [0, {high}]")
     raw = np.array([[0, 1], [2048, 7], [2049, high]])
     in_float, in_int = both(built, raw)
-    assert in_float.T == pytest.approx((raw - [2048, 7]) / [300, 250])
+    assert pytest.approx((raw - [2048, 7]) / [300, 250]) == in_float.T
     assert abs(in_int - in_float).max() <= 0.5 / 300
     assert built.program["input"].format.value_bits == event_bits
 

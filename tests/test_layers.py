@@ -144,22 +144,60 @@ def two_inputs_and_outputs(net):
 
 
 NETS = {
-    "strided, padded, dilated, grouped": ((4, 7, 9), lambda n: n.conv(6, (2, 3), (2, 1), (1, 2), (1, 2), 2).lif().out()),
+    "strided, padded, dilated, grouped": (
+        (4, 7, 9),
+        lambda n: n.conv(6, (2, 3), (2, 1), (1, 2), (1, 2), 2).lif().out(),
+    ),
     "stride past the kernel": ((1, 9, 8), lambda n: n.conv(2, (2, 1), (4, 3), (0, 1), (2, 1)).lif().out()),
     "same, with an even kernel": ((2, 5, 4), lambda n: n.conv(2, (4, 2), padding="same", groups=2).lif().out()),
     "one dimension": ((3, 17), lambda n: n.conv(4, (3,), 2, 2, 3).lif().conv(2, (2,), padding="valid").lif().out()),
-    "pool folded into a kernel": ((2, 9, 8), lambda n: n.conv(3, (3, 2), 1, 1, 2).pool(nir.AvgPool2d, (2, 3)).lif().out()),
-    "padded pool of currents": ((1, 6, 6), lambda n: n.conv(2, (3, 3)).pool(nir.SumPool2d, (3, 3), (2, 2), (1, 1)).lif().out()),
-    "pools of spikes": ((2, 9, 9), lambda n: n.lif().pool(nir.AvgPool2d).conv(3, (2, 2)).lif().pool(nir.SumPool2d, (2, 2), (1, 1)).linear(5).lif().out()),
-    "pool of the input": ((2, 4, 6), lambda n: n.pool(nir.SumPool2d).pool(MaxPool2d, (2, 2), (1, 1), (1, 1)).lif().out()),
+    "pool folded into a kernel": (
+        (2, 9, 8),
+        lambda n: n.conv(3, (3, 2), 1, 1, 2).pool(nir.AvgPool2d, (2, 3)).lif().out(),
+    ),
+    "padded pool of currents": (
+        (1, 6, 6),
+        lambda n: n.conv(2, (3, 3)).pool(nir.SumPool2d, (3, 3), (2, 2), (1, 1)).lif().out(),
+    ),
+    "pools of spikes": (
+        (2, 9, 9),
+        lambda n: (
+            n.lif().pool(nir.AvgPool2d).conv(3, (2, 2)).lif().pool(nir.SumPool2d, (2, 2), (1, 1)).linear(5).lif().out()
+        ),
+    ),
+    "pool of the input": (
+        (2, 4, 6),
+        lambda n: n.pool(nir.SumPool2d).pool(MaxPool2d, (2, 2), (1, 1), (1, 1)).lif().out(),
+    ),
     "maximum of currents": ((1, 7, 7), lambda n: n.conv(2, (3, 3)).pool(MaxPool2d).lif().pool(MaxPool2d).out()),
     "convolutions in a row": ((1, 6, 6), lambda n: n.conv(2, (3, 3)).conv(2, (2, 2), 1, 1).linear(4).lif().out()),
-    "gains that vary in a channel": ((2, 4, 4), lambda n: n.scale().conv(4, (3, 3), 1, 1, groups=2).lif(varied=True).out()),
-    "skip and recurrence": ((2, 4, 4), lambda n: n.conv(2, (3, 3), 1, 1).lif("a").joins(("input", "a")).out().back_to("a", (2, 4, 4)).pool(nir.SumPool2d, (3, 3), (1, 1), (1, 1)).scale().joins((n.last, "a"))),
-    "delays and a threshold": ((6,), lambda n: n.delay().linear(5).delay().add(nir.Threshold(np.full(5, 0.1))).delay().out()),
-    "read both at once and late": ((4,), lambda n: n.linear(4).scale().lif("a").linear(4).lif("b").out().joins(("b", "n2"), ("a", "n2"), ("a", "b"))),
+    "gains that vary in a channel": (
+        (2, 4, 4),
+        lambda n: n.scale().conv(4, (3, 3), 1, 1, groups=2).lif(varied=True).out(),
+    ),
+    "skip and recurrence": (
+        (2, 4, 4),
+        lambda n: (
+            n.conv(2, (3, 3), 1, 1)
+            .lif("a")
+            .joins(("input", "a"))
+            .out()
+            .back_to("a", (2, 4, 4))
+            .pool(nir.SumPool2d, (3, 3), (1, 1), (1, 1))
+            .scale()
+            .joins((n.last, "a"))
+        ),
+    ),
+    "delays and a threshold": (
+        (6,),
+        lambda n: n.delay().linear(5).delay().add(nir.Threshold(np.full(5, 0.1))).delay().out(),
+    ),
+    "read both at once and late": (
+        (4,),
+        lambda n: n.linear(4).scale().lif("a").linear(4).lif("b").out().joins(("b", "n2"), ("a", "n2"), ("a", "b")),
+    ),
     "several inputs and outputs": ((5,), two_inputs_and_outputs),
-}  # fmt: skip
+}
 
 
 def prepare(name, kind="binary", bits=16):
@@ -186,7 +224,7 @@ def test_float_is_the_literal_reading_and_integers_follow_it(name, kind):
 
 @pytest.mark.parametrize(
     ("name", "kind", "bits"),
-    zip(NETS, itertools.cycle(["analog", "signed", "binary", "signed"]), itertools.cycle([16, 8, 32])),
+    list(zip(NETS, itertools.cycle(["analog", "signed", "binary", "signed"]), itertools.cycle([16, 8, 32]))),
 )
 def test_the_c_is_exact(name, kind, bits):
     prepare(name, kind, bits)
@@ -237,8 +275,8 @@ def test_listed_layers_equal_their_nir_form():
     write(
         "net.yaml",
         """layers:
-        - {name: a, type: lif, decay: 0.6666666666666667, threshold: 0.4, reset: zero, weights: "w.npz:w", bias: "w.npz:b",
-           convolution: {shape: [2, 6, 6], stride: [2, 1], padding: 1, groups: 2}}
+        - {name: a, type: lif, decay: 0.6666666666666667, threshold: 0.4, reset: zero, weights: "w.npz:w",
+           bias: "w.npz:b", convolution: {shape: [2, 6, 6], stride: [2, 1], padding: 1, groups: 2}}
         - {name: b, type: maxpool, shape: [4, 3, 7], kernel: 2}
         - {name: c, type: delay, steps: 2}""",
     )

@@ -306,3 +306,11 @@ def test_behind_a_device_path_the_virtual_board_says_estimated_and_goes_stale(te
 
     cli("compile", write("net.yaml", NET.replace("[1]", "[0.7]")))
     assert "the board's firmware is stale" in refusal("hil", "--port", port)
+
+
+def test_after_an_upload_ntc_waits_for_the_new_firmware(terminal, elf, monkeypatch):
+    monkeypatch.setattr(link, "PATIENCE_S", (5, 5))
+    old, new = (Machine("cortex-m4", path) for path in (Path(cli_json("compile", "net.yaml")["elf"]), elf))
+    boards = iter([old, old])
+    with on_port(PROGRAM, terminal(lambda data: data and next(boards, new).exchange(data)), wait_s=60) as engine:
+        assert engine.board.hello.model_hash == PROGRAM.hash

@@ -110,6 +110,7 @@ def test_systick_counts_through_its_wraps():
         elf = firmware_with(PROGRAM, busy(passes), board="netduinoplus2")
         with in_qemu("netduinoplus2", elf) as port, on_port(PROGRAM, port) as engine:
             assert compare_exactly(engine, INPUTS).ok
+        assert (engine.stack_bytes is None) == (passes > 1)  # the interrupt used it too
         return engine.cycles[0]
 
     assert count(1_500_001) - count(1) == pytest.approx(3_000_000, rel=1e-4)

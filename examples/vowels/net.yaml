@@ -1,4 +1,4 @@
-# Written by `ntc init` (ntc-init-fd97538594d50d2d). Once you edit it, ntc will not replace it.
+# Written by `ntc init` (ntc-init-098a588866f81475). Once you edit it, ntc will not replace it.
 format: 1
 name: vowels                # the prefix of every name in the C library
 model: vowels.nir
@@ -8,7 +8,7 @@ precision:
   weights: 16               # bits: 8, 16 or 32
 
 input:
-  kind: analog              # as in the data; one of binary, signed, count, analog
+  kind: analog              # as in the data; one of binary, signed, count, integer, analog
   range: [-11.1, 10.5]      # assumed: twice what the data shows; beyond it, a flag is set
 
 framework: snntorch

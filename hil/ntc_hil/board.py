@@ -61,6 +61,6 @@ class Board:
 
 
 @contextlib.contextmanager
-def connect(url: str, wait_s: float = 0) -> Iterator[Board]:
-    with open_port(url, wait_s) as port:
+def connect(url: str) -> Iterator[Board]:
+    with open_port(url) as port:
         yield Board(port)

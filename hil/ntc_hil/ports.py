@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import time
 from collections.abc import Iterator
 
 import serial
@@ -17,12 +16,12 @@ serial.protocol_handler_packages.append("ntc_hil.virtual")
 
 
 @contextlib.contextmanager
-def open_port(url: str, wait_s: float = 0) -> Iterator[serial.SerialBase]:
-    """`url` is a device, any pyserial URL, or `sim://CORE?elf=PATH`.
-
-    A board with USB of its own vanishes when it is flashed; `wait_s` is how long it may take to come back.
-    """
-    port = _open(url, time.monotonic() + wait_s)
+def open_port(url: str) -> Iterator[serial.SerialBase]:
+    """`url` is a device, any pyserial URL, or `sim://CORE?elf=PATH`."""
+    try:
+        port = serial.serial_for_url(url, baudrate=BAUD, timeout=POLL_S, write_timeout=WRITE_S, exclusive=True)
+    except (OSError, ValueError) as error:
+        raise NtcError(f"cannot open {url}: {_remedy(error)}") from None
     try:
         with port:
             yield port
@@ -32,16 +31,6 @@ def open_port(url: str, wait_s: float = 0) -> Iterator[serial.SerialBase]:
         if error.errno not in (errno.EIO, errno.ENXIO, errno.ENODEV):  # pyserial lets these through
             raise
         raise _broken(url, error) from None
-
-
-def _open(url: str, deadline: float) -> serial.SerialBase:
-    while True:
-        try:
-            return serial.serial_for_url(url, baudrate=BAUD, timeout=POLL_S, write_timeout=WRITE_S, exclusive=True)
-        except (OSError, ValueError) as error:
-            if time.monotonic() >= deadline:
-                raise NtcError(f"cannot open {url}: {_remedy(error)}") from None
-            time.sleep(POLL_S)
 
 
 def _remedy(error: Exception) -> str:

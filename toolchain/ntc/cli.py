@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import logging
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -238,5 +239,6 @@ def example(
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that QEMU and PlatformIO end too
     logging.basicConfig(format="note: %(message)s")
     app(prog_name="ntc")

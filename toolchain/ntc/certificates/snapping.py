@@ -28,7 +28,7 @@ def check_outputs(path: Path) -> None:
 
 def write_snapped(model: Model, path: Path) -> Result:
     """What it says of the files is found by reading them back."""
-    dense_layers(model.graph)
+    dense_layers(model.graph, model.conventions)
     (graph, program), net = _snapped(model.graph, model.program), path.with_suffix(".yaml")
     keys = {"model": path.name, **settings(graph, program, model.conventions)}
     files = {

@@ -182,6 +182,7 @@ def _converted(codes: Ints, saved: Step, own: Learned) -> Ints:
     ratio = ((saved.mantissa << RATIO_BITS) + own.step.mantissa // 2) // own.step.mantissa
     shift = min(RATIO_BITS + own.step.exponent - saved.exponent, 62)
     if shift > 0:
-        return np.clip((codes * ratio + (1 << shift - 1)) >> shift, own.low, own.high)
-    # A value past 2^31 is out of range anyway.
-    return np.clip(np.clip(codes * ratio, -(2**31), 2**31) << min(-shift, 31), own.low, own.high)
+        scaled = (codes * ratio + (1 << shift - 1)) >> shift
+    else:
+        scaled = np.clip(codes * ratio, -(2**31), 2**31) << min(-shift, 31)  # past 2^31 is out of range anyway
+    return np.asarray(np.clip(scaled, own.low, own.high))

@@ -1,7 +1,7 @@
 """Sets up what `--port` names: a virtual board with its firmware, or a real one."""
 
 import contextlib
-import tempfile
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,9 @@ from ntc.targets import load_target, target_names
 from ntc_hil.virtual.machine import find_core
 
 COUNT_INSTRUCTIONS = "count=instructions"
-RECONNECT_S = 15  # for a port that an upload took away
+RECONNECT_S = 15
+
+log = logging.getLogger("ntc")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ def set_up(net: Path | None, data: Path | None, port: str, upload: bool) -> Benc
     subject = open_subject(net or last_build(), data, None)
     if upload:
         _upload(net or last_build(), data)
+    elif subject.edited:
+        log.warning("the build's sources have been edited; unless they were flashed since, the board runs the old ones")
     return Bench(subject, lambda: on_port(subject.context.program, port, RECONNECT_S if upload else 0))
 
 
@@ -71,15 +75,13 @@ def _subject(net: Path, data: Path | None, board: Board) -> Subject:
 
 
 def _upload(net: Path, data: Path | None) -> None:
-    if net.is_dir():
-        flash(net)
-        return
-    try:
-        board = board_of_build(last_build())
-    except NtcError:
-        board = None
-    if board is None:
-        raise NtcError(f"--flash needs to know the board; first run `ntc compile {net} --board BOARD`")
-    with tempfile.TemporaryDirectory() as scratch:
-        compile(net, board=board.path, data=data, output=scratch)
-        flash(scratch)
+    """A model is compiled into the last build, which knows the board and holds the user's settings."""
+    if not net.is_dir():
+        try:
+            board = board_of_build(last_build())
+        except NtcError:
+            board = None
+        if board is None:
+            raise NtcError(f"--flash needs to know the board; first run `ntc compile {net} --board BOARD`")
+        compile(net, board=board.path, data=data, output=last_build())
+    flash(net if net.is_dir() else None)

@@ -127,8 +127,7 @@ def _net_yaml(net: Path, stated: Mapping[str, Any]) -> bytes:
         }
         for layer in loaded.program.layers
     }
-    _, _, text = net_yaml(loaded.conventions, {"model": model.name, "data": data.name}, by_node).partition("\n")
-    return f"# {BANNER}\n{text}".encode()
+    return net_yaml(loaded.conventions, {"model": model.name, "data": data.name}, by_node, VERB).encode()
 
 
 def _verify(loaded: Model, options: Mapping[str, Mapping[str, Any]]) -> list[int]:

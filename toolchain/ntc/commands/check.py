@@ -1,7 +1,9 @@
 import dataclasses
 from pathlib import Path
 
+from ntc.board_files import default_board
 from ntc.build.host import load_sources
+from ntc.commands.course import Course
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.commands.subject import Subject, open_subject
 from ntc.data import Data
@@ -11,7 +13,8 @@ from ntc.engines.host import HostEngine
 from ntc.files import check_writable, write_stamped
 from ntc.ir.arrays import Array
 from ntc.ir.graph import Graph
-from ntc.verify.agreement import Agreement, measure_agreement
+from ntc.targets import load_target
+from ntc.verify.agreement import Agreement
 from ntc.verify.difference import Difference
 from ntc.verify.exact import compare_exactly
 from ntc.verify.junit import Link, junit_xml
@@ -31,7 +34,8 @@ def check(
     subject = open_subject(Path(net), optional_path(data), target)
     graph, program = subject.model.graph, subject.context.program
     samples = subject.samples
-    agreement = None if samples is None else measure_agreement(graph, program, samples)
+    course = Course.of(subject.model, samples, learn=None, load=None, save=None)
+    agreement = None if samples is None else course.agreement(subject.model, samples)[0]
     exact = _exact_links(subject, samples)
     links = [_framework_link(graph, samples), _range_link(agreement), *(link for link, _ in exact)]
     if junit is not None:
@@ -86,9 +90,10 @@ def _exact_links(subject: Subject, samples: Data | None) -> list[tuple[Link, Dif
     inputs = None if samples is None else samples.inputs
     links = [_exact_link("integer == host C", HostEngine(load_sources(context, subject.library)), inputs, stress)]
     if context.target.firmware:
-        with on_virtual_board(context.program, context.target.name, subject.elf()) as board:
+        core = context.target.firmware.emulated_as
+        with on_virtual_board(context.program, core, subject.elf(default_board(load_target(core)))) as board:
             few = None if inputs is None else inputs[:EMULATED_SAMPLES]
-            links.append(_exact_link(f"integer == sim://{context.target.name}", board, few, stress))
+            links.append(_exact_link(f"integer == sim://{core}", board, few, stress))
     return links
 
 

@@ -9,13 +9,14 @@ import numpy as np
 from ntc.checkpoints.files import check_replaceable, read_checkpoint
 from ntc.data import Data
 from ntc.engines.base import Engine, IntegerEngine
+from ntc.engines.numpy_models import IntEngine
 from ntc.errors import NtcError
 from ntc.frontend.load import Model
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.learned import NO_LABEL
 from ntc.ir.learner import Learner
 from ntc.verify.agreement import Agreement, measure_agreement
-from ntc.verify.learning import measure_learning, range_alerts
+from ntc.verify.ranges import RangeWatch
 
 
 @dataclass
@@ -67,11 +68,12 @@ class Course:
         """With the float model, unless that cannot load the checkpoint; and the values that left their range."""
         graph, program = model.graph, model.program
         if self.start is not None and any(layer.basis for layer in program.learners):
-            return None, range_alerts(program, samples, self.play)
-        if self.in_order or self.start is not None:
-            agreement = measure_learning(graph, program, samples, self.play)
-        else:
-            agreement = measure_agreement(graph, program, samples)
+            engine, watch = IntEngine(program), RangeWatch(program, samples)
+            for batch, step, _ in self.play(engine, samples):
+                watch.observe(engine, batch, step)
+            return None, watch.alerts
+        play = self.play if self.in_order or self.start is not None else None
+        agreement = measure_agreement(graph, program, samples, play)
         return agreement, agreement.alerts
 
     def facts(self) -> dict[str, object]:

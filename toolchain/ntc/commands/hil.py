@@ -149,7 +149,8 @@ def _cost(bench: Bench, engine: BoardEngine, cycles: Cycles | None) -> tuple[dic
         learning = Cycles.of(hello.counter.source, engine.learn_cycles)
         facts["learn_cycles"] = learning and dataclasses.asdict(learning)
         lines.append(("cycles per label", str(learning or f"unknown: {UNKNOWN}")))
-    lines.append(("stack", f"{engine.stack_bytes:,} B at most in these steps"))
+    stack = "unknown" if engine.stack_bytes is None else f"{engine.stack_bytes:,} B at most in these steps"
+    lines.append(("stack", stack))
     if bench.elf:
         sizes, compiler = read_sizes(bench.elf), firmware.describe(bench.subject.compiler)
         return facts | dataclasses.asdict(sizes) | {"compiler": compiler}, [

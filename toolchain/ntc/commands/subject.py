@@ -26,10 +26,10 @@ class Subject:
     board: Board | None = None  # the one that a build was compiled for by name
     compiler: str = firmware.BUNDLED
     built_elf: bytes | None = None
+    edited: bool = False  # whether a build's library differs from what ntc wrote
 
-    def elf(self, board: Board | None = None) -> bytes:
-        """For `board`, or the target's default one: the build's own firmware if it suits, or else a new link."""
-        board = board or default_board(self.context.target)
+    def elf(self, board: Board) -> bytes:
+        """The build's own firmware if it is for that board, or else a new link."""
         if self.built_elf is not None and board == (self.board or default_board(self.context.target)):
             return self.built_elf
         return firmware.link(self.context, self.library, board, self.compiler)
@@ -70,9 +70,10 @@ def _from_folder(folder: Path, data: Path | None, target_name: str | None) -> Su
     library = {path: (folder / path).read_bytes() for path in paths}
     audit(library)
     # The ELF stands for the sources only while nobody has edited them.
-    linked = firmware.ELF in manifest.files and all(manifest.wrote(folder, path) for path in paths)
+    edited = not all(manifest.wrote(folder, path) for path in paths)
+    linked = firmware.ELF in manifest.files and not edited
     elf = (folder / firmware.ELF).read_bytes() if linked else None
     if elf is not None:
         audit_elf(elf, str(folder / firmware.ELF))
     samples = model.samples(data or compiled_with)
-    return Subject(model, context, library, samples, board_of_build(folder), manifest.compiler, elf)
+    return Subject(model, context, library, samples, board_of_build(folder), manifest.compiler, elf, edited)

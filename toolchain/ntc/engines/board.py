@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from urllib.parse import urlencode
@@ -16,8 +17,11 @@ from ntc.errors import NtcError
 from ntc.ir.arrays import Array, Floats, Ints
 from ntc.ir.program import Program
 from ntc_hil.board import Board, connect
+from ntc_hil.counter import UNKNOWN
 from ntc_hil.protocol import state_crc
 from ntc_hil.virtual import qemu
+
+RETRY_S = 0.25
 
 
 class BoardEngine(IntegerEngine):
@@ -33,8 +37,13 @@ class BoardEngine(IntegerEngine):
         self.board = board
         self.cycles: list[int | None] = []  # of every step so far; see `Counter.count`
         self.learn_cycles: list[int | None] = []
-        self.stack_bytes = 0
+        self._deepest = 0
         self.on_step: Callable[[], None] = lambda: None
+
+    @property
+    def stack_bytes(self) -> int | None:
+        """The most so far. None if some step's could not be measured."""
+        return None if self._deepest == UNKNOWN else self._deepest
 
     def reset(self, batch: int = 1) -> None:
         if batch != 1:
@@ -50,7 +59,7 @@ class BoardEngine(IntegerEngine):
     def _learn(self, labels: Ints) -> None:
         self._report = self.board.learn(int(labels[0]))
         self.learn_cycles.append(self.board.hello.counter.count(self._report.ticks))
-        self.stack_bytes = max(self.stack_bytes, self._report.stack_bytes)
+        self._deepest = max(self._deepest, self._report.stack_bytes)
 
     def save(self, instance: int = 0) -> bytes:
         return self.board.save(Layout.of(self.program).size)
@@ -67,7 +76,7 @@ class BoardEngine(IntegerEngine):
         self._report = self.board.step(pack_inputs(self.program.input, inputs).tobytes())
         self.cycles.append(self.board.hello.counter.count(self._report.ticks))
         self.on_step()
-        self.stack_bytes = max(self.stack_bytes, self._report.stack_bytes)
+        self._deepest = max(self._deepest, self._report.stack_bytes)
         return self.program[self.program.output].format.decode(self._report.output[None])
 
     def words(self) -> Ints:
@@ -84,7 +93,14 @@ class BoardEngine(IntegerEngine):
 
 @contextlib.contextmanager
 def on_port(program: Program, port: str, wait_s: float = 0) -> Iterator[BoardEngine]:
-    with connect(port, wait_s) as board:
+    """For `wait_s` after an upload, the port may be gone, or the board silent or still running its old firmware."""
+    deadline = time.monotonic() + wait_s
+    while time.monotonic() < deadline:
+        with contextlib.suppress(NtcError), connect(port) as board:
+            if board.hello.model_hash == program.hash:
+                break
+        time.sleep(RETRY_S)
+    with connect(port) as board:
         yield BoardEngine(program, board)
 
 

@@ -44,7 +44,8 @@ class _Stepper(Engine, Generic[AnyLayer]):
         before = self._states
         self.reset(self._batch)
         for layer in self._learners:
-            self._states[layer.name] |= {name: before[layer.name][name] for name in (*layer.learned, *layer.controls)}
+            kept = before[layer.name]
+            self._states[layer.name] |= {name: kept[name] for name in (*layer.learned, *layer.controls)}
 
     def _learn(self, labels: Ints) -> None:
         for layer in self._learners:

@@ -31,7 +31,7 @@ def nir_bytes(graph: Graph, conventions: Conventions | None, comment: str) -> by
         nodes[wish] = node
         return wish
 
-    for layer in dense_layers(graph):
+    for layer in dense_layers(graph, conventions):
         node = originals.get(layer.name) or _listed_node(layer)
         nodes[layer.name] = _neuron_node(node, layer) if node.is_neuron else _plain_node(node, layer)
         for index, group in enumerate(layer.synapses):
@@ -51,7 +51,7 @@ def settings(graph: Graph, program: Program, conventions: Conventions | None) ->
     source = graph.layers[0]
     assert isinstance(source, Input)
     nodes = {}
-    for layer in dense_layers(graph):
+    for layer in dense_layers(graph, conventions):
         rules = _listed_rules(layer)
         if conventions:
             rules = {key: value for (name, key), value in conventions.chosen.items() if name == layer.name}
@@ -68,12 +68,14 @@ def settings(graph: Graph, program: Program, conventions: Conventions | None) ->
     }
 
 
-def dense_layers(graph: Graph) -> list[Neurons]:
+def dense_layers(graph: Graph, conventions: Conventions | None) -> list[Neurons]:
     for layer in graph.layers[1:]:
         if not isinstance(layer, Neurons) or any(group.window for group in layer.synapses):
             raise NtcError(
                 f"layer {layer.name!r} is not dense neurons, which alone can be snapped; leave out --snapped"
             )
+        if conventions and "v_start" in conventions.reading.wiring.file.nodes.get(layer.name, Node("", "", {})).fields:
+            raise NtcError(f"layer {layer.name!r} has a first membrane, which NIR cannot hold; leave out --snapped")
         if "/" in layer.name or layer.name in (".", "metadata"):
             raise NtcError(f"a NIR file cannot hold a node named {layer.name!r}; rename the layer")
     return [layer for layer in graph.layers if isinstance(layer, Neurons)]

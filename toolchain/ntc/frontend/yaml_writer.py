@@ -79,7 +79,7 @@ def convention_lines(
     reading, chosen = conventions.reading, conventions.chosen
     lines = [_line("framework", reading.framework.name)]
     if reading.framework.dt_meaning:
-        lines.append(_line("dt", _scalar(reading.dt), f"seconds: {reading.framework.dt_meaning}"))
+        lines.append(_line("dt", _scalar(reading.dt), reading.framework.dt_meaning))
     nodes: dict[str, dict[str, Any]] = {population.node.name: {} for population in reading.wiring.populations}
     for key in dict.fromkeys(key for _, key in slots):
         values = {node: value for (node, other), value in chosen.items() if other == key}
@@ -116,11 +116,13 @@ def settings_yaml(keys: Mapping[str, Any], verb: str) -> bytes:
     return head.encode() + text.getvalue()
 
 
-def net_yaml(conventions: Conventions, paths: Mapping[str, str], assumed: Mapping[str, Mapping[str, Any]]) -> str:
+def net_yaml(
+    conventions: Conventions, paths: Mapping[str, str], assumed: Mapping[str, Mapping[str, Any]], verb: str
+) -> str:
     reading = conventions.reading
     source, layout = reading.input, reading.spec.data_format.model_dump(exclude_defaults=True)
     lines = [
-        f"# Written by `ntc init` ({stamp('init')}). Once you edit it, ntc will not replace it.",
+        f"# Written by `ntc {verb}` ({stamp(verb)}). Once you edit it, ntc will not replace it.",
         _line("format", str(FORMAT)),
         _line("name", _scalar(reading.name), "the prefix of every name in the C library"),
         *(_line(key, _scalar(path)) for key, path in paths.items()),

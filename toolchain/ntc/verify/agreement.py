@@ -1,15 +1,19 @@
 """float ~~ integer: measures what quantisation changes."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ntc.data import Data
+from ntc.engines.base import Engine
 from ntc.engines.numpy_models import FloatEngine, IntEngine
-from ntc.ir.arrays import OUT, Array
+from ntc.ir.arrays import OUT, Array, Floats
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
 from ntc.verify.ranges import RangeWatch
+
+Play = Callable[[Engine, Data], Iterator[tuple[slice, int, Floats]]]
 
 
 @dataclass(frozen=True)
@@ -56,18 +60,18 @@ class Agreement:
         return lines
 
 
-def measure_agreement(graph: Graph, program: Program, data: Data) -> Agreement:
-    in_float, in_int, watch = FloatEngine(graph), IntEngine(program), RangeWatch(program, data)
-    recorded = data.output_of(graph.output)
+def measure_agreement(graph: Graph, program: Program, data: Data, play: Play | None = None) -> Agreement:
+    """`play` takes both models through the samples in its own way, as for learning; no recording applies to that."""
+    in_float, in_int, watch = FloatEngine(graph, program), IntEngine(program), RangeWatch(program, data)
+    recorded = None if play else data.output_of(graph.output)
+    runs = [play(engine, data) if play else engine.steps(data.inputs) for engine in (in_float, in_int)]
     spiking = [layer.name for layer in graph.layers if layer.spiking]
     totals, reference_totals = np.zeros((2, len(data), graph[graph.output].size))
     errors, all_identical = np.zeros(len(data)), np.ones(len(data), bool)
     counted = [] if graph.output in spiking else spiking
     hidden_counts = {name: np.zeros((2, len(data), graph[name].size)) for name in counted}
 
-    for (batch, step, floats), (_, _, output) in zip(
-        in_float.steps(data.inputs), in_int.steps(data.inputs), strict=True
-    ):
+    for (batch, step, floats), (_, _, output) in zip(*runs, strict=True):
         watch.observe(in_int, batch, step)
         reference = floats if recorded is None else recorded[batch, step]
         totals[batch] += output
@@ -78,9 +82,6 @@ def measure_agreement(graph: Graph, program: Program, data: Data) -> Agreement:
             all_identical[batch] &= (float_state[name][OUT] == int_state[name][OUT]).all(axis=1)
         for name, sums in hidden_counts.items():
             sums[:, batch] += int_state[name][OUT], float_state[name][OUT]
-
-    def accuracy(sums: Array) -> float | None:
-        return None if data.labels is None else float(np.mean(sums.argmax(axis=1) == data.labels))
 
     everywhere = float(all_identical.mean()) if spiking else None
     counts = np.concatenate(list(hidden_counts.values()), axis=2) if counted else np.stack([totals, reference_totals])
@@ -93,8 +94,8 @@ def measure_agreement(graph: Graph, program: Program, data: Data) -> Agreement:
         rate_correlation=_correlation(counts.reshape(2, -1)) if spiking else None,
         class_share=float(np.mean(totals.argmax(axis=1) == reference_totals.argmax(axis=1))),
         max_output_error=float(errors.max()),
-        accuracy=accuracy(totals),
-        reference_accuracy=accuracy(reference_totals),
+        accuracy=data.accuracy(totals),
+        reference_accuracy=data.accuracy(reference_totals),
         alerts=watch.alerts,
     )
 

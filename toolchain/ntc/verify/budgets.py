@@ -50,6 +50,8 @@ def cycle_budget(cycles: Cycles | None, budget: int) -> Link:
     return Link(name, cycles.max <= budget, f"the worst step took {cycles.max:,} {cycles.source} cycles, of {budget:,}")
 
 
-def ram_budget(state: int, stack: int, budget: int) -> Link:
+def ram_budget(state: int, stack: int | None, budget: int) -> Link:
+    if stack is None:
+        return Link("RAM budget", False, "it cannot be checked, as the stack could not be measured; use sim://")
     used = f"{state + stack:,} B ({state:,} of state and {stack:,} of stack), of {budget:,}"
     return Link("RAM budget", state + stack <= budget, used)
