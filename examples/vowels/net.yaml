@@ -1,4 +1,4 @@
-# Written by `ntc init` (ntc-init-098a588866f81475). Once you edit it, ntc will not replace it.
+# Written by ntc's `init` (ntc-init-9f4444e093609fd0). Once you edit it, ntc will not replace it.
 format: 1
 name: vowels                # the prefix of every name in the C library
 model: vowels.nir

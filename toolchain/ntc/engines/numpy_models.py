@@ -44,8 +44,8 @@ class _Stepper(Engine, Generic[AnyLayer]):
         before = self._states
         self.reset(self._batch)
         for layer in self._learners:
-            kept = before[layer.name]
-            self._states[layer.name] |= {name: kept[name] for name in (*layer.learned, *layer.controls)}
+            for name in (*layer.learned, *layer.controls):
+                self._states[layer.name][name] = before[layer.name][name]
 
     def _learn(self, labels: Ints) -> None:
         for layer in self._learners:

@@ -112,7 +112,7 @@ def settings_yaml(keys: Mapping[str, Any], verb: str) -> bytes:
     dumper.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     dumper.width = 120
     dumper.dump(dict(keys), text)
-    head = f"# Written by `ntc {verb}` ({stamp(verb)}). Once you edit it, ntc will not replace it.\n"
+    head = f"# Written by ntc's `{verb}` ({stamp(verb)}). Once you edit it, ntc will not replace it.\n"
     return head.encode() + text.getvalue()
 
 
@@ -122,7 +122,7 @@ def net_yaml(
     reading = conventions.reading
     source, layout = reading.input, reading.spec.data_format.model_dump(exclude_defaults=True)
     lines = [
-        f"# Written by `ntc {verb}` ({stamp(verb)}). Once you edit it, ntc will not replace it.",
+        f"# Written by ntc's `{verb}` ({stamp(verb)}). Once you edit it, ntc will not replace it.",
         _line("format", str(FORMAT)),
         _line("name", _scalar(reading.name), "the prefix of every name in the C library"),
         *(_line(key, _scalar(path)) for key, path in paths.items()),
