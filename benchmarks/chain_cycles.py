@@ -57,7 +57,7 @@ def _baseline(net: Path, unrolled: bool) -> str:
     rows = [{term.source: term.coefficient for term in variable.terms} for variable in variables]
     matrix = ", ".join("{" + ", ".join(str(row.get(v.name, 0)) for v in variables) + "}" for row in rows)
     template = jinja2.Template(Path(__file__).with_name("dense_chain.c.j2").read_text())
-    return template.render(matrix=matrix, lift=layer.lift, unrolled=unrolled)
+    return str(template.render(matrix=matrix, lift=layer.lift, unrolled=unrolled))
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ from ntc.errors import NtcError
 from ntc.ir.arrays import Ints
 from ntc.ir.learned import Learned, Step
 from ntc.ir.program import Program
+from ntc.ops.fixed import rescale
 
 MAGIC = b"NTCK"
 VERSION = 1
@@ -181,7 +182,6 @@ def _converted(codes: Ints, saved: Step, own: Learned) -> Ints:
     """To the nearest code in range. Equal steps change nothing; others are matched to one part in 2^15."""
     ratio = ((saved.mantissa << RATIO_BITS) + own.step.mantissa // 2) // own.step.mantissa
     shift = min(RATIO_BITS + own.step.exponent - saved.exponent, 62)
-    if shift > 0:
-        return np.clip((codes * ratio + (1 << shift - 1)) >> shift, own.low, own.high)
-    # A value past 2^31 is out of range anyway.
-    return np.clip(np.clip(codes * ratio, -(2**31), 2**31) << min(-shift, 31), own.low, own.high)
+    # Before a shift to the left, a value past 2^31 is out of range anyway.
+    scaled = codes * ratio if shift > 0 else np.clip(codes * ratio, -(2**31), 2**31)
+    return np.clip(rescale(scaled, min(-shift, 31)), own.low, own.high)

@@ -21,6 +21,11 @@ def _learners(layers: Sequence[Layer | IntLayer]) -> list[Learner | IntLayer]:
     return [layer for layer in layers if isinstance(layer, Learner | IntLayer) and layer.learned]
 
 
+def _longest_variable(learner: Learner | IntLayer) -> int:
+    state = learner.initial(1)
+    return max(state[name].size for name in learner.learned)
+
+
 class _Stepper(Engine, Generic[AnyLayer]):
     """Steps layers in order, so that a layer sees the previous output of itself and of later layers."""
 
@@ -31,9 +36,9 @@ class _Stepper(Engine, Generic[AnyLayer]):
     def _adopt(self, layers: Sequence[AnyLayer]) -> None:
         self._layers = layers
         self._learners = _learners(layers)
-        self.classes = max((layer.classes for layer in self._learners), default=0)
+        self.classes = max([0] + [learner.classes for learner in self._learners])
         # The longest variable is the same in float and in integers, so their batches stay in step.
-        longest = max((layer.initial(1)[name].size for layer in self._learners for name in layer.learned), default=1)
+        longest = max(map(_longest_variable, self._learners), default=1)
         self.max_batch = min(self.max_batch, max(BATCH_VALUES // longest, 1))
 
     def reset(self, batch: int = 1) -> None:

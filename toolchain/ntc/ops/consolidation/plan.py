@@ -42,7 +42,7 @@ class Plan:
 
     @property
     def steps(self) -> Floats:
-        return self.ranges / np.array([2.0 ** (bits - 1) - 1 for bits in self.bits])
+        return np.asarray(self.ranges / [2 ** (bits - 1) - 1 for bits in self.bits], np.float64)
 
 
 def is_due(period: int | Ints, clock: Ints) -> Ints:
