@@ -32,6 +32,7 @@ class _Stepper(Engine, Generic[AnyLayer]):
     _layers: Sequence[AnyLayer]
     _learners: list[Learner | IntLayer]
     _states: dict[str, State]
+    _batch: int
 
     def _adopt(self, layers: Sequence[AnyLayer]) -> None:
         self._layers = layers
@@ -49,13 +50,13 @@ class _Stepper(Engine, Generic[AnyLayer]):
         before = self._states
         self.reset(self._batch)
         for layer in self._learners:
-            self._states[layer.name] |= {name: before[layer.name][name] for name in (*layer.learned, *layer.controls)}
+            for name in (*layer.learned, *layer.controls):
+                self._states[layer.name][name] = before[layer.name][name]
 
     def _learn(self, labels: Ints) -> None:
+        column = np.broadcast_to(labels, self._batch)[:, None]
         for layer in self._learners:
-            self._states[layer.name] = layer.learn(
-                self._states[layer.name], np.broadcast_to(labels, self._batch)[:, None]
-            )
+            self._states[layer.name] = layer.learn(self._states[layer.name], column)
 
     def control(self, layer: str, name: str, values: Array) -> None:
         word = self._states[layer][name]
