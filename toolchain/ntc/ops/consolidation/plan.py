@@ -42,7 +42,7 @@ class Plan:
 
     @property
     def steps(self) -> Floats:
-        return np.asarray(self.ranges / (2.0 ** (np.array(self.bits) - 1) - 1))
+        return np.asarray(self.ranges / [2 ** (bits - 1) - 1 for bits in self.bits], np.float64)
 
 
 def is_due(period: int | Ints, clock: Ints) -> Ints:
