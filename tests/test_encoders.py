@@ -106,6 +106,12 @@ def test_a_trained_model_takes_raw_integers_from_a_table_and_gives_a_running_cou
     assert not certified["unsupported"]
 
 
+@pytest.mark.parametrize(("high", "threshold", "proved"), [(4095, 2.5, True), (4095, 2.3, False), (2**24, 2.5, False)])
+def test_an_encoder_is_certified_only_where_float32_computes_it_exactly(high, threshold, proved):
+    model(f"{{type: delta, threshold: {threshold}, against: tracking}}", inputs=f"size: 1, range: [0, {high}]")
+    assert ntc.certify("net.yaml")["unsupported"] == ([] if proved else ["input"])
+
+
 @pytest.mark.parametrize(
     ("encoder", "message"),
     [

@@ -328,6 +328,7 @@ def test_a_delay_is_in_seconds_and_must_be_whole_steps():
     assert cli_json("check", "net.yaml")["bit_exact"]
     write("net.yaml", "model: model.nir\nframework: nir\ndt: 0.002")
     assert "node 'n1', at dt = 0.002: it delays by 1..1.5 steps" in refusal("compile", "net.yaml")
+    assert "it delays by" in refusal("compile", write("net.yaml", "model: model.nir\nframework: nir\ndt: 10"))
 
 
 @pytest.mark.parametrize(
@@ -343,3 +344,17 @@ def test_a_delay_is_in_seconds_and_must_be_whole_steps():
 )
 def test_a_wrong_listed_layer(layer, message):
     assert message in refusal("compile", write("net.yaml", f"layers: [{{name: a, {layer}}}]"))
+
+
+def test_a_loop_with_two_entries_needs_its_late_edge_stated():
+    net = (
+        Net(1, (3,)).linear(3).lif("a").linear(3).lif("b").out().back_to("input", (3,)).add(nir.Scale(np.ones(3)), "by")
+    )
+    net.joins(("by", "b"), ("b", "a")).nodes = {name: net.nodes[name] for name in ("input", "by", *net.nodes)}
+    write_nir(net.nodes, net.edges)
+    keys = "model: model.nir\nframework: nir\ndt: 1\ninput: {kind: binary}\n"
+    assert "does not say which of its edges" in refusal("compile", write("net.yaml", keys))
+    assert "did you mean 'b -> a'?" in refusal("compile", write("net.yaml", keys + "late_edges: [[bb, a]]"))
+    inputs = net.random.integers(0, 2, (1, 30, 3))
+    graph = load(Path(write("net.yaml", keys + "late_edges: [[b, a]]"))).graph
+    assert np.array_equal(outputs_of(FloatEngine(graph), inputs)[0], literally(net.nodes, net.edges, inputs[0]))

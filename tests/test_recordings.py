@@ -48,7 +48,7 @@ def test_a_table_in_any_dress(text, encoding):
     assert table(text, encoding=encoding).inputs.tolist() == [VALUES]
 
 
-@pytest.mark.parametrize("text", ["1,5\n-2,25\n3,0", "Sunspots, monthly\nvalue\n1.5\n-2.25\n3", "v\n1,5\n-2,25\n3\n"])
+@pytest.mark.parametrize("text", ["Sunspots, monthly\nvalue\n1.5\n-2.25\n3", "v\n1,5\n-2,25\n3\n"])
 def test_a_single_column(text):
     assert table(text, inputs=1).inputs.ravel().tolist() == [1.5, -2.25, 3]
 
@@ -58,7 +58,7 @@ def test_a_first_row_of_zero_and_one_is_data_among_spikes():
 
 
 def test_samples_labels_recordings_and_chosen_columns():
-    text = "Sample,Label,b,note,a,expected_0,expected_1\nx,1,2,ok,1,0,1\ny,0,6,,5,1,0\nx,1,4,ok,3,0,0\ny,0,8,hm,7,1,1"
+    text = "Sample,Label,b,note,a,expected_0,expected_1\nx,1,2,ok,1,0,1\nx,1,4,ok,3,0,0\ny,0,6,,5,1,0\ny,0,8,hm,7,1,1"
     data = table(text, columns=["a", "B"])
     assert data.inputs.tolist() == [[[1, 2], [3, 4]], [[5, 6], [7, 8]]]
     assert data.labels.tolist() == [1, 0]
@@ -76,6 +76,8 @@ def test_samples_labels_recordings_and_chosen_columns():
         ("1\n3,4\n5,6", "rec.CSV:1: this row has 1 values"),
         ("a,b\n1,2\n3,NaN", "rec.CSV:3: column 'b' holds 'NaN'"),
         ("a,b\n#N/A,2\n3,4", "rec.CSV:2: column 'a' holds '#N/A'"),
+        ("a,b\nnan,nan\n3,4", "rec.CSV:2: column 'a' holds 'nan'"),
+        ("sample,a,b\n0,1,2\n0,1,2\n1,3,4\n0,3,4", "rec.CSV:5: the row goes back to an earlier sample"),
         ("a,b,c\n1,2,3", r"3 columns of input \(a, b, c\), and the model takes 2"),
         ("sample,a,b\n0,1,2\n0,1,2\n1,3,4", "rec.CSV:4: this sample has 1 rows"),
         ("label,a,b\n0,1,2\n1,1,2", "rec.CSV:3: the label changes within a sample"),
@@ -91,6 +93,23 @@ def test_another_table_is_read_in_the_order_of_the_model_s_own():
     write("own.csv", "a,b\n1,2")
     model = load(Path(write("net.yaml", "data: own.csv\nlayers: [{name: n, type: li, decay: 0, weights: [1, 1]}]")))
     assert model.samples(Path(write("other.csv", "B,A\n4,3"))).inputs.tolist() == [[[3, 4]]]
+
+
+def test_two_columns_are_not_glued_into_one_number():
+    with pytest.raises(NtcError, match="If 1,5 is one number"):
+        table("1000,512\n1010,498", inputs=1)
+    assert table("1,5\n2,25", inputs=1, decimal=",").inputs.ravel().tolist() == [1.5, 2.25]
+
+
+def test_a_column_that_counts_rows_makes_no_samples():
+    assert table("Sample Index,a,b\n" + "".join(f"{k % 4},1,2\n" for k in range(12))).inputs.shape == (1, 12, 2)
+    assert table("sample,trial,a,b\n" + "".join(f"{k % 4},{k // 4},1,2\n" for k in range(12))).inputs.shape == (3, 4, 2)
+
+
+@pytest.mark.parametrize("times", [np.arange(900, dtype=np.float32) / 1000, 1.7e9 + np.arange(900) / 1000])
+def test_events_on_the_boundaries_of_steps_in_seconds(times):
+    np.savez("e.npz", t=times, x=np.zeros(900, int))
+    assert read("e.npz", 1, bin=0.001).inputs.ravel().tolist() == [1] * 900
 
 
 def test_the_decimal_mark_can_be_stated():
@@ -126,7 +145,7 @@ def test_events_in_each_form_give_tonic_s_frames():
 
 def test_bare_arrays():
     np.save("a.npy", np.ones((3, 4, 2)))
-    np.save("series.npy", np.arange(5))
+    np.save("series.npy", np.arange(5)[:, None])
     assert (read("a.npy").inputs.shape, read("series.npy", 1).inputs.shape) == ((3, 4, 2), (1, 5, 1))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ntc.certificates.network import BATCH, Advance, Network, unwatched
+from ntc.certificates.network import Advance, Network, unwatched
 from ntc.ir.arrays import EXTERNAL, Array, Floats, Ints
 from ntc.ir.proof import Ball, Decide, Side
 
@@ -59,8 +59,8 @@ def certain_classes(network: Network, side: Side, inputs: Array, advance: Advanc
     open_rows = rows[(scout.calls > 0) & (classes != UNKNOWN)]
     depths = np.where(scout.calls > HOPELESS, 0, np.minimum(scout.calls + 1, DEPTH_MAX))
     branches = np.array([(row, pattern) for row in open_rows for pattern in range(2 ** depths[row])])
-    for start in range(0, len(branches), BATCH):
-        owners, patterns = branches[start : start + BATCH].T
+    for start in range(0, len(branches), network.batch):
+        owners, patterns = branches[start : start + network.batch].T
         winners = _winners(network, side, inputs, owners, Branches(patterns, depths[owners]), unwatched)
         classes[owners[winners != classes[owners]]] = UNKNOWN
     return classes

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
+from ntc.engines.numpy_models import FloatEngine
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
 from ntc.ir.proof import UNIT_ROUNDOFF, Prover, Saturation
 
-BATCH = 256  # instances stepped at once, which bounds the memory
 
 Advance = Callable[[int], None]
 """Is told of work done, counted in steps of one sample."""
@@ -28,6 +29,11 @@ class Network:
         roundoff = UNIT_ROUNDOFF[reference]
         provers = {layer.name: layer.prover(program[layer.name], roundoff) for layer in graph.layers}
         return Network(graph, roundoff, {name: prover for name, prover in provers.items() if prover})
+
+    @cached_property
+    def batch(self) -> int:
+        """Instances stepped at once, which bounds the memory."""
+        return FloatEngine(self.graph).max_batch
 
     @property
     def unsupported(self) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ntc.certificates.classes import UNKNOWN, certain_classes
-from ntc.certificates.network import BATCH, Advance, Network, unwatched
+from ntc.certificates.network import Advance, Network, unwatched
 from ntc.certificates.spikes import Decline, SpikeVerdict, certify_spikes
 from ntc.data import Data
 from ntc.ir.arrays import Array
@@ -51,8 +51,8 @@ def certify_samples(network: Network, data: Data, advance: Advance = unwatched) 
         reason = f"layer {name!r} is of a type that has no error bound"
         return [Verdict.declined(reason, "unsupported operator", name)] * len(data)
     verdicts: list[Verdict] = []
-    for start in range(0, len(data), BATCH):
-        batch = data[start : start + BATCH]
+    for start in range(0, len(data), network.batch):
+        batch = data[start : start + network.batch]
         match = match_recording(network.graph, batch) if batch.recordings else None
         if match and match.difference:
             reason = f"the float model is not the framework's, by sample {start + match.difference.sample}"

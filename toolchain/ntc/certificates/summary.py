@@ -28,7 +28,10 @@ def all_input_facts(network: Network, saturations: list[Saturation]) -> dict[str
 
 
 def all_input_lines(network: Network, saturations: list[Saturation], reference: str) -> Lines:
-    lines = [("declined", f"layer {name!r} is of a type that has no proofs") for name in network.unsupported]
+    lines = [
+        ("declined", f"layer {name!r} has no proof: it learns, or it is an encoder or a count that rounds")
+        for name in network.unsupported
+    ]
     if not (saturations or network.unsupported):
         lines.append(
             ("all inputs", "proved: nothing overflows or saturates, in any number of steps on inputs in range")

@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from ntc.certificates import summary
-from ntc.certificates.network import BATCH, Network
+from ntc.certificates.network import Network
 from ntc.certificates.samples import CONTRADICTED, certify_samples, work
 from ntc.certificates.snapping import check_outputs, write_snapped
 from ntc.commands.result import PathName, Result, optional_path
@@ -71,9 +71,9 @@ def _each_sample(model: Model, network: Network, data: Data) -> Result:
         verdicts = certify_samples(network, data, advance)
     seen = []
     with progress("running", len(data)) as advance:
-        for start in range(0, len(data), BATCH):
-            outcomes = observe(model.graph, model.program, data.inputs[start : start + BATCH])
-            seen += summary.observed_facts(verdicts[start : start + BATCH], outcomes)
+        for start in range(0, len(data), network.batch):
+            outcomes = observe(model.graph, model.program, data.inputs[start : start + network.batch])
+            seen += summary.observed_facts(verdicts[start : start + network.batch], outcomes)
             advance(len(outcomes.flagged))
 
     samples = [{**summary.sample_facts(v), "observed": run} for v, run in zip(verdicts, seen, strict=True)]

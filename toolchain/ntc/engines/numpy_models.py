@@ -14,7 +14,7 @@ from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer, Program
 
 AnyLayer = TypeVar("AnyLayer", Layer, IntLayer)
-BATCH_VALUES = 2**20  # of one learned variable, over a batch
+BATCH_VALUES = 2**20  # of a layer's longest variable, over a batch
 
 
 def _learners(layers: Sequence[Layer | IntLayer]) -> list[Learner | IntLayer]:
@@ -39,7 +39,10 @@ class _Stepper(Engine, Generic[AnyLayer]):
         self._learners = _learners(layers)
         self.classes = max([0] + [learner.classes for learner in self._learners])
         # The longest variable is the same in float and in integers, so their batches stay in step.
-        longest = max(map(_longest_variable, self._learners), default=1)
+        others = (
+            values.size for layer in layers if layer not in self._learners for values in layer.initial(1).values()
+        )
+        longest = max([*map(_longest_variable, self._learners), *others])
         self.max_batch = min(self.max_batch, max(BATCH_VALUES // longest, 1))
 
     def reset(self, batch: int = 1) -> None:

@@ -123,9 +123,11 @@ def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None,
         )
         for entry, layer in zip(spec.layers or [], layers.values(), strict=True)
     ]
-    learners = frozenset(layer.name for layer in layers.values() if isinstance(layer, Learner))
+    plain = frozenset(layer.name for layer in layers.values() if "v" not in layer.initial(1))
     recorded = before or Shape(inputs, sizes, output)
-    shape = replace(recorded, classes=_classes(source, list(layers.values())), learners=learners)
+    shape = replace(
+        recorded, classes=_classes(source, list(layers.values())), without_membrane=recorded.without_membrane | plain
+    )
     return Listed(shape, tuple(layers.values()), output, parts)
 
 

@@ -16,7 +16,7 @@ from ntc.frontend.encoder_list import Encoders
 from ntc.frontend.identity import Part, identity, nir_parts
 from ntc.frontend.layer_list import INPUT, Listed, build_layers
 from ntc.frontend.nir_file import read_nir
-from ntc.frontend.nir_wiring import wire
+from ntc.frontend.nir_wiring import Relay, wire
 from ntc.frontend.ranges import input_layer, with_assumptions
 from ntc.frontend.schema import NIR_KEYS, NetSpec
 from ntc.frontend.settle import settle
@@ -108,10 +108,16 @@ def _front(
 
 
 def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -> Model:
-    wiring = wire(read_nir(path))
+    file = read_nir(path)
+    for index, edge in enumerate(spec.late_edges):
+        if edge not in file.edges:
+            hint = suggest(" -> ".join(edge), map(" -> ".join, file.edges))
+            raise source.error(f"the model has no such edge; {hint}", "late_edges", index)
+    wiring = wire(file, spec.late_edges)
     shape = Shape(wiring.input_size, {p.node.name: p.size for p in wiring.populations}, wiring.output)
     several = wiring.input_parts if len(wiring.input_parts) > 1 else ()
-    shape = replace(shape, input_axes=wiring.input_axes, input_parts=several)
+    relays = frozenset(p.node.name for p in wiring.populations if isinstance(p, Relay))
+    shape = replace(shape, input_axes=wiring.input_axes, input_parts=several, without_membrane=relays)
     for name in spec.nodes:
         if name not in shape.layers:
             raise source.error(f"the model has no neurons named {name!r}; {suggest(name, shape.layers)}", "nodes", name)

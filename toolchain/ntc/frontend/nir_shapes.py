@@ -60,10 +60,13 @@ def _shaped(node: Node, axes: Axes) -> tuple[Node, Axes]:
 
 def _spread(values: Floats, axes: Axes) -> Floats:
     """A parameter such as [channels, 1, 1] is repeated over the axes that it lacks."""
+    rank = values.ndim
     while values.ndim and values.shape[0] == 1:
         values = values[0]
-    own = axes[len(axes) - values.ndim :]
-    fits = 1 < values.ndim <= len(axes) and all(size in (1, full) for size, full in zip(values.shape, own, strict=True))
+    # Axes before [channels, height, width] are batch or time, and so may be those that the parameter lacks.
+    own = axes[-max(min(rank, 3), values.ndim, 1) :]
+    pairs = zip(values.shape[::-1], own[::-1], strict=False)
+    fits = 1 < values.ndim <= len(own) and all(size in (1, full) for size, full in pairs)
     return (np.broadcast_to(values, own) if fits else values).ravel()
 
 
@@ -76,7 +79,7 @@ def _convolution(node: Node, axes: Axes) -> tuple[Node, Axes]:
     extent = _wholes(node, "input_shape", arriving)[-rank:]
     if len(extent) != rank:
         raise NtcError("it has no input_shape, and reads a vector; export the model again with that shape")
-    if len(axes) == rank + 1 and extent != arriving and math.prod(extent) == math.prod(arriving):
+    if len(axes) > rank and extent != arriving and math.prod(extent) == math.prod(arriving):
         raise NtcError(f"its input_shape is {list(extent)}, and it is fed {list(axes)}; export the model again")
     if groups < 1 or len(weight) % groups:
         raise NtcError(f"{groups} groups do not divide its {len(weight)} channels; export the model again")

@@ -2,7 +2,7 @@
 that cannot be done, the sum so far becomes a layer of its own."""
 
 import graphlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,8 +10,8 @@ import numpy as np
 from ntc import limits
 from ntc.errors import NtcError
 from ntc.frontend.names import natural_order
-from ntc.frontend.nir_file import POOLINGS, NirFile, Node
-from ntc.frontend.nir_order import back_edges, in_order
+from ntc.frontend.nir_file import POOLINGS, Edge, NirFile, Node
+from ntc.frontend.nir_order import back_edges, in_order, is_certain
 from ntc.frontend.nir_shapes import flattened
 from ntc.frontend.nir_sizes import output_sizes
 from ntc.frontend.nir_sums import Sum, Tap, total
@@ -72,6 +72,7 @@ class Wiring:
     input_parts: tuple[tuple[str, int], ...]  # the name and size of each Input node; they lie end to end
     populations: tuple[Population | Relay, ...]  # in stepping order
     output: str
+    guessed_late: tuple[Edge, ...]  # in loops that are entered at several nodes
 
     @property
     def input_size(self) -> int:
@@ -88,15 +89,16 @@ class Wiring:
         return [population.node for population in self.populations if population.node.is_neuron]
 
 
-def wire(file: NirFile) -> Wiring:
-    return _Wirer(flattened(file)).wiring()
+def wire(file: NirFile, late: Collection[Edge] = ()) -> Wiring:
+    return _Wirer(flattened(file), late).wiring()
 
 
 class _Wirer:
-    def __init__(self, file: NirFile) -> None:
+    def __init__(self, file: NirFile, late: Collection[Edge]) -> None:
         self.file = file
         self.inputs, self.outputs = self._ports("Input"), self._ports("Output")
-        self.back = back_edges(file, self.inputs)
+        self.back = back_edges(file, self.inputs, late)
+        self.guessed = tuple(edge for edge in sorted(self.back - set(late)) if not is_certain(file, self.inputs, edge))
         self.sizes = output_sizes(file, [file.nodes[name] for name in self.inputs])
         self.feeds = {name: [source for source, target in file.edges if target == name] for name in file.nodes}
         self.values = {name: Sum.of(name, self.sizes[name]) for name, node in file.nodes.items() if not node.is_linear}
@@ -117,7 +119,8 @@ class _Wirer:
                 self._checked(name, self._layer, node)
         output = self._exit()
         parts = tuple((name, self.sizes[name]) for name in self.inputs)
-        return Wiring(self.file, entry, parts, tuple(self.layers[name] for name in self._schedule(entry)), output)
+        layers = tuple(self.layers[name] for name in self._schedule(entry))
+        return Wiring(self.file, entry, parts, layers, output, self.guessed)
 
     def _ports(self, kind: str) -> list[str]:
         names = natural_order(node.name for node in self.file.nodes.values() if node.type == kind)

@@ -46,6 +46,7 @@ class NetSpec(FrameworkRules):
     model: Name | None = None
     framework: Annotated[FrameworkName | None, ANY_CASE] = None
     dt: Positive | None = None
+    late_edges: tuple[tuple[Name, Name], ...] = ()
     nodes: dict[Name, NodeSpec] = Field(default_factory=dict)
 
     layers: list[dict[str, Any]] | None = Field(default=None, min_length=1)
@@ -64,4 +65,4 @@ class NetSpec(FrameworkRules):
         return any(spec.model_fields_set & keys for spec in (self, *self.nodes.values()))
 
 
-NIR_KEYS = ("framework", "dt", "nodes", *FrameworkRules.model_fields)
+NIR_KEYS = ("framework", "dt", "late_edges", "nodes", *FrameworkRules.model_fields)

@@ -1,5 +1,6 @@
 """Settles a NIR model's conventions from net.yaml, the framework's defaults and a recording, or refuses."""
 
+import json
 import logging
 from dataclasses import replace
 
@@ -22,8 +23,10 @@ log = logging.getLogger("ntc")
 
 
 def settle(name: str, wiring: Wiring, spec: NetSpec, front: tuple[Layer, ...], data: Data | None) -> Conventions:
+    if wiring.guessed_late and not (data and data.recordings):
+        raise wiring.file.error(f"{_late_edges(wiring)}, or {RECORD}")
     readings = _readings(name, wiring, spec, front)
-    if spec.framework and not readings[0].open_slots and not any(readings[0].doubts()):
+    if spec.framework and not (readings[0].open_slots or wiring.guessed_late) and not any(readings[0].doubts()):
         return readings[0].defaults
     if data is not None and data.recordings:
         return _by_recording(readings, data)
@@ -61,7 +64,7 @@ def _by_recording(readings: list[Reading], data: Data) -> Conventions:
     reading = best.conventions.reading
     if not best.matches:
         graph = best.conventions.graph()  # raises the cause, if even the best is no valid model
-        if reading.spec.states_conventions and not reading.undecided:
+        if reading.spec.states_conventions and not reading.undecided and not reading.wiring.guessed_late:
             log.warning(f"{data.path}: the recording contradicts the stated conventions; `ntc check` shows where")
             return reading.defaults
         raise _no_match(best.conventions, match_recording(graph, data).where, data)
@@ -85,6 +88,13 @@ def _how_to_state(reading: Reading) -> str:
     if reading.spec.model:
         return "to net.yaml"
     return f"to a net.yaml that has the line `model: {reading.wiring.file.path}`"
+
+
+def _late_edges(wiring: Wiring) -> str:
+    return (
+        "a loop is entered at several nodes, so the file does not say which of its edges carries the previous step. "
+        f"State that in net.yaml, as in `late_edges: {json.dumps(wiring.guessed_late)}`"
+    )
 
 
 def _unnamed(wiring: Wiring, likely: list[Reading], alternative: str) -> NtcError:
@@ -112,6 +122,7 @@ def _no_match(nearest: Conventions, difference: str, data: Data) -> NtcError:
     reading = nearest.reading
     step = f" --dt ({reading.framework.dt_meaning})," if reading.framework.dt_meaning else ""
     doubts = "".join(f"\nAlso, {doubt}." for doubt in list(reading.doubts())[:1])
+    doubts += f"\nAlso, {_late_edges(reading.wiring)}." if reading.wiring.guessed_late else ""
     doubts += f"\n{reading.framework.drops}" if reading.framework.drops else ""
     return reading.wiring.file.error(
         f"no conventions that ntc tried reproduce the recording in {data.path}. The nearest are"

@@ -138,5 +138,7 @@ def net_yaml(
     if source.kind in ("count", "analog"):
         bounds = f"[{_scalar(float(source.low))}, {_scalar(float(source.high))}]"
         lines.append(_line("range", bounds, "assumed: twice what the data shows; beyond it, a flag is set", 2))
+    if late := (*reading.spec.late_edges, *reading.wiring.guessed_late):
+        lines += ["", _line("late_edges", json.dumps(late), "these carry the previous step")]
     slots = [slot for slot in reading.options if slot[1] != "emit" or slot in reading.open_slots]
     return "\n".join([*lines, "", *convention_lines(conventions, slots, assumed), ""])

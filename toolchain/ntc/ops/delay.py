@@ -18,7 +18,7 @@ from ntc.ir.proof import Prover
 from ntc.ops.monotone_proof import MonotoneProver
 from ntc.ops.spec import Builder, LayerSpec, Name, Numbers
 
-STEP_TOLERANCE = 1e-3  # a delay in seconds is stored in float32
+STEP_TOLERANCE = 1e-5  # relative: a delay in seconds is stored in float32
 
 
 def _variables(steps: Ints) -> dict[str, int]:
@@ -42,7 +42,7 @@ class Delay(Layer):
     @staticmethod
     def of(name: str, source: str, steps: Array) -> "Delay":
         whole = np.rint(steps)
-        if not ((steps >= 0) & (abs(steps - whole) <= STEP_TOLERANCE)).all():
+        if not ((steps >= 0) & (abs(steps - whole) <= STEP_TOLERANCE * whole)).all():
             raise NtcError(f"it delays by {describe(steps)} steps; each must be a whole number from 0 up")
         if (whole.max() + 1) * len(steps) > limits.DELAY_VALUES:
             raise NtcError(f"it would hold more than {limits.DELAY_VALUES:,} values; shorten it")

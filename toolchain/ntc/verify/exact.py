@@ -49,7 +49,7 @@ def compare_exactly(engine: IntegerEngine, inputs: Array, labels: Array | None =
         return compare_learning(engine, inputs, made_up, probes=made_up_checkpoints(program))
     comparison = _Comparison(engine)
     reference = comparison.reference
-    reference.max_batch = engine.max_batch
+    reference.max_batch = engine.max_batch = min(reference.max_batch, engine.max_batch)
     for (batch, step, expected), (_, _, got) in zip(reference.steps(inputs), engine.steps(inputs), strict=True):
         comparison.after_step(batch.start, step, expected, got)
     return comparison.result(inputs, None)

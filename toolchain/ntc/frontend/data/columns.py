@@ -1,6 +1,7 @@
 """Gives the columns of a table their meaning: a row is a step, or an event."""
 
 import itertools
+import logging
 import re
 from pathlib import Path
 
@@ -17,10 +18,12 @@ LABEL = re.compile(r"labels?|class")
 EXPECTED = re.compile(r"expected[ _.-]?\d*")
 CLOCK = re.compile(r"|t|(time|timestamp|date|datetime)([ _-]\w+)?|step|index|unnamed: 0")
 
+log = logging.getLogger("ntc")
+
 
 def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str, ...]]:
     """As a .npz file would hold them, and the names of the input columns if they have any."""
-    table = read_table(path, single_column=shape.inputs == 1)
+    table = read_table(path, shape.inputs == 1, shape.format.decimal)
     names, decimal = table.names, shape.format.decimal
 
     def named(pattern: re.Pattern[str]) -> list[int]:
@@ -30,7 +33,7 @@ def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str,
     roles = {*named(SAMPLE), *named(LABEL), *named(EXPECTED)}
     rest = [column for column in range(len(names)) if column not in roles]
     arrays, header = {}, []
-    if {"t", "x", "p"} <= set(names) and not shape.format.columns and len(rest) <= 5:
+    if {"t", "x"} <= set(names) and ("p" in names or shape.format.bin) and not shape.format.columns and len(rest) <= 5:
         fields = [field for field in "txyp" if field in names]
         values = table.numbers([names.index(field) for field in fields], decimal)
         arrays["inputs"] = frames(path, [dict(zip(fields, values[rows].T, strict=True)) for rows in samples], shape)
@@ -52,14 +55,22 @@ def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str,
 
 
 def _samples(table: Table, columns: list[int]) -> list[list[int]]:
-    """The rows of each. Loggers also call a row's own number `sample`."""
-    groups: dict[str, list[int]] = {}
-    for row, key in enumerate(table.text(columns[0]) if columns else itertools.repeat("", len(table.rows))):
-        groups.setdefault(key, []).append(row)
-    if columns and "" in groups:
-        raise table.error(groups[""][0], "the row names no sample; fill that column in on every row")
-    counts_rows = len(groups) == len(table.rows) and not any(map(LABEL.fullmatch, table.names))
-    return [list(range(len(table.rows)))] if counts_rows else list(groups.values())
+    """The rows of each. Loggers also call a row's own number `sample`: that one changes on every row."""
+    keys = {column: table.text(column) for column in columns}
+    grouping = [column for column in columns if any(a == b for a, b in itertools.pairwise(keys[column]))]
+    if not grouping and columns and any(map(LABEL.fullmatch, table.names)):
+        grouping = [column for column in columns if len(set(keys[column])) == len(table.rows)][:1]
+    elif not grouping and any(len(set(each)) < len(each) for each in keys.values()):
+        log.warning(f"{table.path}: {table.names[columns[0]]} changes on every row, so the file is read as one sample")
+    groups: dict[tuple[str, ...], list[int]] = {}
+    for row in range(len(table.rows)):
+        key = tuple(keys[column][row] for column in grouping)
+        rows = groups.setdefault(key, [])
+        if "" in key or (rows and rows[-1] != row - 1):
+            fault = "names no sample" if "" in key else "goes back to an earlier sample"
+            raise table.error(row, f"the row {fault}; fill that column in, and keep each sample's rows together")
+        rows.append(row)
+    return list(groups.values())
 
 
 def _check_lengths(table: Table, samples: list[list[int]]) -> None:
@@ -85,8 +96,9 @@ def _inputs(table: Table, rest: list[int], shape: Shape) -> list[int]:
     if len(chosen) != shape.inputs:
         listed = ", ".join(names[column] for column in chosen[:12])
         found = f"{len(chosen)} columns of input" + (f" ({listed})" if any(names) else ", without a header")
+        halves = ' If 1,5 is one number, add `data_format: {decimal: ","}`.' * (shape.inputs == 1 and len(chosen) == 2)
         raise NtcError(
-            f"{table.path}: it has {found}, and the model takes {shape.inputs}. A row is one step; "
+            f"{table.path}: it has {found}, and the model takes {shape.inputs}.{halves} A row is one step; "
             "to pick columns by their header, add `data_format: {columns: [NAME, ...]}` to net.yaml"
         )
     return chosen

@@ -62,8 +62,13 @@ def frames(path: Path, samples: Sequence[Events], shape: Shape) -> Array:
         )
     steps_of = []
     for events in samples:
-        times = events["t"] - (events["t"].min() if stated.start == "first" and len(events["t"]) else 0)
-        steps_of.append(np.floor(times / stated.bin + BIN_TOLERANCE))
+        t = events["t"]
+        times = (t - (t.min() if stated.start == "first" and len(t) else 0)).astype(np.float64)
+        # An event on a boundary may have been stored just below it.
+        slack = 2 * float(np.spacing(abs(t).max(initial=0))) if t.dtype.kind == "f" else 0
+        if 2 * slack > stated.bin:
+            raise NtcError(f"{path}: its times are too coarse for steps of {stated.bin:g}; save them as whole numbers")
+        steps_of.append(np.floor((times + slack) / stated.bin + BIN_TOLERANCE))
     steps = stated.steps or int(max(step.max(initial=0) for step in steps_of)) + 1
     if len(samples) * steps * shape.inputs * COUNT.itemsize > limits.FRAME_BYTES:
         raise NtcError(

@@ -54,6 +54,8 @@ def _open(path: Path, shape: Shape) -> _Arrays:
         values = file.read("" if file.names == [""] else name)
         if name.lower() == "labels":
             return values
+        if values.ndim == 2 and values.shape[1] == 1 == shape.inputs and "labels" not in map(str.lower, file.names):
+            values = values[:, 0]  # a column, not samples of one step each
         # A bare series is one sample.
         return (
             values[None]
@@ -107,7 +109,7 @@ def read_data(path: Path, shape: Shape) -> Data:
                     f"{path}: {name} has the shape {list(values.shape)}, and needs [{samples}, {steps}, {size}]: "
                     f"a value for each sample, step and neuron of layer {key[0]!r}"
                 )
-            if key[0] in shape.learners and key[1] != OUT:
+            if key[0] in shape.without_membrane and key[1] != OUT:
                 raise NtcError(f"{path}: {name} would be of layer {key[0]!r}, which has none; rename or remove it")
             recordings[key] = values.reshape(samples, steps, size)
 
@@ -123,7 +125,7 @@ def read_data(path: Path, shape: Shape) -> Data:
 def _recorded_variable(file: _Arrays, name: str, shape: Shape) -> tuple[str, str] | None:
     layer, _, kind = name.rpartition(".")
     kind = kind.lower()
-    if layer and kind in VARIABLES:
+    if layer and kind in VARIABLES and not (layer.lower() == "inputs" and shape.input_parts):
         if layer not in shape.layers:
             raise NtcError(f"{file.path}: {name} names no layer; {suggest(layer, shape.layers)}")
         return layer, VARIABLES[kind]
@@ -133,7 +135,8 @@ def _recorded_variable(file: _Arrays, name: str, shape: Shape) -> tuple[str, str
         return None
 
     size = math.prod(file.read(name).shape[2:])
-    fits = [n for n in shape.layers if shape.layers[n] == size and (kind == "membrane" or n != shape.output)]
+    fits = [n for n in shape.layers if shape.layers[n] == size and n not in shape.without_membrane]
+    fits = [name for name in fits if kind == "membrane" or name != shape.output]
     kind = "spikes" if kind == "hidden" else kind
     if len(fits) == 1:
         return fits[0], VARIABLES[kind]

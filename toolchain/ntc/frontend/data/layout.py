@@ -27,7 +27,7 @@ class Shape:
     layers: Mapping[str, int]  # sizes by name, without the input
     output: str  # the layer that `expected` records
     classes: int = 0  # of the layers that take labels, if there are any
-    learners: frozenset[str] = frozenset()  # they have no membrane
+    without_membrane: frozenset[str] = frozenset()
     input_axes: tuple[int, ...] = ()  # as the first layer sees them, where that is a convolution or a pooling
     input_parts: tuple[tuple[str, int], ...] = ()  # the names and sizes of several inputs, in their order
     known_columns: tuple[str, ...] = ()  # of the model's own table; another with these names is put in this order

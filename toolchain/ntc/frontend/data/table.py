@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import logging
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -19,8 +20,11 @@ SEPARATORS = "\t;|, "  # by preference: a comma beside any other is a decimal ma
 ROWS_SURVEYED = 200
 TITLE_ROWS = 50
 NUMBER = re.compile(r"[-+\u2212]?(?=[.,]?\d)[\d.,'\u00a0\u202f]*([eE][-+]?\d+)?|true|false", re.IGNORECASE)
+MISSING = re.compile(r"[-+]?(nan|inf)|#?n/a|na|null|none|#[A-Z/0]+[!?]", re.IGNORECASE)
 PLAIN = str.maketrans({"\u2212": "-", "'": None, "\u00a0": None, "\u202f": None})
 TRUTHS = {"true": "1", "false": "0"}
+
+log = logging.getLogger("ntc")
 
 Row = tuple[int, list[str]]
 """A line number, and the cells up to the last that is not empty."""
@@ -87,15 +91,15 @@ def plain_name(name: str) -> str:
     return re.sub(r"\s*[(\[].*", "", name).strip().lower()
 
 
-def read_table(path: Path, single_column: bool) -> Table:
-    """`single_column` settles whether a line such as 1,5 is one number or two."""
+def read_table(path: Path, single_column: bool, decimal: str | None) -> Table:
+    """For a `single_column`, a line such as 1,5 is one number if a header or `decimal` says so."""
     if path.stat().st_size > limits.TABLE_BYTES:
         raise NtcError(f"{path}: past the limit of {limits.TABLE_BYTES:,} bytes for a table; save it as .npz")
     text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     lines = str(text or "").splitlines()
     try:
         surveys = {mark: _rows(lines[:ROWS_SURVEYED], mark) for mark in SEPARATORS}
-        separator = max(surveys, key=lambda mark: _fit(surveys[mark], mark, single_column))
+        separator = max(surveys, key=lambda mark: _fit(surveys[mark], mark, single_column, decimal))
         rows = _rows(lines, separator)
     except csv.Error as error:
         raise NtcError(f"{path}: not a table ({error}); save it as CSV") from None
@@ -111,6 +115,10 @@ def read_table(path: Path, single_column: bool) -> Table:
     if above and len(above[-1]) > width > 1 and any(len(cells) > width for _, cells in rows[start:]):
         width = len(above[-1])  # most rows leave the last columns empty, as with remarks
         rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+    if width > 2 and not above and rows[start][1] == [str(column) for column in range(width)]:
+        log.warning(
+            f"{path}:{rows[start][0]}: this row is read as a step; if it numbers the columns, name them instead"
+        )
     headers = [cells for cells in above if len(cells) == width]
     for line, cells in rows[start:]:
         if len(cells) != width and not _is_comment(cells):
@@ -143,12 +151,13 @@ def _width(rows: list[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def _fit(rows: list[Row], separator: str, single_column: bool) -> tuple[bool, bool]:
+def _fit(rows: list[Row], separator: str, single_column: bool, decimal: str | None) -> tuple[bool, bool]:
     """Whether it splits most lines into numbers, and whether it does so where that is what the model wants."""
     width = _width(rows)
     numeric = 2 * sum(len(cells) == width and any(map(NUMBER.fullmatch, cells)) for _, cells in rows) >= len(rows[:2])
     titled = any(len(cells) == width and not any(map(NUMBER.fullmatch, cells)) for _, cells in rows)
     halves = single_column and separator == "," and width == 2 and not titled
+    halves = halves and (decimal == "," or not all(map(NUMBER.fullmatch, rows[0][1])))
     halves = halves and all(re.fullmatch(r"[-+]?\d+", cell) for _, cells in rows[-3:] for cell in cells)
     return numeric, width > 1 and not halves
 
@@ -156,12 +165,15 @@ def _fit(rows: list[Row], separator: str, single_column: bool) -> tuple[bool, bo
 def _first_data_row(rows: list[Row], width: int) -> int:
     """Below the header a row with any number in it is data, so that a damaged one is reported and not skipped."""
     above = itertools.takewhile(lambda row: not all(map(NUMBER.fullmatch, row[1])), rows[:TITLE_ROWS])
-    is_header = [len(cells) == width and not any(map(NUMBER.fullmatch, cells)) for _, cells in above]
+    is_header = [
+        len(cells) == width and not any(NUMBER.fullmatch(c) or MISSING.fullmatch(c) for c in cells)
+        for _, cells in above
+    ]
     titles = is_header.index(True) if any(is_header) else 0
     if sum(len(cells) == width for _, cells in rows[:titles]) > titles / 2 and width > 2:
         titles = 0  # those are data with a column of text, and the wordy row is a fault among them
     for index, (_, cells) in enumerate(rows[titles:], titles):
-        numbers = [cell for cell in cells if NUMBER.fullmatch(cell)]
+        numbers = [cell for cell in cells if NUMBER.fullmatch(cell) or MISSING.fullmatch(cell)]
         if numbers and not _is_comment(cells) and len(cells) in (width, len(numbers)):
             later = [row for _, row in rows[index + 1 : index + ROWS_SURVEYED]]
             if any(is_header) or not _numbers_its_columns(cells, numbers, later):

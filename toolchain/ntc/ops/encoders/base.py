@@ -29,14 +29,22 @@ class Encoder(Layer):
     def spiking(self) -> bool:
         return False
 
-    def levels(self, values: Floats, source: Format, key: str) -> tuple[int, Ints, bool]:
-        """The fraction bits that the source's codes can take on, the values in those units, and whether exactly."""
+    def levels(self, values: Floats, source: Format, key: str) -> tuple[int, Ints, float]:
+        """The fraction bits that the source's codes can take on, and the values in those units.
+
+        Last, how many steps of their common grid a sum of these and the source's values can span: a float with so
+        many is exact. It is infinite where the integers are not exact themselves.
+        """
         codes = values / float(source.step)
         shift = WORKING_BITS - int(max(source.high, -source.low, codes.max())).bit_length()
         levels = np.rint(codes * 2.0**shift)
         if shift < 0 or levels.min() < 1:
             raise NtcError(f"encoder {self.name!r}: its {key} is far out of scale with its source, which is {source}")
-        return shift, levels.astype(np.int64), source.kind != "analog" and np.array_equal(levels, codes * 2.0**shift)
+        whole = levels.astype(np.int64)
+        if source.kind == "analog" or not np.array_equal(levels, codes * 2.0**shift):
+            return shift, whole, np.inf
+        grid = min(int((whole & -whole).min()), 1 << shift)
+        return shift, whole, (((source.high - source.low) << shift) + int(whole.max())) / grid
 
 
 class EncoderSpec(Spec, ABC):

@@ -49,7 +49,7 @@ class Delta(Encoder):
         return IntDelta(self.name, self.size, output, self.source, self.rule, *levels)
 
     def prover(self, lowered: IntLayer, roundoff: float) -> Prover | None:
-        return MonotoneProver(self) if isinstance(lowered, IntDelta) and lowered.exact else None
+        return MonotoneProver(self) if isinstance(lowered, IntDelta) and lowered.grid_steps * roundoff < 1 else None
 
     def __str__(self) -> str:
         return f"{self.name}: delta modulation of {self.source}"
@@ -61,7 +61,7 @@ class IntDelta(IntLayer):
     rule: Rule
     shift: int
     threshold: Ints
-    exact: bool = field(compare=False)
+    grid_steps: float = field(compare=False)
 
     @property
     def variables(self) -> dict[str, int]:

@@ -40,7 +40,10 @@ class Rate(Encoder):
         return IntRate(self.name, self.size, BINARY, self.source, self.seed, *levels)
 
     def prover(self, lowered: IntLayer, roundoff: float) -> Prover | None:
-        return MonotoneProver(self) if isinstance(lowered, IntRate) and lowered.exact else None
+        assert isinstance(lowered, IntRate)
+        # The level is `full` times a draw, so it needs those bits too.
+        bits = int(lowered.full.max() // (lowered.full & -lowered.full).min()) * 2**DRAW_BITS
+        return MonotoneProver(self) if max(lowered.grid_steps, bits) * roundoff < 1 else None
 
     def __str__(self) -> str:
         return f"{self.name}: rate coding of {self.source}"
@@ -52,7 +55,7 @@ class IntRate(IntLayer):
     seed: int
     shift: int
     full: Ints
-    exact: bool = field(compare=False)
+    grid_steps: float = field(compare=False)
 
     @property
     def variables(self) -> dict[str, int]:

@@ -9,6 +9,8 @@ from ntc.ir.arrays import Floats
 from ntc.ops.synapses.model import Synapses
 from ntc.ops.window import Axis
 
+POOLED_GROWTH_MAX = 4  # of a kernel's weights; a wide pooling is cheaper as a layer
+
 
 def added(one: Synapses, other: Synapses) -> Synapses | None:
     """Both read one source."""
@@ -54,6 +56,8 @@ def pooled(pool: Synapses, inner: Synapses) -> Synapses | None:
     if (outer.rows.size, outer.columns.size) != (window.rows.outputs, window.columns.outputs):
         return None
     (rows, by_row), (columns, by_column) = _widened(outer.rows, window.rows), _widened(outer.columns, window.columns)
+    if rows.taps * columns.taps > POOLED_GROWTH_MAX * max(window.taps, 4):
+        return None
     filters = by_row.T @ inner.weights.reshape(-1, window.rows.taps, window.columns.taps) @ by_column
     wider = replace(window, rows=rows, columns=columns)
     return Synapses(inner.source, filters.reshape(len(inner.weights), -1), wider, wider.positions)
