@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import ntc
-from ntc.certificates.network import BATCH, Network
+from ntc.certificates.network import Network
 from ntc.certificates.spikes import certify_spikes
 from ntc.engines.numpy_models import FloatEngine
 from ntc.frontend.load import load
@@ -53,8 +53,8 @@ def float_runs(net: Path) -> float:
 
     def certify() -> None:
         network = Network.of(graph, program)
-        for start in range(0, len(inputs), BATCH):
-            certify_spikes(network, inputs[start : start + BATCH])
+        for start in range(0, len(inputs), network.batch):
+            certify_spikes(network, inputs[start : start + network.batch])
 
     runs, certificates = zip(*((seconds(run), seconds(certify)) for _ in range(TIMINGS)), strict=True)
     return float(min(certificates) / min(runs))

@@ -153,7 +153,7 @@ NETS = {
     "one dimension": ((3, 17), lambda n: n.conv(4, (3,), 2, 2, 3).lif().conv(2, (2,), padding="valid").lif().out()),
     "pool folded into a kernel": (
         (2, 9, 8),
-        lambda n: n.conv(3, (3, 2), 1, 1, 2).pool(nir.AvgPool2d, (2, 3)).lif().out(),
+        lambda n: n.conv(3, (3, 2), 1, 1, (2, 1)).pool(nir.AvgPool2d, (2, 3)).lif().out(),
     ),
     "padded pool of currents": (
         (1, 6, 6),

@@ -110,15 +110,13 @@ CHAIN = [("input", "a"), ("a", "lif"), ("lif", "output")]
 @pytest.mark.parametrize(
     ("nodes", "edges", "message"),
     [
-        (small(late=nir.Delay(np.ones(5))), None, "node 'late' is a Delay, which ntc does not compile"),
         (small(lif=snntorch_lif(6)), None, "the edge a -> lif carries 5 values, and 'lif' takes 6"),
         (small(a=nir.Linear(A[:, :3])), None, "node 'input' has the shape [4], and feeds 3 values"),
         (small(a=nir.Linear(np.where(A[2, 1] == A, np.nan, A))), None, "node 'a', weight: the value at [2, 1] is nan"),
         (small(), [*CHAIN, ("liff", "a")], "names 'liff', which is not a node; did you mean 'lif'?"),
         (small(), [*CHAIN, CHAIN[0]], "the edge input -> a is listed twice"),
-        (small(b=nir.Linear(B)), [*CHAIN, ("b", "lif")], "no path leads from the input to node 'b'"),
+        (small(b=nir.Linear(B)), [*CHAIN, ("b", "lif")], "no path leads from an input to node 'b'"),
         (small(b=nir.Linear(B)), [*CHAIN, ("lif", "b"), ("b", "b")], "a loop has no neuron in it"),
-        (small(more=nir.Input(np.array([5]))), [*CHAIN, ("more", "lif")], "the graph has 2 Input nodes"),
     ],
 )
 def test_a_wrong_graph_is_refused_with_the_node_or_edge(nodes, edges, message):

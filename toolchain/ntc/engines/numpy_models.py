@@ -21,9 +21,17 @@ def _learners(layers: Sequence[Layer | IntLayer]) -> list[Learner | IntLayer]:
     return [layer for layer in layers if isinstance(layer, Learner | IntLayer) and layer.learned]
 
 
-def _longest_variable(learner: Learner | IntLayer) -> int:
-    state = learner.initial(1)
-    return max(state[name].size for name in learner.learned)
+def _longest_variable(layer: Layer | IntLayer) -> int:
+    state = layer.initial(1)
+    return max(state[name].size for name in _learned(layer) or state)
+
+
+def _learned(layer: Layer | IntLayer) -> tuple[str, ...]:
+    return tuple(layer.learned) if isinstance(layer, Learner | IntLayer) else ()
+
+
+def _kept(learner: Learner | IntLayer, states: dict[str, State]) -> State:
+    return {name: states[learner.name][name] for name in (*learner.learned, *learner.controls)}
 
 
 class _Stepper(Engine, Generic[AnyLayer]):
@@ -39,10 +47,7 @@ class _Stepper(Engine, Generic[AnyLayer]):
         self._learners = _learners(layers)
         self.classes = max([0] + [learner.classes for learner in self._learners])
         # The longest variable is the same in float and in integers, so their batches stay in step.
-        others = (
-            values.size for layer in layers if layer not in self._learners for values in layer.initial(1).values()
-        )
-        longest = max([*map(_longest_variable, self._learners), *others])
+        longest = max(map(_longest_variable, layers))
         self.max_batch = min(self.max_batch, max(BATCH_VALUES // longest, 1))
 
     def reset(self, batch: int = 1) -> None:
@@ -52,9 +57,8 @@ class _Stepper(Engine, Generic[AnyLayer]):
     def clear(self) -> None:
         before = self._states
         self.reset(self._batch)
-        for layer in self._learners:
-            for name in (*layer.learned, *layer.controls):
-                self._states[layer.name][name] = before[layer.name][name]
+        for learner in self._learners:
+            self._states[learner.name] |= _kept(learner, before)
 
     def _learn(self, labels: Ints) -> None:
         column = np.broadcast_to(labels, self._batch)[:, None]
