@@ -26,6 +26,10 @@ def _longest_variable(learner: Learner | IntLayer) -> int:
     return max(state[name].size for name in learner.learned)
 
 
+def _kept(learner: Learner | IntLayer, state: State) -> State:
+    return {name: state[name] for name in (*learner.learned, *learner.controls)}
+
+
 class _Stepper(Engine, Generic[AnyLayer]):
     """Steps layers in order, so that a layer sees the previous output of itself and of later layers."""
 
@@ -50,8 +54,7 @@ class _Stepper(Engine, Generic[AnyLayer]):
         before = self._states
         self.reset(self._batch)
         for layer in self._learners:
-            for name in (*layer.learned, *layer.controls):
-                self._states[layer.name][name] = before[layer.name][name]
+            self._states[layer.name].update(_kept(layer, before[layer.name]))
 
     def _learn(self, labels: Ints) -> None:
         column = np.broadcast_to(labels, self._batch)[:, None]
