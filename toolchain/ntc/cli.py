@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import logging
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -23,7 +24,9 @@ app = typer.Typer(
 )
 
 Net = Annotated[Path, typer.Argument(help="A net.yaml or a .nir file.")]
-DataFile = Annotated[Path | None, typer.Option("--data", help="Samples, as .npz, in place of those in net.yaml.")]
+DataFile = Annotated[
+    Path | None, typer.Option("--data", help="Samples (.npz, .npy, .csv) in place of those in net.yaml.")
+]
 Learn = Annotated[
     bool | None,
     typer.Option(
@@ -75,18 +78,33 @@ def _options(
 @app.command()
 def init(
     model: Annotated[Path, typer.Argument(help="A .nir file.")],
-    data: Annotated[Path | None, typer.Option(help="Samples as .npz, best with the framework's outputs.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="Samples (.npz, .npy, .csv), best with the framework's outputs.")
+    ] = None,
     framework: Annotated[
         str | None, typer.Option(help="snntorch, norse, sinabs, rockpool, spikingjelly, or nir.")
     ] = None,
     dt: Annotated[float | None, typer.Option(help="The step used in training, in seconds.")] = None,
     weights: Annotated[int, typer.Option(help="Bits per weight: 8, 16 or 32.")] = 16,
+    time_first: Annotated[bool, typer.Option("--time-first", help="The arrays are [steps, samples, ...].")] = False,
+    bin: Annotated[float | None, typer.Option(help="For events: a step's length, in their units of time.")] = None,
+    sensor: Annotated[tuple[int, int, int] | None, typer.Option(help="For events: width, height, polarities.")] = None,
     output: Annotated[Path, _output("The file to write.")] = Path("net.yaml"),
     as_json: Json = False,
 ) -> None:
     """Find a NIR model's conventions and write its net.yaml."""
     _report(
-        lambda: ntc.init(model, data=data, framework=framework, dt=dt, weights=weights, output=output),
+        lambda: ntc.init(
+            model,
+            data=data,
+            framework=framework,
+            dt=dt,
+            weights=weights,
+            time_first=time_first,
+            bin=bin,
+            sensor=sensor,
+            output=output,
+        ),
         as_json,
     )
 
@@ -105,6 +123,35 @@ def compile(
 ) -> None:
     """Write the C library and the test firmware."""
     _report(lambda: ntc.compile(net, target=target, board=board, compiler=compiler, data=data, output=output), as_json)
+
+
+@app.command()
+def certify(
+    net: Net,
+    data: DataFile = None,
+    reference: Annotated[str, typer.Option(help="The framework's arithmetic: float32 or float64.")] = "float32",
+    samples: Annotated[int | None, typer.Option(help="Use only the first so many.")] = None,
+    snapped: Annotated[Path | None, typer.Option(help="Also write the quantised model as this NIR file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Prove that the integer network keeps the spikes or the class, or decline."""
+    _report(lambda: ntc.certify(net, data=data, reference=reference, samples=samples, snapped=snapped), as_json)
+
+
+@app.command()
+def tune(
+    net: Net,
+    keep: Annotated[str, typer.Option(help="spikes or class.")],
+    data: DataFile = None,
+    share: Annotated[float | None, typer.Option(help="The share of samples that must keep it, 0 to 1.")] = None,
+    max_flash: Annotated[int | None, typer.Option(help="The model's budget, in bytes.")] = None,
+    max_cycles: Annotated[int | None, typer.Option(help="The budget of estimated Cortex-M4 cycles a step.")] = None,
+    output: Annotated[Path, _output("The file to write.")] = Path("tuned.yaml"),
+    as_json: Json = False,
+) -> None:
+    """Find the cheapest weight widths that keep the spikes or the class."""
+    budgets = {"max_flash": max_flash, "max_cycles": max_cycles}
+    _report(lambda: ntc.tune(net, keep=keep, data=data, share=share, output=output, **budgets), as_json)
 
 
 @app.command()
@@ -192,5 +239,6 @@ def example(
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that QEMU and PlatformIO end too
     logging.basicConfig(format="note: %(message)s")
     app(prog_name="ntc")

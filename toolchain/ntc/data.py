@@ -15,6 +15,7 @@ class Data:
     labels: Array | None = None  # [samples]
     recordings: Mapping[tuple[str, str], Array] = field(default_factory=dict)
     """[samples, steps, neurons] by (layer, variable). `expected` is the output layer's `OUT`."""
+    columns: tuple[str, ...] = ()  # the inputs' names, in a table that has them
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -23,6 +24,10 @@ class Data:
         labels = None if self.labels is None else self.labels[samples]
         recordings = {key: values[samples] for key, values in self.recordings.items()}
         return Data(self.path, self.inputs[samples], labels, recordings)
+
+    def first_steps(self, steps: int) -> "Data":
+        recordings = {key: values[:, :steps] for key, values in self.recordings.items()}
+        return Data(self.path, self.inputs[:, :steps], self.labels, recordings)
 
     def output_of(self, layer: str) -> Array | None:
         return self.recordings.get((layer, OUT))

@@ -17,19 +17,24 @@ def init(
     framework: str | None = None,
     dt: float | None = None,
     weights: int = 16,
+    time_first: bool = False,
+    bin: float | None = None,
+    sensor: tuple[int, int, int] | None = None,
     output: PathName = "net.yaml",
 ) -> Result:
     """Settle the conventions and ranges of a NIR model, and write them to a net.yaml."""
     model, output, data_path = Path(model), Path(output), optional_path(data)
     check_writable(output, "init")
     source = YamlSource(model)
-    spec = source.validate(NetSpec, {"framework": framework, "dt": dt, "precision": {"weights": weights}})
+    layout = {"time_first": time_first, "bin": bin, "sensor": sensor}
+    keys = {"framework": framework, "dt": dt, "precision": {"weights": weights}, "data_format": layout}
+    spec = source.validate(NetSpec, keys)
     loaded = load_nir(model, spec, source, data_path)
     assert loaded.conventions is not None
 
     assumed = {layer.name: layer.assumed | loaded.assumed.get(layer.name, {}) for layer in loaded.program.layers}
     paths = {key: relative_path(path, output.parent) for key, path in (("model", model), ("data", data_path)) if path}
-    write_stamped(output, net_yaml(loaded.conventions, paths, assumed).encode(), "init")
+    write_stamped(output, net_yaml(loaded.conventions, paths, assumed, "init").encode(), "init")
 
     name = loaded.conventions.reading.framework.name
     evidence, rounded = "its defaults; no recording has confirmed them", None
@@ -39,6 +44,7 @@ def init(
         evidence += f" ({len(rounded)} up to float32 rounding)" if rounded else ""
     lines = [
         ("conventions", f"{name}: {evidence}"),
+        *([("unchecked", drops)] if rounded is None and (drops := loaded.conventions.reading.framework.drops) else []),
         *(("layer", str(layer)) for layer in loaded.graph.layers),
     ]
     facts = {

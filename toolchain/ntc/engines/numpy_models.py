@@ -14,20 +14,24 @@ from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer, Program
 
 AnyLayer = TypeVar("AnyLayer", Layer, IntLayer)
-BATCH_VALUES = 2**20  # of one learned variable, over a batch
+BATCH_VALUES = 2**20  # of a layer's longest variable, over a batch
 
 
 def _learners(layers: Sequence[Layer | IntLayer]) -> list[Learner | IntLayer]:
     return [layer for layer in layers if isinstance(layer, Learner | IntLayer) and layer.learned]
 
 
-def _longest_variable(learner: Learner | IntLayer) -> int:
-    state = learner.initial(1)
-    return max(state[name].size for name in learner.learned)
+def _longest_variable(layer: Layer | IntLayer) -> int:
+    state = layer.initial(1)
+    return max(state[name].size for name in _learned(layer) or state)
 
 
-def _kept(learner: Learner | IntLayer, state: State) -> State:
-    return {name: state[name] for name in (*learner.learned, *learner.controls)}
+def _learned(layer: Layer | IntLayer) -> tuple[str, ...]:
+    return tuple(layer.learned) if isinstance(layer, Learner | IntLayer) else ()
+
+
+def _kept(learner: Learner | IntLayer, states: dict[str, State]) -> State:
+    return {name: states[learner.name][name] for name in (*learner.learned, *learner.controls)}
 
 
 class _Stepper(Engine, Generic[AnyLayer]):
@@ -43,7 +47,7 @@ class _Stepper(Engine, Generic[AnyLayer]):
         self._learners = _learners(layers)
         self.classes = max([0] + [learner.classes for learner in self._learners])
         # The longest variable is the same in float and in integers, so their batches stay in step.
-        longest = max(map(_longest_variable, self._learners), default=1)
+        longest = max(map(_longest_variable, layers))
         self.max_batch = min(self.max_batch, max(BATCH_VALUES // longest, 1))
 
     def reset(self, batch: int = 1) -> None:
@@ -53,8 +57,8 @@ class _Stepper(Engine, Generic[AnyLayer]):
     def clear(self) -> None:
         before = self._states
         self.reset(self._batch)
-        for layer in self._learners:
-            self._states[layer.name].update(_kept(layer, before[layer.name]))
+        for learner in self._learners:
+            self._states[learner.name] |= _kept(learner, before)
 
     def _learn(self, labels: Ints) -> None:
         column = np.broadcast_to(labels, self._batch)[:, None]

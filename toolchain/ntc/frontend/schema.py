@@ -2,14 +2,19 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from ntc.frontend.data.layout import DataFormat
 from ntc.ir.formats import Kind
 from ntc.ops.neurons.spec import LayerOptions, Precision, Rules
 from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec
 
 FORMAT = 1
 FrameworkName = Literal["snntorch", "norse", "sinabs", "rockpool", "spikingjelly", "nir"]
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, dict) else value
 
 
 class InputSpec(Spec):
@@ -32,11 +37,16 @@ class NetSpec(FrameworkRules):
     name: Name | None = None
     data: Name | None = None
     input: InputSpec = InputSpec()
+    encoder: Annotated[list[dict[str, Any]], BeforeValidator(_listed), Field(max_length=8)] = Field(
+        default_factory=list
+    )
+    data_format: DataFormat = DataFormat()
     precision: Precision = Precision()
 
     model: Name | None = None
     framework: Annotated[FrameworkName | None, ANY_CASE] = None
     dt: Positive | None = None
+    late_edges: tuple[tuple[Name, Name], ...] = ()
     nodes: dict[Name, NodeSpec] = Field(default_factory=dict)
 
     layers: list[dict[str, Any]] | None = Field(default=None, min_length=1)
@@ -55,4 +65,4 @@ class NetSpec(FrameworkRules):
         return any(spec.model_fields_set & keys for spec in (self, *self.nodes.values()))
 
 
-NIR_KEYS = ("framework", "dt", "nodes", *FrameworkRules.model_fields)
+NIR_KEYS = ("framework", "dt", "late_edges", "nodes", *FrameworkRules.model_fields)

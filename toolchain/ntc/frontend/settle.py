@@ -1,5 +1,6 @@
 """Settles a NIR model's conventions from net.yaml, the framework's defaults and a recording, or refuses."""
 
+import json
 import logging
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from ntc.frontend.nir_wiring import Wiring
 from ntc.frontend.schema import NetSpec
 from ntc.frontend.search import Search
 from ntc.frontend.yaml_writer import convention_lines, option_lines
-from ntc.ops.input import Input
+from ntc.ir.graph import Layer
 from ntc.verify.probes import behave_alike
 from ntc.verify.recording import match_recording
 
@@ -21,9 +22,11 @@ RECORD = "give data with the framework's own outputs as `expected`"
 log = logging.getLogger("ntc")
 
 
-def settle(name: str, wiring: Wiring, spec: NetSpec, input_layer: Input, data: Data | None) -> Conventions:
-    readings = _readings(name, wiring, spec, input_layer)
-    if spec.framework and not readings[0].open_slots and not any(readings[0].doubts()):
+def settle(name: str, wiring: Wiring, spec: NetSpec, front: tuple[Layer, ...], data: Data | None) -> Conventions:
+    if wiring.guessed_late and not (data and data.recordings):
+        raise wiring.file.error(f"{_late_edges(wiring)}, or {RECORD}")
+    readings = _readings(name, wiring, spec, front)
+    if spec.framework and not (readings[0].open_slots or wiring.guessed_late) and not any(readings[0].doubts()):
         return readings[0].defaults
     if data is not None and data.recordings:
         return _by_recording(readings, data)
@@ -37,12 +40,12 @@ def settle(name: str, wiring: Wiring, spec: NetSpec, input_layer: Input, data: D
     return reading.defaults
 
 
-def _readings(name: str, wiring: Wiring, spec: NetSpec, input_layer: Input) -> list[Reading]:
+def _readings(name: str, wiring: Wiring, spec: NetSpec, front: tuple[Layer, ...]) -> list[Reading]:
     """That of the named framework, or else of each one that could have written the file."""
     readings = []
     for framework in [FRAMEWORKS[spec.framework]] if spec.framework else FRAMEWORKS.values():
         if (dt := framework.dt(wiring.neurons, spec.dt)) is not None:
-            readings.append(Reading(name, wiring, spec, input_layer, framework, dt))
+            readings.append(Reading(name, wiring, spec, front, framework, dt))
     if spec.framework and not readings:
         raise wiring.file.error("the file holds no step size; add a line such as `dt: 0.001`, or pass --dt")
     if spec.framework:
@@ -61,7 +64,7 @@ def _by_recording(readings: list[Reading], data: Data) -> Conventions:
     reading = best.conventions.reading
     if not best.matches:
         graph = best.conventions.graph()  # raises the cause, if even the best is no valid model
-        if reading.spec.states_conventions and not reading.undecided:
+        if reading.spec.states_conventions and not reading.undecided and not reading.wiring.guessed_late:
             log.warning(f"{data.path}: the recording contradicts the stated conventions; `ntc check` shows where")
             return reading.defaults
         raise _no_match(best.conventions, match_recording(graph, data).where, data)
@@ -85,6 +88,13 @@ def _how_to_state(reading: Reading) -> str:
     if reading.spec.model:
         return "to net.yaml"
     return f"to a net.yaml that has the line `model: {reading.wiring.file.path}`"
+
+
+def _late_edges(wiring: Wiring) -> str:
+    return (
+        "a loop is entered at several nodes, so the file does not say which of its edges carries the previous step. "
+        f"State that in net.yaml, as in `late_edges: {json.dumps(wiring.guessed_late)}`"
+    )
 
 
 def _unnamed(wiring: Wiring, likely: list[Reading], alternative: str) -> NtcError:
@@ -112,12 +122,13 @@ def _no_match(nearest: Conventions, difference: str, data: Data) -> NtcError:
     reading = nearest.reading
     step = f" --dt ({reading.framework.dt_meaning})," if reading.framework.dt_meaning else ""
     doubts = "".join(f"\nAlso, {doubt}." for doubt in list(reading.doubts())[:1])
+    doubts += f"\nAlso, {_late_edges(reading.wiring)}." if reading.wiring.guessed_late else ""
     doubts += f"\n{reading.framework.drops}" if reading.framework.drops else ""
     return reading.wiring.file.error(
         f"no conventions that ntc tried reproduce the recording in {data.path}. The nearest are"
         f"{_block(convention_lines(nearest, reading.open_slots))}\nand they first differ at {difference}.\n"
         f"Check --framework,{step} and that the recording is of this model, with its state cleared "
-        f"between samples.{doubts}"
+        f"between samples. If its arrays are [steps, samples, ...], pass --time-first.{doubts}"
     )
 
 

@@ -1,9 +1,12 @@
 """Writes conventions and ranges as commented lines of net.yaml."""
 
+import io
 import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from ruamel.yaml import YAML
 
 from ntc.files import stamp
 from ntc.frontend.conventions import Conventions, Reading, Slot
@@ -76,7 +79,7 @@ def convention_lines(
     reading, chosen = conventions.reading, conventions.chosen
     lines = [_line("framework", reading.framework.name)]
     if reading.framework.dt_meaning:
-        lines.append(_line("dt", _scalar(reading.dt), f"seconds: {reading.framework.dt_meaning}"))
+        lines.append(_line("dt", _scalar(reading.dt), reading.framework.dt_meaning))
     nodes: dict[str, dict[str, Any]] = {population.node.name: {} for population in reading.wiring.populations}
     for key in dict.fromkeys(key for _, key in slots):
         values = {node: value for (node, other), value in chosen.items() if other == key}
@@ -103,14 +106,27 @@ def option_lines(reading: Reading, slots: Sequence[Slot], *, first_only: bool) -
     return lines
 
 
-def net_yaml(conventions: Conventions, paths: Mapping[str, str], assumed: Mapping[str, Mapping[str, Any]]) -> str:
+def settings_yaml(keys: Mapping[str, Any], verb: str) -> bytes:
+    """A net.yaml of these keys, in their order and without comments."""
+    dumper, text = YAML(typ="safe", pure=True), io.BytesIO()
+    dumper.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    dumper.width = 120
+    dumper.dump(dict(keys), text)
+    head = f"# Written by ntc's `{verb}` ({stamp(verb)}). Once you edit it, ntc will not replace it.\n"
+    return head.encode() + text.getvalue()
+
+
+def net_yaml(
+    conventions: Conventions, paths: Mapping[str, str], assumed: Mapping[str, Mapping[str, Any]], verb: str
+) -> str:
     reading = conventions.reading
-    source = reading.input
+    source, layout = reading.input, reading.spec.data_format.model_dump(exclude_defaults=True)
     lines = [
-        f"# Written by `ntc init` ({stamp('init')}). Once you edit it, ntc will not replace it.",
+        f"# Written by ntc's `{verb}` ({stamp(verb)}). Once you edit it, ntc will not replace it.",
         _line("format", str(FORMAT)),
         _line("name", _scalar(reading.name), "the prefix of every name in the C library"),
         *(_line(key, _scalar(path)) for key, path in paths.items()),
+        *([_line("data_format", json.dumps(layout))] if layout else []),
         "",
         "precision:",
         _line("weights", str(reading.spec.precision.weights), "bits: 8, 16 or 32", 2),
@@ -118,9 +134,11 @@ def net_yaml(conventions: Conventions, paths: Mapping[str, str], assumed: Mappin
         "input:",
     ]
     origin = "as in the data" if "data" in paths else "assumed, as there was no data"
-    lines.append(_line("kind", source.kind, f"{origin}; one of binary, signed, count, analog", 2))
+    lines.append(_line("kind", source.kind, f"{origin}; one of binary, signed, count, integer, analog", 2))
     if source.kind in ("count", "analog"):
         bounds = f"[{_scalar(float(source.low))}, {_scalar(float(source.high))}]"
         lines.append(_line("range", bounds, "assumed: twice what the data shows; beyond it, a flag is set", 2))
+    if late := (*reading.spec.late_edges, *reading.wiring.guessed_late):
+        lines += ["", _line("late_edges", json.dumps(late), "these carry the previous step")]
     slots = [slot for slot in reading.options if slot[1] != "emit" or slot in reading.open_slots]
     return "\n".join([*lines, "", *convention_lines(conventions, slots, assumed), ""])

@@ -1,0 +1,77 @@
+"""Hands a model back with quantised parameters, as a NIR file and the net.yaml that compiles it."""
+
+import dataclasses
+import tempfile
+from pathlib import Path
+
+from ntc.certificates.network import Network
+from ntc.commands.result import Result
+from ntc.errors import NtcError
+from ntc.files import check_writable, stamp, write_all, write_stamped
+from ntc.frontend.load import NIR_SUFFIXES, Model, load
+from ntc.frontend.nir_writer import dense_layers, nir_bytes, settings
+from ntc.frontend.yaml_writer import settings_yaml
+from ntc.ir.graph import Graph
+from ntc.ir.program import Program
+from ntc.passes.lower import lower
+
+VERB = "certify"
+ROUNDS = 8
+
+
+def check_outputs(path: Path) -> None:
+    if path.suffix.lower() not in NIR_SUFFIXES:
+        raise NtcError(f"--snapped is {path}; give a name that ends in .nir")
+    for output in (path, path.with_suffix(".yaml")):
+        check_writable(output, VERB)
+
+
+def write_snapped(model: Model, path: Path) -> Result:
+    """What it says of the files is found by reading them back."""
+    dense_layers(model.graph, model.conventions)
+    (graph, program), net = _snapped(model.graph, model.program), path.with_suffix(".yaml")
+    keys = {"model": path.name, **settings(graph, program, model.conventions)}
+    files = {
+        path.name: nir_bytes(graph, model.conventions, f"Written by `ntc certify` ({stamp(VERB)})."),
+        net.name: settings_yaml(keys, VERB),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        write_all(Path(scratch), files)
+        try:
+            again = load(Path(scratch, net.name))
+            exact = Network.of(again.graph, again.program).exact
+        except NtcError as error:
+            cause = str(error).replace(scratch, str(path.parent))
+            raise NtcError(f"{path} was not written, as the snapped model does not compile: {cause}") from None
+    if _timing(again.graph) != _timing(graph):
+        raise NtcError(f"{path} was not written: NIR cannot say which edges of these loops are a step late")
+    for name, content in files.items():
+        write_stamped(path.with_name(name), content, VERB)
+
+    model_hash = f"{again.program.hash:016x}"
+    claim = "it still rounds, so record its outputs and certify it sample by sample"
+    if exact:
+        claim = "proved: its C gives its float32 spikes on every input in range, until a flag is set"
+    facts = {"model": str(path), "net": str(net), "hash": model_hash, "identical_on_all_inputs": exact}
+    same = "the same" if again.program.hash == model.program.hash else "a new"
+    lines = [
+        ("wrote", f"{path}, to validate, and {net}, to compile: {same} integer model, hash {model_hash}"),
+        ("snapped model", claim),
+    ]
+    return Result(True, facts, lines)
+
+
+def _snapped(graph: Graph, program: Program) -> tuple[Graph, Program]:
+    """A neuron whose largest weight was rounded down may then get a finer scale, and must be snapped to that."""
+    for _ in range(ROUNDS):
+        graph = dataclasses.replace(graph, layers=tuple(layer.snapped(program[layer.name]) for layer in graph.layers))
+        before, program = program, lower(graph)
+        if program.hash == before.hash:
+            break
+    return graph, program
+
+
+def _timing(graph: Graph) -> set[tuple[str, str, bool]]:
+    """Each edge, and whether it is a step late."""
+    position = {layer.name: index for index, layer in enumerate(graph.layers)}
+    return {(s, layer.name, position[s] >= position[layer.name]) for layer in graph.layers for s in layer.sources}
