@@ -24,15 +24,16 @@ WIDTHS = (8, 16, 32)
 TIMINGS = 3
 
 
-def initialise(case: Path, bits: int, net: Path) -> None:
+def initialise(case: Path, net: Path) -> None:
     """Norse's files do not hold their step, so a case.json may state it as {"stepper": {"dt": ...}}."""
-    framework = next((name for name in FRAMEWORKS if name in case.name), "snntorch")
     described = json.loads((case / "case.json").read_text()) if (case / "case.json").is_file() else {}
+    clue = f"{case.name} {described.get('framework', '').partition(' ')[0].lower()}"
+    framework = next((name for name in FRAMEWORKS if name in clue), "snntorch")
     init = functools.partial(ntc.init, case / "model.nir", data=case / "data.npz", framework=framework, output=net)
     try:
-        init(weights=bits)
+        init()
     except ntc.NtcError:
-        init(weights=bits, dt=described.get("stepper", {}).get("dt"))
+        init(dt=described.get("stepper", {}).get("dt"))
 
 
 def seconds(job: Callable[[], object]) -> float:
@@ -63,9 +64,10 @@ def float_runs(net: Path) -> float:
 def row(case: Path) -> str:
     cells = []
     with tempfile.TemporaryDirectory() as scratch:
+        initialise(case, settled := Path(scratch, "net.yaml"))
         for bits in WIDTHS:
             net = Path(scratch, f"{bits}.yaml")
-            initialise(case, bits, net)
+            net.write_text(settled.read_text().replace("weights: 16", f"weights: {bits}"))
             result = ntc.certify(net)
             if not result.ok:
                 raise SystemExit(f"{case.name} at {bits} bits:\n{result}")
