@@ -3,6 +3,7 @@
 import math
 
 from ntc.errors import suggest
+from ntc.frontend.identity import Part
 from ntc.frontend.layer_list import ListBuilder
 from ntc.frontend.schema import NetSpec
 from ntc.frontend.yaml_source import YamlSource
@@ -32,8 +33,8 @@ class Encoders:
             raise self._builder.source.error(message, "encoder")
         return encoded // self.outputs_per_input
 
-    def build(self, input_name: str, size: int, taken: set[str]) -> tuple[str, list[Layer]]:
-        """The name of the raw input, and the layers. The last is what the network knows as its input."""
+    def build(self, input_name: str, size: int, taken: set[str]) -> tuple[str, list[Layer], list[Part]]:
+        """The raw input's name, the layers, and their parts of the identity. The last layer is the network's input."""
         names: list[str] = []
         for wish in ["raw", *(each.kind for each in self._specs)][:-1]:
             while wish in {input_name, *taken, *names}:
@@ -41,8 +42,14 @@ class Encoders:
             names.append(wish)
         names.append(input_name)
         layers: list[Layer] = []
+        parts: list[Part] = []
         for index, each in enumerate(self._specs):
-            self._builder.index = index
+            self._builder.index, self._builder.arrays = index, {}
             source, name = names[index : index + 2]
             layers.append(each.build(self._builder, name, source, layers[-1].size if layers else size))
-        return names[0], layers
+            # A default counts as absent, so a later release may add keys. Another seed gives the same statistics.
+            stated = each.model_dump(exclude_defaults=True, exclude={"type", "seed"})
+            arrays = {str(at[0]): values for at, values in self._builder.arrays.items() if at[0] in stated}
+            rules = [f"{key}={value}" for key, value in sorted(stated.items()) if key not in arrays]
+            parts.append((" ".join(["encoder", each.kind, *rules]), arrays))
+        return names[0], layers, parts

@@ -5,11 +5,12 @@ release, target, precision or data set leaves it as it is. Stored checkpoints de
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
-from ntc.frontend.nir_file import NirFile
+from ntc.frontend.nir_file import Edge, NirFile
 from ntc.ir.arrays import Array
 
 Part = tuple[str, Mapping[str, Array]]
@@ -29,13 +30,16 @@ NIR_FIELDS: tuple[str, ...] = (
     "v_reset",
     "w_in",
 )
-NIR_FIELDS += ("v_start", "delay", "kernel_size", "stride", "padding", "dilation")
+NIR_FIELDS += ("v_start", "delay", "kernel_size", "stride", "padding", "dilation", "groups", "shape", "input_shape")
 
 
-def nir_parts(file: NirFile) -> Iterator[Part]:
+def nir_parts(file: NirFile, late: Collection[Edge]) -> Iterator[Part]:
+    """`late` are the edges that carry the step before, whether net.yaml states them or the graph leaves no choice."""
     for name, node in sorted(file.nodes.items()):
-        if arrays := {field: node.fields[field] for field in NIR_FIELDS if field in node.fields}:
-            yield f"{name} {node.type}", arrays
+        arrays = {field: node.fields[field] for field in NIR_FIELDS if field in node.fields}
+        yield f"{name} {node.type} {node.padding or ''}", arrays
+    for source, target in sorted(file.edges):
+        yield json.dumps([source, target, (source, target) in late]), {}
 
 
 def identity(parts: list[Part]) -> int:

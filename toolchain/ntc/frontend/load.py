@@ -16,6 +16,7 @@ from ntc.frontend.encoder_list import Encoders
 from ntc.frontend.identity import Part, identity, nir_parts
 from ntc.frontend.layer_list import INPUT, Listed, build_layers
 from ntc.frontend.nir_file import read_nir
+from ntc.frontend.nir_order import back_edges
 from ntc.frontend.nir_wiring import Relay, wire
 from ntc.frontend.ranges import input_layer, with_assumptions
 from ntc.frontend.schema import NIR_KEYS, NetSpec
@@ -87,24 +88,26 @@ def load(net: Path, data: Path | None = None) -> Model:
     encoders = Encoders(source, spec)
     encoded = spec.input.model_copy(update={"size": spec.input.size and spec.input.size * encoders.outputs_per_input})
     listed = build_layers(source, spec.model_copy(update={"input": encoded}))
-    shape, front = _front(source, spec, listed, INPUT)
+    shape, front, parts = _front(source, spec, listed, INPUT)
 
     def graph(own: Data | None) -> tuple[Graph, None]:
         return Graph(spec.name or net.stem, (*front(own), *listed.layers), listed.output), None
 
-    return _model(shape, data, graph, listed.parts)
+    return _model(shape, data, graph, parts)
 
 
 def _front(
     source: YamlSource, spec: NetSpec, listed: Listed, name: str
-) -> tuple[Shape, Callable[[Data | None], tuple[Layer, ...]]]:
-    """The shape of the model's data, and what makes its input layer and its encoders from that data."""
+) -> tuple[Shape, Callable[[Data | None], tuple[Layer, ...]], list[Part]]:
+    """The shape of the model's data, what makes its input layer and its encoders from that data, and the parts of
+    the identity that net.yaml lists."""
     encoders = Encoders(source, spec)
     shape = replace(listed.shape, inputs=encoders.raw_size(listed.shape.inputs), format=spec.data_format)
     if encoders.outputs_per_input > 1:
         shape = replace(shape, input_axes=(), input_parts=())
-    raw, layers = encoders.build(name, shape.inputs, {*shape.layers, *(layer.name for layer in listed.layers)})
-    return shape, lambda own: (input_layer(raw, shape.inputs, source, spec, own, listed.layers), *layers)
+    raw, layers, parts = encoders.build(name, shape.inputs, {*shape.layers, *(layer.name for layer in listed.layers)})
+    parts += listed.parts
+    return shape, lambda own: (input_layer(raw, shape.inputs, source, spec, own, listed.layers), *layers), parts
 
 
 def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -> Model:
@@ -123,7 +126,7 @@ def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -
             raise source.error(f"the model has no neurons named {name!r}; {suggest(name, shape.layers)}", "nodes", name)
 
     listed = build_layers(source, spec, shape, wiring.input)
-    shape, front = _front(source, spec, listed, wiring.input)
+    shape, front, parts = _front(source, spec, listed, wiring.input)
 
     def graph(own: Data | None) -> tuple[Graph, Conventions]:
         conventions = settle(spec.name or source.path.stem, wiring, spec, front(own), own)
@@ -131,7 +134,8 @@ def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -
         trained = conventions.graph()
         return Graph(trained.name, trained.layers + listed.layers, listed.output), conventions
 
-    return _model(shape, data, graph, [*nir_parts(wiring.file), *listed.parts])
+    late = back_edges(wiring.file, [name for name, _ in wiring.input_parts], spec.late_edges)
+    return _model(shape, data, graph, [*nir_parts(file, late), *parts])
 
 
 def _check_keys_apply(source: YamlSource, spec: NetSpec, conventions: Conventions) -> None:
