@@ -227,6 +227,9 @@ def test_a_choice_of_outputs_is_asked_for():
     [
         (lambda record: torch.stack(record).max(0).values, "`max` in Net.forward"),
         (lambda record: torch.stack(record).sum(0).log_softmax(1), "adds up steps"),
+        (lambda record: torch.stack(record).sum(0).view(-1, 3, 3).mT.reshape(BATCH, -1), "rearranged or changed"),
+        (lambda record: torch.stack(record).sum(0).view(-1, 3, 3).mT, "rearranged or changed"),
+        (lambda record: torch.stack(record).mean(0).T, "rearranged or changed"),
         (lambda record: -torch.stack(record).sum(0), "adds up steps"),
         (lambda record: functools.reduce(lambda total, z: 0.9 * total + z, record), "nor their total"),
         (lambda record: record[-1], "neither a value for each of its 12 steps nor their total"),
@@ -256,7 +259,7 @@ def running_value(self, z):
         (lambda self, z: F.batch_norm(z, None, None, training=True), "statistics of the batch"),
         (lambda self, z: F.dropout(z, training=True), "noise"),
         (lambda self, z: z + z.roll(1, 0), "mixes values of different samples"),
-        (lambda self, z: z * torch.rand(()), "other weights or wiring at step 1"),
+        (lambda self, z: z * self.last.add_(1)[0, 0], "other weights or wiring at step 1"),
         (lambda self, z: F.max_pool1d(z[:, None], 2, ceil_mode=True), "ceil_mode"),
         (running_value, "running value"),
     ],
@@ -283,6 +286,29 @@ def test_dynamics_that_the_parameters_do_not_show_fail_the_check_and_nothing_is_
     assert "first differs from it at sample" in message
     assert "layer 'a'" in message
     assert net.a.threshold == 1
+
+
+NOISE = np.random.default_rng(0)
+
+
+def prepared(prepare):
+    return network(lambda self, x: stepping(self.layers)([prepare(x)] * STEPS), layers=sequential())
+
+
+@pytest.mark.parametrize(
+    ("prepare", "named"),
+    [
+        (lambda x: F.dropout(x, 0.5), "`bernoulli` in Net.forward draws random numbers"),
+        (lambda x: x + torch.randn(INPUTS), "`randn` in Net.forward draws random numbers"),
+        (lambda x: x + NOISE.random(), "random numbers outside torch"),
+        (lambda x: x / x.numpy().max(), "Net.forward reads a number from the data"),
+        (lambda x: x / np.asarray(x).max(), "Net.forward reads a number from the data"),
+        (lambda x: x / x.max().item(), "Net.forward reads a number from the data"),
+        (lambda x: x if max(x[0].tolist()) > 0.6 else 4 * x, "Net.forward reads a number from the data"),
+    ],
+)
+def test_what_would_be_frozen_is_refused_even_on_one_sample(prepare, named):
+    assert named in refusal(prepared(prepare), torch.linspace(0.1, 0.9, INPUTS)[None])
 
 
 def test_a_silent_layer_and_a_branch_on_the_data_are_warned_of():

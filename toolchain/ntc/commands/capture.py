@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from ntc.commands.result import PathName, Result
+from ntc.data import Data
 from ntc.errors import NtcError
 from ntc.files import check_writable, stamp, write_all, write_stamped
-from ntc.frontend.load import Model, load, load_nir
+from ntc.frontend.load import load, load_nir
 from ntc.frontend.schema import NetSpec
 from ntc.frontend.yaml_source import YamlSource
 from ntc.frontend.yaml_writer import net_yaml
 from ntc.ir.arrays import Array
+from ntc.ir.graph import Graph
 from ntc.verify.recording import match_recording
 
 VERB = "capture"
@@ -61,12 +63,23 @@ def capture(
 
     labelled = {} if labels is None else {"labels": array(labels)}
     count = labelled["labels"].size if labelled else None
-    network = read_module(
+    network, perturbed = read_module(
         module, sample, axes=axes, steps=steps, samples=count, select=select, arguments=arguments or {}
     )
-    writer = NirWriter(network)
-    recordings = {"expected": network.output.values} | {f"{n}.spikes": z for n, z in writer.spikes.items()}
-    files = {model.name: writer.content(BANNER), data.name: _npz({"inputs": network.inputs, **recordings, **labelled})}
+    writer, second = NirWriter(network), NirWriter(perturbed)
+    escapes = list(dict.fromkeys(network.escapes + perturbed.escapes))
+    files = {model.name: writer.content(BANNER)}
+    if (second.content(BANNER), second.options) != (files[model.name], writer.options):
+        cause = f"{escapes[0]} reads a number from the data" if escapes else "it may draw random numbers outside torch"
+        raise NtcError(
+            f"on a perturbed copy of the sample the module has other weights, wiring or first state: {cause}. "
+            "ntc would freeze what it did on this sample; do that outside the module. Nothing was written"
+        )
+    recorded, probe = (
+        {"inputs": seen.inputs, "expected": seen.output.values} | {f"{n}.spikes": z for n, z in by.spikes.items()}
+        for seen, by in ((network, writer), (perturbed, second))
+    )
+    files[data.name] = _npz(recorded | labelled)
     stated = {"name": name or net.stem, "precision": {"weights": weights}, "nodes": writer.options}
     with tempfile.TemporaryDirectory() as scratch:
         try:
@@ -74,7 +87,10 @@ def capture(
             files[net.name] = _net_yaml(Path(scratch, net.name), stated)
             write_all(Path(scratch), {net.name: files[net.name]})
             loaded = load(Path(scratch, net.name))
-            rounded = _verify(loaded, writer.options)
+            rounded = _verify(loaded.graph, loaded.data, writer.options, perturbed=False)
+            probe_path = Path(scratch, f"perturbed-{data.name}")
+            probe_path.write_bytes(_npz(probe))
+            _verify(loaded.graph, loaded.samples(probe_path), writer.options, perturbed=True)
         except NtcError as error:
             raise NtcError(f"{str(error).replace(scratch + os.sep, '')}. Nothing was written") from None
     for file, content in files.items():
@@ -85,11 +101,11 @@ def capture(
         for key, values in ({loaded.graph.output: network.output.values} | writer.spikes).items()
         if not values.any()
     ]
-    doubts += [f"{where} reads a number from the data; whatever that decides is now fixed" for where in network.escapes]
+    doubts += [f"{where} reads a number from the data; whatever that decides is now fixed" for where in escapes]
     for doubt in doubts:
         log.warning(doubt)
     samples, length = network.inputs.shape[:2]
-    evidence = f"the model reproduces the module on {samples:,} samples of {length:,} steps"
+    evidence = f"the model reproduces the module on {samples:,} samples of {length:,} steps, and on a perturbed copy"
     lines = [
         ("sample", f"read as axes={network.axes!r}"),
         *(("layer", str(layer)) for layer in loaded.graph.layers),
@@ -130,13 +146,14 @@ def _net_yaml(net: Path, stated: Mapping[str, Any]) -> bytes:
     return net_yaml(loaded.conventions, {"model": model.name, "data": data.name}, by_node, VERB).encode()
 
 
-def _verify(loaded: Model, options: Mapping[str, Mapping[str, Any]]) -> list[int]:
+def _verify(graph: Graph, data: Data | None, options: Mapping[str, Mapping[str, Any]], perturbed: bool) -> list[int]:
     """The samples that match only once their close calls are decided as float32 may have."""
-    assert loaded.data is not None
-    match = match_recording(loaded.graph, loaded.data)
+    assert data is not None
+    match = match_recording(graph, data)
     if match.difference is None:
         return list(match.rounded)
     cause = "the module does something that its cells' parameters do not show, such as changing them while it runs"
     if (cap := options.get(match.difference.layer, {}).get("max_spikes")) == match.difference.expected:
         cause = f"the module clips at {cap} spikes a step, which ntc's neurons do not; train it with a higher cap"
-    raise NtcError(f"{cause}. The captured model first differs from it at {match.where}")
+    on = "On a perturbed copy of the sample, the" if perturbed else "The"
+    raise NtcError(f"{cause}. {on} captured model first differs from it at {match.where}")

@@ -16,10 +16,12 @@ from ntc.frontend.capture.populations import Population
 from ntc.frontend.capture.signals import Misfit, Signal, Source
 from ntc.frontend.capture.tensors import Module, Tensor, array, torch
 from ntc.frontend.capture.tracer import FRAMEWORKS, Tracer, cells_of
+from ntc.frontend.capture.watcher import ExportWatcher
 from ntc.frontend.numpy_files import checked_numbers
 from ntc.ir.arrays import Array
 
 STEPS_MIN = 3  # two that must agree, after a first in which feedback is absent
+PERTURBATION = 0.3, 0.6  # the factors of a second sample: it stays within the first one's range, with another peak
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +75,8 @@ def read_module(
     samples: int | None,
     select: Key | None,
     arguments: Mapping[str, Any],
-) -> Network:
-    """`samples` is their number, where labels tell it."""
+) -> tuple[Network, Network]:
+    """As seen on the sample, and on a perturbed copy. `samples` is their number, where labels tell it."""
     if not (cells := cells_of(module)):
         raise NtcError(
             f"{type(module).__name__} holds no neuron of {', '.join(kind.package for kind in FRAMEWORKS)}; "
@@ -100,15 +102,28 @@ def read_module(
         if isinstance(outcome, Failure):
             failures.append(outcome)
         elif not way.stepped:
-            return outcome
+            return outcome, _perturbed(request, way)
         else:
             possible.append(way)
     if possible:
-        outcome = _attempt(request, _stepped_way(request, possible, samples), probe=False)
+        way = _stepped_way(request, possible, samples)
+        outcome = _attempt(request, way, probe=False)
         if isinstance(outcome, Network):
-            return outcome
+            return outcome, _perturbed(request, way)
         failures = [outcome]
     raise _refusal(failures, shape)
+
+
+def _perturbed(request: Request, way: Way) -> Network:
+    """One sample cannot tell a constant from a value that the module took from it, or drew outside torch."""
+    sample, random = array(request.sample), np.random.default_rng(0)
+    values = sample * random.uniform(*PERTURBATION, sample.shape)
+    if (sample == np.rint(sample)).all():  # spikes and counts stay whole
+        values = np.floor(values + random.random(sample.shape))
+    outcome = _attempt(replace(request, sample=_as_tensor(request.module, values)), way, probe=False)
+    if isinstance(outcome, Failure):
+        raise NtcError(f"on a perturbed copy of the sample, {outcome.error}") from outcome.error.__cause__
+    return outcome
 
 
 def _refusal(failures: list[Failure], shape: tuple[int, ...]) -> NtcError:
@@ -209,7 +224,7 @@ def _trace(request: Request, way: Way, tracer: Tracer, inputs: Array) -> Network
 
 def _call(request: Request, tracer: Tracer, *inputs: Any) -> Any:
     try:
-        with tracer.watcher:
+        with tracer.watcher, ExportWatcher(tracer.watcher):
             return request.module(*inputs, **request.arguments)
     except NtcError:
         raise

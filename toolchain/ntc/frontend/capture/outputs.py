@@ -16,6 +16,7 @@ from ntc.frontend.capture.tracer import Tracer
 from ntc.ir.arrays import Array
 
 Key = int | str
+TOTAL_TOLERANCE_MAX = 0.02
 
 log = logging.getLogger("ntc")
 
@@ -33,6 +34,7 @@ class Returned:
 
     pieces: list[Marked] = field(default_factory=list)
     summands: list[Marked] = field(default_factory=list)  # if it is a total over steps
+    roundoff: float = 0  # of its type
 
 
 def collect(returned: dict[Key, Returned], result: object, tracer: Tracer, steps: int | None) -> None:
@@ -53,6 +55,7 @@ def collect(returned: dict[Key, Returned], result: object, tracer: Tracer, steps
             if (marked := tracer.marks.get(tensor)).marks.any():
                 returned.setdefault(key, Returned()).pieces.append(marked.copy())
                 returned[key].summands = tracer.watcher.summands(tensor)
+                returned[key].roundoff = torch.finfo(tensor.dtype).eps if tensor.is_floating_point() else 0
 
 
 def choose(returned: dict[Key, Returned], tracer: Tracer, steps: int, select: Key | None) -> Output:
@@ -116,6 +119,11 @@ def _owner(result: Returned, populations: list[Population]) -> tuple[Population,
 def _from_result(result: Returned, marks: Marks, steps: int, name: str) -> Output:
     whole = _by_step(result.summands, marks, steps) if len(result.pieces) == 1 else None
     origin = f"{name} is its total or mean over the steps" if whole else name
+    if whole is not None and not _is_total(result, whole.values):
+        raise NtcError(
+            f"the module's {name} is rearranged or changed after it adds up the steps, so ntc would give other "
+            "classes; do that before the sum, and keep the samples on the first axis"
+        )
     if whole is None:
         for piece in result.pieces:
             if fault := marks.fault_in(piece.marks):
@@ -127,6 +135,21 @@ def _from_result(result: Returned, marks: Marks, steps: int, name: str) -> Outpu
     for step in zip(*whole, strict=True):
         drive.observe(marks.read(drive.receiver, Marked(*step))[0][0])
     return Output(drive.signal, whole.values.swapaxes(0, 1), origin)
+
+
+def _is_total(result: Returned, by_step: Array) -> bool:
+    """Whether it is a positive multiple of the sum, value for value. A view of a total shows in no operator."""
+    returned = result.pieces[0].values.astype(np.float64).ravel()
+    total = by_step.sum(axis=0, dtype=np.float64).ravel()
+    if returned.size != total.size:
+        return False
+    if not total.any():
+        return not returned.any()
+    factor = returned @ total / (total @ total)
+    # Each addition may round, in float32 even if the result is then widened. The cap is for 16-bit floats.
+    share = min((len(by_step) + 2) * max(result.roundoff, float(np.finfo(np.float32).eps)), TOTAL_TOLERANCE_MAX)
+    tolerance = share * factor * abs(by_step.astype(np.float64)).sum(axis=0).max()
+    return bool(factor > 0 and (abs(returned - factor * total) <= tolerance).all())
 
 
 def _by_step(pieces: list[Marked], marks: Marks, steps: int) -> Marked | None:

@@ -17,7 +17,10 @@ from ntc.ir.arrays import Array
 # Operators that only move the elements of their first argument, and so can move its marks.
 MOVES = ("cat", "stack", "repeat", "flip", "roll", "index", "index_select", "gather", "pixel_unshuffle")
 READS_ONLY_SHAPE = ("new_zeros", "new_ones", "new_full", "new_empty", "new_empty_strided", "fill", "zero")
+# These hand a tensor's values to Python without running an operator.
+EXPORTS = ("numpy", "tolist", "__array__", "__dlpack__")
 
+_FunctionMode: Any = torch.overrides.TorchFunctionMode
 _DispatchMode: Any = importlib.import_module("torch.utils._python_dispatch").TorchDispatchMode
 
 
@@ -66,6 +69,12 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        name = func.overloadpacket.__name__.strip("_")
+        if not self._paused and torch.Tag.nondeterministic_seeded in func.tags:
+            raise NtcError(
+                f"`{name}` in {self.modules[-1]} draws random numbers in eval mode, and ntc would freeze one draw of "
+                "that noise; remove it, or give F.dropout `training=self.training`"
+            )
         operands = [] if self._paused else tensors_in([args, list(kwargs.values())])
         if not any(map(self.marks.has, operands)):
             return func(*args, **kwargs)
@@ -73,8 +82,8 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
         in_place = func._schema.is_mutable
         overwritten = self.marks.get(args[0]).copy() if in_place and torch.is_tensor(args[0]) else None
         result = func(*args, **kwargs)
-        outputs, name = tensors_in(result), func.overloadpacket.__name__.strip("_")
-        if name in ("local_scalar_dense", "equal"):
+        outputs = tensors_in(result)
+        if name in ("local_scalar_dense", "equal", "allclose"):
             self.escapes[self.modules[-1]] = None
         is_view = torch.Tag.inplace_view in func.tags or (not in_place and all(map(self.marks.has, outputs)))
         if is_view or not outputs or not outputs[0].numel():
@@ -151,6 +160,22 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
         elif name in ("clone", "to_copy") or (name in ("mul", "div") and not kwargs and _is_positive(operands[1])):
             summands = self.summands(args[0])
         self._totals[output.untyped_storage()] = Total(summands, output.numel(), scaled) if summands else NO_TOTAL
+
+
+class ExportWatcher(_FunctionMode):  # type: ignore[misc]
+    """Tells the watcher of values that leave torch, which it cannot see by itself."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        super().__init__()
+        self._watcher = watcher
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        watcher = self._watcher
+        if getattr(func, "__name__", "") in EXPORTS and not watcher.is_paused:
+            with watcher.paused():
+                if watcher.marks.get(args[0]).marks.any():
+                    watcher.escapes[watcher.modules[-1]] = None
+        return func(*args, **(kwargs or {}))
 
 
 def _is_positive(factor: Marked | float) -> bool:
