@@ -15,6 +15,7 @@ typedef struct {
     int needs_erase;    /* NOR flash; otherwise EEPROM, whose erase does nothing */
     int unreadable[2];
     int drops_writes;
+    long reads, glitch; /* so far, and the number of the one that fails, from 1 */
 } chip_t;
 
 static chip_t chip;
@@ -33,7 +34,7 @@ static int chip_read(void *context, uint32_t slot, uint32_t offset, void *data, 
 {
     assert(context == &chip && offset + bytes <= SLOT);
     memcpy(data, &chip.slots[slot][offset], bytes);
-    return chip.unreadable[slot];
+    return ++chip.reads == chip.glitch || chip.unreadable[slot];
 }
 
 static int chip_write(void *context, uint32_t slot, uint32_t offset, const void *data, uint32_t bytes)
@@ -53,7 +54,6 @@ static int chip_erase(void *context, uint32_t slot)
     for (uint32_t k = 0; k < SLOT && chip.needs_erase; k++) {
         put(&chip.slots[slot][SLOT - 1 - k], 0xFF); /* from the end, so the sequence number lasts longest */
     }
-    chip.unreadable[slot] = 0;
     return 0;
 }
 
@@ -123,12 +123,40 @@ static void fail_in_other_ways(void)
     assert(finishes(1, -1) && finishes(2, -1)); /* into slots 0 and 1 */
     chip.slots[1][NET_CHECKPOINT_BYTES / 2] ^= 4;
     assert(restarted() == 1);
-    chip.unreadable[1] = 1;
-    assert(restarted() == 1 && finishes(3, -1) && restarted() == 3);
-    chip.unreadable[0] = chip.unreadable[1] = 1;
-    assert(net_store(&states[4], &flash) == NET_FLASH_FAILED && net_restore(&states[4], &flash) == NET_FLASH_FAILED);
-    chip.unreadable[0] = chip.unreadable[1] = 0;
-    assert(restarted() == 3);
+    assert(finishes(3, -1) && restarted() == 3);
+    for (int slot = 0; slot < 2; slot++) {
+        net_state_t state = states[4];
+        chip.unreadable[slot] = 1;
+        assert(net_store(&state, &flash) == NET_FLASH_FAILED && net_restore(&state, &flash) == NET_FLASH_FAILED);
+        assert(net_discard_foreign(&flash) == NET_FLASH_FAILED);
+        chip.unreadable[slot] = 0;
+        assert(restarted() == 3);
+    }
+}
+
+/* Each read in turn fails once, with one save in flash and then with more. */
+static void fail_every_read(void)
+{
+    memset(chip.slots, 0xFF, sizeof chip.slots);
+    for (int k = 1; k < 4; k++) {
+        assert(finishes(k, -1));
+        chip.reads = 0;
+        const chip_t before = chip;
+        assert(restarted() == k);
+        for (long glitch = chip.reads; glitch > 0; glitch--) {
+            net_state_t state = states[0];
+            chip = before;
+            chip.glitch = glitch;
+            assert(net_restore(&state, &flash) == NET_FLASH_FAILED);
+
+            chip.reads = 0;
+            chip.drops_writes = 1; /* so that erasing the wrong slot would show */
+            assert(net_store(&states[5], &flash) == NET_FLASH_FAILED);
+            chip.glitch = 0;
+            assert(restarted() == k);
+        }
+        chip = before;
+    }
 }
 
 int main(void)
@@ -143,5 +171,6 @@ int main(void)
     cut_every_save(0);
     cut_every_save(1);
     fail_in_other_ways();
+    fail_every_read();
     return 0;
 }

@@ -20,7 +20,8 @@ from ntc.verify.probes import stress_inputs
 
 CHOSEN_AT_64 = (
     "chosen: {capacitances: [1, 2.25, 5.94, 16.4, 45.7, 128], "
-    "conductances: [0.121, 0.0489, 0.0179, 0.00646, 0.00232, 0.000773], bits: [10, 10, 12, 12, 11, 9], fast: 2}"
+    "conductances: [0.121, 0.0489, 0.0179, 0.00646, 0.00232, 0.000773], bits: [10, 10, 12, 12, 11, 9], fast: 2, "
+    "update_rms: 1}"
 )
 
 

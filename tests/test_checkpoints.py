@@ -7,6 +7,7 @@ import subprocess
 import zlib
 from pathlib import Path
 
+import nir
 import numpy as np
 import pytest
 import serial
@@ -128,7 +129,7 @@ def test_a_sound_checksum_over_an_unsound_head_is_read_alike_by_both_and_never_p
         expected += bytes([status]) + engine.save()
     stream = b"".join(struct.pack("<I", len(case)) + case for case in cases)
     assert subprocess.check_output([build_with(program, LOADER)], input=stream) == expected
-    assert statuses == set(range(Status.OTHER_LAYOUT + 1))
+    assert statuses == {*range(Status.OTHER_LAYOUT + 1), Status.OUT_OF_RANGE}
 
 
 @pytest.mark.parametrize(
@@ -144,14 +145,82 @@ def test_a_sound_checksum_over_an_unsound_head_is_read_alike_by_both_and_never_p
         (0, {"precision": {"weights": 8}, "span": 50, "bias": 0}, Status.OK),
         (1, {"name": "other", "seed": 3, "schedule": "exact", "conductances": 0.125}, Status.OK),
         (2, {"rate": 0.1, "centre": 0.5, "norm": 2}, Status.OK),
+        (1, {"update_rms": 0.01}, Status.OUT_OF_RANGE),
+        (1, {"deviations": 0.1}, Status.OUT_OF_RANGE),
+        (2, {"norm": 100}, Status.OUT_OF_RANGE),
     ],
     ids=lambda value: "+".join(value) if isinstance(value, dict) else "",
 )
 def test_a_checkpoint_is_tied_to_the_users_model_and_to_nothing_else(layer, change, status):
     checkpoint = after_lessons(model(*LAYERS, **SPIKES).program).save()
-    engine = IntEngine(model(*LAYERS[:layer], LAYERS[layer] | change, *LAYERS[layer + 1 :], **SPIKES).program)
-    engine.reset()
-    assert status_of(engine, checkpoint) == status
+    program = model(*LAYERS[:layer], LAYERS[layer] | change, *LAYERS[layer + 1 :], **SPIKES).program
+    for engine in [IntEngine(program), *([in_c(program)] if status == Status.OUT_OF_RANGE else [])]:
+        engine.reset()
+        assert status_of(engine, checkpoint) == status
+
+
+def test_the_wiring_of_a_nir_model_and_its_encoders_are_part_of_its_identity():
+    def identity(nodes, edges, **keys):
+        ends = {"input": nir.Input(np.array([2, 3])), "output": nir.Output(np.array([2, 3]))}
+        nir.write("model.nir", nir.NIRGraph(ends | nodes, [tuple(e.split()) for e in edges], type_check=False))
+        stated = {"model": "model.nir", "framework": "nir", "dt": 1, "input": {"range": [0, 1]}}
+        return model(readout(), **stated, **keys).identity
+
+    def parts(padding="same"):
+        cells = {name: nir.IF(np.ones((2, 3)), np.ones((2, 3))) for name in "ab"}
+        return cells | {"conv": nir.Conv1d(3, np.ones((2, 2, 1)), 1, padding, 1, 1, np.zeros(2))}
+
+    chain = ["input conv", "conv a", "a b", "b output"]
+    loop = [*chain, "conv b", "b a"]
+    delta = {"type": "delta", "threshold": 0.1, "against": "previous"}
+    encoders = [delta, delta | {"threshold": 0.2}, delta | {"against": "tracking"}, {"type": "rate", "full": 1}]
+    different = [
+        identity(parts(), chain),
+        identity(parts("valid"), chain),
+        identity(parts(), ["input conv", "conv b", "b a", "a output"]),
+        identity(parts(), loop, late_edges=[["a", "b"]]),
+        identity(parts(), loop, late_edges=[["b", "a"]]),
+        *(identity(parts(), chain, encoder=[encoder]) for encoder in encoders),
+    ]
+    assert len(set(different)) == len(different)
+    assert identity(parts(), chain[::-1]) == different[0]
+    assert identity(parts(), chain, encoder=[{"type": "Rate", "full": [1.0], "seed": 5}]) == different[-1]
+    assert len({model(HIDDEN, readout(), input={"range": [0, 1]}, encoder=e).identity for e in ([], [delta])}) == 2
+
+
+@pytest.mark.parametrize("keys", ["bits: 8", "bits_per_synapse: 16"])
+def test_data_that_would_narrow_the_ranges_is_refused_and_one_that_widens_them_loses_nothing(keys):
+    updates = np.random.default_rng(0).choice([-1.0, 1.0], (1, 30, 4))
+    for name, scale in {"usual": 1, "small": 0.01, "large": 100}.items():
+        np.savez(name, inputs=updates * scale)
+    layer = f"layers:\n- name: bank\n  type: consolidation\n  synapses: 4\n  states: 3\n  {keys}\n"
+    cli("run", write("net.yaml", layer), "--data", "usual.npz", "--save", "m.ntck")
+    learned, go_on = Path("m.ntck").read_bytes(), ("run", "net.yaml", "--load", "m.ntck", "--save", "m.ntck", "--data")
+    advice = refusal(*go_on, "small.npz")
+    assert "u1 of 'bank' would be clipped" in advice
+    assert Path("m.ntck").read_bytes() == learned
+
+    assert cli_json(*go_on, "large.npz")["kept"] == "m.1.ntck"
+    assert Path("m.1.ntck").read_bytes() == learned
+
+    Path("m.ntck").write_bytes(learned)
+    write("net.yaml", f"{layer}  {advice.splitlines()[-1].strip()}")
+    assert cli_json(*go_on, "small.npz")["kept"] is None
+
+
+def test_a_checkpoint_that_the_run_did_not_start_from_is_kept_and_never_over_another_file():
+    np.savez("data.npz", inputs=np.ones((1, 3, 5)))
+    run = ("run", net(bank(states=2), data="data.npz"), "--save", "m.ntck")
+    assert cli_json(*run)["kept"] is None
+    assert cli_json(*run, "--load", "m.ntck")["kept"] is None
+    trained = Path("m.ntck").read_bytes()
+    write("m.1.ntck", "the user's")
+    Path("m.2.ntck").symlink_to("absent")
+    assert cli_json(*run)["kept"] == "m.3.ntck"
+    afresh = Path("m.ntck").read_bytes()
+    cli("hil", "net.yaml", "--port", SIM, "--samples", "0", "--push", "m.3.ntck", "--pull", "m.ntck")
+    assert [Path(f"m.{number}.ntck").read_bytes() for number in (1, 3, 4)] == [b"the user's", trained, afresh]
+    assert not Path("absent").exists()
 
 
 def test_other_number_formats_are_converted():
@@ -199,6 +268,62 @@ def test_power_cut_at_every_byte_of_a_save_leaves_the_old_or_the_new_state(block
     assert eeprom_old + eeprom_new == 4 * written
     assert flash_old + flash_new == 4 * (2 * written + 40)
     assert min(eeprom_old, flash_old) > 4 * Layout.of(program).size
+
+
+UPGRADED = """
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+#include "src/net.h"
+static uint8_t slots[2][256], before[2][256];
+static int get(void *c, uint32_t s, uint32_t at, void *x, uint32_t n)
+{ (void)c; return !memcpy(x, &slots[s][at], n); }
+static int put(void *c, uint32_t s, uint32_t at, const void *x, uint32_t n)
+{ (void)c; return !memcpy(&slots[s][at], x, n); }
+static int erase(void *c, uint32_t s) { (void)c; (void)s; return 0; } /* as on an EEPROM */
+int main(void)
+{
+    static const net_flash_t flash = {get, put, erase, NULL, sizeof slots[0]};
+    static net_state_t state;
+    while (fread(slots, sizeof slots, 1, stdin) == 1) {
+        memcpy(before, slots, sizeof slots);
+        net_init(&state);
+        putchar((int)net_restore(&state, &flash));
+        putchar((int)net_store(&state, &flash));
+        assert(net_store(&state, &flash) != NET_OK && memcmp(before, slots, sizeof slots) == 0);
+        assert(net_discard_foreign(&flash) == NET_OK);
+        putchar((int)net_restore(&state, &flash));
+        assert(net_store(&state, &flash) == NET_OK && net_store(&state, &flash) == NET_OK);
+    }
+    return 0;
+}
+"""
+
+
+def test_the_store_erases_a_foreign_checkpoint_only_when_asked():
+    layer = bank(states=2, bits=8, deviations=2)
+
+    def saved(**keys):
+        return after_lessons(model(layer | keys).program).save()
+
+    def slot(sequence, checkpoint):
+        return (struct.pack("<I", sequence) + checkpoint + struct.pack("<i", ~sequence)).ljust(256, b"\xff")
+
+    program = model(layer).program
+    own, modal, other, wide = (
+        after_lessons(program).save(),
+        saved(realization="modal"),
+        saved(states=3),
+        saved(deviations=99),
+    )
+    cases = {  # the statuses of a restore, of a store, and of a restore once the foreign ones are discarded
+        slot(1, modal) + slot(2, modal): (Status.OTHER_LAYOUT, Status.OTHER_LAYOUT, Status.NOT_FOUND),
+        slot(1, other) + slot(0, b""): (Status.OTHER_MODEL, Status.OTHER_MODEL, Status.NOT_FOUND),
+        slot(1, own) + slot(2, modal): (Status.OK, Status.OTHER_LAYOUT, Status.OK),
+        slot(3, wide) + slot(2, own): (Status.OUT_OF_RANGE, Status.OUT_OF_RANGE, Status.OK),
+    }
+    got = subprocess.check_output([build_with(program, UPGRADED)], input=b"".join(cases))
+    assert list(got) == [status for statuses in cases.values() for status in statuses]
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ from ntc.ir.graph import Graph
 from ntc.ir.program import Program
 from ntc.ir.proof import UNIT_ROUNDOFF, Prover, Saturation
 
-
 Advance = Callable[[int], None]
 """Is told of work done, counted in steps of one sample."""
 

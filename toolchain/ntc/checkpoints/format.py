@@ -24,9 +24,12 @@ IDENTITY = struct.Struct("<Q")
 WORD = struct.Struct("<I")  # a text's length, or the CRC
 FORMAT = struct.Struct("<BbH")  # bits, exponent, mantissa
 RATIO_BITS = 15
+TRACE_BITS = 8  # a converted value may pass its range by 2^-8 of the width, as two roundings of one range differ
 
 Codes = Mapping[tuple[str, str], Ints]
 """Learned values by layer and variable."""
+Formats = list[tuple[int, Step]]
+"""The bits and step of each variable."""
 
 
 class Status(enum.IntEnum):
@@ -40,6 +43,7 @@ class Status(enum.IntEnum):
     NOT_FOUND = 5
     FLASH_FAILED = 6
     BAD_LABEL = 7
+    OUT_OF_RANGE = 8
 
 
 STATUS_MEANINGS = {
@@ -51,22 +55,26 @@ STATUS_MEANINGS = {
     Status.NOT_FOUND: "neither slot holds a whole checkpoint",
     Status.FLASH_FAILED: "a callback failed, a save did not read back, or the slots are too small",
     Status.BAD_LABEL: "the label is not one of the classes",
+    Status.OUT_OF_RANGE: "a checkpoint of this model, with values past this build's ranges",
 }
 REMEDIES = {
     Status.DAMAGED: "save or pull it again",
     Status.NEWER_VERSION: "upgrade ntc",
     Status.OTHER_MODEL: "use the weights, sizes and chain constants that it was saved with",
     Status.OTHER_LAYOUT: "state the `realization` that it was saved with",
+    Status.OUT_OF_RANGE: "state the `update_rms`, `deviations`, `bound`, `norm` and `span` that it was saved with",
 }
 
 
 class RefusedCheckpointError(NtcError):
-    def __init__(self, status: Status, pins: str = "") -> None:
+    def __init__(self, status: Status, pins: str = "", detail: str = "") -> None:
         remedy = REMEDIES[status]
+        if status == Status.OTHER_LAYOUT and "chosen:" in pins:
+            remedy = "use `realization: auto`"
         if pins:
-            remedy = "use `realization: auto` and add what it chose then to the layer in net.yaml:\n    "
+            remedy += ". It records these lines for net.yaml, in the order of the layers:\n    "
             remedy += pins.strip().replace("\n", "\n    ")
-        super().__init__(f"this is {STATUS_MEANINGS[status]}; {remedy}")
+        super().__init__(f"this is {STATUS_MEANINGS[status]}{detail}; {remedy}")
         self.status = status
 
 
@@ -120,12 +128,14 @@ class Layout:
         return self.formats_start + FORMAT.size * len(self.entries) + -(-bits // 8) + WORD.size
 
     @property
+    def formats(self) -> Formats:
+        return [(entry.format.bits, entry.format.step) for entry in self.entries]
+
+    @property
     def head(self) -> bytes:
         """All that comes before the codes."""
         texts = b"".join(WORD.pack(len(text)) + text for text in (self.contents, self.pins))
-        formats = b"".join(
-            FORMAT.pack(e.format.bits, e.format.step.exponent, e.format.step.mantissa) for e in self.entries
-        )
+        formats = b"".join(FORMAT.pack(bits, step.exponent, step.mantissa) for bits, step in self.formats)
         return FRAME.pack(MAGIC, VERSION, self.size) + IDENTITY.pack(self.identity) + texts + formats
 
 
@@ -137,19 +147,29 @@ def encode(layout: Layout, codes: Codes) -> bytes:
 
 def decode(layout: Layout, checkpoint: bytes) -> Codes:
     """The codes in this layout's formats. Bytes after the checkpoint's own end are ignored."""
-    formats, stream = _opened(layout, checkpoint)
+    formats, pins, stream = _opened(layout, checkpoint)
     bits, codes = np.unpackbits(np.frombuffer(stream, np.uint8), bitorder="little"), {}
     for entry, (width, step) in zip(layout.entries, formats, strict=True):
         plane, bits = np.split(bits, [entry.length * width])
         places = np.append(2 ** np.arange(width - 1), -(2 ** (width - 1)))
-        codes[entry.layer, entry.variable] = _converted(
-            plane.reshape(-1, width).astype(np.int64) @ places, step, entry.format
-        )
+        saved, own = plane.reshape(-1, width).astype(np.int64) @ places, entry.format
+        free = _converted(saved, step, own.step)
+        held = codes[entry.layer, entry.variable] = np.clip(free, own.low, own.high)
+        if formats != layout.formats and abs(free - held).max() > (own.high - own.low) >> TRACE_BITS:
+            worst = int(abs(free - held).argmax())
+            value, end = saved[worst] * float(step), held[worst] * float(own.step)
+            detail = f" ({entry.variable} of {entry.layer!r} would be clipped from {value:.4g} to {end:.4g})"
+            raise RefusedCheckpointError(Status.OUT_OF_RANGE, pins, detail)
     return codes
 
 
-def _opened(layout: Layout, checkpoint: bytes) -> tuple[list[tuple[int, Step]], bytes]:
-    """The bits and step of each variable, and the stream of their codes."""
+def saved_formats(layout: Layout, checkpoint: bytes) -> Formats:
+    """Refuses what `decode` does, except values that are out of range."""
+    return _opened(layout, checkpoint)[0]
+
+
+def _opened(layout: Layout, checkpoint: bytes) -> tuple[Formats, str, bytes]:
+    """The formats, the pins as text that is safe to print, and the stream of codes."""
     magic, version, size = FRAME.unpack_from(checkpoint.ljust(FRAME.size, b"\0"))
     end = size - WORD.size
     whole = magic == MAGIC and layout.contents_start <= end and size <= len(checkpoint)
@@ -165,9 +185,10 @@ def _opened(layout: Layout, checkpoint: bytes) -> tuple[list[tuple[int, Step]], 
         stop = start + WORD.size + int.from_bytes(body[start : start + WORD.size], "little")
         return body[start + WORD.size : stop], stop
 
-    pins, formats_start = text(text(layout.contents_start)[1])
+    raw_pins, formats_start = text(text(layout.contents_start)[1])
+    pins = ascii(raw_pins.decode("latin-1"))[1:-1].replace("\\n", "\n")
     if body[layout.contents_start : layout.pins_start] != head[layout.contents_start : layout.pins_start]:
-        raise RefusedCheckpointError(Status.OTHER_LAYOUT, ascii(pins.decode("latin-1"))[1:-1].replace("\\n", "\n"))
+        raise RefusedCheckpointError(Status.OTHER_LAYOUT, pins)
     codes_start = formats_start + FORMAT.size * len(layout.entries)
     if codes_start > end:
         raise RefusedCheckpointError(Status.DAMAGED)
@@ -175,13 +196,13 @@ def _opened(layout: Layout, checkpoint: bytes) -> tuple[list[tuple[int, Step]], 
     total = sum(entry.length * bits for entry, (bits, _, _) in zip(layout.entries, table, strict=True))
     if any(not 1 <= bits <= 32 or mantissa < 2**15 for bits, _, mantissa in table) or codes_start - -total // 8 != end:
         raise RefusedCheckpointError(Status.DAMAGED)
-    return [(bits, Step(mantissa, exponent)) for bits, exponent, mantissa in table], body[codes_start:]
+    return [(bits, Step(mantissa, exponent)) for bits, exponent, mantissa in table], pins, body[codes_start:]
 
 
-def _converted(codes: Ints, saved: Step, own: Learned) -> Ints:
-    """To the nearest code in range. Equal steps change nothing; others are matched to one part in 2^15."""
-    ratio = ((saved.mantissa << RATIO_BITS) + own.step.mantissa // 2) // own.step.mantissa
-    shift = min(RATIO_BITS + own.step.exponent - saved.exponent, 62)
-    # Before a shift to the left, a value past 2^31 is out of range anyway.
-    scaled = codes * ratio if shift > 0 else np.clip(codes * ratio, -(2**31), 2**31)
-    return np.clip(rescale(scaled, min(-shift, 31)), own.low, own.high)
+def _converted(codes: Ints, saved: Step, own: Step) -> Ints:
+    """To the nearest code. Equal steps change nothing; others are matched to one part in 2^15."""
+    ratio = ((saved.mantissa << RATIO_BITS) + own.mantissa // 2) // own.mantissa
+    shift = min(RATIO_BITS + own.exponent - saved.exponent, 62)
+    # A product is 0 or at least 2^14, so these limits change only values that are far out of range anyway.
+    scaled = codes * ratio if shift > 0 else np.clip(codes * ratio, -(2**32), 2**32)
+    return rescale(scaled, min(-shift, 30))

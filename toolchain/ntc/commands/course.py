@@ -30,6 +30,7 @@ class Course:
     start: bytes | None
     save: Path | None
     clipped: int | None = None
+    kept: Path | None = None  # where the checkpoint went that `save` held before
 
     @staticmethod
     def of(model: Model, samples: Data | None, learn: bool | None, load: Path | None, save: Path | None) -> "Course":
@@ -79,7 +80,8 @@ class Course:
     def facts(self) -> dict[str, object]:
         if not self.learns:
             return {}
-        return {"labels_taught": self._taught, "clipped": self.clipped, "checkpoint": self.save and str(self.save)}
+        files = {"checkpoint": self.save and str(self.save), "kept": self.kept and str(self.kept)}
+        return {"labels_taught": self._taught, "clipped": self.clipped, **files}
 
     def lines(self) -> list[tuple[str, str]]:
         if not self.learns:
@@ -87,7 +89,8 @@ class Course:
         how = "carried from sample to sample" if self.in_order else "not carried between samples"
         how += f"; {self._taught:,} labels, each taught after its sample was scored" * bool(self._taught)
         clipped = [] if self.clipped is None else [("clipped", f"{self.clipped:,} stores")]
-        return [("learning", how), *clipped, *([("saved", str(self.save))] if self.save else [])]
+        files = [(label, str(path)) for label, path in (("saved", self.save), ("kept the old", self.kept)) if path]
+        return [("learning", how), *clipped, *files]
 
     @property
     def _taught(self) -> int:

@@ -69,7 +69,7 @@ def run(
     lines += [] if accuracy is None else [("accuracy", f"{accuracy:.1%}")]
     lines += [("OUT OF RANGE", alert) for alert in alerts]
     if course.save:
-        write_checkpoint(course.save, runner.save(), model.program)
+        course.kept = write_checkpoint(course.save, runner.save(), model.program, course.start)
     facts, lines = facts | course.facts(), lines + course.lines()
     if output is None:
         return Result(not alerts, {**facts, "outputs": outputs}, lines)

@@ -100,7 +100,8 @@ class ChainBank(Bank):
 
     def lower(self, formats: Mapping[str, Format]) -> IntLayer:
         plan, source = self.plan, formats[self.source]
-        ranges = plan.ranges * (self.update_rms or max(source.high, -source.low, 1) * float(source.step))
+        update_rms = self.update_rms or max(source.high, -source.low, 1) * float(source.step)
+        ranges = plan.ranges * update_rms
         synapses = PlasticSynapses.of(self.name, self.size, plan.dynamics, plan.periods, plan.bits, ranges, self.seed)
         predicted = predict(plan, self.chain)
         facts = {
@@ -114,10 +115,11 @@ class ChainBank(Bank):
             "impulse_error": round(predicted.impulse_error, 5),
         }
         bank = replace(quantise(self.name, self.source, source, synapses, plan.dynamics), report=facts)
+        scale = f"update_rms: {np.format_float_positional(update_rms, trim='-')}"  # other data would give other ranges
         if not self.chosen:
-            return bank
+            return replace(bank, choice=scale)
         chain = f"capacitances: {_listed(plan.chain.capacitances)}, conductances: {_listed(plan.chain.conductances)}"
-        pin = f"chosen: {{{chain}, bits: {list(plan.bits)}, fast: {plan.fast}}}"
+        pin = f"chosen: {{{chain}, bits: {list(plan.bits)}, fast: {plan.fast}, {scale}}}"
         return replace(bank, refit="" if _same(plan.chain, self.chain) else chain, choice=pin)
 
     def __str__(self) -> str:

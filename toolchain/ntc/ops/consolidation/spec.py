@@ -66,6 +66,7 @@ class Chosen(Spec):
     conductances: Numbers
     bits: Numbers
     fast: Annotated[int, Field(ge=0, le=STATES_MAX, strict=True)]
+    update_rms: Positive | None = None
 
     def plan(self, builder: Builder, deviations: float) -> Plan:
         capacitances = _constants(builder, self.capacitances, "chosen", "capacitances").ravel()
@@ -114,7 +115,8 @@ class ConsolidationSpec(BankSpec, ChainKeys):
         chain = self.chain(builder, default_states=8, first_conductance=1 / 8)
         auto = self.realization == "auto" or (self.realization is None and self.bits_per_synapse is not None)
         plan = self._automatic(builder, chain) if auto else self._stated(builder, chain)
-        return ChainBank(self.name, self.synapses, self.connect(builder), self.seed, chain, plan, auto, self.update_rms)
+        update_rms = self.update_rms or (self.chosen.update_rms if self.chosen else None)
+        return ChainBank(self.name, self.synapses, self.connect(builder), self.seed, chain, plan, auto, update_rms)
 
     def _stated(self, builder: Builder, chain: Chain) -> Plan:
         for key in ("bits_per_synapse", "chosen"):

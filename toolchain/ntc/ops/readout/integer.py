@@ -35,6 +35,7 @@ class IntReadout(IntLayer):
     lift: int  # a synapse's drive is ((mean feature - centre) * 2^lift) * (error * gain / 2^GAIN_SHIFT)
     gain: int
     report: Mapping[str, object] = field(compare=False)
+    norm: float = field(compare=False)
 
     @property
     def features(self) -> int:
@@ -54,6 +55,11 @@ class IntReadout(IntLayer):
     def learned(self) -> dict[str, Learned]:
         """The centre never moves, but the weights mean nothing without it, and another build may measure another."""
         return {"centre": self.feature} | self.synapses.learned
+
+    @property
+    def pin(self) -> str:
+        """Other data would give another norm, and so another range of the weights."""
+        return f"norm: {np.format_float_positional(self.norm, trim='-')}"
 
     @property
     def classes(self) -> int:

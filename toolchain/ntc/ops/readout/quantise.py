@@ -83,6 +83,7 @@ def quantise(name: str, classes: int, p: Parameters, formats: Mapping[str, Forma
         prediction=(low * ONE, high * ONE),
         lift=lift,
         gain=round(math.ldexp(gain, -lift)),
+        norm=p.length,
         report={
             "states": len(p.bits),
             "bits": list(p.bits),
