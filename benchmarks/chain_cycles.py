@@ -46,8 +46,8 @@ def on_board(core: str, keys: dict[str, object], baseline_unrolled: bool | None 
     return result
 
 
-def dense(core: str, unrolled: bool) -> Result:
-    return on_board(core, {"bits": 8, "schedule": "exact"}, unrolled)
+def dense(core: str, unrolled: bool, bits: int = 8) -> Result:
+    return on_board(core, {"bits": bits, "schedule": "exact"}, unrolled)
 
 
 def _baseline(net: Path, unrolled: bool) -> str:
@@ -57,15 +57,24 @@ def _baseline(net: Path, unrolled: bool) -> str:
     rows = [{term.source: term.coefficient for term in variable.terms} for variable in variables]
     matrix = ", ".join("{" + ", ".join(str(row.get(v.name, 0)) for v in variables) + "}" for row in rows)
     template = jinja2.Template(Path(__file__).with_name("dense_chain.c.j2").read_text())
-    return str(template.render(matrix=matrix, lift=layer.lift, unrolled=unrolled))
+    bits = variables[0].format.bits
+    return str(template.render(matrix=matrix, lift=layer.lift, short=layer.short, bits=bits, unrolled=unrolled))
 
 
 def main() -> None:
     print("Estimated cycles of all of NAME_step, and bytes of state, for each synapse.")
     print_head("Chain", "M4, mean", "M4, max", "Against the faster baseline", "M0+, mean", "Bytes")
-    runs = {f"dense C, {form}": [dense(core, form == "unrolled") for core in CORES] for form in ("loops", "unrolled")}
+    _compare(8, CHAINS)
+    _compare(16, {"physical, 8 x 16 bits: the default": {}})
+
+
+def _compare(bits: int, chains: dict[str, dict[str, object]]) -> None:
+    runs = {
+        f"dense C, 8 x {bits} bits, {form}": [dense(core, form == "unrolled", bits) for core in CORES]
+        for form in ("loops", "unrolled")
+    }
     best = min(m4["cycles"]["mean"] for m4, _ in runs.values())
-    runs |= {name: [on_board(core, keys) for core in CORES] for name, keys in CHAINS.items()}
+    runs |= {name: [on_board(core, keys) for core in CORES] for name, keys in chains.items()}
     for name, (m4, m0) in runs.items():
         mean, most, small = (
             f"{c / SYNAPSES:,.0f}" for c in (m4["cycles"]["mean"], m4["cycles"]["max"], m0["cycles"]["mean"])
