@@ -1,6 +1,5 @@
 """The command line. Exit status: 0 success, 1 a check failed, 2 bad input or set-up."""
 
-import importlib.metadata
 import json
 import logging
 import signal
@@ -64,6 +63,8 @@ def _report(verb: Callable[[], Result], as_json: bool) -> None:
 
 def _print_version(asked: bool) -> None:
     if asked:
+        import importlib.metadata  # it is slow, and `--help` does not need it
+
         print(f"ntc {importlib.metadata.version('ntc')}")
         raise typer.Exit
 

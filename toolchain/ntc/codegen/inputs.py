@@ -7,22 +7,22 @@ import numpy as np
 from ntc.ir.arrays import Array
 from ntc.ir.program import IntLayer
 
+WORD = np.dtype("<u4")
 WORD_BITS = 32
 
 
 def input_array(layer: IntLayer) -> tuple[np.dtype[Any], int]:
     """The type of its elements, and their number."""
     if layer.format.kind == "binary":
-        return np.dtype("<u4"), -(-layer.size // WORD_BITS)
+        return WORD, -(-layer.size // WORD_BITS)
     return layer.format.dtype.newbyteorder("<"), layer.size
 
 
 def pack_inputs(layer: IntLayer, values: Array) -> Array:
     """One array for each row of `values`, which are in the model's units."""
     dtype, length = input_array(layer)
-    codes = layer.format.encode(values)
     if layer.format.kind != "binary":
-        return np.ascontiguousarray(codes, dtype)
-    bits = np.zeros((len(codes), length * WORD_BITS), np.uint8)
-    bits[:, : layer.size] = codes
-    return np.packbits(bits, axis=1, bitorder="little").view(dtype)
+        return np.ascontiguousarray(layer.format.encode(values), dtype)
+    packed = np.zeros((len(values), length * dtype.itemsize), np.uint8)
+    packed[:, : -(-layer.size // 8)] = np.packbits(values > 0.5, axis=1, bitorder="little")  # as `encode` rounds
+    return packed.view(dtype)

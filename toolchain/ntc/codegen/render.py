@@ -10,6 +10,7 @@ from ntc.codegen.context import Context
 from ntc.codegen.names import comment
 from ntc.ir.arrays import Array
 from ntc.resources import TEMPLATES
+from ntc_hil.zig import cache_folder
 
 Files = dict[str, bytes]
 """Contents by path, relative to a build's folder."""
@@ -49,6 +50,7 @@ def _asm_strings(assembly: str) -> str:
 def environment() -> jinja2.Environment:
     env = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
+        bytecode_cache=jinja2.FileSystemBytecodeCache(str(cache_folder())),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -15,9 +15,13 @@ class HostEngine(IntegerEngine):
     def __init__(self, library: HostLibrary) -> None:
         super().__init__(library.context.program)
         self._ffi, self._c, self._prefix = library.ffi, library.functions, library.context.prefix
+        self._output = self.program[self.program.output]
+        self._input_type = self._ffi.typeof(f"{self._prefix}_input_t[]")
 
     def reset(self, batch: int = 1) -> None:
         self._batch = batch
+        self._codes = np.empty((batch, self._output.size), self._output.format.dtype)
+        self._sink = self._pointer(self._codes)
         self._states = self._ffi.new(f"{self._prefix}_state_t[]", batch)
         # Not zeros, so that a word which init forgets shows up as a difference.
         size = self._ffi.sizeof(self._states)
@@ -48,11 +52,10 @@ class HostEngine(IntegerEngine):
             self._call("control", instance, number, int(value))
 
     def step(self, inputs: Array) -> Floats:
-        output = self.program[self.program.output]
-        packed = pack_inputs(self.program.input, np.broadcast_to(inputs, (self._batch, self.program.input.size)))
-        codes = np.empty((self._batch, output.size), output.format.dtype)
-        self._c.ntc_step_batch(self._states, self._pointer(packed), self._pointer(codes), self._batch)
-        return output.format.decode(codes)
+        source, shape = self.program.input, (self._batch, self.program.input.size)
+        packed = pack_inputs(source, inputs if np.shape(inputs) == shape else np.broadcast_to(inputs, shape))
+        self._c.ntc_step_batch(self._states, self._ffi.from_buffer(self._input_type, packed), self._sink, self._batch)
+        return self._output.format.decode(self._codes)
 
     def words(self) -> Ints:
         words = np.empty((self._batch, self.program.state_words), np.int32)

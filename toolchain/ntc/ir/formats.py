@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -21,7 +22,7 @@ class Format:
     high: int
     step: Fraction = Fraction(1)
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[np.integer]:
         """The narrowest storage with a code to spare on each open side, so that an excess stays visible."""
         if self.kind in ("binary", "count") and self.high < 255:
@@ -61,8 +62,12 @@ class Format:
     def _nearest(self, values: Array) -> Floats:
         return np.rint(np.asarray(values, np.float64) * float(1 / self.step))
 
+    @cached_property
+    def _unit(self) -> float:
+        return float(self.step)
+
     def decode(self, codes: Array) -> Floats:
-        return np.asarray(codes * float(self.step), np.float64)
+        return np.asarray(codes * self._unit, np.float64)
 
     def __str__(self) -> str:
         if self.kind == "binary":
