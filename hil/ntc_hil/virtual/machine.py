@@ -4,6 +4,7 @@ import ctypes
 import functools
 import io
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,9 @@ PAGE = 0x1000
 SYSTEM = (0xE000_0000, 0x1_0000)
 CYCLES_PER_EXCHANGE = 10**9  # far beyond a step of the largest model that fits: the firmware hangs
 OUTPUT_BYTES = 1 << 16
+SPARE_RAM = 0x7000_0000  # no board has memory here
+TRACE_SLOTS = 1 << 16  # as in peripherals.c
+ARGUMENTS = (arm_const.UC_ARM_REG_R0, arm_const.UC_ARM_REG_R1, arm_const.UC_ARM_REG_R2, arm_const.UC_ARM_REG_R3)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,12 @@ _Price = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint32, ctypes.c_uint32)
 _WORDS = "flash_start flash_bytes refill cpuid input_left output_used output_size block_end polls systick_on"
 
 
+class Passage(ctypes.Structure):
+    """How often the straight run of code at `start` followed the one that ends at `after`."""
+
+    _fields_ = tuple((name, ctypes.c_uint32) for name in ("after", "start", "size", "count"))
+
+
 class _Board(ctypes.Structure):
     """`board_t` of peripherals.c."""
 
@@ -56,7 +66,11 @@ class _Board(ctypes.Structure):
         ("prices", ctypes.POINTER(ctypes.c_uint32)),
         ("input", ctypes.c_char_p),
         ("output", ctypes.POINTER(ctypes.c_char)),
-        *((name, ctypes.c_uint32) for name in _WORDS.split()),
+        ("trace", ctypes.POINTER(Passage)),
+        ("slots", ctypes.POINTER(ctypes.c_uint32)),
+        ("owners", ctypes.POINTER(ctypes.c_uint16)),
+        ("spent", ctypes.POINTER(ctypes.c_uint64)),
+        *((name, ctypes.c_uint32) for name in (*_WORDS.split(), "passages", "owner")),
     )
 
 
@@ -82,16 +96,17 @@ def find_core(name: str) -> Core:
 
 
 class Machine:
-    def __init__(self, core_name: str, elf: Path, *, count_instructions: bool = False) -> None:
+    def __init__(self, core_name: str, elf: Path | bytes, *, count_instructions: bool = False) -> None:
         core = find_core(core_name)
         costs = timing.INSTRUCTIONS if count_instructions else core.timing
         # Not UC_MODE_MCLASS: with it, Unicorn ignores the model and accepts any core's instructions.
         self._cpu = cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
         cpu.ctl_set_cpu_model(core.unicorn_model)
         try:
-            flash, uart = self._load(elf)
+            flash, uart = self._load(elf.read_bytes() if isinstance(elf, Path) else elf)
         except (ELFError, KeyError, unicorn.UcError) as error:
-            raise NtcError(f"{elf}: not firmware for the virtual board ({error}); compile it again") from None
+            name = elf if isinstance(elf, Path) else "the ELF"
+            raise NtcError(f"{name}: not firmware for the virtual board ({error}); compile it again") from None
         self._board = _Board(
             price=_Price(lambda address, size: costs.price(bytes(cpu.mem_read(address, size)), address)),
             stop=ctypes.cast(uclib.uc_emu_stop, ctypes.c_void_p),
@@ -103,6 +118,7 @@ class Machine:
             cpuid=core.cpuid,
             output_size=OUTPUT_BYTES,
         )
+        self._spare = SPARE_RAM
         self._attach_peripherals(uart)
         self.reset()
 
@@ -118,25 +134,87 @@ class Machine:
         board.input, board.input_left = data, len(data)
         board.deadline = board.cycles + CYCLES_PER_EXCHANGE
         while True:
-            board.polls = board.output_used = 0
-            try:
-                self._cpu.emu_start(self._pc | 1, until=0xFFFF_FFFF)
-            except unicorn.UcError as error:
-                raise NtcError(f"{hard_fault(self._pc)} ({error})") from None
-            if board.cycles >= board.deadline:
-                raise NtcError(f"the firmware hangs near address {self._pc:#x}; compile it again")
+            self._run(self._pc, until=0xFFFF_FFFF)
             sent += ctypes.string_at(board.output, board.output_used)
             if board.output_used < OUTPUT_BYTES:
                 return sent
+
+    def call(self, function: str, *arguments: int) -> int:
+        """Run one function in place of the firmware, whose start-up code does not run. Returns its cycles."""
+        board, start = self._board, self._board.cycles
+        self._cpu.reg_write(arm_const.UC_ARM_REG_SP, int.from_bytes(self.read(self._vectors, 4), "little"))
+        back = self._vectors + 4  # no code lies there
+        self._cpu.reg_write(arm_const.UC_ARM_REG_LR, back | 1)
+        for register, value in zip(ARGUMENTS, arguments, strict=False):
+            self._cpu.reg_write(register, value)
+        board.deadline, board.block_end = start + CYCLES_PER_EXCHANGE, 0
+        self._run(self.symbols[function].address, until=back)
+        return int(board.cycles - start)
+
+    def read(self, address: int, size: int) -> bytes:
+        return bytes(self._cpu.mem_read(address, size))
+
+    def write(self, address: int, data: bytes) -> None:
+        """To RAM, or to constants in flash."""
+        self._cpu.mem_write(address, data)
+
+    def allocate(self, size: int) -> int:
+        """The address of more RAM, for the arguments of a call."""
+        pages = _pages(self._spare, self._spare + size)
+        self._cpu.mem_map(pages.start, len(pages), unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
+        self._spare = pages.stop
+        return pages.start
+
+    def trace(self, function: str, *arguments: int) -> tuple[int, list[Passage]]:
+        """`call`, and all the passages that it made."""
+        board = self._board
+        board.trace, board.slots = (Passage * (TRACE_SLOTS // 2))(), (ctypes.c_uint32 * TRACE_SLOTS)()
+        board.passages = 0
+        try:
+            cycles = self.call(function, *arguments)
+            if board.passages == TRACE_SLOTS // 2:
+                raise NtcError(f"{function} has too many branches to trace")
+            return cycles, [Passage.from_buffer_copy(passage) for passage in board.trace[: board.passages]]
+        finally:
+            board.trace = None
+
+    def divide(self, parts: Sequence[Sequence[range]]) -> None:
+        """From now on, count the cycles of each part of the code. Where parts overlap, the later one owns the code.
+
+        Code that none of them holds, such as a shared function, counts for the part that ran before it.
+        """
+        board = self._board
+        owners = (ctypes.c_uint16 * (board.flash_bytes // 2))()
+        for number, part in enumerate(parts, 1):
+            for span in part:
+                first = (span.start - board.flash_start) // 2
+                owners[first : first + len(span) // 2] = [number] * (len(span) // 2)
+        board.owners, board.spent, board.owner = owners, (ctypes.c_uint64 * (len(parts) + 1))(), 0
+        self._parts = len(parts)
+
+    def spent(self) -> list[int]:
+        """The cycles of each part since `divide`."""
+        return list(self._board.spent[1 : self._parts + 1])
+
+    def _run(self, start: int, until: int) -> None:
+        board = self._board
+        board.polls = board.output_used = 0
+        try:
+            self._cpu.emu_start(start | 1, until=until)
+        except unicorn.UcError as error:
+            raise NtcError(f"{hard_fault(self._pc)} ({error})") from None
+        if board.cycles >= board.deadline:
+            raise NtcError(f"the firmware hangs near address {self._pc:#x}; compile it again")
 
     @property
     def _pc(self) -> int:
         return int(self._cpu.reg_read(arm_const.UC_ARM_REG_PC))
 
-    def _load(self, path: Path) -> tuple[range, int]:
+    def _load(self, content: bytes) -> tuple[range, int]:
         """Returns the addresses of flash, and that of the UART."""
-        elf = ELFFile(io.BytesIO(path.read_bytes()))
-        at = {symbol.name: symbol.address for symbol in read_symbols(elf)}
+        elf = ELFFile(io.BytesIO(content))
+        self.symbols = {symbol.name: symbol for symbol in read_symbols(elf)}
+        at = {name: symbol.address for name, symbol in self.symbols.items()}
         images = {s["p_paddr"]: s.data() for s in elf.iter_segments("PT_LOAD") if s["p_filesz"]}
         self._vectors, uart = at["ntc_vectors"], at["ntc_uart"]
         flash = _pages(self._vectors, max(address + len(image) for address, image in images.items()))

@@ -11,6 +11,11 @@
 #define SYSTICK_MAX 0xFFFFFFu
 #define CSR_COUNTFLAG (1u << 16)
 #define IDLE_POLLS 3u /* reads of the UART's state with no byte moved, after which the firmware is waiting */
+#define TRACE_SLOTS 0x10000u
+
+typedef struct {
+    uint32_t after, start, size, count;
+} passage_t;
 
 typedef struct {
     uint64_t cycles;
@@ -21,10 +26,32 @@ typedef struct {
     uint32_t *prices;                              /* by half-word of flash: size << 16 | cycles, or 0 */
     const uint8_t *input;
     uint8_t *output;
+    passage_t *trace;                              /* room for TRACE_SLOTS / 2, or null */
+    uint32_t *slots;                               /* a hash table: positions in the trace, from 1 */
+    const uint16_t *owners;                        /* by half-word of flash: a part of the code, or 0; or null */
+    uint64_t *spent;                               /* cycles by part */
     uint32_t flash_start, flash_bytes, refill, cpuid;
     uint32_t input_left, output_used, output_size;
     uint32_t block_end, polls, systick_on;
+    uint32_t passages, owner;
 } board_t;
+
+static void count_passage(board_t *board, uint32_t start, uint32_t size)
+{
+    const uint32_t after = board->block_end;
+    for (uint32_t slot = start + after * 31u; board->passages < TRACE_SLOTS / 2; slot++) {
+        uint32_t *const position = &board->slots[slot % TRACE_SLOTS];
+        if (*position == 0) {
+            board->trace[board->passages] = (passage_t){after, start, size, 0};
+            *position = ++board->passages;
+        }
+        passage_t *const passage = &board->trace[*position - 1];
+        if (passage->after == after && passage->start == start && passage->size == size) {
+            passage->count++;
+            return;
+        }
+    }
+}
 
 /* Called before each straight run of code. Stopping here leaves the PC at the start of the run. */
 void on_block(void *engine, uint64_t address, uint32_t size, board_t *board)
@@ -41,6 +68,15 @@ void on_block(void *engine, uint64_t address, uint32_t size, board_t *board)
     const uint32_t cycles = (*entry & 0xFFFFu) + (address == board->block_end ? 0 : board->refill);
     board->cycles += cycles;
     board->systick += board->systick_on * cycles;
+    if (board->trace) {
+        count_passage(board, (uint32_t)address, size);
+    }
+    if (board->owners) {
+        /* The compiler mixes the first instructions of one part with the last of another, so the middle decides. */
+        const uint16_t owner = board->owners[(offset + size / 2) / 2];
+        board->owner = owner ? owner : board->owner;
+        board->spent[board->owner] += cycles;
+    }
     board->block_end = (uint32_t)address + size;
 }
 

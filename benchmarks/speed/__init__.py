@@ -1,0 +1,1 @@
+"""Times ntc beside three peers and the floor."""

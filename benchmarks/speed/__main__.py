@@ -1,0 +1,51 @@
+"""Times ntc beside three peers and the floor, and prints the table of docs/speed.md.
+
+python benchmarks/speed [FOLDER OF REFERENCE MODELS]
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).parents[1])  # so that the package is found when its folder is run
+
+from speed.contenders import CONTENDERS
+from speed.floor import EVENT, floors
+from speed.running import WrongResultError
+from speed.table import Row, markdown, write_to_docs
+from speed.workloads import load_workload, model_files
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python benchmarks/speed", description=__doc__.partition("\n")[0])
+    parser.add_argument("folder", type=Path, nargs="?", help="holds NAME/model.nir and NAME/data.npz")
+    parser.add_argument("--workloads", nargs="+", metavar="NAME")
+    parser.add_argument("--cores", nargs="+", choices=list(EVENT), default=list(EVENT))
+    parser.add_argument("--contenders", nargs="+", choices=list(CONTENDERS), default=list(CONTENDERS))
+    parser.add_argument("--weights", type=int, choices=(8, 16), default=8)
+    parser.add_argument("--samples", type=int, default=10)
+    parser.add_argument("--write", action="store_true", help="replace the table in docs/speed.md")
+    options = parser.parse_args()
+    if options.samples < 1:
+        parser.error("give at least 1 sample")
+
+    results: dict[str, list[Row]] = {core: [] for core in options.cores}
+    for name, model in model_files(options.folder, options.workloads).items():
+        workload = load_workload(name, model, options.weights, options.samples)
+        floor = floors(workload, options.weights)
+        for core, rows in results.items():
+            costs = {}
+            for contender in options.contenders:
+                try:
+                    costs[contender] = CONTENDERS[contender](workload, core, options.weights)
+                except WrongResultError as error:
+                    raise SystemExit(f"{contender} is wrong for {name} on {core}, in {error}") from None
+                print(f"{name}, {core}, {contender}: {costs[contender].mean:,.0f} estimated cycles", file=sys.stderr)
+            rows.append(Row(name, workload.convolves, costs, floor[core]))
+    print(text := markdown(results, options.weights))
+    if options.write:
+        write_to_docs(text)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+/* What CMSIS-DSP needs of CMSIS-Core, which its source package lacks. With it, the DSP paths are on. */
+#include <arm_acle.h>
+
+#define __STATIC_FORCEINLINE static inline __attribute__((always_inline))
+#define __STATIC_INLINE static inline
+#define __ALIGNED(bytes) __attribute__((aligned(bytes)))
+#define __CLZ __clz
+#define __ROR __ror
+
+#ifdef __ARM_FEATURE_DSP
+#define __SSAT __ssat
+#define __SXTB16 __sxtb16
+#define __SMLAD __smlad
+#define __SMLALD __smlald
+#else
+static inline int32_t __SSAT(int32_t value, uint32_t bits)
+{
+    const int32_t high = (1 << (bits - 1)) - 1;
+    return value > high ? high : value < -high - 1 ? -high - 1 : value;
+}
+#endif
