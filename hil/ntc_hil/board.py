@@ -17,6 +17,7 @@ LOAD_REQUESTS_MIN = 10_000  # a board returns to the head for each variable, and
 
 class Board:
     def __init__(self, port: serial.SerialBase) -> None:
+        self.port = port
         self.link = Link(port)
         self.hello = Hello.parse(self.link.request(Command.HELLO))
 

@@ -98,7 +98,7 @@ def find_core(name: str) -> Core:
 class Machine:
     def __init__(self, core_name: str, elf: Path | bytes, *, count_instructions: bool = False) -> None:
         core = find_core(core_name)
-        costs = timing.INSTRUCTIONS if count_instructions else core.timing
+        self.timing = costs = timing.INSTRUCTIONS if count_instructions else core.timing
         # Not UC_MODE_MCLASS: with it, Unicorn ignores the model and accepts any core's instructions.
         self._cpu = cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
         cpu.ctl_set_cpu_model(core.unicorn_model)
@@ -165,18 +165,15 @@ class Machine:
         self._spare = pages.stop
         return pages.start
 
-    def trace(self, function: str, *arguments: int) -> tuple[int, list[Passage]]:
-        """`call`, and all the passages that it made."""
+    def trace(self) -> list[Passage]:
+        """The passages since the last call, which starts the trace."""
         board = self._board
+        if board.passages == TRACE_SLOTS // 2:
+            raise NtcError("the firmware has too many branches to trace")
+        passages = [Passage.from_buffer_copy(board.trace[index]) for index in range(board.passages)]
         board.trace, board.slots = (Passage * (TRACE_SLOTS // 2))(), (ctypes.c_uint32 * TRACE_SLOTS)()
         board.passages = 0
-        try:
-            cycles = self.call(function, *arguments)
-            if board.passages == TRACE_SLOTS // 2:
-                raise NtcError(f"{function} has too many branches to trace")
-            return cycles, [Passage.from_buffer_copy(passage) for passage in board.trace[: board.passages]]
-        finally:
-            board.trace = None
+        return passages
 
     def divide(self, parts: Sequence[Sequence[range]]) -> None:
         """From now on, count the cycles of each part of the code. Where parts overlap, the later one owns the code.

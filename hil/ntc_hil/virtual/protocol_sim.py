@@ -18,7 +18,7 @@ class Serial(serial.SerialBase):
         elf = options.get("elf")
         if not elf:
             raise serial.SerialException("the URL names no firmware, as in sim://cortex-m4?elf=firmware.elf")
-        self._machine = Machine(url.netloc, Path(elf[0]), count_instructions=options.get("count") == ["instructions"])
+        self.machine = Machine(url.netloc, Path(elf[0]), count_instructions=options.get("count") == ["instructions"])
         self._unread = b""
         self.is_open = True
 
@@ -30,7 +30,7 @@ class Serial(serial.SerialBase):
         return len(self._unread)
 
     def write(self, data: Any) -> int:
-        self._unread += self._machine.exchange(bytes(data))
+        self._unread += self.machine.exchange(bytes(data))
         return len(data)
 
     def read(self, size: int = 1) -> bytes:

@@ -26,10 +26,10 @@ MEMORY = LOADS | STORES | PAIRS | LISTS | STACK
 
 
 @functools.cache
-def _disassembler() -> Any:
-    disassembler = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS)
-    disassembler.detail = True
-    return disassembler
+def disassembler() -> Any:
+    handle = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS)
+    handle.detail = True
+    return handle
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Timing:
     def price(self, code: bytes, address: int) -> int:
         """The cycles of a straight run of code, without the refill after it."""
         total, previous = 0, None
-        for instruction in _disassembler().disasm(code, address):
+        for instruction in disassembler().disasm(code, address):
             total += self.cycles(instruction, previous)
             previous = instruction
         return total

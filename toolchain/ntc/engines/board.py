@@ -18,6 +18,7 @@ from ntc.ir.program import Program
 from ntc_hil.board import Board, connect
 from ntc_hil.protocol import state_crc
 from ntc_hil.virtual import qemu
+from ntc_hil.virtual.machine import Machine
 
 
 class BoardEngine(IntegerEngine):
@@ -35,6 +36,11 @@ class BoardEngine(IntegerEngine):
         self.learn_cycles: list[int | None] = []
         self.stack_bytes = 0
         self.on_step: Callable[[], None] = lambda: None
+
+    @property
+    def machine(self) -> Machine | None:
+        """The emulator behind a `sim://` port."""
+        return getattr(self.board.port, "machine", None)
 
     def reset(self, batch: int = 1) -> None:
         if batch != 1:

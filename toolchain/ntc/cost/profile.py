@@ -1,0 +1,79 @@
+"""The cycles of each layer, counted by the virtual board from outside, so that the code pays nothing for it."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from elftools.dwarf.ranges import BaseAddressEntry
+from elftools.elf.elffile import ELFFile
+
+from ntc.codegen.context import Context
+from ntc_hil.virtual.machine import Machine
+
+
+class Profile:
+    """A layer's code is its function, wherever the compiler inlined it, and whatever that calls."""
+
+    def __init__(self, machine: Machine, names: list[str]) -> None:
+        self._machine, self._names = machine, names
+
+    @staticmethod
+    def start(context: Context, elf: bytes, machine: Machine) -> "Profile | None":
+        """None if the ELF does not say where the layers are."""
+        step = f"{context.prefix}_step"
+        inlined = _inlined(ELFFile(io.BytesIO(elf)), step)
+
+        def code(function: str) -> list[range]:
+            symbols = [s for name, s in machine.symbols.items() if name.partition(".")[0] == function]
+            return [range(s.address, s.address + s.size) for s in symbols] + inlined.get(function, [])
+
+        layers = {layer.name: code(f"{context.prefix}_{layer.id}_step") for layer in context.layers}
+        # An input has no step where the next layer reads the caller's array.
+        if not all(layers[layer.name] for layer in context.layers if layer.position or layer.lists_events):
+            return None
+        # The harness shares some routines with the step, and the first part takes its calls of them.
+        library = range(machine.symbols["ntc_model_start"].address, machine.symbols["ntc_model_end"].address)
+        outside = [s.name for s in machine.symbols.values() if s.is_function and s.address not in library]
+        harness = [span for name in outside if name.startswith("ntc_") for span in code(name)]
+        machine.divide([harness, code(step), *layers.values()])
+        return Profile(machine, list(layers))
+
+    def means(self, steps: int) -> dict[str, float]:
+        """Per step, by layer."""
+        return {name: cycles / steps for name, cycles in zip(self._names, self._machine.spent()[2:], strict=True)}
+
+
+def _inlined(elf: ELFFile, function: str) -> dict[str, list[range]]:
+    """By name, the code of what was inlined straight into a function, from the debugging information."""
+    found: dict[str, list[range]] = {}
+    if elf.get_section_by_name(".debug_info") is None:
+        return found
+    for unit in elf.get_dwarf_info().iter_CUs():
+        for outer in unit.get_top_DIE().iter_children():
+            if outer.tag == "DW_TAG_subprogram" and "DW_AT_low_pc" in outer.attributes and _name(outer) == function:
+                for inner in outer.iter_children():
+                    if inner.tag == "DW_TAG_inlined_subroutine":
+                        found.setdefault(_name(inner), []).extend(_ranges(inner))
+                return found
+    return found
+
+
+def _name(entry: Any) -> str:
+    if "DW_AT_abstract_origin" in entry.attributes:
+        return _name(entry.get_DIE_from_attribute("DW_AT_abstract_origin"))
+    return entry.attributes["DW_AT_name"].value.decode() if "DW_AT_name" in entry.attributes else ""
+
+
+def _ranges(entry: Any) -> Iterator[range]:
+    attributes = entry.attributes
+    if "DW_AT_low_pc" in attributes:
+        low, high = attributes["DW_AT_low_pc"].value, attributes["DW_AT_high_pc"]
+        yield range(low, high.value + (0 if high.form == "DW_FORM_addr" else low))
+    elif "DW_AT_ranges" in attributes:
+        base = entry.cu.get_top_DIE().attributes["DW_AT_low_pc"].value
+        for part in entry.dwarfinfo.range_lists().get_range_list_at_offset(attributes["DW_AT_ranges"].value, entry.cu):
+            if isinstance(part, BaseAddressEntry):
+                base = part.base_address
+            else:
+                start = 0 if part.is_absolute else base
+                yield range(start + part.begin_offset, start + part.end_offset)
