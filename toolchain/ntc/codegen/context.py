@@ -10,7 +10,7 @@ from ntc.checkpoints.format import STATUS_MEANINGS, Layout
 from ntc.codegen.checkpoints import CheckpointContext
 from ntc.codegen.inputs import input_array
 from ntc.codegen.names import layer_identifiers, model_prefix
-from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Records
+from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Optimize, Records, Tuning
 from ntc.ir.formats import Format
 from ntc.ir.learned import CLIPPED, NO_LABEL
 from ntc.ir.program import FLAG_MEANINGS, IntLayer, Program
@@ -70,18 +70,20 @@ class Context:
     target: Target
     prefix: str
     layers: tuple[LayerContext, ...]
+    tuning: Tuning
 
     @staticmethod
-    def of(program: Program, target: Target) -> "Context":
+    def of(program: Program, target: Target, *, optimize: Optimize = "speed") -> "Context":
+        tuning = Tuning(target.instructions, optimize)
         prefix = model_prefix(program.name)
         identifiers = layer_identifiers(layer.name for layer in program.layers)
-        in_c = {layer.name: layer.in_c() for layer in program.layers}
+        in_c = {layer.name: layer.in_tuned_c(tuning) for layer in program.layers}
         unlisted = _without_events(program, in_c)
         layers = tuple(
             _layer_context(program, layer, in_c[layer.name], identifiers[layer.name], prefix, unlisted)
             for layer in program.layers
         )
-        return Context(program, target, prefix, layers)
+        return Context(program, target, prefix, layers, tuning)
 
     def params_symbol(self, layer: LayerContext) -> str:
         return f"{self.prefix}_{layer.id}_params"
@@ -103,7 +105,8 @@ class Context:
         return {
             "version": importlib.metadata.version("ntc"),
             "target": self.target.name,
-            "dsp": self.target.dsp,
+            "tuning": self.tuning,
+            "dsp": self.tuning.dsp,
             "program": self.program,
             "name": self.prefix,
             "NAME": self.prefix.upper(),

@@ -2,11 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ntc.ir.arrays import Array
+
+Instructions = Literal["any", "thumb1", "thumb2", "dsp", "helium"]
+Optimize = Literal["speed", "size"]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What a layer may choose its kernels and its layout by. It changes no bit of a result."""
+
+    instructions: Instructions = "any"
+    optimize: Optimize = "speed"
+
+    @property
+    def dsp(self) -> bool:
+        return self.instructions in ("dsp", "helium")
+
+    @property
+    def small(self) -> bool:
+        return self.optimize == "size"
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +101,7 @@ class CLayer:
 
     step(layer)               always
     initial(layer, variable)  the value of element `j`, unless all start at zero
+    exported(layer, variable) element `j` of the canonical state, if the variable is not stored so
     learn(layer)              if the layer takes labels
     refresh(layer)            if it has caches
     output(layer)             if it is elementwise: element `j` of its last output, from its variables

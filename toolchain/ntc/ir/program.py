@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from ntc.ir.arrays import FLAGS, OUT, Ints, Signals, State
-from ntc.ir.c_layer import CLayer
+from ntc.ir.c_layer import CLayer, Tuning
 from ntc.ir.formats import Format
 from ntc.ir.learned import Learned
 
@@ -95,6 +95,10 @@ class IntLayer(ABC):
 
     @abstractmethod
     def in_c(self) -> CLayer: ...
+
+    def in_tuned_c(self, tuning: Tuning) -> CLayer:
+        """For an operator that has more than one way to take its step."""
+        return self.in_c()
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def _lower_case(value: object) -> object:
 
 Name = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
 AS_NUMBER = BeforeValidator(_number)
-WeightBits = Annotated[Literal[8, 16, 32], AS_NUMBER]
+WeightBits = Annotated[Literal[4, 8, 16, 32], AS_NUMBER]
 Size = Annotated[int, Field(ge=1, le=limits.LAYER_SIZE, strict=True), AS_NUMBER]
 Number = Annotated[float, Field(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE, strict=True), AS_NUMBER]
 Positive = Annotated[float, Field(gt=0, le=limits.MAGNITUDE, strict=True), AS_NUMBER]

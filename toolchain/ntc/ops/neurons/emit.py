@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.ir.arrays import Ints
-from ntc.ir.c_layer import Buffer, CLayer, Constant, per_neuron
+from ntc.ir.c_layer import Buffer, CLayer, Tuning, per_neuron
 from ntc.ops.neurons.bounds import Bounds, IntParameters
+from ntc.ops.neurons.constants import UpdateConstants, update_constants
 from ntc.ops.neurons.rules import Firing
-from ntc.ops.synapses.kernels import SynapsesInC, plan
+from ntc.ops.neurons.update_kernel import UpdateKernel, update_kernel
+from ntc.ops.synapses.kernels import plan
+from ntc.ops.synapses.layout import SynapsesInC
 
 MEANINGS = {"i": "synaptic current", "v": "membrane"}
 
@@ -16,49 +18,38 @@ MEANINGS = {"i": "synaptic current", "v": "membrane"}
 @dataclass(frozen=True)
 class NeuronsInC:
     synapses: tuple[SynapsesInC, ...]
+    constants: UpdateConstants
     firing: Firing | None
     emits_spikes: bool
     saturating: frozenset[str]
+    kernel: UpdateKernel | None  # the loop over the neurons, in assembly
 
 
-def emit(p: IntParameters, bounds: Bounds, exponent: int) -> CLayer:
-    """A constant is left out where it would do nothing, and the template then leaves out its operation."""
+def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLayer:
     tags = [f"_{index}" for index in range(len(p.synapses))] if len(p.synapses) > 1 else [""]
-    plans = tuple(plan(synapses, tag) for synapses, tag in zip(p.synapses, tags, strict=True))
-    channel = max(synapses.repeats for synapses in p.synapses)
-    constants: dict[str, Constant] = {}
+    plans = tuple(plan(synapses, tag, tuning) for synapses, tag in zip(p.synapses, tags, strict=True))
+    update = update_constants(p, bounds, tags, whole_decays=tuning.instructions not in ("any", "thumb1"))
+    kernel = update_kernel(p, bounds, plans, update, tuning) if tuning.dsp else None
 
-    def add(name: str, values: Ints | int, meaning: str, *, needed: object) -> None:
-        if needed:
-            constants[name] = per_neuron(np.atleast_1d(values), meaning, channel)
-
-    add("bias", p.bias, "added to the input at every step", needed=p.bias.any())
-    if p.synapse_loss is not None:
-        add("synapse_loss", p.synapse_loss, "synaptic decay - 1, in Q31", needed=p.synapse_loss.any())
-    add("loss", p.loss, "membrane decay - 1, in Q31", needed=p.loss.any())
-    add("leak", p.leak, "added to the membrane at every step", needed=p.leak.any())
-    add("v_start", p.v_start, "the membrane before the first step", needed=p.v_start.any())
-    if p.firing:
-        add("threshold", p.threshold, "the least membrane that fires", needed=True)
-        add("drop", p.drop, "one spike's worth of membrane", needed=p.firing.subtracts or p.firing.multi_spike)
-        add("v_reset", p.v_reset, "the membrane after a spike", needed=p.firing.resets_to_value)
-        add("max_spikes", p.max_spikes, "of a neuron in one step", needed="spikes" in bounds.saturating)
-    if p.floor is not None:
-        add("floor", p.floor, "the lowest membrane", needed=True)
-    add("span", p.span, "state saturates at +-span", needed=bounds.saturating & bounds.variables.keys())
+    constants = update.fields()
+    if p.v_start.any():
+        channel = max(synapses.repeats for synapses in p.synapses)
+        constants["v_start"] = per_neuron(p.v_start, "the membrane before the first step", channel)
     for synapses in plans:
         constants |= synapses.constants()
 
     def variable(name: str) -> Buffer:
         limit = "saturating at" if name in bounds.saturating else "proved to stay in"
         meaning = f"{MEANINGS[name]} in steps of 2^{exponent}, {limit} {bounds.variables[name]}"
+        if name == "v" and kernel and kernel.marks_spikes:
+            meaning += ". The assembly flips bit 31 for a spike not yet reset"
         return Buffer(np.dtype(np.int32), len(p.bias), meaning)
 
     return CLayer(
         template="ops/neurons.c.j2",
-        context=NeuronsInC(plans, p.firing, p.emit == "spikes", bounds.saturating),
+        context=NeuronsInC(plans, update, p.firing, p.emit == "spikes", bounds.saturating, kernel),
         constants=constants,
         variables={name: variable(name) for name in bounds.variables},
         scratch={name: buffer for synapses in plans for name, buffer in synapses.scratch().items()},
-        kernels=tuple(synapses.kernel for synapses in plans if synapses.kernel),
+        kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), kernel) if k),
     )

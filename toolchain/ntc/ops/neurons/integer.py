@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ntc.ir.arrays import FLAGS, OUT, Array, Floats, Ints, Signals, State
-from ntc.ir.c_layer import CLayer
+from ntc.ir.c_layer import CLayer, Tuning
 from ntc.ir.program import Flag, IntLayer
 from ntc.ops.fixed import decay
 from ntc.ops.neurons.bounds import Bounds, IntParameters
@@ -83,7 +83,10 @@ class IntNeurons(IntLayer):
         return after
 
     def in_c(self) -> CLayer:
-        return emit(self.parameters, self.bounds, self.exponent)
+        return self.in_tuned_c(Tuning())
+
+    def in_tuned_c(self, tuning: Tuning) -> CLayer:
+        return emit(self.parameters, self.bounds, self.exponent, tuning)
 
     def __str__(self) -> str:
         inputs = ", ".join(f"{s.source} ({s.bits}-bit weights)" for s in self.parameters.synapses)

@@ -1,0 +1,170 @@
+"""The loop over a layer's neurons in Thumb-2 with the DSP extension, for the template `kernels/update.c.j2`.
+
+`update_steps` gives the instructions for one neuron. This module decides which constants stay in registers and where
+every other value lies, and has the instructions of several neurons scheduled together.
+"""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ntc.ir.c_layer import Kernel, Tuning
+from ntc.ops.neurons.bounds import Bounds, IntParameters
+from ntc.ops.neurons.constants import UpdateConstants
+from ntc.ops.neurons.schedule import OutOfRegistersError, Place, Step, schedule
+from ntc.ops.neurons.update_steps import neuron_steps
+from ntc.ops.synapses.layout import SynapsesInC
+
+REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
+WORKING_REGISTERS = (4, 5, 6)  # the fewest that serve are taken, as the rest hold constants
+REACH = 4000  # bytes from a pointer that a load's immediate offset covers, with room for a turn of the loop
+UNROLL = 8
+HEAD_BYTES = 8  # a layer's struct starts with its flags and its count
+SIZE_MAX = 0xFFFF  # the assembly takes it as an immediate
+
+
+@dataclass(frozen=True)
+class Block:
+    """The code for so many neighbouring neurons."""
+
+    neurons: int
+    code: tuple[str, ...]
+    aside: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class UpdateKernel(Kernel):
+    size: int
+    run: int  # neurons of one channel
+    pointers: tuple[tuple[str, str, int], ...]  # register, argument, and bytes from it
+    shared: tuple[tuple[str, str, int], ...]  # register, constant, and its offset in the parameters
+    by_channel: tuple[tuple[str, str], ...]  # register and constant
+    index: str  # the register with the number of a block's first neuron
+    next: str  # and that with the end of the events
+    varying: str  # and that with the next of the varying constants
+    events_offset: int
+    event_shift: int  # log2 of an event's bytes
+    sets_flags: bool
+    marks_spikes: bool
+    first: Block  # what is left of a run after whole turns of the loop
+    turn: Block
+
+
+def update_kernel(
+    p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], constants: UpdateConstants, tuning: Tuning
+) -> UpdateKernel | None:
+    """None for the layers that are left to the C compiler."""
+    if not p.firing or p.emit != "spikes" or constants.size > SIZE_MAX or any(s.sum_bits > 32 for s in plans):
+        return None
+    if (p.firing.multi_spike and p.max_spikes >= 2**15 - 1) or (
+        p.firing.reset == "subtract_guarded" and p.drop.min() < 0
+    ):
+        return None
+    for working in WORKING_REGISTERS:
+        try:
+            return _Builder(p, bounds, plans, constants, working).kernel(1 if tuning.small else UNROLL)
+        except OutOfRegistersError:
+            continue
+    return None
+
+
+class _Builder:
+    def __init__(
+        self, p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], constants: UpdateConstants, working: int
+    ) -> None:
+        self.p, self.bounds, self.plans, self.constants = p, bounds, plans, constants
+        self.free, self.working = list(REGISTERS), working
+        self.pointers: list[tuple[str, str, int]] = []
+        self.index, self.next = self._take(), self._take()
+        self.varying = self._pointer("varying", 0) if constants.by_neuron or constants.by_channel else ""
+
+        size = constants.size
+        self.arrays: dict[str, tuple[str, int, int]] = {}  # register, bytes from it, and bytes to an element
+        self._walk("self", [(name, HEAD_BYTES + 4 * size * n, 4) for n, name in enumerate(bounds.variables)])
+        sums, offset = [], 0
+        for synapses in plans:
+            sums.append((f"sum{synapses.tag}", offset, synapses.sum_bits // 8))
+            offset += sum(buffer.dtype.itemsize * buffer.length for buffer in synapses.scratch().values())
+        self._walk("scratch", sums)
+
+        self.resident = {name: self._take() for name in constants.by_channel}
+        fit = len(constants.shared) <= len(self.free) - working
+        self.params = "" if fit else self._pointer("params", 0)
+        self.resident |= {name: self._take() for name in constants.shared[: len(self.free) - working]}
+
+    def _take(self) -> str:
+        """From the top, for the low registers make shorter instructions."""
+        if len(self.free) <= self.working:
+            raise OutOfRegistersError
+        return self.free.pop()
+
+    def _pointer(self, argument: str, offset: int) -> str:
+        self.pointers.append((self._take(), argument, offset))
+        return self.pointers[-1][0]
+
+    def _walk(self, argument: str, arrays: list[tuple[str, int, int]]) -> None:
+        """An array shares the pointer of the one before, if that moves at the same pace and is near enough."""
+        register, start, pace = "", 0, 0
+        for name, offset, width in arrays:
+            if width != pace or offset - start > REACH:
+                register, start, pace = self._pointer(argument, offset), offset, width
+            self.arrays[name] = register, offset - start, width
+
+    @property
+    def marks_spikes(self) -> bool:
+        """Bit 31 of a membrane is spare. Flipped after a spike, it tells of the reset for free, as an overflow."""
+        p, names = self.p, self.constants.named
+        plain = "decay" in names and "floor" not in names and "v" not in self.bounds.saturating
+        return bool(p.firing and p.firing.reset == "subtract_next" and plain and (p.v_start < p.threshold).all())
+
+    def _block(self, neurons: int, label: int) -> Block:
+        constants = self.constants
+        places: dict[str, Place | None] = {}
+        steps: list[Step] = []
+        for k in range(neurons):
+            own: dict[str, Place | None] = {f"spare{synapses.tag}": None for synapses in self.plans}
+            for name, (register, offset, width) in self.arrays.items():
+                advance = width if name.startswith("sum") and not offset else 0
+                own[name] = Place(register, offset + k * width, "ldrsh" if width == 2 else "ldr", advance)
+            for column, name in enumerate(constants.by_neuron):
+                own[name] = Place(self.varying, 4 * (k * len(constants.by_neuron) + column), advance=4)
+            for number, name in enumerate(constants.shared):
+                if name not in self.resident:
+                    own[name] = Place(self.params, 4 * number)
+            places |= {f"{name}_{k}": place for name, place in own.items()}
+            operands = {name: f"{{{name}_{k}}}" for name in own} | self.resident
+            operands |= {f"at_{name}": f"<{name}_{k}>" for name in self.bounds.variables}
+            operands |= {"j": self.index, "k": str(k), "next": self.next, "label": str(label + k)}
+            for step in neuron_steps(self.p, self.bounds, self.plans, constants.named, self.marks_spikes):
+                steps.append(replace(step, code=step.code.format_map(operands), aside=step.aside.format_map(operands)))
+        code, aside, moved = schedule(steps, places, self.free)
+        # Constants that are read out of their order leave the pointer behind.
+        if behind := 4 * neurons * len(constants.by_neuron) - moved.get(self.varying, 0):
+            code.append(f"add {self.varying}, {self.varying}, #{behind}")
+        return Block(neurons, tuple(code), tuple(aside))
+
+    def kernel(self, unroll: int) -> UpdateKernel:
+        constants, run = self.constants, self.constants.run
+        # The loop that needs the least code, of those that are at least half as long as asked.
+        unroll = min(range(unroll, unroll // 2, -1), key=lambda n: run % n) if run > unroll else run
+        shared = [(self.resident[n], n, 4 * at) for at, n in enumerate(constants.shared) if n in self.resident]
+        kernel = UpdateKernel(
+            name="",
+            template="kernels/update.c.j2",
+            size=constants.size,
+            run=run,
+            pointers=tuple(self.pointers),
+            shared=tuple(shared),
+            by_channel=tuple((self.resident[name], name) for name in constants.by_channel),
+            index=self.index,
+            next=self.next,
+            varying=self.varying,
+            events_offset=HEAD_BYTES + 4 * constants.size * len(self.bounds.variables),
+            event_shift=2 if self.p.firing and self.p.firing.multi_spike else 1,
+            sets_flags=bool(self.bounds.saturating),
+            marks_spikes=self.marks_spikes,
+            first=self._block(run % unroll, 10),
+            turn=self._block(unroll, 20),
+        )
+        # Layers with the same code get the same name, and so share it.
+        return replace(kernel, name=f"update_n{constants.size}_{zlib.crc32(repr(kernel).encode()):08x}")

@@ -1,0 +1,89 @@
+"""What every way of summing synapses gives to the template `ops/synapses.c.j2`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ntc.ir.arrays import Array
+from ntc.ir.c_layer import Buffer, Constant, Kernel, Tuning
+from ntc.ops.fixed import INT32_MAX
+from ntc.ops.synapses.model import IntSynapses
+
+LANE_MAX = 32_767
+
+
+@dataclass(frozen=True, eq=False)
+class SynapsesInC(ABC):
+    """Leaves the exact sum for neuron j in `sums[j]`."""
+
+    method: ClassVar[str]  # the template's macro
+
+    tag: str  # tells apart the names of the sets that enter one layer
+    synapses: IntSynapses
+    tuning: Tuning
+
+    @property
+    def size(self) -> int:
+        return len(self.synapses.scales)
+
+    @property
+    def sources(self) -> int:
+        return int(self.synapses.weights.shape[-1])
+
+    @property
+    def value_bits(self) -> int:
+        return self.synapses.source_format.value_bits
+
+    @property
+    def weight_bits(self) -> int:
+        """Of the C type that holds one weight."""
+        return max(self.synapses.bits, 8)
+
+    @property
+    def peak(self) -> int:
+        """No partial sum passes it."""
+        return int(self.synapses.sums.magnitude.max())
+
+    @property
+    def sum_bits(self) -> int:
+        return 32 if self.peak <= INT32_MAX else 64
+
+    @property
+    def padded_size(self) -> int:
+        return self.size
+
+    @property
+    def kernel(self) -> Kernel | None:
+        return None
+
+    @abstractmethod
+    def constants(self) -> dict[str, Constant]:
+        """Each fills whole words, so that the next is aligned."""
+
+    @property
+    def flash_bytes(self) -> int:
+        return sum(constant.values.nbytes for constant in self.constants().values())
+
+    def scratch(self) -> dict[str, Buffer]:
+        """The sums come first."""
+        return {f"sums{self.tag}": Buffer(signed(self.sum_bits), self.padded_size, "sums of weights")}
+
+    def _weights(self, table: Array, layout: str) -> dict[str, Constant]:
+        return {f"weights{self.tag}": Constant(whole_words(table), f"from {self.synapses.source}, {layout}")}
+
+
+class OneToOne(SynapsesInC):
+    method = "one_to_one"
+
+    def constants(self) -> dict[str, Constant]:
+        return self._weights(self.synapses.weights.astype(signed(self.weight_bits)), "one to one")
+
+
+def signed(bits: int) -> np.dtype[Any]:
+    return np.dtype(f"int{bits}")
+
+
+def whole_words(table: Array) -> Array:
+    return np.pad(table.ravel(), (0, -table.nbytes % 4 // table.itemsize))

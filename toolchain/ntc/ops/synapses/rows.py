@@ -1,0 +1,120 @@
+"""Dense synapses as one row of packed words per source, summed several weights to an addition.
+
+A weight is stored with an offset that makes it unsigned, so that adding whole words borrows nothing from a
+neighbour. The kernel sums the whole words, and apart from that their odd weights; the even ones follow by subtraction.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.arrays import Array
+from ntc.ir.c_layer import Buffer, Constant, Kernel
+from ntc.ops.synapses.layout import LANE_MAX, SynapsesInC, signed
+
+LANE_LOAD = 256  # the summed magnitudes of the events whose 8-bit weights a 16-bit lane holds, offset or not
+ROW_BYTES_MAX = 0xFFFF  # the assembly takes it as an immediate
+VECTOR_WORDS = 4
+WIDE_WORDS = 32  # a row from which on a longer unrolling repays its flash
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Covers a row in `turns` of `unroll` words, and leaves out the first `skip` of the first turn."""
+
+    turns: int
+    unroll: int
+    skip: int
+
+
+@dataclass(frozen=True)
+class RowKernel(Kernel):
+    value_bits: int  # of an event's value; 0 for a binary spike
+    weight_bits: int
+    words: int  # in a row
+    longest: int  # the most words of rows that one turn of a loop reads
+
+    @property
+    def sum_bits(self) -> int:
+        return 32 if self.weight_bits == 16 else 16
+
+    def loop(self, rows: int, share: int = 1) -> Loop:
+        """For a pass over so many rows, with 1 / share of the usual code."""
+        turns = -(-self.words // max(self.longest // share // max(rows, 1), 1))
+        unroll = -(-self.words // turns)
+        return Loop(turns, unroll, turns * unroll - self.words)
+
+
+class Rows(SynapsesInC):
+    method = "rows"
+
+    @property
+    def applies(self) -> bool:
+        source = self.synapses.source_format
+        if self.synapses.bits == 32 or self.value_bits > 16 or super().sum_bits > 32 or 4 * self.words > ROW_BYTES_MAX:
+            return False
+        if self.synapses.bits == 16:
+            return self.tuning.dsp or not self.value_bits
+        return max(source.high, -source.low) <= LANE_LOAD
+
+    @property
+    def vectors(self) -> bool:
+        return self.tuning.instructions == "helium" and not self.value_bits and self.synapses.bits > 4
+
+    @property
+    def words(self) -> int:
+        unit = VECTOR_WORDS if self.vectors else 1
+        return -(-self.size * self.synapses.bits // (32 * unit)) * unit
+
+    @property
+    def padded_size(self) -> int:
+        return self.words * 32 // self.synapses.bits
+
+    @property
+    def kernel(self) -> RowKernel:
+        bits = self.synapses.bits
+        name = f"sum_{'x16' if self.value_bits else 'spikes'}_w{bits}_n{self.padded_size}"
+        template = "vectors" if self.vectors else "nibbles" if bits == 4 else "rows"
+        longest = 1 if self.tuning.small else 96 if self.words >= WIDE_WORDS else 36
+        return RowKernel(name, f"kernels/{template}.c.j2", self.value_bits, bits, self.words, longest)
+
+    @property
+    def sum_bits(self) -> int:
+        return self.kernel.sum_bits if self.peak <= LANE_MAX else 32
+
+    @property
+    def chunk(self) -> int | None:
+        """The most load in one call of the kernel, if the sources can bring more."""
+        source = self.synapses.source_format
+        if self.kernel.sum_bits == 32 or (self.value_bits and self.peak <= LANE_MAX):
+            return None
+        return LANE_LOAD if self.sources * max(source.high, -source.low) > LANE_LOAD else None
+
+    @property
+    def cycles(self) -> float:
+        """Estimated, for one event."""
+        word = (1 if self.vectors else 3.7) if self.tuning.dsp and self.synapses.bits > 4 else 8
+        return 4 + self.words * word * (1.5 if self.value_bits else 1)
+
+    def constants(self) -> dict[str, Constant]:
+        rows = np.pad(self.synapses.weights, ((0, self.padded_size - self.size), (0, 0))).T
+        return self._weights(self._pack(rows), f"[source][{self.words} words], packed for {self.kernel.name}")
+
+    def scratch(self) -> dict[str, Buffer]:
+        lanes = Buffer(signed(16), self.padded_size, "the same, over some of the events")
+        return super().scratch() | ({f"lanes{self.tag}": lanes} if self.chunk else {})
+
+    def _pack(self, rows: Array) -> Array:
+        """Each kernel's template describes its words."""
+        if self.vectors and self.synapses.bits == 16:
+            return rows.astype(np.int16)
+        if self.vectors:
+            halves = rows.reshape(-1, 2, 8)
+            return np.asarray(halves[:, 0] + 128 + 256 * halves[:, 1], np.int16)
+        offsets, shifts = {
+            4: (8, range(0, 32, 4)),
+            8: (128, (0, 16, 8, 24)),
+            16: ((0 if self.value_bits else 0x8000, 0), (0, 16)),
+        }[self.synapses.bits]
+        fields = (rows.reshape(-1, 32 // self.synapses.bits) + offsets) % 2**self.synapses.bits
+        return np.asarray((fields << np.array(shifts)).sum(axis=1), np.uint32)

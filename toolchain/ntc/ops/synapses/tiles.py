@@ -1,0 +1,63 @@
+"""Dense synapses of any width, tile by tile: for a tile of neighbouring neurons, one short row per source.
+
+The kernel walks the whole event list once per tile, with the tile's sums in registers.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.c_layer import Constant, Kernel
+from ntc.ops.synapses.layout import SynapsesInC, signed
+
+TILE_BITS = 256  # the sums of a tile fill eight registers
+
+
+@dataclass(frozen=True)
+class TileKernel(Kernel):
+    value_bits: int  # of an event's value; 0 for a binary spike
+    weight_bits: int
+    sum_bits: int
+
+    @property
+    def tile(self) -> int:
+        return TILE_BITS // self.sum_bits
+
+    @property
+    def row_shift(self) -> int:
+        """log2 of the bytes in one source's row."""
+        return (self.tile * self.weight_bits // 8).bit_length() - 1
+
+
+class Tiles(SynapsesInC):
+    method = "tiles"
+
+    @property
+    def kernel(self) -> TileKernel:
+        events = f"x{self.value_bits}" if self.value_bits else "spikes"
+        name = f"sum_{events}_w{self.weight_bits}_s{self.sum_bits}"
+        return TileKernel(name, "kernels/sum.c.j2", self.value_bits, self.weight_bits, self.sum_bits)
+
+    @property
+    def tiles(self) -> int:
+        return -(-self.size // self.kernel.tile)
+
+    @property
+    def tile_stride(self) -> int:
+        """Weights from one tile to the next."""
+        return self.sources * self.kernel.tile
+
+    @property
+    def padded_size(self) -> int:
+        return self.tiles * self.kernel.tile
+
+    @property
+    def cycles(self) -> float:
+        """Estimated, for one event."""
+        return self.padded_size * (2.5 if self.tuning.dsp else 5) * self.sum_bits / 32
+
+    def constants(self) -> dict[str, Constant]:
+        weights = self.synapses.weights.astype(signed(self.weight_bits))
+        padded = np.pad(weights, ((0, self.padded_size - self.size), (0, 0)))
+        table = padded.reshape(self.tiles, self.kernel.tile, -1).transpose(0, 2, 1)
+        return self._weights(table, f"[tile][source][{self.kernel.tile} neurons]")
