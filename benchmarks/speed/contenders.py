@@ -28,7 +28,7 @@ TUNINGS = (
     (4, '_Pragma("unroll 16")', "-O3"),
     (8, '_Pragma("unroll 16")', "-O3"),
 )
-DENSE_FLAGS = ("-O2", "-O3")
+DENSE_FLAGS = ("-O2 -fno-unroll-loops", "-O3")
 TRIAL_STEPS = 100  # a tuning is chosen on the first sample, up to so many steps
 
 # The cost of a dense peer hardly depends on its input, so it runs the first sample only for about so many MACs.
@@ -79,7 +79,7 @@ def cmsis_dsp(workload: Workload, core: str, bits: int) -> Cost:
     def cost(flag: str) -> Cost:
         network = {"layers": layers, "output": output, "weight_type": f"int{bits}", "bits": bits}
         gain = lambda layer: cmsis.gain(layer.format, bits)  # noqa: E731
-        elf = build("dense.c.j2", core, [flag, *includes], floats=False, gain=gain, **network)
+        elf = build("dense.c.j2", core, [*flag.split(), *includes], floats=False, gain=gain, **network)
         return replace(run_peer(core, elf, layers, output, vectors, expected), note=flag)
 
     return min(map(cost, DENSE_FLAGS), key=lambda cost: cost.mean)
@@ -92,7 +92,7 @@ def dense_float(workload: Workload, core: str, bits: int) -> Cost:
     expected = Expected.of(FloatEngine(workload.graph), inputs, output.name)
 
     def cost(flag: str) -> Cost:
-        elf = build("dense.c.j2", core, [flag], floats=True, layers=layers, output=output, weight_type="float32")
+        elf = build("dense.c.j2", core, flag.split(), floats=True, layers=layers, output=output, weight_type="float32")
         return replace(run_peer(core, elf, layers, output, inputs.astype(np.float32), expected, True), note=flag)
 
     # Without an FPU nearly all the time goes to the compiler's library, which no flag changes.

@@ -1,26 +1,26 @@
 """The most cycles that a step can take in the cycle model, whatever its input and state.
 
-Every branch goes its dearer way, in the machine code that was linked. Every loop runs as often as it does with all
-event lists full, or all empty if that is more.
-A loop that is short on every probe may be what unrolling leaves over, and gets 8 passes. Any other has no known limit.
+It is the longest path through the linked machine code: every branch goes its dearer way. How often each loop can run
+comes from `Probes`, by the rules of `_limit`. A loop that fits none of them leaves the step without a bound.
 """
 
+import functools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ntc.codegen.context import Context
 from ntc.codegen.render import Files
 from ntc.cost.flow import Flow, UnboundedError
-from ntc.cost.probes import RESIDUES, Probe, run_probes
-from ntc.cost.walks import Limit, Walk, dearest_walk
+from ntc.cost.probes import OPERATORS, UNROLL, Probe, Probes
+from ntc.cost.walks import BEGIN, Graph, Limit, Walk, dearest_walk
 from ntc.engines.board import on_virtual_board
 from ntc_hil.virtual.machine import CORES
 from ntc_hil.virtual.timing import INSTRUCTIONS
 
 STEP = "ntc_measured_step"  # what `ntc hil` times: the call of NAME_step, with its arguments
 DIVISION = re.compile(r"__aeabi_u?idiv(mod)?|__u?(div|mod|divmod)si[34]|compiler_rt\.int\.\w*div\w*")
+COPYING = re.compile(r"(\w+\.)*(__aeabi_)?mem(set|clr|cpy|move)\w*")
 DIVISION_PASSES = 33  # a loop in the compiler's routines finds at least one bit of the quotient a pass
 
 
@@ -38,60 +38,80 @@ class CycleBound:
         return f"{self.cycles:,} estimated cycles per step for any input, at zero wait states"
 
 
-def cycle_bound(context: Context, library: Files, elf: bytes) -> CycleBound:
-    """`elf` is firmware that the virtual board can run."""
-    core = context.target.name
-    if not has_cycle_model(core):
-        return CycleBound(None, f"there is no cycle model of the {core}")
-    try:
-        with on_virtual_board(context.program, core, elf) as engine:
-            machine = engine.machine
-            assert machine is not None
-            probes = list(run_probes(context, library, engine, machine))
-        landings = defaultdict(set)
-        for probe in probes:
-            for after, start in probe.passages[:, :2].tolist():
-                landings[after].add(start)
-        cycles = longest(Flow(elf, machine.timing, landings), machine.symbols[STEP].address, probes)
-    except UnboundedError as error:
-        return CycleBound(None, str(error))
-    if cycles < max(probe.cycles for probe in probes):
-        return CycleBound(None, "a probe took longer than the longest path, which is a fault in ntc")
-    return CycleBound(cycles)
-
-
 def has_cycle_model(core: str) -> bool:
     return core in CORES and CORES[core].timing is not INSTRUCTIONS
 
 
-def longest(flow: Flow, start: int, probes: Sequence[Probe]) -> int:
+def why_no_bound(context: Context) -> str | None:
+    """What rules a bound out before any firmware is built."""
+    if not has_cycle_model(context.target.name):
+        return f"there is no cycle model of the {context.target.name}"
+    others = [layer.name for layer in context.program.layers if type(layer) not in OPERATORS]
+    return f"ntc cannot bound the loops of layer {others[0]!r}" if others else None
+
+
+def cycle_bound(context: Context, library: Files, elf: bytes) -> CycleBound:
+    """`elf` is firmware that the virtual board can run."""
+    if reason := why_no_bound(context):
+        return CycleBound(None, reason)
+    try:
+        with on_virtual_board(context.program, context.target.name, elf) as engine:
+            machine, probes = engine.machine, Probes(context, library, engine)
+        assert machine is not None
+        landings = defaultdict(set)
+        for probe in probes.all:
+            for after, start in probe.passages[:, :2].tolist():
+                landings[after].add(start)
+        cycles = _longest(Flow(elf, machine.timing, landings), machine.symbols[STEP].address, probes)
+    except UnboundedError as error:
+        return CycleBound(None, str(error))
+    if cycles < max(probe.cycles for probe in probes.all):
+        return CycleBound(None, "a probe took longer than the longest path, which is a fault in ntc")
+    return CycleBound(cycles)
+
+
+def _longest(flow: Flow, start: int, probes: Probes) -> int:
     walks: dict[int, Walk] = {}
     entered = set()
-
-    def limit(entries: list[int], before: list[int]) -> Limit:
-        most = {entry: max(probe.visits(entry) for probe in probes if probe.extreme) for entry in entries}
-        head = max(entries, key=most.__getitem__)
-        function, visits = flow.function_at(head).name, [probe.visits(head) for probe in probes]
-        if DIVISION.fullmatch(function):
-            return Limit(head, DIVISION_PASSES, each_entry=True)
-        if 0 < max(visits) == most[head]:
-            return Limit(head, most[head], each_entry=False)
-        # What unrolling leaves over. It is longest with a list that is not quite full.
-        chances = [sum(map(probe.visits, before)) for probe in probes]
-        if any(visits) and all(
-            seen < RESIDUES * times or not seen for seen, times in zip(visits, chances, strict=True)
-        ):
-            return Limit(head, RESIDUES, each_entry=True)
-        raise UnboundedError(f"the loop at {head:#x} in {function} has no known limit")
 
     def cost_of_call(function: int) -> int | None:
         if function not in walks:
             if function in entered:
                 raise UnboundedError(f"{flow.function_at(function).name} calls itself")
             entered.add(function)
-            walks[function] = dearest_walk(flow.graph(function, cost_of_call), function, limit)
+            graph = flow.graph(function, cost_of_call)
+            walks[function] = dearest_walk(graph, function, functools.partial(_limit, flow, graph, probes))
         return walks[function].cost
 
     if (cost := cost_of_call(start)) is None:
         raise UnboundedError("the step never returns")
     return flow.entering(start) + cost + sum(walk.refunds for walk in walks.values())
+
+
+def _limit(flow: Flow, graph: Graph, probes: Probes, entries: list[tuple[int, int]]) -> Limit:
+    def times_entered(probe: Probe) -> int:
+        return sum(
+            probe.jumps(flow.end_of(source), target) if len(graph[source]) > 1 else probe.visits(source)
+            for source, target in entries
+            if source != BEGIN
+        )
+
+    most = {node: max(probe.visits(node) for probe in probes.all if probe.extreme) for _, node in entries}
+    head = max(most, key=most.__getitem__)
+    function = flow.function_at(head).name
+    if DIVISION.fullmatch(function):
+        return Limit(head, DIVISION_PASSES, each_entry=True)
+    if head not in flow.library and not COPYING.fullmatch(function):
+        raise UnboundedError(f"the compiler's routine {function} has a loop with no known limit")
+    runs = [(probe.visits(head), times_entered(probe)) for probe in probes.all]
+    passes = {visits / times if times else float("inf") for visits, times in runs if visits or times}
+
+    if not passes and probes.thorough:  # dead, as for lists longer than the layer
+        return Limit(head, 1, each_entry=True)
+    if len(passes) == 1 and max(passes).is_integer() and max(passes):  # fixed, as over a row of weights
+        return Limit(head, int(max(passes)), each_entry=True)
+    if 0 < most[head] == max(visits for visits, _ in runs):  # over a list, and so longest when that is full or empty
+        return Limit(head, most[head], each_entry=False)
+    if passes and max(passes) < UNROLL:  # over what an unrolled loop leaves of a list
+        return Limit(head, UNROLL, each_entry=True)
+    raise UnboundedError(f"the loop at {head:#x} in {function} has no known limit")

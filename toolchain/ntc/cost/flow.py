@@ -42,6 +42,8 @@ class Flow:
         symbols, text = read_symbols(elf), elf.get_section_by_name(".text")
         assert text is not None
         self._base, self._bytes = text["sh_addr"], text.data()
+        at = {symbol.name: symbol.address for symbol in symbols}
+        self.library = range(at["ntc_model_start"], at["ntc_model_end"])
         self._timing, self._landings = timing, landings
         self._functions = sorted((s for s in symbols if s.is_function), key=lambda s: (s.address, s.size))
         # Arm's mapping symbols mark where code ($t) and data ($d) begin.
@@ -68,6 +70,9 @@ class Flow:
         for address in [address for address in graph if self._at(address).kind == "computed"]:
             self._require_all_reached(self.function_at(address), graph)
         return _contracted(graph, start)
+
+    def end_of(self, address: int) -> int:
+        return self._at(address).end
 
     def _edges(
         self, address: int, conditional: set[int], callee_cost: Callable[[int], int | None]
@@ -176,12 +181,13 @@ class Flow:
 
 
 def _contracted(graph: Graph, start: int) -> Graph:
-    """Without the nodes that have one way in and one way out."""
+    """Without the nodes that have one way in and one way out. An edge from a branch still ends at its target."""
     ways_in = dict.fromkeys([*graph, END], 0) | {start: 1}
     for edges in graph.values():
         for target, _ in edges:
             ways_in[target] += 1
     kept = {node for node in graph if node == start or ways_in[node] > 1 or len(graph[node]) != 1} | {END}
+    kept |= {target for edges in graph.values() if len(edges) > 1 for target, _ in edges}
 
     def extended(target: int, cost: int) -> tuple[int, int]:
         while target not in kept:

@@ -26,8 +26,8 @@ class Walk(NamedTuple):
     refunds: int  # what `cost` leaves out, for the limits that hold in total. Many walks may share those.
 
 
-def dearest_walk(graph: Graph, start: int, limit_of: Callable[[list[int], list[int]], Limit]) -> Walk:
-    """`limit_of` gets the nodes by which a loop can be entered, and those outside it that lead there."""
+def dearest_walk(graph: Graph, start: int, limit_of: Callable[[list[tuple[int, int]]], Limit]) -> Walk:
+    """`limit_of` gets the edges by which a loop can be entered. The first edge of all comes from BEGIN."""
     edges = {**{node: list(graph[node]) for node in graph}, BEGIN: [(start, 0)]}
     order = _forward_order(edges, BEGIN)
     sources: dict[int, list[int]] = {node: [] for node in (*order, END)}
@@ -40,14 +40,13 @@ def dearest_walk(graph: Graph, start: int, limit_of: Callable[[list[int], list[i
         total = 0
         for loop in _loops(edges, sources, nodes):
             inside = set(loop)
-            entries = [node for node in loop if not inside.issuperset(sources[node])]
-            before = sorted({source for node in entries for source in sources[node]} - inside)
-            head, passes, each_entry = limit_of(entries, [start if node == BEGIN else node for node in before])
+            entries = sorted({(source, node) for node in loop for source in sources[node] if source not in inside})
+            head, passes, each_entry = limit_of(entries)
             rest = [node for node in loop if node != head]
             total += refund_loops(rest)
             refunds[head] = max(_dearest(edges, [head, *rest], head, refunds) or 0, 0)
             if each_entry:
-                for node in before:
+                for node in {source for source, _ in entries}:
                     edges[node] = [(to, cost + passes * refunds[head] * (to in inside)) for to, cost in edges[node]]
             else:
                 total += passes * refunds[head]
