@@ -7,6 +7,7 @@ from ntc.errors import NtcError
 
 if TYPE_CHECKING:
     from ntc.commands.boards import boards
+    from ntc.commands.capture import capture
     from ntc.commands.certify import certify
     from ntc.commands.check import check
     from ntc.commands.compile import compile
@@ -17,7 +18,20 @@ if TYPE_CHECKING:
     from ntc.commands.run import run
     from ntc.commands.tune import tune
 
-__all__ = ["NtcError", "boards", "certify", "check", "compile", "example", "flash", "hil", "init", "run", "tune"]
+__all__ = [
+    "NtcError",
+    "boards",
+    "capture",
+    "certify",
+    "check",
+    "compile",
+    "example",
+    "flash",
+    "hil",
+    "init",
+    "run",
+    "tune",
+]
 
 
 def __getattr__(verb: str) -> Any:
