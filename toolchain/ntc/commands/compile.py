@@ -12,6 +12,7 @@ from ntc.build.host import load_sources
 from ntc.codegen.render import Files
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.commands.subject import Subject, generate
+from ntc.cost.bound import cycle_bound
 from ntc.errors import NtcError
 from ntc.ir.program import IntLayer
 from ntc.targets import load_target
@@ -93,16 +94,19 @@ def _firmware(subject: Subject, named: Board | None, compiler: str) -> tuple[Fil
     board = named or default_board(context.target)
     files = project.harness_files(context, board) | project.platformio_files(context, board)
     if board.bare_metal:
-        files[firmware.ELF] = firmware.link(context, subject.library, board, compiler)
-        sizes = read_sizes(files[firmware.ELF])
+        elf = files[firmware.ELF] = firmware.link(context, subject.library, board, compiler)
+        sizes = read_sizes(elf)
     else:
         # The Arduino core is a download, so the library is sized in firmware for the same processor.
         check_fit(context, board)
-        sizes = read_sizes(firmware.link(context, subject.library, None, compiler))
+        sizes = read_sizes(elf := firmware.link(context, subject.library, None, compiler))
         sizes = dataclasses.replace(sizes, firmware_flash_bytes=None, firmware_ram_bytes=None)
         check_fit(context, board, {"flash": sizes.flash_bytes, "RAM": sizes.ram_bytes})
     built_by = firmware.describe(compiler)
-    return files, {**dataclasses.asdict(sizes), "compiler": built_by}, [*size_lines(sizes), ("compiler", built_by)]
+    runs_virtually = not board.bare_metal or board == default_board(context.target)
+    bound = cycle_bound(context, subject.library, elf if runs_virtually else None, compiler)
+    facts = {**dataclasses.asdict(sizes), "cycle_bound": bound.facts(), "compiler": built_by}
+    return files, facts, [*size_lines(sizes), ("cycle bound", str(bound)), ("compiler", built_by)]
 
 
 def _host(subject: Subject) -> tuple[Files, dict[str, Any], Lines]:

@@ -11,6 +11,7 @@ from ntc.commands.check import STRESS_STEPS, agreement_facts
 from ntc.commands.compile import Lines, size_lines
 from ntc.commands.course import Course
 from ntc.commands.result import PathName, Result, optional_path
+from ntc.cost.profile import Profile
 from ntc.engines.board import BoardEngine
 from ntc.engines.numpy_models import IntEngine
 from ntc.errors import NtcError
@@ -59,6 +60,7 @@ def hil(
 
     with bench.connect() as engine, progress("Stepping the board", len(inputs) * inputs.shape[1]) as advance:
         engine.on_step = functools.partial(advance, 1)
+        profile = Profile.start(subject.context, bench.elf, engine.machine) if bench.elf and engine.machine else None
         agreement, alerts = (None, None) if chosen is None else course.agreement(subject.model, chosen)
         if course.learns and (chosen is not None or learn is False):
             exactness = compare_learning(engine, inputs, course.labels, start=course.start, in_order=course.in_order)
@@ -82,7 +84,7 @@ def hil(
     if junit is not None:
         write_stamped(Path(junit), junit_xml(program.name, links, "hil"), "hil")
 
-    cost_facts, cost_lines = _cost(bench, engine, cycles)
+    cost_facts, cost_lines = _cost(bench, engine, cycles, profile)
     facts = {
         "hash": f"{program.hash:016x}",
         "samples": len(inputs),
@@ -128,7 +130,7 @@ def _transfer(bench: Bench, course: Course, port: str) -> Result:
     return Result(ok, facts, lines)
 
 
-def _cost(bench: Bench, engine: BoardEngine, cycles: Cycles | None) -> tuple[dict[str, Any], Lines]:
+def _cost(bench: Bench, engine: BoardEngine, cycles: Cycles | None, profile: Profile | None) -> tuple[dict[str, Any], Lines]:
     hello = engine.board.hello
     clock_hz = bench.clock_hz or hello.counter.clock_hz
     time = cycles and cycles.microseconds(clock_hz)
@@ -145,6 +147,8 @@ def _cost(bench: Bench, engine: BoardEngine, cycles: Cycles | None) -> tuple[dic
     if cycles and time:
         span = f"{time['mean']:,.1f} us mean, {time['max']:,.1f} max"
         lines.append(("time per step", f"{span}, from {cycles.source} cycles at {clock_hz / 1e6:g} MHz"))
+    facts["profile"], profile_lines = _profile(profile, cycles, len(engine.cycles))
+    lines += profile_lines
     if engine.learn_cycles:
         learning = Cycles.of(hello.counter.source, engine.learn_cycles)
         facts["learn_cycles"] = learning and dataclasses.asdict(learning)
@@ -161,3 +165,16 @@ def _cost(bench: Bench, engine: BoardEngine, cycles: Cycles | None) -> tuple[dic
     lines.append(("RAM", f"{hello.ram_bytes:,} B for the model"))
     lines += [("flash", f"{hello.flash_bytes:,} B for the model")] if hello.flash_bytes else []
     return facts, [*lines, ("link", f"{facts['retries']:,} requests had to be repeated")]
+
+
+def _profile(profile: Profile | None, cycles: Cycles | None, steps: int) -> tuple[dict[str, Any] | None, Lines]:
+    if profile is None or cycles is None:
+        return None, [("by layer", "only on a sim:// port, with the bundled compiler")]
+    means = profile.means(steps)
+    rest = cycles.mean - sum(means.values())
+    unit = "instructions" if cycles.source == "instructions" else f"{cycles.source} cycles"
+    parts = [*means.items(), ("(the call, and writing the outputs)", rest)]
+    lines = [("by layer", f"mean {unit} per step")]
+    lines += [("", f"{mean:12,.0f} {mean / cycles.mean:4.0%}   {name}") for name, mean in parts]
+    layers = [{"name": name, "mean": mean} for name, mean in means.items()]
+    return {"source": cycles.source, "layers": layers, "rest": rest}, lines

@@ -9,12 +9,14 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
+from ntc.build import firmware
 from ntc.codegen.context import Context
 from ntc.codegen.render import Files
 from ntc.cost.flow import Flow, UnboundedError
 from ntc.cost.probes import OPERATORS, UNROLL, Probe, Probes
 from ntc.cost.walks import BEGIN, Graph, Limit, Walk, dearest_walk
 from ntc.engines.board import on_virtual_board
+from ntc.errors import NtcError
 from ntc_hil.virtual.machine import CORES
 from ntc_hil.virtual.timing import INSTRUCTIONS
 
@@ -38,24 +40,18 @@ class CycleBound:
         return f"{self.cycles:,} estimated cycles per step for any input, at zero wait states"
 
 
-def has_cycle_model(core: str) -> bool:
-    return core in CORES and CORES[core].timing is not INSTRUCTIONS
-
-
-def why_no_bound(context: Context) -> str | None:
-    """What rules a bound out before any firmware is built."""
-    if not has_cycle_model(context.target.name):
-        return f"there is no cycle model of the {context.target.name}"
-    others = [layer.name for layer in context.program.layers if type(layer) not in OPERATORS]
-    return f"ntc cannot bound the loops of layer {others[0]!r}" if others else None
-
-
-def cycle_bound(context: Context, library: Files, elf: bytes) -> CycleBound:
-    """`elf` is firmware that the virtual board can run."""
-    if reason := why_no_bound(context):
-        return CycleBound(None, reason)
+def cycle_bound(
+    context: Context, library: Files, elf: bytes | None = None, compiler: str = firmware.BUNDLED
+) -> CycleBound:
+    """`elf` is the firmware for the target's default board, if that is already linked."""
+    core = context.target.name
+    if core not in CORES or CORES[core].timing is INSTRUCTIONS:
+        return CycleBound(None, f"there is no cycle model of the {core}")
+    if others := [layer.name for layer in context.program.layers if type(layer) not in OPERATORS]:
+        return CycleBound(None, f"ntc cannot bound the loops of layer {others[0]!r}")
     try:
-        with on_virtual_board(context.program, context.target.name, elf) as engine:
+        elf = elf or firmware.link(context, library, None, compiler)
+        with on_virtual_board(context.program, core, elf) as engine:
             machine, probes = engine.machine, Probes(context, library, engine)
         assert machine is not None
         landings = defaultdict(set)
@@ -63,7 +59,7 @@ def cycle_bound(context: Context, library: Files, elf: bytes) -> CycleBound:
             for after, start in probe.passages[:, :2].tolist():
                 landings[after].add(start)
         cycles = _longest(Flow(elf, machine.timing, landings), machine.symbols[STEP].address, probes)
-    except UnboundedError as error:
+    except (UnboundedError, NtcError) as error:
         return CycleBound(None, str(error))
     if cycles < max(probe.cycles for probe in probes.all):
         return CycleBound(None, "a probe took longer than the longest path, which is a fault in ntc")

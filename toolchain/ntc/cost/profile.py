@@ -2,45 +2,51 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from elftools.dwarf.ranges import BaseAddressEntry
 from elftools.elf.elffile import ELFFile
 
 from ntc.codegen.context import Context
+from ntc_hil.symbols import Symbol
 from ntc_hil.virtual.machine import Machine
 
+RUN_TIME = ("__", "compiler_rt", "mem")  # how the names of the compiler's own routines begin
 
+
+@dataclass(frozen=True)
 class Profile:
     """A layer's code is its function, wherever the compiler inlined it, and whatever that calls."""
 
-    def __init__(self, machine: Machine, names: list[str]) -> None:
-        self._machine, self._names = machine, names
+    machine: Machine
+    layers: list[str]
 
     @staticmethod
     def start(context: Context, elf: bytes, machine: Machine) -> "Profile | None":
         """None if the ELF does not say where the layers are."""
-        step = f"{context.prefix}_step"
+        step, functions = f"{context.prefix}_step", [s for s in machine.symbols.values() if s.is_function]
         inlined = _inlined(ELFFile(io.BytesIO(elf)), step)
 
-        def code(function: str) -> list[range]:
-            symbols = [s for name, s in machine.symbols.items() if name.partition(".")[0] == function]
-            return [range(s.address, s.address + s.size) for s in symbols] + inlined.get(function, [])
+        def code(name: str) -> list[range]:
+            return [_span(s) for s in functions if s.name.partition(".")[0] == name] + inlined.get(name, [])
 
         layers = {layer.name: code(f"{context.prefix}_{layer.id}_step") for layer in context.layers}
         # An input has no step where the next layer reads the caller's array.
         if not all(layers[layer.name] for layer in context.layers if layer.position or layer.lists_events):
             return None
-        # The harness shares some routines with the step, and the first part takes its calls of them.
         library = range(machine.symbols["ntc_model_start"].address, machine.symbols["ntc_model_end"].address)
-        outside = [s.name for s in machine.symbols.values() if s.is_function and s.address not in library]
-        harness = [span for name in outside if name.startswith("ntc_") for span in code(name)]
+        harness = [_span(s) for s in functions if s.address not in library and not s.name.startswith(RUN_TIME)]
         machine.divide([harness, code(step), *layers.values()])
         return Profile(machine, list(layers))
 
     def means(self, steps: int) -> dict[str, float]:
         """Per step, by layer."""
-        return {name: cycles / steps for name, cycles in zip(self._names, self._machine.spent()[2:], strict=True)}
+        return {name: cycles / steps for name, cycles in zip(self.layers, self.machine.spent()[2:], strict=True)}
+
+
+def _span(symbol: Symbol) -> range:
+    return range(symbol.address, symbol.address + symbol.size)
 
 
 def _inlined(elf: ELFFile, function: str) -> dict[str, list[range]]:
