@@ -97,7 +97,9 @@ class IntPool(IntLayer):
 
     def in_c(self) -> CLayer:
         held = Buffer(self.format.dtype, self.size, f"each window's {self.reduction}")
-        return CLayer("ops/pool.c.j2", self, scratch={"pooled": held})
+        marks = Buffer(np.dtype(np.uint32), -(-self.size // 32), "a bit for each window that an event reached")
+        zeros_count = self.reduction == "max" and self.format.low < 0
+        return CLayer("ops/pool.c.j2", self, scratch={"pooled": held} | ({} if zeros_count else {"marks": marks}))
 
     def __str__(self) -> str:
         return f"{self.name}: the {self.reduction} over {self.window} from {self.source}; emits {self.format}"

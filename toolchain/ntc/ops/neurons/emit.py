@@ -7,10 +7,12 @@ import numpy as np
 from ntc.ir.c_layer import Buffer, CLayer, Tuning, per_neuron
 from ntc.ops.neurons.bounds import Bounds, IntParameters
 from ntc.ops.neurons.constants import UpdateConstants, update_constants
+from ntc.ops.neurons.rest import Unrest, rests, saturates_only_on_spikes, unrest
 from ntc.ops.neurons.rules import Firing
 from ntc.ops.neurons.update_kernel import UpdateKernel, update_kernel
 from ntc.ops.synapses.kernels import plan
 from ntc.ops.synapses.layout import SynapsesInC
+from ntc.ops.synapses.scatter import ByPosition
 
 MEANINGS = {"i": "synaptic current", "v": "membrane"}
 
@@ -23,13 +25,28 @@ class NeuronsInC:
     emits_spikes: bool
     saturating: frozenset[str]
     kernel: UpdateKernel | None  # the loop over the neurons, in assembly
+    saturates_on_spikes: bool  # the membrane needs its check only where the neuron fires
+    touched_only: bool
+    unrest: Unrest
 
 
 def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLayer:
     tags = [f"_{index}" for index in range(len(p.synapses))] if len(p.synapses) > 1 else [""]
-    plans = tuple(plan(synapses, tag, tuning) for synapses, tag in zip(p.synapses, tags, strict=True))
     update = update_constants(p, bounds, tags, whole_decays=tuning.instructions not in ("any", "thumb1"))
-    kernel = update_kernel(p, bounds, plans, update, tuning) if tuning.dsp else None
+    touched = _touched_only(p, update, tuning)
+    plans = (touched,) if touched else tuple(plan(s, tag, tuning) for s, tag in zip(p.synapses, tags, strict=True))
+    kernel = update_kernel(p, bounds, plans, update, tuning) if tuning.dsp and not touched else None
+    context = NeuronsInC(
+        synapses=plans,
+        constants=update,
+        firing=p.firing,
+        emits_spikes=p.emit == "spikes",
+        saturating=bounds.saturating,
+        kernel=kernel,
+        saturates_on_spikes="v" in bounds.saturating and saturates_only_on_spikes(p),
+        touched_only=touched is not None,
+        unrest=unrest(p) if touched else "",
+    )
 
     constants = update.fields()
     if p.v_start.any():
@@ -47,9 +64,19 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
 
     return CLayer(
         template="ops/neurons.c.j2",
-        context=NeuronsInC(plans, update, p.firing, p.emit == "spikes", bounds.saturating, kernel),
+        context=context,
         constants=constants,
         variables={name: variable(name) for name in bounds.variables},
         scratch={name: buffer for synapses in plans for name, buffer in synapses.scratch().items()},
         kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), kernel) if k),
     )
+
+
+def _touched_only(p: IntParameters, update: UpdateConstants, tuning: Tuning) -> ByPosition | None:
+    synapses = p.synapses[0]
+    if len(p.synapses) > 1 or not synapses.window or synapses.window.positions == 1 or update.by_neuron or not rests(p):
+        return None
+    # Adding early is exact if no current is rounded, and no reset looks at the last membrane.
+    spills = not synapses.shift and p.firing is not None and not p.firing.late and tuning.instructions != "any"
+    touched = ByPosition("", synapses, tuning, touched_only=True, spills=spills)
+    return touched if touched.applies else None

@@ -11,14 +11,16 @@ from dataclasses import dataclass, replace
 from ntc.ir.c_layer import Kernel, Tuning
 from ntc.ops.neurons.bounds import Bounds, IntParameters
 from ntc.ops.neurons.constants import UpdateConstants
+from ntc.ops.neurons.rest import saturates_only_on_spikes
 from ntc.ops.neurons.schedule import OutOfRegistersError, Place, Step, schedule
-from ntc.ops.neurons.update_steps import neuron_steps
-from ntc.ops.synapses.layout import SynapsesInC
+from ntc.ops.neurons.update_steps import Form, neuron_steps
+from ntc.ops.synapses.layout import LANE_MAX, SynapsesInC
 
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
 WORKING_REGISTERS = (4, 5, 6)  # the fewest that serve are taken, as the rest hold constants
 REACH = 4000  # bytes from a pointer that a load's immediate offset covers, with room for a turn of the loop
 UNROLL = 8
+LONG_RUN = 256  # neurons, from which on twice that repays its flash
 HEAD_BYTES = 8  # a layer's struct starts with its flags and its count
 SIZE_MAX = 0xFFFF  # the assembly takes it as an immediate
 
@@ -56,23 +58,42 @@ def update_kernel(
     """None for the layers that are left to the C compiler."""
     if not p.firing or p.emit != "spikes" or constants.size > SIZE_MAX or any(s.sum_bits > 32 for s in plans):
         return None
-    if (p.firing.multi_spike and p.max_spikes >= 2**15 - 1) or (
-        p.firing.reset == "subtract_guarded" and p.drop.min() < 0
-    ):
+    if p.firing.multi_spike and p.max_spikes >= LANE_MAX:  # its events are wider
         return None
+    if p.firing.reset == "subtract_guarded" and p.drop.min() < 0:  # it could fire from below its threshold
+        return None
+    form = _form(p, bounds, plans, constants)
+    unroll = 2 if tuning.small else UNROLL * (2 if constants.run >= LONG_RUN and len(bounds.variables) == 1 else 1)
     for working in WORKING_REGISTERS:
         try:
-            return _Builder(p, bounds, plans, constants, working).kernel(1 if tuning.small else UNROLL)
+            return _Builder(form, constants, working).kernel(unroll)
         except OutOfRegistersError:
             continue
     return None
 
 
+def _form(p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], constants: UpdateConstants) -> Form:
+    assert p.firing
+    names, synapses = constants.named, p.synapses[0]
+    unclamped = "floor" not in names and "v" not in bounds.saturating
+    quiet_start = bool((p.v_start < p.threshold).all())
+    halves = len(plans) == 1 and plans[0].sum_bits == 16 and not synapses.shift and synapses.scales.max() <= LANE_MAX
+    return Form(
+        firing=p.firing,
+        plans=plans,
+        variables=tuple(bounds.variables),
+        saturating=bounds.saturating,
+        constants=names,
+        marks_spikes=p.firing.reset == "subtract_next" and "decay" in names and unclamped and quiet_start,
+        saturates_on_spikes="v" in bounds.saturating and saturates_only_on_spikes(p),
+        paired=bool(halves) and "bias" in constants.by_neuron and constants.run % 2 == 0,
+        above={"threshold", "drop"} <= set(constants.shared) and bool((p.threshold == p.drop + 1).all()),
+    )
+
+
 class _Builder:
-    def __init__(
-        self, p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], constants: UpdateConstants, working: int
-    ) -> None:
-        self.p, self.bounds, self.plans, self.constants = p, bounds, plans, constants
+    def __init__(self, form: Form, constants: UpdateConstants, working: int) -> None:
+        self.form, self.constants = form, constants
         self.free, self.working = list(REGISTERS), working
         self.pointers: list[tuple[str, str, int]] = []
         self.index, self.next = self._take(), self._take()
@@ -80,17 +101,17 @@ class _Builder:
 
         size = constants.size
         self.arrays: dict[str, tuple[str, int, int]] = {}  # register, bytes from it, and bytes to an element
-        self._walk("self", [(name, HEAD_BYTES + 4 * size * n, 4) for n, name in enumerate(bounds.variables)])
+        self._walk("self", [(name, HEAD_BYTES + 4 * size * n, 4) for n, name in enumerate(form.variables)])
         sums, offset = [], 0
-        for synapses in plans:
+        for synapses in form.plans:
             sums.append((f"sum{synapses.tag}", offset, synapses.sum_bits // 8))
             offset += sum(buffer.dtype.itemsize * buffer.length for buffer in synapses.scratch().values())
         self._walk("scratch", sums)
 
         self.resident = {name: self._take() for name in constants.by_channel}
-        fit = len(constants.shared) <= len(self.free) - working
-        self.params = "" if fit else self._pointer("params", 0)
-        self.resident |= {name: self._take() for name in constants.shared[: len(self.free) - working]}
+        shared = [name for name in constants.shared if name != "threshold" or not form.above]
+        self.params = "" if len(shared) <= len(self.free) - working else self._pointer("params", 0)
+        self.resident |= {name: self._take() for name in shared[: len(self.free) - working]}
 
     def _take(self) -> str:
         """From the top, for the low registers make shorter instructions."""
@@ -110,19 +131,12 @@ class _Builder:
                 register, start, pace = self._pointer(argument, offset), offset, width
             self.arrays[name] = register, offset - start, width
 
-    @property
-    def marks_spikes(self) -> bool:
-        """Bit 31 of a membrane is spare. Flipped after a spike, it tells of the reset for free, as an overflow."""
-        p, names = self.p, self.constants.named
-        plain = "decay" in names and "floor" not in names and "v" not in self.bounds.saturating
-        return bool(p.firing and p.firing.reset == "subtract_next" and plain and (p.v_start < p.threshold).all())
-
     def _block(self, neurons: int, label: int) -> Block:
         constants = self.constants
         places: dict[str, Place | None] = {}
         steps: list[Step] = []
         for k in range(neurons):
-            own: dict[str, Place | None] = {f"spare{synapses.tag}": None for synapses in self.plans}
+            own: dict[str, Place | None] = {f"spare{synapses.tag}": None for synapses in self.form.plans}
             for name, (register, offset, width) in self.arrays.items():
                 advance = width if name.startswith("sum") and not offset else 0
                 own[name] = Place(register, offset + k * width, "ldrsh" if width == 2 else "ldr", advance)
@@ -133,9 +147,14 @@ class _Builder:
                     own[name] = Place(self.params, 4 * number)
             places |= {f"{name}_{k}": place for name, place in own.items()}
             operands = {name: f"{{{name}_{k}}}" for name in own} | self.resident
-            operands |= {f"at_{name}": f"<{name}_{k}>" for name in self.bounds.variables}
+            if self.form.paired:
+                places[f"sum_{k}"] = Place(self.arrays["sum"][0], 2 * k, advance=4)
+                operands["sum"] = f"{{sum_{k - k % 2}}}"
+            if self.form.above:
+                operands["threshold"] = operands["drop"]
+            operands |= {f"at_{name}": f"<{name}_{k}>" for name in self.form.variables}
             operands |= {"j": self.index, "k": str(k), "next": self.next, "label": str(label + k)}
-            for step in neuron_steps(self.p, self.bounds, self.plans, constants.named, self.marks_spikes):
+            for step in neuron_steps(self.form, odd=k % 2 == 1):
                 steps.append(replace(step, code=step.code.format_map(operands), aside=step.aside.format_map(operands)))
         code, aside, moved = schedule(steps, places, self.free)
         # Constants that are read out of their order leave the pointer behind.
@@ -146,7 +165,7 @@ class _Builder:
     def kernel(self, unroll: int) -> UpdateKernel:
         constants, run = self.constants, self.constants.run
         # The loop that needs the least code, of those that are at least half as long as asked.
-        unroll = min(range(unroll, unroll // 2, -1), key=lambda n: run % n) if run > unroll else run
+        unroll = min(range(unroll, unroll // 2, -2), key=lambda n: run % n) if run > unroll else run
         shared = [(self.resident[n], n, 4 * at) for at, n in enumerate(constants.shared) if n in self.resident]
         kernel = UpdateKernel(
             name="",
@@ -159,12 +178,12 @@ class _Builder:
             index=self.index,
             next=self.next,
             varying=self.varying,
-            events_offset=HEAD_BYTES + 4 * constants.size * len(self.bounds.variables),
-            event_shift=2 if self.p.firing and self.p.firing.multi_spike else 1,
-            sets_flags=bool(self.bounds.saturating),
-            marks_spikes=self.marks_spikes,
+            events_offset=HEAD_BYTES + 4 * constants.size * len(self.form.variables),
+            event_shift=2 if self.form.firing.multi_spike else 1,
+            sets_flags=bool(self.form.saturating),
+            marks_spikes=self.form.marks_spikes,
             first=self._block(run % unroll, 10),
-            turn=self._block(unroll, 20),
+            turn=self._block(unroll, 30),
         )
         # Layers with the same code get the same name, and so share it.
         return replace(kernel, name=f"update_n{constants.size}_{zlib.crc32(repr(kernel).encode()):08x}")

@@ -5,9 +5,9 @@ variable has decayed. Every addition may wrap, as the range analysis has proved 
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 from ntc.ir.program import Flag
-from ntc.ops.neurons.bounds import Bounds, IntParameters
 from ntc.ops.neurons.rules import Firing
 from ntc.ops.neurons.schedule import Step
 from ntc.ops.synapses.layout import SynapsesInC
@@ -15,24 +15,46 @@ from ntc.ops.synapses.layout import SynapsesInC
 FLAG_BYTES = {Flag.STATE_RANGE: 0, Flag.SPIKE_LIMIT: 1}  # each has a byte at the top of the stack
 
 
-def neuron_steps(
-    p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], constants: Collection[str], marks_spikes: bool
-) -> Iterator[Step]:
-    assert p.firing
-    u = f"{{sum{plans[0].tag}}}"
-    for step in (*_input(plans, constants), *_dynamics(p.firing, bounds, constants, marks_spikes)):
-        yield Step(step.code.replace("{u}", u), step.aside.replace("{u}", u), step.advance)
+@dataclass(frozen=True)
+class Form:
+    """What decides the instructions."""
+
+    firing: Firing
+    plans: Sequence[SynapsesInC]
+    variables: Collection[str]
+    saturating: Collection[str]
+    constants: Collection[str]
+    marks_spikes: bool  # bit 31 of a membrane is flipped after a spike, and doubling it then overflows
+    saturates_on_spikes: bool
+    paired: bool  # one load brings the sums of two neurons, and the bias's register gathers the membrane
+    above: bool  # the register of the threshold holds one less
 
 
-def _input(plans: Sequence[SynapsesInC], constants: Collection[str]) -> Iterator[Step]:
-    bias = "bias" in constants
-    for synapses in plans:
+def neuron_steps(form: Form, odd: bool) -> Iterator[Step]:
+    u = "{bias}" if form.paired else f"{{sum{form.plans[0].tag}}}"
+    reached, below = ("gt", "le") if form.above else ("ge", "lt")
+
+    def named(code: str) -> str:
+        return code.replace("{u}", u).replace("{reached}", reached).replace("{below}", below)
+
+    for step in (*_input(form, odd), *_dynamics(form)):
+        yield Step(named(step.code), named(step.aside), step.advance)
+
+
+def _input(form: Form, odd: bool) -> Iterator[Step]:
+    if form.paired:
+        yield Step(f"smla{'t' if odd else 'b'}b {{u}}, {{sum}}, {{scale}}, {{u}}")
+        return
+    bias = "bias" in form.constants
+    for synapses in form.plans:
         total, scale, high = (f"{{{name}{synapses.tag}}}" for name in ("sum", "scale", "spare"))
-        first = synapses is plans[0]
+        first = synapses is form.plans[0]
         if shift := synapses.synapses.shift:
-            low = f"lsrs {total}, {total}, #{shift}\nadc {total}, {total}, {high}, lsl #{32 - shift}"  # the carry rounds
-            yield Step(f"smull {total}, {high}, {total}, {scale}\n{low}" + ("" if first else f"\nadd {{u}}, {total}"))
-        elif first and len(plans) == 1 and bias:
+            # The last bit shifted out is the carry, which rounds.
+            rounded = f"lsrs {total}, {total}, #{shift}\nadc {total}, {total}, {high}, lsl #{32 - shift}"
+            yield Step(f"smull {total}, {high}, {total}, {scale}\n{rounded}")
+            yield Step("" if first else f"add {{u}}, {total}")
+        elif len(form.plans) == 1 and bias:
             yield Step(f"mla {{u}}, {total}, {scale}, {{bias}}")
             bias = False
         else:
@@ -41,33 +63,34 @@ def _input(plans: Sequence[SynapsesInC], constants: Collection[str]) -> Iterator
         yield Step("add {u}, {bias}")
 
 
-def _dynamics(firing: Firing, bounds: Bounds, constants: Collection[str], marks_spikes: bool) -> Iterator[Step]:
-    if "i" in bounds.variables:
+def _dynamics(form: Form) -> Iterator[Step]:
+    firing, constants = form.firing, form.constants
+    if "i" in form.variables:
         yield _decay("{i}", "synapse_", constants)
-        if "i" in bounds.saturating:
+        if "i" in form.saturating:
             yield _saturate("{i}", "3", "4")
         yield Step("str {u}, {at_i}", advance=4)
     if "leak" in constants:
         yield Step("add {u}, {leak}")
 
-    if marks_spikes:
+    if form.marks_spikes:
         yield Step("adds {v}, {v}, {v}\nit vs\nsubvs {u}, {u}, {drop}\nsmmlar {u}, {v}, {decay}, {u}")
     else:
         if firing.reset == "subtract_next":
-            yield Step("cmp {v}, {threshold}\nit ge\nsubge {u}, {u}, {drop}")
+            yield Step("cmp {v}, {threshold}\nit {reached}\nsub{reached} {u}, {u}, {drop}")
         elif firing.reset == "zero_deferred":
-            yield Step("cmp {v}, {threshold}\nit ge\nmovge {v}, {v_reset}")
+            yield Step("cmp {v}, {threshold}\nit {reached}\nmov{reached} {v}, {v_reset}")
         elif firing.reset == "zero_next":
             yield Step("cmp {v}, {threshold}")
         yield _decay("{v}", "", constants)
         if firing.reset == "zero_next":
-            yield Step("it ge\nmovge {u}, {v_reset}")
+            yield Step("it {reached}\nmov{reached} {u}, {v_reset}")
 
-    spike = "\n".join(_spike(firing, "spikes" in bounds.saturating, marks_spikes))
-    yield Step("cmp {u}, {threshold}\nbge {label}1f\n{label}2:", f"{{label}}1:\n{spike}\nb {{label}}2b")
+    spike = "\n".join(_spike(form))
+    yield Step("cmp {u}, {threshold}\nb{reached} {label}1f\n{label}2:", f"{{label}}1:\n{spike}\nb {{label}}2b")
     if "floor" in constants:
         yield Step("cmp {u}, {floor}\nit lt\nmovlt {u}, {floor}")
-    if "v" in bounds.saturating:
+    if "v" in form.saturating and not form.saturates_on_spikes:
         yield _saturate("{v}", "5", "6")
     yield Step("str {u}, {at_v}", advance=4)
 
@@ -81,16 +104,18 @@ def _decay(value: str, prefix: str, constants: Collection[str]) -> Step:
     return Step("\n".join(lines))
 
 
-def _spike(firing: Firing, limited: bool, marks_spikes: bool) -> Iterator[str]:
+def _spike(form: Form) -> Iterator[str]:
     """For a membrane that has reached the threshold, before any reset that it still owes."""
+    firing = form.firing
     if firing.reset == "subtract_guarded":
         # After a spike it fires again only if it is at the threshold without the drop.
-        yield "ldr {v}, {at_v}\ncmp {v}, {threshold}\nite ge\nsubge {v}, {u}, {drop}\nmovlt {v}, {u}"
-        yield "cmp {v}, {threshold}\nblt {label}2b"
+        yield "ldr {v}, {at_v}\ncmp {v}, {threshold}"
+        yield "ite {reached}\nsub{reached} {v}, {u}, {drop}\nmov{below} {v}, {u}"
+        yield "cmp {v}, {threshold}\nb{below} {label}2b"
     yield "add {v}, {j}, #{k}\nstrh {v}, [{next}], #2"
     if firing.multi_spike:
         yield "sdiv {v}, {u}, {drop}"
-        if limited:
+        if "spikes" in form.saturating:
             yield "cmp {v}, {max_spikes}\nble {label}7f"
             yield _flag("{v}", Flag.SPIKE_LIMIT) + "\nmov {v}, {max_spikes}\n{label}7:"
         yield "strh {v}, [{next}], #2"
@@ -98,8 +123,10 @@ def _spike(firing: Firing, limited: bool, marks_spikes: bool) -> Iterator[str]:
         yield "mov {u}, {v_reset}"
     elif firing.reset in ("subtract", "subtract_guarded"):
         yield "mls {u}, {v}, {drop}, {u}" if firing.multi_spike else "sub {u}, {u}, {drop}"
-    elif marks_spikes:
+    elif form.marks_spikes:
         yield "eor {u}, {u}, #0x80000000"
+    if form.saturates_on_spikes:
+        yield "cmp {u}, {span}\nble {label}2b\nmov {u}, {span}\n" + _flag("{v}", Flag.STATE_RANGE)
 
 
 def _saturate(spare: str, there: str, back: str) -> Step:

@@ -5,7 +5,7 @@ from ntc.ops.synapses.compressed import Compressed
 from ntc.ops.synapses.layout import OneToOne, SynapsesInC
 from ntc.ops.synapses.model import IntSynapses
 from ntc.ops.synapses.rows import Rows
-from ntc.ops.synapses.scatter import Scatter
+from ntc.ops.synapses.scatter import ByPosition, Scatter
 from ntc.ops.synapses.tiles import Tiles
 
 FLASH_WORTH = 1.25  # the slowdown that is accepted for half the flash or less
@@ -13,7 +13,8 @@ FLASH_WORTH = 1.25  # the slowdown that is accepted for half the flash or less
 
 def plan(synapses: IntSynapses, tag: str, tuning: Tuning) -> SynapsesInC:
     if synapses.window:
-        return Scatter(tag, synapses, tuning)
+        packed = ByPosition(tag, synapses, tuning)
+        return packed if packed.applies and tuning.instructions != "any" else Scatter(tag, synapses, tuning)
     if synapses.weights.ndim == 1:
         return OneToOne(tag, synapses, tuning)
     tiles = Tiles(tag, synapses, tuning)

@@ -12,6 +12,7 @@ from ntc.ops.fixed import INT32_MAX
 from ntc.ops.synapses.model import IntSynapses
 
 LANE_MAX = 32_767
+LANE_LOAD = 256  # the summed magnitudes of the events whose 8-bit weights a 16-bit lane holds, offset or not
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,8 @@ import numpy as np
 
 from ntc.ir.arrays import Array
 from ntc.ir.c_layer import Buffer, Constant, Kernel
-from ntc.ops.synapses.layout import LANE_MAX, SynapsesInC, signed
+from ntc.ops.synapses.layout import LANE_LOAD, LANE_MAX, SynapsesInC, signed
 
-LANE_LOAD = 256  # the summed magnitudes of the events whose 8-bit weights a 16-bit lane holds, offset or not
 ROW_BYTES_MAX = 0xFFFF  # the assembly takes it as an immediate
 VECTOR_WORDS = 4
 WIDE_WORDS = 32  # a row from which on a longer unrolling repays its flash

@@ -1,7 +1,11 @@
 """Convolutions: each event adds a slice of the filters to the sums at the positions that see it."""
 
-from ntc.ir.c_layer import Constant
-from ntc.ops.synapses.layout import SynapsesInC, signed
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.c_layer import Buffer, Constant
+from ntc.ops.synapses.layout import LANE_LOAD, LANE_MAX, SynapsesInC, signed
 from ntc.ops.window import Window
 
 
@@ -28,3 +32,64 @@ class Scatter(SynapsesInC):
         filters = weights.reshape(self.window.groups, self.group_outputs, -1, weights.shape[1])
         layout = f"{'' if self.shared else '[position]'}[source channel][tap][{self.group_outputs} channels]"
         return self._weights(filters.transpose(2, 0, 3, 1), layout)
+
+
+@dataclass(frozen=True, eq=False)
+class ByPosition(Scatter):
+    """The sums of one position lie side by side, in `cells`, so that an event adds whole words of the filters.
+
+    Where they are safe, two 16-bit lanes share a word. Each starts at 2^15, so that neither borrows.
+    """
+
+    method = "by_position"
+
+    touched_only: bool = False  # the layer updates only the positions that an event reached, straight from `cells`
+    spills: bool = False  # events that the lanes cannot hold may go straight to the membranes
+
+    @property
+    def applies(self) -> bool:
+        plain = self.window.groups == self.window.rows.dilation == self.window.columns.dilation == 1
+        return plain and self.shared and self.sum_bits == 32 and (self.lanes or self.touched_only)
+
+    @property
+    def lanes(self) -> bool:
+        narrow = self.synapses.bits <= 8 and self.group_outputs > 1
+        return narrow and (self.peak <= LANE_MAX or (self.spills and self.synapses.source_format.kind != "analog"))
+
+    @property
+    def load(self) -> int | None:
+        """The summed magnitudes of the events that the lanes hold, if the sources can bring more."""
+        return LANE_LOAD if self.lanes and self.peak > LANE_MAX else None
+
+    @property
+    def channels(self) -> int:
+        """The cells of one position."""
+        return self.group_outputs + self.group_outputs % 2 * self.lanes
+
+    @property
+    def words(self) -> int:
+        """Of one position."""
+        return self.channels // 2 if self.lanes else self.channels
+
+    @property
+    def mark_shift(self) -> int:
+        """A row has one word of marks, so each mark stands for 2^shift columns."""
+        return ((self.window.columns.outputs - 1) // 32).bit_length()
+
+    def constants(self) -> dict[str, Constant]:
+        if not self.lanes:
+            return super().constants()
+        filters = np.pad(self.synapses.weights, ((0, self.channels - self.group_outputs), (0, 0))).T
+        words = (filters[:, ::2] + (filters[:, 1::2] << 16)) % 2**32
+        return self._weights(words.astype(np.uint32), f"[source channel][tap][{self.words} words of w0 + w1 * 2^16]")
+
+    def scratch(self) -> dict[str, Buffer]:
+        window, half = self.window, np.dtype(np.uint16)
+        cells = Buffer(half if self.lanes else signed(32), window.positions * self.channels, "sums, position by position")
+        if not self.touched_only:
+            return super().scratch() | {f"cells{self.tag}": cells}
+        return {
+            "cells": cells,
+            "marks": Buffer(np.dtype(np.uint32), window.rows.outputs, "for each row, the columns that were touched"),
+            "touched": Buffer(half, window.positions + window.positions % 2, "the same, as rising positions"),
+        }
