@@ -16,6 +16,7 @@ class UpdateConstants:
 
     size: int
     named: Mapping[str, Constant]
+    short_scales: bool = False  # one word holds the scales of two neurons, ahead of their other constants
 
     @property
     def shared(self) -> list[str]:
@@ -34,6 +35,22 @@ class UpdateConstants:
         """The neurons of one channel, or all where no constant goes by channel."""
         return self.named[self.by_channel[0]].run if self.by_channel else self.size
 
+    @property
+    def scales_fit_halves(self) -> bool:
+        return "scale" in self.by_neuron and not self.by_channel and self.named["scale"].values.max() < 2**16
+
+    def offset(self, name: str, neuron: int) -> int:
+        """The bytes from an even neuron's constants to this one of a later neuron."""
+        column, columns = self.by_neuron.index(name), len(self.by_neuron)
+        if not self.short_scales:
+            return 4 * (neuron * columns + column)
+        pair, odd = divmod(neuron, 2)
+        return 4 * pair * (2 * columns - 1) + (4 * (odd * (columns - 1) + column) if column else 2 * odd)
+
+    def span(self, neurons: int) -> int:
+        """The bytes that so many neurons' constants take."""
+        return 4 * (neurons * len(self.by_neuron) - self.short_scales * (neurons // 2))
+
     def fields(self) -> dict[str, Constant]:
         """Of the layer's parameters. The shared ones come first."""
         fields = {name: self.named[name] for name in self.shared}
@@ -44,7 +61,15 @@ class UpdateConstants:
                 columns = np.column_stack([self.named[name].values for name in names])
                 parts.append(columns.reshape(self.size // self.run, -1))
                 meanings.append(f"for each {level}: " + "; ".join(f"{n} ({self.named[n].meaning})" for n in names))
-        return fields | ({"varying": Constant(np.hstack(parts).ravel(), ". Then ".join(meanings))} if parts else {})
+        if not parts:
+            return fields
+        table = np.hstack(parts).ravel()
+        if self.short_scales:
+            records = np.pad(table.reshape(self.size, -1), ((0, self.size % 2), (0, 0)))
+            even, odd = records[::2], records[1::2]
+            table = np.hstack([even[:, :1] | odd[:, :1] << 16, even[:, 1:], odd[:, 1:]]).ravel()
+            meanings[-1] += ". An odd neuron's scale is the high half of the scale before it"
+        return fields | {"varying": Constant(table, ". Then ".join(meanings))}
 
 
 def update_constants(p: IntParameters, bounds: Bounds, tags: list[str], whole_decays: bool) -> UpdateConstants:

@@ -1,6 +1,6 @@
 """Integer neurons as the template `ops/neurons.c.j2` needs them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,7 +35,9 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
     update = update_constants(p, bounds, tags, whole_decays=tuning.instructions not in ("any", "thumb1"))
     touched = _touched_only(p, update, tuning)
     plans = (touched,) if touched else tuple(plan(s, tag, tuning) for s, tag in zip(p.synapses, tags, strict=True))
-    kernel = update_kernel(p, bounds, plans, update, tuning) if tuning.dsp and not touched else None
+    for_assembly = replace(update, short_scales=update.scales_fit_halves)
+    kernel = update_kernel(p, bounds, plans, for_assembly, tuning) if tuning.dsp and not touched else None
+    update = for_assembly if kernel else update
     context = NeuronsInC(
         synapses=plans,
         constants=update,

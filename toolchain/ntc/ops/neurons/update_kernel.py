@@ -48,8 +48,8 @@ class UpdateKernel(Kernel):
     event_shift: int  # log2 of an event's bytes
     sets_flags: bool
     marks_spikes: bool
-    first: Block  # what is left of a run after whole turns of the loop
     turn: Block
+    rest: Block  # what is left of a run after whole turns of the loop
 
 
 def update_kernel(
@@ -86,7 +86,7 @@ def _form(p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], consta
         constants=names,
         marks_spikes=p.firing.reset == "subtract_next" and "decay" in names and unclamped and quiet_start,
         saturates_on_spikes="v" in bounds.saturating and saturates_only_on_spikes(p),
-        paired=bool(halves) and "bias" in constants.by_neuron and constants.run % 2 == 0,
+        paired=bool(halves) and constants.short_scales and "bias" in constants.by_neuron,
         above={"threshold", "drop"} <= set(constants.shared) and bool((p.threshold == p.drop + 1).all()),
     )
 
@@ -140,8 +140,10 @@ class _Builder:
             for name, (register, offset, width) in self.arrays.items():
                 advance = width if name.startswith("sum") and not offset else 0
                 own[name] = Place(register, offset + k * width, "ldrsh" if width == 2 else "ldr", advance)
-            for column, name in enumerate(constants.by_neuron):
-                own[name] = Place(self.varying, 4 * (k * len(constants.by_neuron) + column), advance=4)
+            for name in constants.by_neuron:
+                short = name == "scale" and constants.short_scales and not self.form.paired
+                advance = 0 if short and k % 2 else 4
+                own[name] = Place(self.varying, constants.offset(name, k), "ldrh" if short else "ldr", advance)
             for number, name in enumerate(constants.shared):
                 if name not in self.resident:
                     own[name] = Place(self.params, 4 * number)
@@ -149,7 +151,7 @@ class _Builder:
             operands = {name: f"{{{name}_{k}}}" for name in own} | self.resident
             if self.form.paired:
                 places[f"sum_{k}"] = Place(self.arrays["sum"][0], 2 * k, advance=4)
-                operands["sum"] = f"{{sum_{k - k % 2}}}"
+                operands |= {name: f"{{{name}_{k - k % 2}}}" for name in ("sum", "scale")}
             if self.form.above:
                 operands["threshold"] = operands["drop"]
             operands |= {f"at_{name}": f"<{name}_{k}>" for name in self.form.variables}
@@ -158,7 +160,7 @@ class _Builder:
                 steps.append(replace(step, code=step.code.format_map(operands), aside=step.aside.format_map(operands)))
         code, aside, moved = schedule(steps, places, self.free)
         # Constants that are read out of their order leave the pointer behind.
-        if behind := 4 * neurons * len(constants.by_neuron) - moved.get(self.varying, 0):
+        if behind := constants.span(neurons) - moved.get(self.varying, 0):
             code.append(f"add {self.varying}, {self.varying}, #{behind}")
         return Block(neurons, tuple(code), tuple(aside))
 
@@ -182,8 +184,8 @@ class _Builder:
             event_shift=2 if self.form.firing.multi_spike else 1,
             sets_flags=bool(self.form.saturating),
             marks_spikes=self.form.marks_spikes,
-            first=self._block(run % unroll, 10),
-            turn=self._block(unroll, 30),
+            turn=self._block(unroll, 10),
+            rest=self._block(run % unroll, 30),
         )
         # Layers with the same code get the same name, and so share it.
         return replace(kernel, name=f"update_n{constants.size}_{zlib.crc32(repr(kernel).encode()):08x}")

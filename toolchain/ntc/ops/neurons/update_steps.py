@@ -26,7 +26,7 @@ class Form:
     constants: Collection[str]
     marks_spikes: bool  # bit 31 of a membrane is flipped after a spike, and doubling it then overflows
     saturates_on_spikes: bool
-    paired: bool  # one load brings the sums of two neurons, and the bias's register gathers the membrane
+    paired: bool  # a load brings the sums or the scales of two neurons, and the bias's register gathers the membrane
     above: bool  # the register of the threshold holds one less
 
 
@@ -43,7 +43,7 @@ def neuron_steps(form: Form, odd: bool) -> Iterator[Step]:
 
 def _input(form: Form, odd: bool) -> Iterator[Step]:
     if form.paired:
-        yield Step(f"smla{'t' if odd else 'b'}b {{u}}, {{sum}}, {{scale}}, {{u}}")
+        yield Step(f"smla{'tt' if odd else 'bb'} {{u}}, {{sum}}, {{scale}}, {{u}}")
         return
     bias = "bias" in form.constants
     for synapses in form.plans:

@@ -1,11 +1,13 @@
 """Convolutions: each event adds a slice of the filters to the sums at the positions that see it."""
 
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ntc.ir.c_layer import Buffer, Constant
 from ntc.ops.synapses.layout import LANE_LOAD, LANE_MAX, SynapsesInC, signed
+from ntc.ops.synapses.window_kernel import WindowKernel
 from ntc.ops.window import Window
 
 
@@ -76,12 +78,24 @@ class ByPosition(Scatter):
         """A row has one word of marks, so each mark stands for 2^shift columns."""
         return ((self.window.columns.outputs - 1) // 32).bit_length()
 
+    @property
+    def kernel(self) -> WindowKernel | None:
+        pairs = self.lanes or (self.weight_bits == 16 and self.channels % 2 == 0)
+        marks = self.mark_shift if self.touched_only else None
+        kernel = WindowKernel("", "kernels/window.c.j2", self.window, self.value_bits, self.lanes, self.channels // 2, marks)
+        if not (self.tuning.dsp and pairs and kernel.fits) or self.tuning.small:
+            return None
+        return replace(kernel, name=f"add_c{self.channels}_{zlib.crc32(repr(kernel).encode()):08x}")
+
     def constants(self) -> dict[str, Constant]:
+        kernel = self.kernel
+        geometry = {f"geometry{self.tag}": Constant(kernel.geometry(), f"for {kernel.name}")} if kernel else {}
         if not self.lanes:
-            return super().constants()
+            return geometry | super().constants()
         filters = np.pad(self.synapses.weights, ((0, self.channels - self.group_outputs), (0, 0))).T
         words = (filters[:, ::2] + (filters[:, 1::2] << 16)) % 2**32
-        return self._weights(words.astype(np.uint32), f"[source channel][tap][{self.words} words of w0 + w1 * 2^16]")
+        layout = f"[source channel][tap][{self.words} words of w0 + w1 * 2^16]"
+        return geometry | self._weights(words.astype(np.uint32), layout)
 
     def scratch(self) -> dict[str, Buffer]:
         window, half = self.window, np.dtype(np.uint16)
