@@ -34,7 +34,7 @@ def init(
 
     assumed = {layer.name: layer.assumed | loaded.assumed.get(layer.name, {}) for layer in loaded.program.layers}
     paths = {key: relative_path(path, output.parent) for key, path in (("model", model), ("data", data_path)) if path}
-    write_stamped(output, net_yaml(loaded.conventions, paths, assumed).encode(), "init")
+    write_stamped(output, net_yaml(loaded.conventions, paths, assumed, "init").encode(), "init")
 
     name = loaded.conventions.reading.framework.name
     evidence, rounded = "its defaults; no recording has confirmed them", None
@@ -44,6 +44,7 @@ def init(
         evidence += f" ({len(rounded)} up to float32 rounding)" if rounded else ""
     lines = [
         ("conventions", f"{name}: {evidence}"),
+        *([("unchecked", drops)] if rounded is None and (drops := loaded.conventions.reading.framework.drops) else []),
         *(("layer", str(layer)) for layer in loaded.graph.layers),
     ]
     facts = {
