@@ -21,13 +21,8 @@ from speed.layout import Layer, lay_out
 from speed.running import Cost, Expected, play, run_peer
 from speed.workloads import Workload
 
-# Rows of weights a pass, a hint for the loops over neurons, and a flag.
-TUNINGS = (
-    (4, "", "-O2"),
-    (4, "", "-O3"),
-    (4, '_Pragma("unroll 16")', "-O3"),
-    (8, '_Pragma("unroll 16")', "-O3"),
-)
+# Rows of weights a pass, how far the loops over neurons are unrolled (0 leaves it to the compiler), and a flag.
+TUNINGS = ((4, 0, "-O2"), (4, 16, "-O3"), (8, 16, "-O3"), (4, 64, "-O3"))
 DENSE_FLAGS = ("-O2 -fno-unroll-loops", "-O3")
 TRIAL_STEPS = 100  # a tuning is chosen on the first sample, up to so many steps
 
@@ -58,10 +53,10 @@ def tuned(workload: Workload, core: str, bits: int) -> Cost:
     layers = lay_out(workload)
     network = {"layers": layers, "output": (output := _output(workload, layers)), "weight_type": f"int{bits}"}
     elfs = {
-        f"{rows} rows, {flag}{', unrolled' if hint else ''}": build(
-            "events.c.j2", core, [flag], floats=False, rows=rows, unroll=hint, **network
+        f"{rows} rows, {f'unrolled by {unroll}, ' * bool(unroll)}{flag}": build(
+            "events.c.j2", core, [flag], floats=False, rows=rows, unroll=unroll, **network
         )
-        for rows, hint, flag in TUNINGS
+        for rows, unroll, flag in TUNINGS
     }
     inputs = _packed(workload)
     trial = Expected.of(IntEngine(workload.program), workload.inputs[:1, :TRIAL_STEPS], output.name)

@@ -12,6 +12,7 @@ from ntc.codegen.context import Context, LayerContext
 from ntc.codegen.render import Files
 from ntc.cost.flow import UnboundedError
 from ntc.ir.arrays import Array
+from ntc.ir.program import Flag
 from ntc.ops.fixed import INT32_MAX, STATE_MAX
 from ntc.ops.neurons.integer import IntNeurons
 from ntc_hil.virtual.machine import Machine
@@ -47,6 +48,11 @@ class Puppet:
                 loud, silent = 1 if least and signal.high else signal.high or signal.low, 0
             values = np.where(active[layer.name], loud, silent).astype(layer.variables["v"].dtype)
             self._write("ntc_state", f"{self._context.prefix}_state_t", (layer.id, "v"), values)
+
+    def set_flags(self, flagged: bool) -> None:
+        flags = np.array(sum(Flag) * flagged, np.uint32)
+        for layer in self._context.layers:
+            self._write("ntc_state", f"{self._context.prefix}_state_t", (layer.id, "flags"), flags)
 
     def _set_constants(self, layer: LayerContext, values: Mapping[str, int]) -> None:
         op: Any = layer.op

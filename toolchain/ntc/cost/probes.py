@@ -78,12 +78,14 @@ class Probes:
 
     def _run_full(self) -> None:
         sizes, signal = {layer.name: layer.size for layer in self._program.layers}, self._program.input.format
-        cases = [(code, False) for code in (signal.low, signal.high) if code] + [(1 if signal.high else -1, True)]
-        for code, least in [cases[0], *cases, cases[-1]]:  # twice, as a layer may read the lists of the step before
-            self._force(sizes, code, least=least, extreme=True)
-            for layer in self._program.layers:
-                if self._lengths[layer.name] < _reach(layer):
-                    raise UnboundedError(f"ntc cannot make all of layer {layer.name!r} active at once")
+        for code, least in [(signal.low, False), (signal.high, False), (1 if signal.high else -1, True)]:
+            # A step may read the lists of the step before, and do more once a flag is set.
+            self._force(dict.fromkeys(sizes, 0), extreme=True)
+            for flagged in (False, True) if code else ():
+                self._puppet.set_flags(flagged)
+                self._force(sizes, code, least=least, extreme=True)
+                if short := [layer for layer in self._program.layers if self._lengths[layer.name] < _reach(layer)]:
+                    raise UnboundedError(f"ntc cannot make all of layer {short[0].name!r} active at once")
 
     def _force(
         self, lengths: Mapping[str, int], code: int | None = None, *, least: bool = False, extreme: bool = False
