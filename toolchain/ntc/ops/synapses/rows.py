@@ -30,6 +30,7 @@ class Loop:
 class RowKernel(Kernel):
     value_bits: int  # of an event's value; 0 for a binary spike
     weight_bits: int
+    signs: bool  # every value is 1 or -1
     words: int  # in a row
     longest: int  # the most words of rows that one turn of a loop reads
 
@@ -72,10 +73,12 @@ class Rows(SynapsesInC):
     @property
     def kernel(self) -> RowKernel:
         bits = self.synapses.bits
-        name = f"sum_{'x16' if self.value_bits else 'spikes'}_w{bits}_n{self.padded_size}"
+        source = self.synapses.source_format
+        signs = bits == 8 and (source.low, source.high) == (-1, 1)
+        name = f"sum_{'signs' if signs else 'x16' if self.value_bits else 'spikes'}_w{bits}_n{self.padded_size}"
         template = "vectors" if self.vectors else "nibbles" if bits == 4 else "rows"
         longest = 1 if self.tuning.small else 96 if self.words >= WIDE_WORDS else 36
-        return RowKernel(name, f"kernels/{template}.c.j2", self.value_bits, bits, self.words, longest)
+        return RowKernel(name, f"kernels/{template}.c.j2", self.value_bits, bits, signs, self.words, longest)
 
     @property
     def sum_bits(self) -> int:
