@@ -11,6 +11,7 @@ from helpers import EXAMPLE, ROOT, cli_json, generated, tiny_program
 from networks import neurons, random_graph, single_layer
 from ntc.build import firmware
 from ntc.cost.bound import cycle_bound
+from ntc.cost.forcing import Puppet
 from ntc.cost.walks import END, Limit, dearest_walk
 from ntc.engines.board import on_virtual_board
 from ntc.frontend.load import load
@@ -20,6 +21,7 @@ from ntc.ops.neurons.rules import Firing
 from ntc.ops.synapses.model import Synapses
 from ntc.ops.window import Window
 from ntc.passes.lower import lower
+from ntc.verify.probes import stress_inputs
 from test_differential import hard_inputs
 from test_layers import prepare
 
@@ -33,6 +35,17 @@ def nearly_full(graph):
     return np.array([rows], float)
 
 
+def force_at_random(puppet, board, graph):
+    """Mixtures of activity that no input may reach, and that the bound's own probes do not try."""
+    random = np.random.default_rng(3)
+    board.reset()
+    for values in stress_inputs(graph, 10).reshape(-1, graph.layers[0].size):
+        active = {layer.name: random.random(layer.size) < random.uniform(0.2, 1.5) for layer in graph.layers}
+        puppet.set_flags(random.random() < 0.5)
+        puppet.set_membranes(active, least=random.random() < 0.5)
+        board.step((values * active[graph.layers[0].name])[None])
+
+
 def bound_and_worst(graph, core):
     program = lower(graph)
     context, library = generated(program, core)
@@ -40,6 +53,7 @@ def bound_and_worst(graph, core):
     with on_virtual_board(program, core, elf) as board:
         for inputs in (hard_inputs(graph, 8), nearly_full(graph)):
             list(board.steps(inputs))
+        force_at_random(Puppet(context, library, board.machine), board, graph)
     return cycle_bound(context, library, elf), max(board.cycles)
 
 
@@ -50,7 +64,9 @@ def test_no_input_takes_a_random_network_past_its_bound(seed):
     assert worst <= bound.cycles
 
 
-@pytest.mark.parametrize(("name", "kind"), [("strided, padded, dilated, grouped", "signed"), ("pools of spikes", "binary")])
+@pytest.mark.parametrize(
+    ("name", "kind"), [("strided, padded, dilated, grouped", "signed"), ("pools of spikes", "binary")]
+)
 def test_no_input_takes_windows_past_their_bound(name, kind):
     prepare(name, kind, 8)
     bound, worst = bound_and_worst(load(Path("net.yaml")).graph, "cortex-m4")

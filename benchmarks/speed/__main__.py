@@ -9,6 +9,7 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).parents[1])  # so that the package is found when its folder is run
 
+from speed import desktop
 from speed.contenders import CONTENDERS
 from speed.floor import EVENT, floors
 from speed.running import WrongResultError
@@ -25,7 +26,11 @@ def main() -> None:
     parser.add_argument("--weights", type=int, choices=(8, 16), default=8)
     parser.add_argument("--samples", type=int, default=10)
     parser.add_argument("--write", action="store_true", help="replace the table in docs/speed.md")
+    parser.add_argument("--desktop", action="store_true", help="time the tools and the host engine instead")
     options = parser.parse_args()
+    if options.desktop:
+        print(desktop.report())
+        return
     if options.samples < 1:
         parser.error("give at least 1 sample")
 

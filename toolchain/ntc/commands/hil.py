@@ -130,7 +130,9 @@ def _transfer(bench: Bench, course: Course, port: str) -> Result:
     return Result(ok, facts, lines)
 
 
-def _cost(bench: Bench, engine: BoardEngine, cycles: Cycles | None, profile: Profile | None) -> tuple[dict[str, Any], Lines]:
+def _cost(
+    bench: Bench, engine: BoardEngine, cycles: Cycles | None, profile: Profile | None
+) -> tuple[dict[str, Any], Lines]:
     hello = engine.board.hello
     clock_hz = bench.clock_hz or hello.counter.clock_hz
     time = cycles and cycles.microseconds(clock_hz)

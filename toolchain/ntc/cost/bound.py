@@ -61,7 +61,7 @@ def cycle_bound(
         cycles = _longest(Flow(elf, machine.timing, landings), machine.symbols[STEP].address, probes)
     except (UnboundedError, NtcError) as error:
         return CycleBound(None, str(error))
-    if cycles < max(probe.cycles for probe in probes.all):
+    if cycles < max(probe.cycles or 0 for probe in probes.all):
         return CycleBound(None, "a probe took longer than the longest path, which is a fault in ntc")
     return CycleBound(cycles)
 

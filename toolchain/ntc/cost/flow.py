@@ -113,8 +113,10 @@ class Flow:
             return []
         if instruction.kind != "computed":
             return self._table(instruction) if decoded.id in TABLES else [decoded.operands[-1].imm]
-        # Such a jump enters an unrolled loop. It may land anywhere from itself to where it was seen to land.
-        function, seen = self.function_at(decoded.address), self._landings.get(instruction.end, set())
+        # Such a jump enters unrolled code. It may land anywhere from itself to where any in its function has landed.
+        function = self.function_at(decoded.address)
+        jumps = [jump for jump in map(self._at, self._addresses(function)) if jump.kind == "computed"]
+        seen = {target for jump in jumps for target in self._landings.get(jump.end, ())}
         if not seen or decoded.id == arm.ARM_INS_BLX or any(self.function_at(target) != function for target in seen):
             raise UnboundedError(f"the jump at {decoded.address:#x} in {function.name} has unknown targets")
         return [at for at in self._addresses(function) if min(*seen, instruction.end) <= at <= max(seen)]
@@ -135,7 +137,7 @@ class Flow:
 
     def _follows_a_call(self, address: int) -> bool:
         first, second = self._read(address - 3, 1)[0], self._read(address - 1, 1)[0]
-        return first & 0xF8 == 0xF0 and second & 0xD0 == 0xD0 or second == 0x47  # BL or BLX
+        return (first & 0xF8 == 0xF0 and second & 0xD0 == 0xD0) or second == 0x47  # BL or BLX
 
     def _addresses(self, function: Symbol) -> Iterator[int]:
         address = function.address

@@ -43,7 +43,7 @@ class Puppet:
             if signal.kind == "binary":
                 loud = STATE_MAX
             elif signal.kind == "count":
-                loud = _firing(neurons)["drop"] * (1 if least else signal.high)
+                loud = _firing(neurons)["drop"] * (1 if least else signal.high) + 1
             else:
                 loud, silent = 1 if least and signal.high else signal.high or signal.low, 0
             values = np.where(active[layer.name], loud, silent).astype(layer.variables["v"].dtype)
@@ -74,6 +74,6 @@ def _firing(neurons: IntNeurons) -> dict[str, int]:
     if signal.kind == "binary":
         return {"threshold": -STATE_MAX // 2}  # it fires even where the step starts with a reset
     if signal.kind == "count":
-        drop = min(int(neurons.parameters.drop.min()), STATE_MAX // max(signal.high, 1))
+        drop = min(int(neurons.parameters.drop.min()), (STATE_MAX - 1) // max(signal.high, 1))
         return {"threshold": drop, "drop": drop}
     return {"threshold": INT32_MAX}  # a membrane that is put out must not be reset

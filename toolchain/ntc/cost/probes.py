@@ -24,7 +24,7 @@ ATTEMPTS = 24  # to give one list the lengths that it has not yet had
 @dataclass(frozen=True, eq=False)
 class Probe:
     extreme: bool  # all lists are full and their values alike, or all are empty
-    cycles: int
+    cycles: int | None  # None if the core's counter wrapped
     passages: Ints  # a row for each `Passage`: after, start, size, count
 
     def visits(self, address: int) -> int:
@@ -86,6 +86,13 @@ class Probes:
                 self._force(sizes, code, least=least, extreme=True)
                 if short := [layer for layer in self._program.layers if self._lengths[layer.name] < _reach(layer)]:
                     raise UnboundedError(f"ntc cannot make all of layer {short[0].name!r} active at once")
+        # A pool's values are least with one active source in each window.
+        for pool in (layer for layer in self._program.layers if isinstance(layer, IntPool)):
+            plane = np.isin(np.arange(pool.window.plane), pool.window.reads.min(axis=1))
+            active = {name: np.ones(size, bool) for name, size in sizes.items()}
+            active[pool.source] = np.tile(plane, pool.window.channels)
+            self._puppet.set_membranes(active, least=True)
+            self._step(code * active[self._program.input.name], extreme=True)
 
     def _force(
         self, lengths: Mapping[str, int], code: int | None = None, *, least: bool = False, extreme: bool = False
@@ -100,10 +107,8 @@ class Probes:
         program, engine = self._program, self._engine
         self._machine.trace()
         engine.step(program.input.format.decode(codes)[None])
-        if (cycles := engine.cycles[-1]) is None:
-            raise UnboundedError("a step is too long for the core's counter")
         passages = np.array([(p.after, p.start, p.size, p.count) for p in self._machine.trace()])
-        self.all.append(Probe(extreme, cycles, passages))
+        self.all.append(Probe(extreme, engine.cycles[-1], passages))
         signals = {field.layer: engine.signals()[0, field.words] for field in program.fields if field.variable == OUT}
         self._lengths = {
             name: np.count_nonzero(values) for name, values in (signals | {program.input.name: codes}).items()
