@@ -7,7 +7,7 @@ import argparse
 import sys
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).parents[1])  # so that the package is found when its folder is run
+sys.path.insert(0, str(Path(__file__).parents[1]))  # so that the package is found when its folder is run
 
 from speed import desktop
 from speed.contenders import CONTENDERS

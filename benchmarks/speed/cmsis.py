@@ -72,7 +72,7 @@ class _Synapses(IntSynapses):
     """The kernel drops the low bits of each sum, and saturates it to the width of a weight."""
 
     def current(self, codes: Array) -> Ints:
-        unscaled = IntSynapses(**_fields(self) | {"scales": np.ones_like(self.scales), "shift": 0})
+        unscaled = replace(IntSynapses(**_fields(self)), scales=np.ones_like(self.scales), shift=0)
         fraction = self.bits - 1
         sums = unscaled.current(to_vector(codes, self.source_format, self.bits)) >> fraction
         sums = np.clip(sums, -(1 << fraction), (1 << fraction) - 1) << fraction - gain(self.source_format, self.bits)

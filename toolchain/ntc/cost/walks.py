@@ -85,7 +85,7 @@ def _finishing_order(graph: Graph, roots: list[int], unseen: set[int]) -> list[i
         stack = [(root, iter(graph[root]))] if root in unseen else []
         unseen.discard(root)
         while stack:
-            node, edges = stack[-1]
+            edges = stack[-1][1]
             target = next((target for target, _ in edges if target in unseen), None)
             if target is None:
                 finished.append(stack.pop()[0])
