@@ -1,4 +1,4 @@
-"""Integer neurons as the template `ops/neurons.c.j2` needs them."""
+"""Integer neurons as the templates `ops/neurons.c.j2` and `ops/touched_neurons.c.j2` need them."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from ntc.ir.c_layer import Buffer, CLayer, Tuning, per_neuron
 from ntc.ops.neurons.bounds import Bounds, IntParameters
 from ntc.ops.neurons.constants import UpdateConstants, update_constants
-from ntc.ops.neurons.rest import Unrest, rests, saturates_only_on_spikes, unrest
+from ntc.ops.neurons.rest import fires_again, rests, saturates_only_on_spikes
 from ntc.ops.neurons.rules import Firing
 from ntc.ops.neurons.update_kernel import UpdateKernel, update_kernel
 from ntc.ops.synapses.kernels import plan
@@ -26,14 +26,13 @@ class NeuronsInC:
     saturating: frozenset[str]
     kernel: UpdateKernel | None  # the loop over the neurons, in assembly
     saturates_on_spikes: bool  # the membrane needs its check only where the neuron fires
-    touched_only: bool
-    unrest: Unrest
+    fires_again: str  # for a layer that updates only what was touched; see `fires_again`
 
 
 def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLayer:
     tags = [f"_{index}" for index in range(len(p.synapses))] if len(p.synapses) > 1 else [""]
     update = update_constants(p, bounds, tags, whole_decays=tuning.instructions not in ("any", "thumb1"))
-    touched = _touched_only(p, update, tuning)
+    touched = _touched_only(p, bounds, update, tuning)
     plans = (touched,) if touched else tuple(plan(s, tag, tuning) for s, tag in zip(p.synapses, tags, strict=True))
     for_assembly = replace(update, short_scales=update.scales_fit_halves)
     kernel = update_kernel(p, bounds, plans, for_assembly, tuning) if tuning.dsp and not touched else None
@@ -46,8 +45,7 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
         saturating=bounds.saturating,
         kernel=kernel,
         saturates_on_spikes="v" in bounds.saturating and saturates_only_on_spikes(p),
-        touched_only=touched is not None,
-        unrest=unrest(p) if touched else "",
+        fires_again=fires_again(p) if touched else "",
     )
 
     constants = update.fields()
@@ -62,10 +60,12 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
         meaning = f"{MEANINGS[name]} in steps of 2^{exponent}, {limit} {bounds.variables[name]}"
         if name == "v" and kernel and kernel.marks_spikes:
             meaning += ". The assembly flips bit 31 for a spike not yet reset"
+        if touched:
+            meaning += ". They lie position by position" + (", less the floor" if p.floor is not None else "")
         return Buffer(np.dtype(np.int32), len(p.bias), meaning)
 
     return CLayer(
-        template="ops/neurons.c.j2",
+        template="ops/touched_neurons.c.j2" if touched else "ops/neurons.c.j2",
         context=context,
         constants=constants,
         variables={name: variable(name) for name in bounds.variables},
@@ -74,11 +74,11 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
     )
 
 
-def _touched_only(p: IntParameters, update: UpdateConstants, tuning: Tuning) -> ByPosition | None:
+def _touched_only(p: IntParameters, bounds: Bounds, update: UpdateConstants, tuning: Tuning) -> ByPosition | None:
     synapses = p.synapses[0]
-    if len(p.synapses) > 1 or not synapses.window or synapses.window.positions == 1 or update.by_neuron or not rests(p):
+    if len(p.synapses) > 1 or not synapses.window or update.by_neuron or not rests(p, bounds):
         return None
-    # Adding early is exact if no current is rounded, and no reset looks at the last membrane.
-    spills = not synapses.shift and p.firing is not None and not p.firing.late and tuning.instructions != "any"
+    # Adding a current early is exact if it is not rounded.
+    spills = not synapses.shift and tuning.instructions != "any"
     touched = ByPosition("", synapses, tuning, touched_only=True, spills=spills)
     return touched if touched.applies else None

@@ -1,31 +1,31 @@
 """Finds the layers whose neurons a step without input leaves as they are, so that their update may be skipped."""
 
-from typing import Literal
-
-from ntc.ops.neurons.bounds import IntParameters
-
-Unrest = Literal["", "limited", "fired"]
+from ntc.ops.fixed import INT32_MAX
+from ntc.ops.neurons.bounds import Bounds, IntParameters
 
 
-def rests(p: IntParameters) -> bool:
-    """Whether a neuron that gets no input and did not fire in the last step keeps its state, and stays quiet."""
-    # A guarded neuron can stay above its threshold without a spike.
-    if not p.firing or p.emit != "spikes" or p.firing.reset == "subtract_guarded":
+def rests(p: IntParameters, bounds: Bounds) -> bool:
+    """Whether the neurons only add their input and fire, and keep a membrane that is below the threshold.
+
+    The template counts such membranes from the floor, so that must fit too.
+    """
+    if not p.firing or p.firing.late or p.emit != "spikes" or p.synapse_loss is not None:
         return False
-    if p.synapse_loss is not None or p.loss.any() or p.bias.any() or p.leak.any():
+    if p.loss.any() or p.bias.any() or p.leak.any() or p.v_start.any():
         return False
-    lowest = -p.span if p.floor is None else max(p.floor, -p.span)
-    return bool(((lowest <= p.v_start) & (p.v_start < p.threshold) & (p.v_start <= p.span)).all())
+    floor = p.floor or 0
+    highest = max(int(bounds.variables["v"].high.max()), 0) + sum(int(s.currents.high.max()) for s in p.synapses)
+    return -p.span <= floor <= 0 < p.threshold.min() and p.threshold.max() <= p.span and highest - floor <= INT32_MAX
 
 
-def unrest(p: IntParameters) -> Unrest:
-    """When a neuron of such a layer needs an update in the step after its spike: never, after a flag, or always."""
+def fires_again(p: IntParameters) -> str:
+    """When a spike can leave such a neuron at its threshold: "always", only once "limited", or "" for never."""
     assert p.firing
     if p.firing.reset == "zero" and (p.v_reset < p.threshold).all():
         return ""
     if p.firing.reset == "subtract" and p.firing.multi_spike and (p.drop <= p.threshold).all():
         return "limited"
-    return "fired"
+    return "always"
 
 
 def saturates_only_on_spikes(p: IntParameters) -> bool:

@@ -114,7 +114,7 @@ def _spike(form: Form) -> Iterator[str]:
         yield "cmp {v}, {threshold}\nb{below} {label}2b"
     yield "add {v}, {j}, #{k}\nstrh {v}, [{next}], #2"
     if firing.multi_spike:
-        yield "sdiv {v}, {u}, {drop}"
+        yield "sub {v}, {u}, {drop}\ncmp {v}, {drop}\nmov {v}, #1\nblo {label}8f\nsdiv {v}, {u}, {drop}\n{label}8:"
         if "spikes" in form.saturating:
             yield "cmp {v}, {max_spikes}\nble {label}7f"
             yield _flag("{v}", Flag.SPIKE_LIMIT) + "\nmov {v}, {max_spikes}\n{label}7:"

@@ -40,7 +40,7 @@ class Scatter(SynapsesInC):
 class ByPosition(Scatter):
     """The sums of one position lie side by side, in `cells`, so that an event adds whole words of the filters.
 
-    Where they are safe, two 16-bit lanes share a word. Each starts at 2^15, so that neither borrows.
+    Where they are safe, two 16-bit lanes share a word. The low one starts at 2^15, so that it never borrows.
     """
 
     method = "by_position"
@@ -105,5 +105,5 @@ class ByPosition(Scatter):
         return {
             "cells": cells,
             "marks": Buffer(np.dtype(np.uint32), window.rows.outputs, "for each row, the columns that were touched"),
-            "touched": Buffer(half, window.positions + window.positions % 2, "the same, as rising positions"),
+            "reached": Buffer(np.dtype(np.uint32), -(-self.size // 32), "a bit for each neuron that may fire"),
         }
