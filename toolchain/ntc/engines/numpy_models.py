@@ -14,11 +14,24 @@ from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer, Program
 
 AnyLayer = TypeVar("AnyLayer", Layer, IntLayer)
-BATCH_VALUES = 2**20  # of one learned variable, over a batch
+BATCH_VALUES = 2**20  # of a layer's longest variable, over a batch
 
 
 def _learners(layers: Sequence[Layer | IntLayer]) -> list[Learner | IntLayer]:
     return [layer for layer in layers if isinstance(layer, Learner | IntLayer) and layer.learned]
+
+
+def _longest_variable(layer: Layer | IntLayer) -> int:
+    state = layer.initial(1)
+    return max(state[name].size for name in _learned(layer) or state)
+
+
+def _learned(layer: Layer | IntLayer) -> tuple[str, ...]:
+    return tuple(layer.learned) if isinstance(layer, Learner | IntLayer) else ()
+
+
+def _kept(learner: Learner | IntLayer, states: dict[str, State]) -> State:
+    return {name: states[learner.name][name] for name in (*learner.learned, *learner.controls)}
 
 
 class _Stepper(Engine, Generic[AnyLayer]):
@@ -27,13 +40,14 @@ class _Stepper(Engine, Generic[AnyLayer]):
     _layers: Sequence[AnyLayer]
     _learners: list[Learner | IntLayer]
     _states: dict[str, State]
+    _batch: int
 
     def _adopt(self, layers: Sequence[AnyLayer]) -> None:
         self._layers = layers
         self._learners = _learners(layers)
-        self.classes = max((layer.classes for layer in self._learners), default=0)
+        self.classes = max([0] + [learner.classes for learner in self._learners])
         # The longest variable is the same in float and in integers, so their batches stay in step.
-        longest = max((layer.initial(1)[name].size for layer in self._learners for name in layer.learned), default=1)
+        longest = max(map(_longest_variable, layers))
         self.max_batch = min(self.max_batch, max(BATCH_VALUES // longest, 1))
 
     def reset(self, batch: int = 1) -> None:
@@ -43,15 +57,13 @@ class _Stepper(Engine, Generic[AnyLayer]):
     def clear(self) -> None:
         before = self._states
         self.reset(self._batch)
-        for layer in self._learners:
-            for name in (*layer.learned, *layer.controls):
-                self._states[layer.name][name] = before[layer.name][name]
+        for learner in self._learners:
+            self._states[learner.name] |= _kept(learner, before)
 
     def _learn(self, labels: Ints) -> None:
+        column = np.broadcast_to(labels, self._batch)[:, None]
         for layer in self._learners:
-            self._states[layer.name] = layer.learn(
-                self._states[layer.name], np.broadcast_to(labels, self._batch)[:, None]
-            )
+            self._states[layer.name] = layer.learn(self._states[layer.name], column)
 
     def control(self, layer: str, name: str, values: Array) -> None:
         word = self._states[layer][name]
