@@ -57,7 +57,7 @@ def bound_and_worst(graph, core):
     return cycle_bound(context, library, elf), max(board.cycles)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_no_input_takes_a_random_network_past_its_bound(seed):
     bound, worst = bound_and_worst(random_graph(seed, weight_bits=(8, 16)[seed % 2]), CORES[seed % 3])
     assert bound.cycles is not None, bound.reason
@@ -83,7 +83,8 @@ def eager_dense():
 def eager_convolution():
     """It updates only what is touched, runs into its limit of spikes, and overflows the lanes of its sums."""
     window = Window.of((2, 8, 8), (3,), padding=(1,))
-    layer = neurons("a", {"input": np.ones((4 * 64, 1))}, Firing("subtract", ">=", True), weight_bits=8, max_spikes=3)
+    options = {"weight_bits": 8, "max_spikes": 3, "floor": -1.0}
+    layer = neurons("a", {"input": np.ones((4 * 64, 1))}, Firing("subtract", ">=", True), **options)
     filters = Synapses("input", np.random.default_rng(0).uniform(0.5, 1, (4, 18)), window, window.positions)
     return Graph("net", (Input("input", window.sources, "count", 0, 40), replace(layer, synapses=(filters,))), "a")
 

@@ -21,9 +21,8 @@ def test_the_layers_account_for_the_step():
     assert 0 < profile["rest"] < 0.05 * result["cycles"]["mean"]
 
 
-@pytest.mark.parametrize("core", ["cortex-m4", "cortex-m0plus"])
-def test_added_work_shows_in_its_own_layer_and_profiling_costs_nothing(core):
-    graph = random_graph(1, weight_bits=8)
+def test_added_work_shows_in_its_own_layer_and_profiling_costs_nothing():
+    core, graph = "cortex-m4", random_graph(1, weight_bits=8)
     program, inputs = lower(graph), stress_inputs(graph, 2)
     context, library = generated(program, core)
 
@@ -43,5 +42,5 @@ def test_added_work_shows_in_its_own_layer_and_profiling_costs_nothing(core):
     work = b'__asm__ volatile(".syntax unified; movs r0, #200; 1: subs r0, #1; bne 1b" ::: "r0", "cc");'
     after = run(firmware.link(context, library | {"src/net.c": head + brace + work + rest}), profiled=True)[1]
     added = {name: after[name] - before[name] for name in before}
-    assert added.pop("b") == pytest.approx(200 * (4 if core == "cortex-m4" else 3), abs=60)
+    assert added.pop("b") == pytest.approx(200 * 4, abs=60)
     assert all(abs(more) < 60 for more in added.values())

@@ -72,8 +72,8 @@ class Puppet:
 def _firing(neurons: IntNeurons) -> dict[str, int]:
     signal = neurons.format
     if signal.kind == "binary":
-        return {"threshold": -STATE_MAX // 2}  # it fires even where the step starts with a reset
+        return {"threshold": -STATE_MAX // 2, "floor": 0}  # it fires even where the step starts with a reset
     if signal.kind == "count":
         drop = min(int(neurons.parameters.drop.min()), (STATE_MAX - 1) // max(signal.high, 1))
-        return {"threshold": drop, "drop": drop}
+        return {"threshold": drop, "drop": drop, "floor": 0}  # a kernel may count from the floor
     return {"threshold": INT32_MAX}  # a membrane that is put out must not be reset

@@ -86,13 +86,14 @@ class Probes:
                 self._force(sizes, code, least=least, extreme=True)
                 if short := [layer for layer in self._program.layers if self._lengths[layer.name] < _reach(layer)]:
                     raise UnboundedError(f"ntc cannot make all of layer {short[0].name!r} active at once")
-        # A pool's values are least with one active source in each window.
+        # A pool's values are least with one active source in each window. Membranes may lie in either order.
         for pool in (layer for layer in self._program.layers if isinstance(layer, IntPool)):
             plane = np.isin(np.arange(pool.window.plane), pool.window.reads.min(axis=1))
-            active = {name: np.ones(size, bool) for name, size in sizes.items()}
-            active[pool.source] = np.tile(plane, pool.window.channels)
-            self._puppet.set_membranes(active, least=True)
-            self._step(code * active[self._program.input.name], extreme=True)
+            for spread in (np.tile, np.repeat):
+                active = {name: np.ones(size, bool) for name, size in sizes.items()}
+                active[pool.source] = spread(plane, pool.window.channels)
+                self._puppet.set_membranes(active, least=True)
+                self._step(code * active[self._program.input.name], extreme=True)
 
     def _force(
         self, lengths: Mapping[str, int], code: int | None = None, *, least: bool = False, extreme: bool = False
