@@ -60,8 +60,8 @@ def assert_exact_everywhere(program, inputs):
         assert compare_exactly(board, inputs).difference is None
 
 
-def assert_clean_under_sanitizers(program, inputs):
-    _, library = generated(program)
+def assert_clean_under_sanitizers(program, inputs, target="cortex-m4"):
+    _, library = generated(program, target)
     write_all(Path(), {**library, "driver.c": DRIVER})
     sources = ["driver.c", *(path for path in library if path.endswith(".c"))]
     sanitize = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -103,14 +103,14 @@ def extreme_graph(kind, high, bits, sources):
 
 
 KERNELS = [
-    ("sum_spikes_w8_s16", "binary", 1, 8, 258),
-    ("sum_spikes_w8_s16", "binary", 1, 8, 259),
-    ("sum_spikes_w8_s16", "binary", 1, 8, 777),
-    ("sum_spikes_w16_s32", "binary", 1, 16, 65),
+    ("sum_spikes_w8_n20", "binary", 1, 8, 258),
+    ("sum_spikes_w8_n20", "binary", 1, 8, 259),
+    ("sum_spikes_w8_n20", "binary", 1, 8, 777),
+    ("sum_spikes_w16_n20", "binary", 1, 16, 65),
     ("sum_spikes_w32_s64", "binary", 1, 32, 65),
     ("sum_x16_w8_s32", "analog", 3, 8, 516),
     ("sum_x16_w8_s64", "analog", 3, 8, 517),
-    ("sum_x16_w16_s32", "signed", 1, 16, 65),
+    ("sum_x16_w16_n20", "signed", 1, 16, 65),
     ("sum_x16_w16_s64", "analog", 3, 16, 65),
 ]
 
@@ -119,8 +119,8 @@ KERNELS = [
 def test_kernel_at_its_limits_and_with_every_remainder_of_events(kernel, kind, high, bits, sources):
     graph = extreme_graph(kind, high, bits, sources)
     program = lower(graph)
-    assert [k.name for k in program["a"].in_c().kernels] == [kernel]
-    counts = [*range(18), sources - 2, sources - 1, sources, 258, 259, 516]
+    assert generated(program)[0].layers[1].kernels[0].name == kernel
+    counts = [*range(18), sources - 2, sources - 1, sources, 256, 257, 258, 259, 516]
     ramp = high * (np.arange(sources) < np.array(counts)[:, None])
     inputs = np.concatenate([hard_inputs(graph, len(counts)), ramp[None]])
     assert_exact_everywhere(program, inputs)

@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import MODELS, SIM, cli, cli_json, write
+from helpers import MODELS, SIM, cli, cli_json, generated, write
 from ntc.frontend.load import load
 
 MNIST = MODELS / "snntorch_mnist_rate"
-NEURON, TILE, INPUTS = 21, 8, 784
+NEURON, NEURONS = 20, 128
 
 
 @pytest.fixture
 def planted():
-    """Compiles a model. Returns a weight's place in its table, and where its lowest bit must first show."""
+    """Compiles a model. Returns the place of a weight's word in its table, and where its lowest bit must first show."""
     inputs = np.load(MNIST / "data.npz")["inputs"][:3]
     np.savez("data.npz", inputs=inputs)
     write(
@@ -24,7 +24,7 @@ def planted():
     )
     cli("compile", "net.yaml")
     source = np.flatnonzero(~inputs[0, :2].any(axis=0) & inputs[0, 2].astype(bool))[0]
-    index = (NEURON // TILE * INPUTS + source) * TILE + NEURON % TILE
+    index = (source * NEURONS + NEURON) // 2  # an even neuron's weight is the low half of a word
     return index, {"sample": 0, "step": 2, "layer": "1", "variable": "v", "neuron": NEURON}
 
 
@@ -50,9 +50,9 @@ def test_one_bit_of_a_weight_in_the_c(planted):
 
 def test_one_bit_of_a_weight_in_the_firmware(planted):
     index, place = planted
-    table = load(Path("net.yaml")).program["1"].in_c().constants["weights"].values
+    table = generated(load(Path("net.yaml")).program)[0].layers[1].constants["weights"].values
     elf = bytearray(Path("build/firmware.elf").read_bytes())
-    elf[elf.index(table.tobytes()) + 2 * index] ^= 1
+    elf[elf.index(table.tobytes()) + 4 * index] ^= 1
     Path("build/firmware.elf").write_bytes(elf)
 
     assert [link["ok"] for link in assert_caught(["check", "build"], place)["links"][2:]] == [True, False]
@@ -70,7 +70,7 @@ def small_build(name, old, new):
 
 
 def test_a_weight_that_the_data_never_uses():
-    small_build("net_params.c", r"(\n +32\d\d\d, 0, 0, 0, 0, 0, 0, 0, )\d", r"\g<1>2")
+    small_build("net_params.c", r"(\n +6\d{4}, )4(\d{4})", r"\g<1>5\2")
     assert "FAILED: on made-up inputs" in cli("check", "build", status=1).stdout
 
 
@@ -81,6 +81,6 @@ def test_a_wrong_output_beside_a_right_state():
 
 
 def test_a_fault_in_the_tuned_kernel_alone():
-    small_build("net_kernels.c", r"sxtah r4, r4, r0", "sxtab r4, r4, r0")
+    small_build("net_kernels.c", r"add r4, lr, r0", "sub r4, lr, r0")
     assert [link["ok"] for link in cli_json("check", "build", status=1)["links"][2:]] == [True, False]
     assert cli_json("hil", "--port", SIM, status=1)["spike_agreement"] == 0

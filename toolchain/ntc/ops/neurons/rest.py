@@ -13,6 +13,8 @@ def rests(p: IntParameters, bounds: Bounds) -> bool:
         return False
     if p.loss.any() or p.bias.any() or p.leak.any() or p.v_start.any():
         return False
+    if (p.drop > p.threshold).any():  # a subtraction could then pass the floor
+        return False
     floor = p.floor or 0
     highest = max(int(bounds.variables["v"].high.max()), 0) + sum(int(s.currents.high.max()) for s in p.synapses)
     return -p.span <= floor <= 0 < p.threshold.min() and p.threshold.max() <= p.span and highest - floor <= INT32_MAX
@@ -23,7 +25,7 @@ def fires_again(p: IntParameters) -> str:
     assert p.firing
     if p.firing.reset == "zero" and (p.v_reset < p.threshold).all():
         return ""
-    if p.firing.reset == "subtract" and p.firing.multi_spike and (p.drop <= p.threshold).all():
+    if p.firing.reset == "subtract" and p.firing.multi_spike:
         return "limited"
     return "always"
 

@@ -105,5 +105,5 @@ class ByPosition(Scatter):
         return {
             "cells": cells,
             "marks": Buffer(np.dtype(np.uint32), window.rows.outputs, "for each row, the columns that were touched"),
-            "reached": Buffer(np.dtype(np.uint32), -(-self.size // 32), "a bit for each neuron that may fire"),
+            "ends": Buffer(np.dtype(np.uint32), self.group_outputs, "of each channel's spikes, among the events"),
         }

@@ -1,0 +1,171 @@
+"""Each kernel equals the integer model on its own core, with every input firing and with extreme weights."""
+
+import functools
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from helpers import tool
+from networks import FIRINGS, neurons, single_layer
+from ntc.board_files import default_board
+from ntc.build import firmware
+from ntc.codegen.audit import audit
+from ntc.codegen.context import Context
+from ntc.codegen.render import render_library
+from ntc.engines.board import on_qemu, on_virtual_board
+from ntc.files import write_all
+from ntc.ir.graph import Graph
+from ntc.ops.input import Input
+from ntc.ops.neurons.rules import Firing
+from ntc.ops.synapses.model import Synapses
+from ntc.ops.window import Window
+from ntc.passes.lower import lower
+from ntc.targets import load_target
+from ntc.verify.exact import compare_exactly
+from ntc_hil.virtual import qemu
+from test_differential import assert_clean_under_sanitizers
+
+RANGES = {"binary": (0, 1), "signed": (-1, 1), "count": (0, 100)}
+
+
+def extreme(random, rows, fan_in):
+    """The first rows fill their sums to the bound, one of each sign."""
+    weights = random.choice([-1, 1, 0.37, -0.02], (rows, fan_in))
+    weights[0], weights[1] = 1, -1
+    return weights * 0.1003
+
+
+def with_inputs(random, kind, layers, sources):
+    """All firing at each end of the range, then every number of events that a kernel treats apart, then few."""
+    low, high = RANGES[kind]
+    counts = [sources, sources, sources, *range(14), 255, 256, 257, sources // 2, 0, 0, 3, 1, 0, 2]
+    values = random.choice([value for value in (low, 1, high) if value], (len(counts), sources))
+    values[:2], values[2] = high, low or 1
+    inputs = values * np.array([random.permutation(sources) < count for count in counts])
+    graph = Graph("net", (Input("input", sources, kind, low, high), *layers), layers[0].name)
+    return lower(graph), np.stack([inputs, inputs[::-1]]).astype(float)
+
+
+@functools.cache
+def dense(kind, seed=0):
+    """Layers side by side: of each width of weight, with sums that fit 16 bits and that do not, and pruned."""
+    random, sources = np.random.default_rng(seed), 300
+    shapes = [(4, 43, 1), (8, 3, 1), (8, 131, 0.6), (8, 256, 0.6), (16, 5, 1), (16, 71, 1), (8, 600, 0.01), (16, 40, 0.05)]
+    layers = []
+    for number, (bits, size, density) in enumerate(shapes):
+        weights = extreme(random, size, sources) * (random.random((size, sources)) < density) / RANGES[kind][1]
+        options = {"decay": 0.8, "bias": random.uniform(-0.1, 0.4, size), "weight_bits": bits}
+        weights *= random.uniform(0.5, 1, (size, 1))
+        firing = Firing("subtract_next") if number % 2 == 0 or size == 256 else FIRINGS[random.integers(len(FIRINGS))]
+        layers.append(neurons(f"n{number}", {"input": weights}, firing, **options))
+    return with_inputs(random, kind, layers, sources)
+
+
+@functools.cache
+def convolutions(kind, seed=0):
+    """Layers that rest between inputs and layers that do not, one of them wider than a word of marks."""
+    random, shape = np.random.default_rng(seed), (4, 4, 35)
+    forms = [
+        (8, 5, Firing("subtract", ">=", True), {"floor": -1.0, "span": 8.0, "max_spikes": 2}),
+        (8, 4, Firing("subtract"), {"span": 4.0}),
+        (16, 2, Firing("zero"), {"floor": -0.5, "v_reset": -0.7}),
+        (8, 3, Firing("subtract_next"), {"decay": 0.7}),
+        (4, 2, Firing("zero"), {"v_reset": 1.5, "floor": 0.0}),
+    ]
+    layers = []
+    for number, (bits, channels, firing, options) in enumerate(forms):
+        drawn = random.integers(1, 5, 2).tolist(), random.integers(1, 4, 2).tolist(), random.integers(0, 3, 2).tolist()
+        window = Window.of(shape, *(drawn if number else ((3, 3), (1, 1), (1, 1))))
+        filters = extreme(random, channels, shape[0] * window.taps) * random.uniform(2, 4, (channels, 1))
+        thresholds = np.repeat(random.uniform(0.5, 1, channels), window.positions) if number % 2 else 1
+        blank = {"input": np.zeros((channels * window.positions, 1))}
+        layer = neurons(f"n{number}", blank, firing, weight_bits=bits, threshold=thresholds, **options)
+        synapses = Synapses("input", filters / RANGES[kind][1] ** 0.5, window, window.positions)
+        layers.append(replace(layer, synapses=(synapses,)))
+    return with_inputs(random, kind, layers, int(np.prod(shape)))
+
+
+def built(program, core, optimize="speed"):
+    context = Context.of(program, load_target(core), optimize=optimize)
+    return context, render_library(context)
+
+
+def running(program, core, optimize="speed"):
+    context, library = built(program, core, optimize)
+    elf = firmware.link(context, library)
+    if core != "cortex-m55":
+        return on_virtual_board(program, core, elf)
+    tool(qemu.PROGRAM)
+    return on_qemu(program, default_board(context.target).qemu, elf)
+
+
+@pytest.mark.parametrize(
+    ("network", "kind", "core", "optimize"),
+    [
+        *((network, kind, "cortex-m4", "speed") for network in (dense, convolutions) for kind in RANGES),
+        *((dense, kind, "cortex-m0plus", "speed") for kind in ("binary", "signed")),
+        (convolutions, "count", "cortex-m0plus", "speed"),
+        (dense, "count", "cortex-m3", "speed"),
+        (dense, "binary", "cortex-m55", "speed"),
+        (dense, "binary", "cortex-m4", "size"),
+        (dense, "count", "cortex-m0plus", "size"),
+        (convolutions, "signed", "cortex-m4", "size"),
+    ],
+)
+def test_kernels_on_their_own_core(network, kind, core, optimize):
+    program, inputs = network(kind)
+    with running(program, core, optimize) as board:
+        assert compare_exactly(board, inputs[:1] if core == "cortex-m55" else inputs).difference is None
+
+
+@pytest.mark.parametrize(
+    ("network", "kind", "core"),
+    [(dense, "binary", "cortex-m55"), (dense, "signed", "cortex-m0plus"), (convolutions, "count", "cortex-m4")],
+)
+def test_the_portable_twins_are_exact_and_clean(network, kind, core):
+    program, inputs = network(kind)
+    library = built(program, core)[1]
+    audit(library)
+    assert_clean_under_sanitizers(program, inputs, core)
+
+
+def test_cppcheck_finds_nothing_in_the_convolutions():
+    write_all(Path(), built(convolutions("count")[0], "cortex-m4")[1])
+    checks = ["--enable=warning,style,performance,portability", "--std=c99", "--error-exitcode=1", "--quiet"]
+    done = subprocess.run([tool("cppcheck"), *checks, "src/net.c"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_networks_reach_every_kernel():
+    def layers(network, kind, core="cortex-m4"):
+        return Context.of(network(kind)[0], load_target(core)).layers[1:]
+
+    everything = [layer for network in (dense, convolutions) for kind in RANGES for layer in layers(network, kind)]
+    kernels = [kernel for layer in [*everything, *layers(dense, "binary", "cortex-m55")] for kernel in layer.kernels]
+    plans = [layer.op.synapses[0] for layer in everything]
+    assert {Path(k.template).name.split(".")[0] for k in kernels} == {"rows", "nibbles", "vectors", "window", "update"}
+    assert {plan.method for plan in plans} >= {"rows", "compressed", "by_position"}
+    assert {(plan.sum_bits, bool(plan.value_bits)) for plan in plans if plan.method == "rows" and plan.chunk} >= {
+        (16, False),
+        (32, False),
+        (32, True),
+    }
+    windows = [plan for plan in plans if plan.method == "by_position"]
+    for choice in ("lanes", "touched_only", "load", "mark_shift"):
+        assert {bool(getattr(plan, choice)) for plan in windows} == {False, True}
+    assert {layer.op.fires_again for layer in everything} == {"", "limited", "always"}
+
+
+def flash_bytes(weights, bits=8):
+    program = lower(single_layer(neurons("a", {"input": weights}, Firing("zero"), decay=0.9, weight_bits=bits)))
+    return Context.of(program, load_target("cortex-m4")).layers[1].flash_bytes
+
+
+def test_pruned_and_narrow_weights_take_less_flash():
+    random = np.random.default_rng(0)
+    weights = random.normal(0, 0.1, (128, 200))
+    assert flash_bytes(weights * (random.random(weights.shape) < 0.1)) < flash_bytes(weights) / 4
+    assert flash_bytes(weights, 4) < 0.52 * flash_bytes(weights)
