@@ -94,9 +94,9 @@ def test_the_seeds_cover_every_option():
     assert {s.source_format.value_bits for s in synapses} == {0, 16, 32}
 
 
-def extreme_graph(kind, high, bits, sources):
+def extreme_graph(kind, high, bits, sources, size=19):
     """Rows of the largest weights, all of one sign or mixed, fill each sum to its bound."""
-    weights = np.random.default_rng(0).choice([-1, 1], (19, sources)) * 0.1003
+    weights = np.random.default_rng(0).choice([-1, 1], (size, sources)) * 0.1003
     weights[0], weights[1], weights[2] = 0.1003, -0.1003, np.linspace(-0.1, 0.1, sources)
     layer = neurons("a", {"input": weights}, Firing("zero"), decay=0.5, weight_bits=bits)
     return single_layer(layer, kind, 0 if kind == "binary" else -high, high)
@@ -108,16 +108,20 @@ KERNELS = [
     ("sum_spikes_w8_n20", "binary", 1, 8, 777),
     ("sum_spikes_w16_n20", "binary", 1, 16, 65),
     ("sum_spikes_w32_s64", "binary", 1, 32, 65),
-    ("sum_x16_w8_s32", "analog", 3, 8, 516),
+    ("sum_x16_w8_s32", "analog", 3, 8, 516, 11),
     ("sum_x16_w8_s64", "analog", 3, 8, 517),
     ("sum_x16_w16_n20", "signed", 1, 16, 65),
-    ("sum_x16_w16_s64", "analog", 3, 16, 65),
+    ("sum_x16_w16_s64", "analog", 3, 16, 65, 7),
+    ("sum_pairs_w8_s32", "analog", 3, 8, 515, 35),
+    ("sum_pairs_w16_s32", "analog", 3, 16, 2, 35),
+    ("sum_pairs_w16_s64", "analog", 3, 16, 65),
 ]
 
 
-@pytest.mark.parametrize(("kernel", "kind", "high", "bits", "sources"), KERNELS)
-def test_kernel_at_its_limits_and_with_every_remainder_of_events(kernel, kind, high, bits, sources):
-    graph = extreme_graph(kind, high, bits, sources)
+@pytest.mark.parametrize("case", KERNELS, ids=str)
+def test_kernel_at_its_limits_and_with_every_remainder_of_events(case):
+    kernel, _, high, _, sources = case[:5]
+    graph = extreme_graph(*case[1:])
     program = lower(graph)
     assert generated(program)[0].layers[1].kernels[0].name == kernel
     counts = [*range(18), sources - 2, sources - 1, sources, 256, 257, 258, 259, 516]

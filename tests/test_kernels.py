@@ -53,7 +53,16 @@ def with_inputs(random, kind, layers, sources):
 def dense(kind, seed=0):
     """Layers side by side: of each width of weight, with sums that fit 16 bits and that do not, and pruned."""
     random, sources = np.random.default_rng(seed), 300
-    shapes = [(4, 43, 1), (8, 3, 1), (8, 131, 0.6), (8, 256, 0.6), (16, 5, 1), (16, 71, 1), (8, 600, 0.01), (16, 40, 0.05)]
+    shapes = [
+        (4, 43, 1),
+        (8, 3, 1),
+        (8, 131, 0.6),
+        (8, 256, 0.6),
+        (16, 5, 1),
+        (16, 71, 1),
+        (8, 600, 0.01),
+        (16, 40, 0.05),
+    ]
     layers = []
     for number, (bits, size, density) in enumerate(shapes):
         weights = extreme(random, size, sources) * (random.random((size, sources)) < density) / RANGES[kind][1]
@@ -74,13 +83,16 @@ def convolutions(kind, seed=0):
         (16, 2, Firing("zero"), {"floor": -0.5, "v_reset": -0.7}),
         (8, 3, Firing("subtract_next"), {"decay": 0.7}),
         (4, 2, Firing("zero"), {"v_reset": 1.5, "floor": 0.0}),
+        (8, 6, Firing("subtract", ">=", True), {"floor": -1.0, "span": 2000.0, "max_spikes": 2}),
+        (8, 4, Firing("subtract"), {"floor": -0.3, "span": 8.0}),
     ]
     layers = []
     for number, (bits, channels, firing, options) in enumerate(forms):
         drawn = random.integers(1, 5, 2).tolist(), random.integers(1, 4, 2).tolist(), random.integers(0, 3, 2).tolist()
-        window = Window.of(shape, *(drawn if number else ((3, 3), (1, 1), (1, 1))))
+        fixed = {0: ((3, 3), (1, 1), (1, 1)), 5: ((3, 5), (1, 2), (1, 1)), 6: ((2, 4), (1, 1), (0, 0))}
+        window = Window.of(shape, *fixed.get(number, drawn))
         filters = extreme(random, channels, shape[0] * window.taps) * random.uniform(2, 4, (channels, 1))
-        thresholds = np.repeat(random.uniform(0.5, 1, channels), window.positions) if number % 2 else 1
+        thresholds = np.repeat(random.uniform(0.5, 1, channels), window.positions) if number in (1, 3) else 1
         blank = {"input": np.zeros((channels * window.positions, 1))}
         layer = neurons(f"n{number}", blank, firing, weight_bits=bits, threshold=thresholds, **options)
         synapses = Synapses("input", filters / RANGES[kind][1] ** 0.5, window, window.positions)
@@ -146,7 +158,14 @@ def test_the_networks_reach_every_kernel():
     everything = [layer for network in (dense, convolutions) for kind in RANGES for layer in layers(network, kind)]
     kernels = [kernel for layer in [*everything, *layers(dense, "binary", "cortex-m55")] for kernel in layer.kernels]
     plans = [layer.op.synapses[0] for layer in everything]
-    assert {Path(k.template).name.split(".")[0] for k in kernels} == {"rows", "nibbles", "vectors", "window", "update"}
+    assert {Path(k.template).name.split(".")[0] for k in kernels} == {
+        "rows",
+        "nibbles",
+        "vectors",
+        "window",
+        "update",
+        "settle",
+    }
     assert {plan.method for plan in plans} >= {"rows", "compressed", "by_position"}
     assert {(plan.sum_bits, bool(plan.value_bits)) for plan in plans if plan.method == "rows" and plan.chunk} >= {
         (16, False),

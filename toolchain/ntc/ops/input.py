@@ -16,7 +16,7 @@ from ntc.ir.proof import Prover
 from ntc.ops.input_proof import InputProver
 
 COUNT_MAX = 32_766  # a count travels as the 16-bit value of an event
-GROUP = 16  # bytes that the C tests for zero at once
+GROUP = 32  # bytes that the C tests for zero at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class IntInput(IntLayer):
     def in_c(self) -> CLayer:
         if self.format.kind == "binary":
             return CLayer("ops/input_bits.c.j2")
-        grouped = self.format.dtype.itemsize == 1 and self.size >= 4 * GROUP
+        grouped = self.format.dtype.itemsize == 1 and self.size >= 2 * GROUP
         return CLayer(
             "ops/input_values.c.j2",
             self.size // GROUP * GROUP * grouped,  # the inputs that are tested in groups

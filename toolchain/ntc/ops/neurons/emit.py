@@ -9,6 +9,7 @@ from ntc.ops.neurons.bounds import Bounds, IntParameters
 from ntc.ops.neurons.constants import UpdateConstants, update_constants
 from ntc.ops.neurons.rest import fires_again, rests, saturates_only_on_spikes
 from ntc.ops.neurons.rules import Firing
+from ntc.ops.neurons.settle_kernel import SettleKernel, settle_kernel
 from ntc.ops.neurons.update_kernel import UpdateKernel, update_kernel
 from ntc.ops.synapses.kernels import plan
 from ntc.ops.synapses.layout import SynapsesInC
@@ -24,7 +25,7 @@ class NeuronsInC:
     firing: Firing | None
     emits_spikes: bool
     saturating: frozenset[str]
-    kernel: UpdateKernel | None  # the loop over the neurons, in assembly
+    kernel: UpdateKernel | SettleKernel | None  # the loop over the neurons, in assembly
     saturates_on_spikes: bool  # the membrane needs its check only where the neuron fires
     fires_again: str  # for a layer that updates only what was touched; see `fires_again`
 
@@ -37,18 +38,19 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
     for_assembly = replace(update, short_scales=update.scales_fit_halves)
     kernel = update_kernel(p, bounds, plans, for_assembly, tuning) if tuning.dsp and not touched else None
     update = for_assembly if kernel else update
+    settle = settle_kernel(p, touched) if touched else None
     context = NeuronsInC(
         synapses=plans,
         constants=update,
         firing=p.firing,
         emits_spikes=p.emit == "spikes",
         saturating=bounds.saturating,
-        kernel=kernel,
+        kernel=kernel or settle,
         saturates_on_spikes="v" in bounds.saturating and saturates_only_on_spikes(p),
         fires_again=fires_again(p) if touched else "",
     )
 
-    constants = update.fields()
+    constants = update.fields() | ({"scales": settle.scales(p)} if settle else {})
     if p.v_start.any():
         channel = max(synapses.repeats for synapses in p.synapses)
         constants["v_start"] = per_neuron(p.v_start, "the membrane before the first step", channel)
@@ -70,7 +72,7 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
         constants=constants,
         variables={name: variable(name) for name in bounds.variables},
         scratch={name: buffer for synapses in plans for name, buffer in synapses.scratch().items()},
-        kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), kernel) if k),
+        kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), context.kernel) if k),
     )
 
 

@@ -29,6 +29,12 @@ class Form:
     paired: bool  # a load brings the sums or the scales of two neurons, and the bias's register gathers the membrane
     above: bool  # the register of the threshold holds one less
 
+    @property
+    def only_adds(self) -> bool:
+        """Whether the new membrane is the old one plus a single product."""
+        product = len(self.plans) == 1 and not self.plans[0].synapses.shift and "i" not in self.variables
+        return product and not self.firing.late and not {"bias", "decay", "loss"} & set(self.constants)
+
 
 def neuron_steps(form: Form, odd: bool) -> Iterator[Step]:
     u = "{bias}" if form.paired else f"{{sum{form.plans[0].tag}}}"
@@ -54,6 +60,8 @@ def _input(form: Form, odd: bool) -> Iterator[Step]:
             rounded = f"lsrs {total}, {total}, #{shift}\nadc {total}, {total}, {high}, lsl #{32 - shift}"
             yield Step(f"smull {total}, {high}, {total}, {scale}\n{rounded}")
             yield Step("" if first else f"add {{u}}, {total}")
+        elif form.only_adds:
+            yield Step(f"mla {{u}}, {total}, {scale}, {{v}}")
         elif len(form.plans) == 1 and bias:
             yield Step(f"mla {{u}}, {total}, {scale}, {{bias}}")
             bias = False
@@ -82,7 +90,8 @@ def _dynamics(form: Form) -> Iterator[Step]:
             yield Step("cmp {v}, {threshold}\nit {reached}\nmov{reached} {v}, {v_reset}")
         elif firing.reset == "zero_next":
             yield Step("cmp {v}, {threshold}")
-        yield _decay("{v}", "", constants)
+        if not form.only_adds:
+            yield _decay("{v}", "", constants)
         if firing.reset == "zero_next":
             yield Step("it {reached}\nmov{reached} {u}, {v_reset}")
 

@@ -6,7 +6,7 @@ from ntc.ops.synapses.layout import OneToOne, SynapsesInC
 from ntc.ops.synapses.model import IntSynapses
 from ntc.ops.synapses.rows import Rows
 from ntc.ops.synapses.scatter import ByPosition, Scatter
-from ntc.ops.synapses.tiles import Tiles
+from ntc.ops.synapses.tiles import PairedTiles, Tiles
 
 FLASH_WORTH = 1.25  # the slowdown that is accepted for half the flash or less
 
@@ -20,8 +20,10 @@ def plan(synapses: IntSynapses, tag: str, tuning: Tuning) -> SynapsesInC:
     tiles = Tiles(tag, synapses, tuning)
     if tuning.instructions == "any":
         return tiles  # whose code does not depend on the weights, so that networks of one shape share it
-    rows = Rows(tag, synapses, tuning)
+    rows, paired = Rows(tag, synapses, tuning), PairedTiles(tag, synapses, tuning)
     dense = rows if rows.applies else tiles
+    if paired.applies and paired.cycles < dense.cycles:
+        dense = paired
     compressed = Compressed(tag, synapses, tuning)
     if not compressed.halves(dense.flash_bytes):
         return dense

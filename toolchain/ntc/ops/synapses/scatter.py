@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -66,7 +67,8 @@ class ByPosition(Scatter):
     @property
     def channels(self) -> int:
         """The cells of one position."""
-        return self.group_outputs + self.group_outputs % 2 * self.lanes
+        unit = (4 if self.tuning.dsp else 2) if self.lanes else 1
+        return -(-self.group_outputs // unit) * unit
 
     @property
     def words(self) -> int:
@@ -74,15 +76,21 @@ class ByPosition(Scatter):
         return self.channels // 2 if self.lanes else self.channels
 
     @property
+    def widened(self) -> bool:
+        """Whether the filters are stored as wide as the lanes, for a core that cannot widen bytes as it adds them."""
+        return self.lanes and self.kernel is None
+
+    @property
     def mark_shift(self) -> int:
         """A row has one word of marks, so each mark stands for 2^shift columns."""
         return ((self.window.columns.outputs - 1) // 32).bit_length()
 
-    @property
+    @cached_property
     def kernel(self) -> WindowKernel | None:
         pairs = self.lanes or (self.weight_bits == 16 and self.channels % 2 == 0)
         marks = self.mark_shift if self.touched_only else None
-        kernel = WindowKernel("", "kernels/window.c.j2", self.window, self.value_bits, self.lanes, self.channels // 2, marks)
+        words = self.channels // (4 if self.lanes else 2)
+        kernel = WindowKernel("", "kernels/window.c.j2", self.window, self.value_bits, self.lanes, words, marks)
         if not (self.tuning.dsp and pairs and kernel.fits) or self.tuning.small:
             return None
         return replace(kernel, name=f"add_c{self.channels}_{zlib.crc32(repr(kernel).encode()):08x}")
@@ -93,13 +101,19 @@ class ByPosition(Scatter):
         if not self.lanes:
             return geometry | super().constants()
         filters = np.pad(self.synapses.weights, ((0, self.channels - self.group_outputs), (0, 0))).T
+        if kernel:
+            table = filters.reshape(-1, 2, 2).transpose(0, 2, 1).astype(np.int8)
+            layout = f"[source channel][tap][{self.channels} channels, as 0, 2, 1, 3]"
+            return geometry | self._weights(table, layout)
         words = (filters[:, ::2] + (filters[:, 1::2] << 16)) % 2**32
         layout = f"[source channel][tap][{self.words} words of w0 + w1 * 2^16]"
-        return geometry | self._weights(words.astype(np.uint32), layout)
+        return self._weights(words.astype(np.uint32), layout)
 
     def scratch(self) -> dict[str, Buffer]:
         window, half = self.window, np.dtype(np.uint16)
-        cells = Buffer(half if self.lanes else signed(32), window.positions * self.channels, "sums, position by position")
+        cells = Buffer(
+            half if self.lanes else signed(32), window.positions * self.channels, "sums, position by position"
+        )
         if not self.touched_only:
             return super().scratch() | {f"cells{self.tag}": cells}
         return {

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.ir.c_layer import Constant, Kernel
+from ntc.ir.c_layer import Buffer, Constant, Kernel
 from ntc.ops.synapses.layout import SynapsesInC, signed
 
 TILE_BITS = 256  # the sums of a tile fill eight registers
@@ -61,3 +61,39 @@ class Tiles(SynapsesInC):
         padded = np.pad(weights, ((0, self.padded_size - self.size), (0, 0)))
         table = padded.reshape(self.tiles, self.kernel.tile, -1).transpose(0, 2, 1)
         return self._weights(table, f"[tile][source][{self.kernel.tile} neurons]")
+
+
+class PairedTiles(Tiles):
+    """For analog values, of which few are zero: SMLAD takes two neighbouring sources at once."""
+
+    method = "paired_tiles"
+
+    @property
+    def applies(self) -> bool:
+        analog = self.synapses.source_format.kind == "analog" and self.value_bits == 16
+        return self.tuning.dsp and analog and (self.weight_bits, self.sum_bits) in ((8, 32), (16, 32), (16, 64))
+
+    @property
+    def kernel(self) -> TileKernel:
+        name = f"sum_pairs_w{self.weight_bits}_s{self.sum_bits}"
+        return TileKernel(name, "kernels/pairs.c.j2", self.value_bits, self.weight_bits, self.sum_bits)
+
+    @property
+    def sources(self) -> int:
+        return super().sources + super().sources % 2
+
+    @property
+    def cycles(self) -> float:
+        """Estimated, for one event. Pairing it takes the first term."""
+        return 14 + self.padded_size * 1.8 * self.sum_bits / 32
+
+    def constants(self) -> dict[str, Constant]:
+        weights = self.synapses.weights.astype(signed(self.weight_bits))
+        padded = np.pad(weights, ((0, self.padded_size - self.size), (0, self.sources - weights.shape[1])))
+        together = 16 // self.weight_bits  # neurons in a word
+        table = padded.reshape(self.tiles, -1, together, self.sources // 2, 2).transpose(0, 3, 1, 4, 2)
+        return self._weights(table, f"[tile][pair of sources][word][source][{together} neurons]")
+
+    def scratch(self) -> dict[str, Buffer]:
+        pairs = Buffer(np.dtype(np.uint32), self.sources, "the number of a pair of sources, then both their values")
+        return super().scratch() | {f"pairs{self.tag}": pairs}

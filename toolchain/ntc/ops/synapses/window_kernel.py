@@ -8,7 +8,7 @@ from ntc.ir.arrays import Array
 from ntc.ir.c_layer import Kernel
 from ntc.ops.window import Axis, Window
 
-WORDS_MAX = 256  # of the filters in one unrolled row, at 16 to 28 bytes of code each
+WORDS_MAX = 96  # of the filters in one unrolled row, at up to 72 bytes of code each
 OFFSET_MAX = 4095  # of a load
 IMMEDIATE_MAX = 0xFFFF
 
@@ -17,8 +17,8 @@ IMMEDIATE_MAX = 0xFFFF
 class WindowKernel(Kernel):
     window: Window
     value_bits: int
-    lanes: bool  # or else a word of a filter holds two 16-bit weights, for two 32-bit sums
-    words: int  # of the filters, for one tap
+    lanes: bool  # a word of a filter holds four weights, for 16-bit sums; or else two, for 32-bit sums
+    words: int  # of the filters, for one tap; each feeds two words of sums
     mark_shift: int | None  # None where no marks are kept
 
     @property
@@ -33,7 +33,7 @@ class WindowKernel(Kernel):
 
     @property
     def position_bytes(self) -> int:
-        return self.tap_bytes * (1 if self.lanes else 2)
+        return 2 * self.tap_bytes
 
     @property
     def row_bytes(self) -> int:
@@ -56,26 +56,29 @@ class WindowKernel(Kernel):
 
     @property
     def fits(self) -> bool:
-        near = self.columns * max(self.column_step, self.position_bytes) <= OFFSET_MAX
+        near = (
+            max(self.columns * max(self.column_step, self.position_bytes), 16 * self.window.rows.size + 12)
+            <= OFFSET_MAX
+        )
         steps = (self.row_bytes, self.row_step, self.channel_bytes, self.window.rows.size, self.window.columns.size)
         return near and max(steps) <= IMMEDIATE_MAX and self.columns * self.words <= WORDS_MAX and self.value_bits <= 16
 
     def geometry(self) -> Array:
-        """Four words for each source column, then for each source row. The template says what they are."""
+        """Four words for each source row, then for each source column. The template says what they are."""
         window = self.window
         first, count, tap = _reach(window.columns)
         shift = self.mark_shift or 0
         marks = (2 << ((first + count - 1).clip(0) >> shift)) - (1 << (first >> shift))
-        code_bytes = 4 * self.words * (4 if self.lanes else 7)  # for one column: each instruction takes 32 bits
         columns = [
             tap * self.tap_bytes - (self.columns - 1) * self.column_step,
             first * self.position_bytes,
             np.where((count > 0) & (self.mark_shift is not None), marks, 0),
-            (self.columns - count) * code_bytes,
+            self.columns - count,
         ]
         first, count, tap = _reach(window.rows)
-        rows = [tap * self.tap_bytes * window.columns.taps, first * self.row_bytes, 4 * first, count]
-        return np.asarray(np.vstack([np.column_stack(columns), np.column_stack(rows)]).ravel() % 2**32, np.uint32)
+        after_sums = self.row_bytes * window.rows.outputs
+        rows = [tap * self.tap_bytes * window.columns.taps, first * self.row_bytes, after_sums + 4 * first, count]
+        return np.asarray(np.vstack([np.column_stack(rows), np.column_stack(columns)]).ravel() % 2**32, np.uint32)
 
 
 def _reach(axis: Axis) -> tuple[Array, Array, Array]:

@@ -1,0 +1,42 @@
+"""The assembly of `kernels/settle.c.j2`, which adds the sums of the touched positions to their membranes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.c_layer import Constant, Kernel
+from ntc.ops.neurons.bounds import IntParameters
+from ntc.ops.synapses.layout import LANE_MAX
+from ntc.ops.synapses.scatter import ByPosition
+
+CHANNELS_MAX = 64  # each takes some 50 bytes of code
+
+
+@dataclass(frozen=True)
+class SettleKernel(Kernel):
+    rows: int
+    columns: int
+    channels: int
+    cells: int  # of one position
+    short_scales: bool  # two share a word
+    event_shift: int  # log2 of an event's bytes
+
+    def scales(self, p: IntParameters) -> Constant:
+        scales = p.synapses[0].scales[:: self.rows * self.columns]
+        if self.short_scales:
+            return Constant((scales[::2] + (scales[1::2] << 16)).astype(np.int32), "the scales again, two to a word")
+        return Constant(scales.astype(np.int32), "the scales again, side by side")
+
+
+def settle_kernel(p: IntParameters, plan: ByPosition) -> SettleKernel | None:
+    """None for the layers that are left to the C compiler."""
+    assert p.firing
+    channels, rows, columns = plan.group_outputs, plan.window.rows.outputs, plan.window.columns.outputs
+    if not (plan.kernel and plan.lanes) or plan.mark_shift or channels % 2 or channels > CHANNELS_MAX:
+        return None
+    wide_events = p.firing.multi_spike and p.max_spikes >= LANE_MAX
+    if p.floor is None or plan.synapses.shift or wide_events or (p.threshold != p.threshold[0]).any():
+        return None
+    short, shift = bool(plan.synapses.scales.max() <= LANE_MAX), 2 if p.firing.multi_spike else 1
+    name = f"settle_{channels}x{rows}x{columns}_s{16 if short else 32}_e{8 << shift}"
+    return SettleKernel(name, "kernels/settle.c.j2", rows, columns, channels, plan.channels, short, shift)
