@@ -104,7 +104,7 @@ def _limit(flow: Flow, graph: Graph, probes: Probes, entries: list[tuple[int, in
 
     if not passes and probes.thorough:  # dead, as for lists longer than the layer
         return Limit(head, 1, each_entry=True)
-    if len(passes) == 1 and max(passes).is_integer() and max(passes):  # fixed, as over a row of weights
+    if len(passes) == 1 and max(passes).is_integer() and max(passes) > 1:  # fixed, as over a row of weights
         return Limit(head, int(max(passes)), each_entry=True)
     if 0 < most[head] == max(visits for visits, _ in runs):  # over a list, and so longest when that is full or empty
         return Limit(head, most[head], each_entry=False)

@@ -113,13 +113,12 @@ class Flow:
             return []
         if instruction.kind != "computed":
             return self._table(instruction) if decoded.id in TABLES else [decoded.operands[-1].imm]
-        # Such a jump enters unrolled code. It may land anywhere from itself to where any in its function has landed.
-        function = self.function_at(decoded.address)
-        jumps = [jump for jump in map(self._at, self._addresses(function)) if jump.kind == "computed"]
-        seen = {target for jump in jumps for target in self._landings.get(jump.end, ())}
+        function, seen = self.function_at(decoded.address), self._landings.get(instruction.end, set())
         if not seen or decoded.id == arm.ARM_INS_BLX or any(self.function_at(target) != function for target in seen):
             raise UnboundedError(f"the jump at {decoded.address:#x} in {function.name} has unknown targets")
-        return [at for at in self._addresses(function) if min(*seen, instruction.end) <= at <= max(seen)]
+        # It enters unrolled code part-way. Wherever it was seen to, it may enter at the start, which is dearest.
+        starts = [function.address, *(i.end for i in map(self._at, self._addresses(function)) if i.kind != "plain")]
+        return sorted(seen | {starts[bisect.bisect(starts, target) - 1] for target in seen})
 
     def _table(self, instruction: Instruction) -> list[int]:
         """The table follows the instruction, and ends where code begins again."""

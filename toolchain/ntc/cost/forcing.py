@@ -12,6 +12,7 @@ from ntc.codegen.context import Context, LayerContext
 from ntc.codegen.render import Files
 from ntc.cost.flow import UnboundedError
 from ntc.ir.arrays import Array
+from ntc.ir.c_layer import Constant
 from ntc.ir.program import Flag
 from ntc.ops.fixed import INT32_MAX, STATE_MAX
 from ntc.ops.neurons.integer import IntNeurons
@@ -55,13 +56,18 @@ class Puppet:
             self._write("ntc_state", f"{self._context.prefix}_state_t", (layer.id, "flags"), flags)
 
     def _set_constants(self, layer: LayerContext, values: Mapping[str, int]) -> None:
+        def changed(constants: Mapping[str, Constant]) -> dict[str, Constant]:
+            return {
+                name: dataclasses.replace(constant, values=np.full_like(constant.values, value))
+                for name, constant in constants.items()
+                for start, value in values.items()
+                if name.startswith(start)
+            }
+
         op: Any = layer.op
-        named = dict(op.constants.named)
-        for name, constant in named.items():
-            for value in (value for start, value in values.items() if name.startswith(start)):
-                named[name] = dataclasses.replace(constant, values=np.full_like(constant.values, value))
+        update = dataclasses.replace(op.constants, named={**op.constants.named, **changed(op.constants.named)})
         symbol = self._context.params_symbol(layer)
-        for field, constant in dataclasses.replace(op.constants, named=named).fields().items():
+        for field, constant in (changed(layer.constants) | update.fields()).items():  # a kernel may have a copy
             self._write(symbol, f"{symbol}_t", (field,), constant.values)
 
     def _write(self, symbol: str, c_type: str, member: tuple[str, ...], values: Array) -> None:
