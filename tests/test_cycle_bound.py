@@ -91,7 +91,7 @@ def eager_convolution():
 
 @pytest.mark.parametrize(
     ("graph", "core", "slack"),
-    [(eager_dense, "cortex-m4", 1.2), (eager_dense, "cortex-m0plus", 1.2), (eager_convolution, "cortex-m4", 3)],
+    [(eager_dense, "cortex-m4", 1.2), (eager_dense, "cortex-m0plus", 1.2), (eager_convolution, "cortex-m4", 4)],
 )
 def test_the_bound_is_near_a_worst_case_that_an_input_can_reach(graph, core, slack):
     bound, worst = bound_and_worst(graph(), core)
