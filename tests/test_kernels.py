@@ -70,6 +70,9 @@ def dense(kind, seed=0):
         weights *= random.uniform(0.5, 1, (size, 1))
         firing = Firing("subtract_next") if number % 2 == 0 or size == 256 else FIRINGS[random.integers(len(FIRINGS))]
         layers.append(neurons(f"n{number}", {"input": weights}, firing, **options))
+    for name, size, options in (("r", 21, {"bias": random.uniform(0, 0.3, 21)}), ("s", 10, {"synapse_decay": 0.9})):
+        recurrent = {"n2": random.normal(0, 0.3, (size, 131)), name: random.normal(0, 0.3, (size, size))}
+        layers.append(neurons(name, recurrent, Firing("subtract_guarded"), decay=0.95, weight_bits=8, **options))
     return with_inputs(random, kind, layers, sources)
 
 
@@ -172,6 +175,7 @@ def test_the_networks_reach_every_kernel():
         (32, False),
         (32, True),
     }
+    assert any("smultt" in line for k in kernels if hasattr(k, "turn") for line in k.turn.code)
     windows = [plan for plan in plans if plan.method == "by_position"]
     for choice in ("lanes", "touched_only", "load", "mark_shift"):
         assert {bool(getattr(plan, choice)) for plan in windows} == {False, True}

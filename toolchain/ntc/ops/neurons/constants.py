@@ -16,7 +16,7 @@ class UpdateConstants:
 
     size: int
     named: Mapping[str, Constant]
-    short_scales: bool = False  # one word holds the scales of two neurons, ahead of their other constants
+    short_scales: tuple[str, ...] = ()  # a word holds each for two neurons, ahead of their other constants
 
     @property
     def shared(self) -> list[str]:
@@ -36,20 +36,22 @@ class UpdateConstants:
         return self.named[self.by_channel[0]].run if self.by_channel else self.size
 
     @property
-    def scales_fit_halves(self) -> bool:
-        return "scale" in self.by_neuron and not self.by_channel and self.named["scale"].values.max() < 2**16
+    def scales_in_halves(self) -> tuple[str, ...]:
+        """All the scales, if each goes by neuron and fits 16 bits; or else none."""
+        scales = tuple(name for name in self.named if name.startswith("scale"))
+        fit = all(name in self.by_neuron and self.named[name].values.max() < 2**16 for name in scales)
+        return scales if fit and not self.by_channel else ()
 
     def offset(self, name: str, neuron: int) -> int:
         """The bytes from an even neuron's constants to this one of a later neuron."""
-        column, columns = self.by_neuron.index(name), len(self.by_neuron)
-        if not self.short_scales:
-            return 4 * (neuron * columns + column)
-        pair, odd = divmod(neuron, 2)
-        return 4 * pair * (2 * columns - 1) + (4 * (odd * (columns - 1) + column) if column else 2 * odd)
+        column, (pair, odd) = self.by_neuron.index(name), divmod(neuron, 2)
+        if name in self.short_scales:
+            return self.span(2 * pair) + 4 * column + 2 * odd
+        return self.span(neuron) + 4 * (column - odd * len(self.short_scales))
 
     def span(self, neurons: int) -> int:
         """The bytes that so many neurons' constants take."""
-        return 4 * (neurons * len(self.by_neuron) - self.short_scales * (neurons // 2))
+        return 4 * (neurons * len(self.by_neuron) - len(self.short_scales) * (neurons // 2))
 
     def fields(self) -> dict[str, Constant]:
         """Of the layer's parameters. The shared ones come first."""
@@ -64,11 +66,11 @@ class UpdateConstants:
         if not parts:
             return fields
         table = np.hstack(parts).ravel()
-        if self.short_scales:
+        if short := len(self.short_scales):
             records = np.pad(table.reshape(self.size, -1), ((0, self.size % 2), (0, 0)))
             even, odd = records[::2], records[1::2]
-            table = np.hstack([even[:, :1] | odd[:, :1] << 16, even[:, 1:], odd[:, 1:]]).ravel()
-            meanings[-1] += ". An odd neuron's scale is the high half of the scale before it"
+            table = np.hstack([even[:, :short] | odd[:, :short] << 16, even[:, short:], odd[:, short:]]).ravel()
+            meanings[-1] += ". An odd neuron's scales are the high halves of its neighbour's"
         return fields | {"varying": Constant(table, ". Then ".join(meanings))}
 
 

@@ -35,7 +35,7 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
     update = update_constants(p, bounds, tags, whole_decays=tuning.instructions not in ("any", "thumb1"))
     touched = _touched_only(p, bounds, update, tuning)
     plans = (touched,) if touched else tuple(plan(s, tag, tuning) for s, tag in zip(p.synapses, tags, strict=True))
-    for_assembly = replace(update, short_scales=update.scales_fit_halves)
+    for_assembly = replace(update, short_scales=update.scales_in_halves)
     kernel = update_kernel(p, bounds, plans, for_assembly, tuning) if tuning.dsp and not touched else None
     update = for_assembly if kernel else update
     settle = settle_kernel(p, touched) if touched else None

@@ -74,10 +74,10 @@ def update_kernel(
 
 def _form(p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], constants: UpdateConstants) -> Form:
     assert p.firing
-    names, synapses = constants.named, p.synapses[0]
+    names = constants.named
     unclamped = "floor" not in names and "v" not in bounds.saturating
     quiet_start = bool((p.v_start < p.threshold).all())
-    halves = len(plans) == 1 and plans[0].sum_bits == 16 and not synapses.shift and synapses.scales.max() <= LANE_MAX
+    halves = all(s.sum_bits == 16 and not s.synapses.shift and s.synapses.scales.max() <= LANE_MAX for s in plans)
     return Form(
         firing=p.firing,
         plans=plans,
@@ -86,7 +86,8 @@ def _form(p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], consta
         constants=names,
         marks_spikes=p.firing.reset == "subtract_next" and "decay" in names and unclamped and quiet_start,
         saturates_on_spikes="v" in bounds.saturating and saturates_only_on_spikes(p),
-        paired=bool(halves) and constants.short_scales and "bias" in constants.by_neuron,
+        paired=halves and bool(constants.short_scales),
+        own_bias="bias" in constants.by_neuron,
         above={"threshold", "drop"} <= set(constants.shared) and bool((p.threshold == p.drop + 1).all()),
     )
 
@@ -138,10 +139,11 @@ class _Builder:
         for k in range(neurons):
             own: dict[str, Place | None] = {f"spare{synapses.tag}": None for synapses in self.form.plans}
             for name, (register, offset, width) in self.arrays.items():
-                advance = width if name.startswith("sum") and not offset else 0
-                own[name] = Place(register, offset + k * width, "ldrsh" if width == 2 else "ldr", advance)
+                loaded = 4 if self.form.paired else width
+                advance = loaded if name.startswith("sum") and not offset else 0
+                own[name] = Place(register, offset + k * width, "ldrsh" if loaded == 2 else "ldr", advance)
             for name in constants.by_neuron:
-                short = name == "scale" and constants.short_scales and not self.form.paired
+                short = name in constants.short_scales and not self.form.paired
                 advance = 0 if short and k % 2 else 4
                 own[name] = Place(self.varying, constants.offset(name, k), "ldrh" if short else "ldr", advance)
             for number, name in enumerate(constants.shared):
@@ -150,8 +152,8 @@ class _Builder:
             places |= {f"{name}_{k}": place for name, place in own.items()}
             operands = {name: f"{{{name}_{k}}}" for name in own} | self.resident
             if self.form.paired:
-                places[f"sum_{k}"] = Place(self.arrays["sum"][0], 2 * k, advance=4)
-                operands |= {name: f"{{{name}_{k - k % 2}}}" for name in ("sum", "scale")}
+                pair = [f"{name}{synapses.tag}" for synapses in self.form.plans for name in ("sum", "scale")]
+                operands |= {name: f"{{{name}_{k - k % 2}}}" for name in pair}
             if self.form.above:
                 operands["threshold"] = operands["drop"]
             operands |= {f"at_{name}": f"<{name}_{k}>" for name in self.form.variables}

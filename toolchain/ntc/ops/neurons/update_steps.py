@@ -26,7 +26,8 @@ class Form:
     constants: Collection[str]
     marks_spikes: bool  # bit 31 of a membrane is flipped after a spike, and doubling it then overflows
     saturates_on_spikes: bool
-    paired: bool  # a load brings the sums or the scales of two neurons, and the bias's register gathers the membrane
+    paired: bool  # a load brings the sums or the scales of two neurons, so another register gathers the membrane
+    own_bias: bool  # each neuron loads one, whose register can do that
     above: bool  # the register of the threshold holds one less
 
     @property
@@ -37,7 +38,9 @@ class Form:
 
 
 def neuron_steps(form: Form, odd: bool) -> Iterator[Step]:
-    u = "{bias}" if form.paired else f"{{sum{form.plans[0].tag}}}"
+    u = f"{{sum{form.plans[0].tag}}}"
+    if form.paired:
+        u = "{bias}" if form.own_bias else f"{{spare{form.plans[0].tag}}}"
     reached, below = ("gt", "le") if form.above else ("ge", "lt")
 
     def named(code: str) -> str:
@@ -48,27 +51,23 @@ def neuron_steps(form: Form, odd: bool) -> Iterator[Step]:
 
 
 def _input(form: Form, odd: bool) -> Iterator[Step]:
-    if form.paired:
-        yield Step(f"smla{'tt' if odd else 'bb'} {{u}}, {{sum}}, {{scale}}, {{u}}")
-        return
-    bias = "bias" in form.constants
+    start = "{v}" if form.only_adds else "{bias}" if "bias" in form.constants else ""
+    halves = "tt" if odd else "bb"
+    multiply, accumulate = (f"smul{halves}", f"smla{halves}") if form.paired else ("mul", "mla")
     for synapses in form.plans:
         total, scale, high = (f"{{{name}{synapses.tag}}}" for name in ("sum", "scale", "spare"))
         first = synapses is form.plans[0]
+        addend = start if first else "{u}"
         if shift := synapses.synapses.shift:
             # The last bit shifted out is the carry, which rounds.
             rounded = f"lsrs {total}, {total}, #{shift}\nadc {total}, {total}, {high}, lsl #{32 - shift}"
             yield Step(f"smull {total}, {high}, {total}, {scale}\n{rounded}")
-            yield Step("" if first else f"add {{u}}, {total}")
-        elif form.only_adds:
-            yield Step(f"mla {{u}}, {total}, {scale}, {{v}}")
-        elif len(form.plans) == 1 and bias:
-            yield Step(f"mla {{u}}, {total}, {scale}, {{bias}}")
-            bias = False
+            if addend:
+                yield Step(f"add {{u}}, {start if first else total}")
+        elif addend:
+            yield Step(f"{accumulate} {{u}}, {total}, {scale}, {addend}")
         else:
-            yield Step(f"mul {{u}}, {total}, {scale}" if first else f"mla {{u}}, {total}, {scale}, {{u}}")
-    if bias:
-        yield Step("add {u}, {bias}")
+            yield Step(f"{multiply} {{u}}, {total}, {scale}")
 
 
 def _dynamics(form: Form) -> Iterator[Step]:

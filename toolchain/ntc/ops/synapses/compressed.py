@@ -16,7 +16,7 @@ class Compressed(SynapsesInC):
 
     def halves(self, dense_bytes: int) -> bool:
         """Whether it takes at most half that flash. The count comes first, as it spares dense layers the layout."""
-        weights = np.count_nonzero(self.synapses.weights)
+        weights = int(np.count_nonzero(self.synapses.weights))
         return 0 < 2 * weights * (1 + self.weight_bits // 8) <= dense_bytes and 2 * self.flash_bytes <= dense_bytes
 
     @property
