@@ -20,6 +20,7 @@ from ntc_hil.board import Board, connect
 from ntc_hil.counter import UNKNOWN
 from ntc_hil.protocol import state_crc
 from ntc_hil.virtual import qemu
+from ntc_hil.virtual.machine import Machine
 
 RETRY_S = 0.25
 
@@ -39,6 +40,11 @@ class BoardEngine(IntegerEngine):
         self.learn_cycles: list[int | None] = []
         self._deepest = 0
         self.on_step: Callable[[], None] = lambda: None
+
+    @property
+    def machine(self) -> Machine | None:
+        """The emulator behind a `sim://` port."""
+        return getattr(self.board.port, "machine", None)
 
     @property
     def stack_bytes(self) -> int | None:

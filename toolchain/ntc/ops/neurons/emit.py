@@ -1,14 +1,19 @@
-"""Integer neurons as the template `ops/neurons.c.j2` needs them."""
+"""Integer neurons as the templates `ops/neurons.c.j2` and `ops/touched_neurons.c.j2` need them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ntc.ir.arrays import Ints
-from ntc.ir.c_layer import Buffer, CLayer, Constant, per_neuron
+from ntc.ir.c_layer import Buffer, CLayer, Tuning, per_neuron
 from ntc.ops.neurons.bounds import Bounds, IntParameters
+from ntc.ops.neurons.constants import UpdateConstants, update_constants
+from ntc.ops.neurons.rest import fires_again, rests, saturates_only_on_spikes
 from ntc.ops.neurons.rules import Firing
-from ntc.ops.synapses.kernels import SynapsesInC, plan
+from ntc.ops.neurons.settle_kernel import SettleKernel, settle_kernel
+from ntc.ops.neurons.update_kernel import UpdateKernel, update_kernel
+from ntc.ops.synapses.kernels import plan
+from ntc.ops.synapses.layout import SynapsesInC
+from ntc.ops.synapses.scatter import ByPosition
 
 MEANINGS = {"i": "synaptic current", "v": "membrane"}
 
@@ -16,49 +21,66 @@ MEANINGS = {"i": "synaptic current", "v": "membrane"}
 @dataclass(frozen=True)
 class NeuronsInC:
     synapses: tuple[SynapsesInC, ...]
+    constants: UpdateConstants
     firing: Firing | None
     emits_spikes: bool
     saturating: frozenset[str]
+    kernel: UpdateKernel | SettleKernel | None  # the loop over the neurons, in assembly
+    saturates_on_spikes: bool  # the membrane needs its check only where the neuron fires
+    fires_again: str  # for a layer that updates only what was touched; see `fires_again`
 
 
-def emit(p: IntParameters, bounds: Bounds, exponent: int) -> CLayer:
-    """A constant is left out where it would do nothing, and the template then leaves out its operation."""
+def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLayer:
     tags = [f"_{index}" for index in range(len(p.synapses))] if len(p.synapses) > 1 else [""]
-    plans = tuple(plan(synapses, tag) for synapses, tag in zip(p.synapses, tags, strict=True))
-    channel = max(synapses.repeats for synapses in p.synapses)
-    constants: dict[str, Constant] = {}
+    update = update_constants(p, bounds, tags, whole_decays=tuning.instructions not in ("any", "thumb1"))
+    touched = _touched_only(p, bounds, update, tuning)
+    plans = (touched,) if touched else tuple(plan(s, tag, tuning) for s, tag in zip(p.synapses, tags, strict=True))
+    for_assembly = replace(update, short_scales=update.scales_in_halves)
+    kernel = update_kernel(p, bounds, plans, for_assembly, tuning) if tuning.dsp and not touched else None
+    update = for_assembly if kernel else update
+    settle = settle_kernel(p, touched) if touched else None
+    context = NeuronsInC(
+        synapses=plans,
+        constants=update,
+        firing=p.firing,
+        emits_spikes=p.emit == "spikes",
+        saturating=bounds.saturating,
+        kernel=kernel or settle,
+        saturates_on_spikes="v" in bounds.saturating and saturates_only_on_spikes(p),
+        fires_again=fires_again(p) if touched else "",
+    )
 
-    def add(name: str, values: Ints | int, meaning: str, *, needed: object) -> None:
-        if needed:
-            constants[name] = per_neuron(np.atleast_1d(values), meaning, channel)
-
-    add("bias", p.bias, "added to the input at every step", needed=p.bias.any())
-    if p.synapse_loss is not None:
-        add("synapse_loss", p.synapse_loss, "synaptic decay - 1, in Q31", needed=p.synapse_loss.any())
-    add("loss", p.loss, "membrane decay - 1, in Q31", needed=p.loss.any())
-    add("leak", p.leak, "added to the membrane at every step", needed=p.leak.any())
-    add("v_start", p.v_start, "the membrane before the first step", needed=p.v_start.any())
-    if p.firing:
-        add("threshold", p.threshold, "the least membrane that fires", needed=True)
-        add("drop", p.drop, "one spike's worth of membrane", needed=p.firing.subtracts or p.firing.multi_spike)
-        add("v_reset", p.v_reset, "the membrane after a spike", needed=p.firing.resets_to_value)
-        add("max_spikes", p.max_spikes, "of a neuron in one step", needed="spikes" in bounds.saturating)
-    if p.floor is not None:
-        add("floor", p.floor, "the lowest membrane", needed=True)
-    add("span", p.span, "state saturates at +-span", needed=bounds.saturating & bounds.variables.keys())
+    constants = update.fields() | ({"scales": settle.scales(p)} if settle else {})
+    if p.v_start.any():
+        channel = max(synapses.repeats for synapses in p.synapses)
+        constants["v_start"] = per_neuron(p.v_start, "the membrane before the first step", channel)
     for synapses in plans:
         constants |= synapses.constants()
 
     def variable(name: str) -> Buffer:
         limit = "saturating at" if name in bounds.saturating else "proved to stay in"
         meaning = f"{MEANINGS[name]} in steps of 2^{exponent}, {limit} {bounds.variables[name]}"
+        if name == "v" and kernel and kernel.marks_spikes:
+            meaning += ". The assembly flips bit 31 for a spike not yet reset"
+        if touched:
+            meaning += ". They lie position by position" + (", less the floor" if p.floor is not None else "")
         return Buffer(np.dtype(np.int32), len(p.bias), meaning)
 
     return CLayer(
-        template="ops/neurons.c.j2",
-        context=NeuronsInC(plans, p.firing, p.emit == "spikes", bounds.saturating),
+        template="ops/touched_neurons.c.j2" if touched else "ops/neurons.c.j2",
+        context=context,
         constants=constants,
         variables={name: variable(name) for name in bounds.variables},
         scratch={name: buffer for synapses in plans for name, buffer in synapses.scratch().items()},
-        kernels=tuple(synapses.kernel for synapses in plans if synapses.kernel),
+        kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), context.kernel) if k),
     )
+
+
+def _touched_only(p: IntParameters, bounds: Bounds, update: UpdateConstants, tuning: Tuning) -> ByPosition | None:
+    synapses = p.synapses[0]
+    if len(p.synapses) > 1 or not synapses.window or update.by_neuron or not rests(p, bounds):
+        return None
+    # Adding a current early is exact if it is not rounded.
+    spills = not synapses.shift and tuning.instructions != "any"
+    touched = ByPosition("", synapses, tuning, touched_only=True, spills=spills)
+    return touched if touched.applies else None
