@@ -98,8 +98,14 @@ def update_constants(p: IntParameters, bounds: Bounds, tags: list[str], whole_de
     add("leak", p.leak, "added to the membrane at every step", needed=p.leak.any())
     add_decay("", p.loss, "membrane")
     if p.firing:
-        add("threshold", p.threshold, "the least membrane that fires")
-        add("drop", p.drop, "one spike's worth of membrane", needed=p.firing.subtracts or p.firing.multi_spike)
+        counted = p.emit == "spikes" or "spikes" in bounds.saturating
+        add("threshold", p.threshold, "the least membrane that fires", needed=counted or p.firing.reset != "none")
+        add(
+            "drop",
+            p.drop,
+            "one spike's worth of membrane",
+            needed=p.firing.subtracts or (p.firing.multi_spike and counted),
+        )
         add("v_reset", p.v_reset, "the membrane after a spike", needed=p.firing.resets_to_value)
         add("max_spikes", p.max_spikes, "of a neuron in one step", needed="spikes" in bounds.saturating)
     if p.floor is not None:

@@ -32,6 +32,6 @@ def fires_again(p: IntParameters) -> str:
 
 def saturates_only_on_spikes(p: IntParameters) -> bool:
     """Whether a floor guards the span from below, and the threshold from above."""
-    if not p.firing or p.firing.reset == "subtract_guarded" or p.floor is None:
+    if not p.firing or p.emit != "spikes" or p.firing.reset == "subtract_guarded" or p.floor is None:
         return False
     return abs(p.floor) <= p.span and bool((p.threshold <= p.span).all())
