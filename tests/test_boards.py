@@ -231,9 +231,19 @@ def test_a_model_that_does_not_fit_is_refused_with_its_largest_layers(memory, si
     assert not Path("build").exists()
 
 
-def test_check_emulates_the_kernels_of_the_m55_on_an_m33():
+def test_check_runs_the_kernels_of_the_m55_in_qemu(monkeypatch):
+    tool("qemu-system-arm")
     link = cli_json("check", write("net.yaml", NET), "--target", "cortex-m55")["links"][-1]
-    assert (link["name"], link["ok"]) == ("integer == sim://cortex-m33", True)
+    assert (link["name"], link["ok"]) == ("integer == qemu://cortex-m55", True)
+    monkeypatch.setenv("PATH", os.devnull)
+    assert cli_json("check", "net.yaml", "--target", "cortex-m55")["links"][-1]["ok"] is None
+
+
+def test_a_build_for_size_is_smaller_and_is_the_one_that_runs():
+    fast, small = (cli_json("compile", EXAMPLE, "--optimize", goal)["flash_bytes"] for goal in ("speed", "size"))
+    facts = cli_json("hil", "--port", SIM, "--samples", 1)
+    assert (facts["bit_exact"], facts["flash_bytes"]) == (True, small)
+    assert small < fast
 
 
 def test_budgets_and_junit():

@@ -86,7 +86,7 @@ def init(
         str | None, typer.Option(help="snntorch, norse, sinabs, rockpool, spikingjelly, or nir.")
     ] = None,
     dt: Annotated[float | None, typer.Option(help="The step used in training, in seconds.")] = None,
-    weights: Annotated[int, typer.Option(help="Bits per weight: 8, 16 or 32.")] = 16,
+    weights: Annotated[int, typer.Option(help="Bits per weight: 4, 8, 16 or 32.")] = 16,
     time_first: Annotated[bool, typer.Option("--time-first", help="The arrays are [steps, samples, ...].")] = False,
     bin: Annotated[float | None, typer.Option(help="For events: a step's length, in their units of time.")] = None,
     sensor: Annotated[tuple[int, int, int] | None, typer.Option(help="For events: width, height, polarities.")] = None,
@@ -118,12 +118,18 @@ def compile(
     compiler: Annotated[
         str | None, typer.Option(help="bundled or gcc. [default: gcc for a real board, if it is installed]")
     ] = None,
+    optimize: Annotated[str, typer.Option(help="speed, or size to trade unrolling for flash.")] = "speed",
     data: DataFile = None,
     output: Annotated[Path, _output("The build folder.")] = Path("build"),
     as_json: Json = False,
 ) -> None:
     """Write the C library and the test firmware."""
-    _report(lambda: ntc.compile(net, target=target, board=board, compiler=compiler, data=data, output=output), as_json)
+    _report(
+        lambda: ntc.compile(
+            net, target=target, board=board, compiler=compiler, optimize=optimize, data=data, output=output
+        ),
+        as_json,
+    )
 
 
 @app.command()

@@ -15,7 +15,6 @@ class Core:
     zig_cpu: str
     gcc_cpu: str
     board: str
-    emulated_as: str
 
 
 @dataclass(frozen=True)

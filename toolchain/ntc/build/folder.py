@@ -9,6 +9,7 @@ import pydantic
 from ntc.codegen.render import Files
 from ntc.errors import NtcError
 from ntc.files import checksum, foreign, replace_all
+from ntc.ir.c_layer import Optimize
 from ntc_hil.zig import cache_folder
 
 MANIFEST = "ntc-build.json"
@@ -21,6 +22,7 @@ class Manifest(pydantic.BaseModel):
     target: str
     board: str | None  # a built-in name, or a path
     compiler: str
+    optimize: Optimize
     hash: str
     files: dict[str, list[str]] = {}  # checksums; two for a file while a compile is replacing it
 

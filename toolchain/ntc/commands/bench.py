@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ntc.board_files import Board, built_in_boards, default_board, load_board
-from ntc.build.folder import last_build
+from ntc.build.folder import last_build, read_manifest
 from ntc.commands.compile import compile
 from ntc.commands.flash import flash
 from ntc.commands.subject import Subject, board_of_build, open_subject
@@ -83,5 +83,6 @@ def _upload(net: Path, data: Path | None) -> None:
             board = None
         if board is None:
             raise NtcError(f"--flash needs to know the board; first run `ntc compile {net} --board BOARD`")
-        compile(net, board=board.path, data=data, output=last_build())
+        optimize = read_manifest(last_build()).optimize
+        compile(net, board=board.path, optimize=optimize, data=data, output=last_build())
     flash(net if net.is_dir() else None)

@@ -1,4 +1,5 @@
 import dataclasses
+import shutil
 from pathlib import Path
 
 from ntc.board_files import default_board
@@ -8,18 +9,19 @@ from ntc.commands.result import PathName, Result, optional_path
 from ntc.commands.subject import Subject, open_subject
 from ntc.data import Data
 from ntc.engines.base import IntegerEngine
-from ntc.engines.board import on_virtual_board
+from ntc.engines.board import on_qemu, on_virtual_board
 from ntc.engines.host import HostEngine
 from ntc.files import check_writable, write_stamped
 from ntc.ir.arrays import Array
 from ntc.ir.graph import Graph
-from ntc.targets import load_target
 from ntc.verify.agreement import Agreement
 from ntc.verify.difference import Difference
 from ntc.verify.exact import compare_exactly
 from ntc.verify.junit import Link, junit_xml
 from ntc.verify.probes import stress_inputs
 from ntc.verify.recording import match_recording
+from ntc_hil.virtual import qemu
+from ntc_hil.virtual.machine import CORES
 
 STRESS_STEPS = 16
 EMULATED_SAMPLES = 5
@@ -89,12 +91,17 @@ def _exact_links(subject: Subject, samples: Data | None) -> list[tuple[Link, Dif
     stress = stress_inputs(subject.model.graph, STRESS_STEPS)
     inputs = None if samples is None else samples.inputs
     links = [_exact_link("integer == host C", HostEngine(load_sources(context, subject.library)), inputs, stress)]
-    if context.target.firmware:
-        core = context.target.firmware.emulated_as
-        with on_virtual_board(context.program, core, subject.elf(default_board(load_target(core)))) as board:
-            few = None if inputs is None else inputs[:EMULATED_SAMPLES]
-            links.append(_exact_link(f"integer == sim://{core}", board, few, stress))
-    return links
+    if not context.target.firmware:
+        return links
+    core, board = context.target.name, default_board(context.target)
+    few = None if inputs is None else inputs[:EMULATED_SAMPLES]
+    if core in CORES:
+        with on_virtual_board(context.program, core, subject.elf(board)) as engine:
+            return [*links, _exact_link(f"integer == sim://{core}", engine, few, stress)]
+    if not (board.qemu and shutil.which(qemu.PROGRAM)):
+        return [*links, (Link(f"integer == qemu://{core}", None, f"this core's kernels need {qemu.PROGRAM}"), None)]
+    with on_qemu(context.program, board.qemu, subject.elf(board)) as engine:
+        return [*links, _exact_link(f"integer == qemu://{core}", engine, few, stress)]
 
 
 def _exact_link(

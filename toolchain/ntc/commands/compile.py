@@ -14,6 +14,7 @@ from ntc.commands.result import PathName, Result, optional_path
 from ntc.commands.subject import Subject, generate
 from ntc.cost.bound import cycle_bound
 from ntc.errors import NtcError
+from ntc.ir.c_layer import Optimize
 from ntc.ir.program import IntLayer
 from ntc.targets import load_target
 from ntc.verify.recording import require_recording
@@ -27,6 +28,7 @@ def compile(
     target: str | None = None,
     board: PathName | None = None,
     compiler: str | None = None,
+    optimize: str = "speed",
     data: PathName | None = None,
     output: PathName = DEFAULT_FOLDER,
 ) -> Result:
@@ -36,7 +38,10 @@ def compile(
     if named and target and load_target(target).name != named.core:
         raise NtcError(f"{named.name} has a {named.core}, not a {target}; leave out --target")
     compiler = firmware.choose_compiler(compiler, named)
-    subject = generate(net, data_path, named.core if named else target)
+    goal: Optimize = "size" if optimize.lower() == "size" else "speed"
+    if goal != optimize.lower():
+        raise NtcError(f"--optimize is {optimize!r}; choose speed or size")
+    subject = generate(net, data_path, named.core if named else target, goal)
     context = subject.context
     require_recording(subject.model.graph, subject.samples)
 
@@ -47,6 +52,7 @@ def compile(
         target=context.target.name,
         board=(named.name if named.built_in else relative_path(named.path, folder)) if named else None,
         compiler=compiler,
+        optimize=goal,
         hash=f"{context.program.hash:016x}",
     )
     publish(folder, subject.library | project.package_files(context) | files, manifest)

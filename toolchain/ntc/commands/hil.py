@@ -50,6 +50,8 @@ def hil(
     bench = set_up(optional_path(net), optional_path(data), port, flash)
     subject = bench.subject
     graph, program = subject.model.graph, subject.context.program
+    if pull and not bench.elf and not (push or data or samples or learn or flash):
+        samples = 0  # running the model's own samples would first wipe what a real board has learned
     chosen = None if subject.samples is None or samples == 0 else subject.samples[:samples]
     course = Course.of(subject.model, chosen, learn, optional_path(push), optional_path(pull))
     if transfers and chosen is None:  # made-up samples would spoil what was learned
@@ -70,7 +72,7 @@ def hil(
             # Those describe the integer model, which this board is not; and what it learned is not to be trusted.
             agreement = alerts = course.save = None
         if course.save:
-            write_checkpoint(course.save, engine.save(), program)
+            course.kept = write_checkpoint(course.save, engine.save(), program, course.start)
     cycles = Cycles.of(engine.board.hello.counter.source, engine.cycles)
 
     made_up = "on made-up inputs, as there is no data, " if chosen is None else ""
@@ -123,10 +125,11 @@ def _transfer(bench: Bench, course: Course, port: str) -> Result:
             lines.append(Link("integer == board", ok, f"the board holds {state}").line())
         pulled = course.save if ok else None
         if pulled:
-            write_checkpoint(pulled, engine.save(), program)
-            lines.append(("saved", str(pulled)))
+            course.kept = write_checkpoint(pulled, engine.save(), program, course.start)
+            lines += [("saved", str(pulled)), *([("kept", str(course.kept))] if course.kept else [])]
     exact = None if course.start is None else ok
     facts = {"hash": f"{program.hash:016x}", "samples": 0, "bit_exact": exact, "checkpoint": pulled and str(pulled)}
+    facts["kept"] = course.kept and str(course.kept)
     return Result(ok, facts, lines)
 
 

@@ -14,6 +14,7 @@ from ntc.codegen.render import Files, library_paths, render_library
 from ntc.data import Data
 from ntc.errors import NtcError
 from ntc.frontend.load import Model, load
+from ntc.ir.c_layer import Optimize
 from ntc.targets import DEFAULT_TARGET, load_target
 
 
@@ -35,10 +36,10 @@ class Subject:
         return firmware.link(self.context, self.library, board, self.compiler)
 
 
-def generate(net: Path, data: Path | None, target_name: str | None) -> Subject:
+def generate(net: Path, data: Path | None, target_name: str | None, optimize: Optimize = "speed") -> Subject:
     target = load_target(target_name or DEFAULT_TARGET)
     model = load(net, data)
-    context = Context.of(model.program, target)
+    context = Context.of(model.program, target, optimize=optimize)
     library = render_library(context)
     audit(library)
     return Subject(model, context, library, model.samples(data))
@@ -63,7 +64,7 @@ def _from_folder(folder: Path, data: Path | None, target_name: str | None) -> Su
         raise NtcError(f"{folder} was compiled for {manifest.target}; compile it with --target {target_name}")
     net, compiled_with = _beside(folder, manifest.net), _beside(folder, manifest.data) if manifest.data else None
     model = load(net, compiled_with)
-    context = Context.of(model.program, load_target(manifest.target))
+    context = Context.of(model.program, load_target(manifest.target), optimize=manifest.optimize)
     paths = library_paths(context)
     if f"{model.program.hash:016x}" != manifest.hash or not set(paths) <= manifest.files.keys():
         raise NtcError(f"{folder}: the model has changed since this build; compile {net} again")

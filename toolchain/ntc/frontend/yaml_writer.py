@@ -129,7 +129,7 @@ def net_yaml(
         *([_line("data_format", json.dumps(layout))] if layout else []),
         "",
         "precision:",
-        _line("weights", str(reading.spec.precision.weights), "bits: 8, 16 or 32", 2),
+        _line("weights", str(reading.spec.precision.weights), "bits: 4, 8, 16 or 32", 2),
         "",
         "input:",
     ]
