@@ -377,7 +377,7 @@ def test_hil_pulls_what_a_cortex_m0_learned_and_pushes_it_back():
     with in_qemu("microbit", Path("build/firmware.elf").read_bytes()) as port:
         assert "holds nothing learned" in refusal("hil", "--port", port, "--samples", "0", "--pull", "half.ntck")
         assert cli_json("hil", "--port", port)["labels_taught"] == 6
-        cli("hil", "--port", port, "--samples", "0", "--pull", "half.ntck")
+        cli("hil", "--port", port, "--pull", "half.ntck")  # which runs nothing
     cli("hil", "--port", SIM, "--data", "more.npz", "--push", "half.ntck", "--pull", "whole.ntck")
     assert Path("whole.ntck").read_bytes() == after_lessons(load(Path("net.yaml")).program).save()
 

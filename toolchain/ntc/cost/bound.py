@@ -37,7 +37,7 @@ class CycleBound:
     def __str__(self) -> str:
         if self.cycles is None:
             return f"none: {self.reason}"
-        return f"{self.cycles:,} estimated cycles per step for any input, at zero wait states"
+        return f"{self.cycles:,} estimated cycles per step on the longest path; its loop limits are observed"
 
 
 def cycle_bound(
