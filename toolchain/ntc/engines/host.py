@@ -54,7 +54,9 @@ class HostEngine(IntegerEngine):
     def step(self, inputs: Array) -> Floats:
         source, shape = self.program.input, (self._batch, self.program.input.size)
         packed = pack_inputs(source, inputs if np.shape(inputs) == shape else np.broadcast_to(inputs, shape))
-        self._c.ntc_step_batch(self._states, self._ffi.from_buffer(self._input_type, packed.data), self._sink, self._batch)
+        self._c.ntc_step_batch(
+            self._states, self._ffi.from_buffer(self._input_type, packed.data), self._sink, self._batch
+        )
         return self._output.format.decode(self._codes)
 
     def words(self) -> Ints:
