@@ -73,7 +73,7 @@ def test_a_stored_net_with_listed_layers(engine):
     [
         (NIR + "rest: zero", "net.yaml:4:1: unknown key 'rest'; did you mean 'reset'?"),
         (NIR + "precision:\n  wieghts: 8", "net.yaml:5:3: unknown key 'wieghts'; did you mean 'weights'?"),
-        (NIR + "precision: {weights: 12}", "net.yaml:4:13: weights cannot be 12; choose from 8, 16, 32"),
+        (NIR + "precision: {weights: 12}", "net.yaml:4:13: weights cannot be 12; choose from 4, 8, 16, 32"),
         (NIR + "precision: 8", "net.yaml:4:1: precision must hold `key: value` pairs such as"),
         (NIR + "nodes:\n  lif: {spam: 1}", "net.yaml:5:9: unknown key 'spam'; did you mean 'span'?"),
         (
