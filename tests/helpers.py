@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -28,6 +29,7 @@ ROOT = Path(__file__).parents[1]
 MODELS = ROOT / "tests/models"
 EXAMPLE = ROOT / "examples/vowels/net.yaml"
 SIM = "sim://cortex-m4"
+EXHAUSTIVE = bool(os.environ.get("NTC_EXHAUSTIVE"))  # whole matrices, of which CI has time for a covering part
 
 
 def cli(*arguments, status=0):

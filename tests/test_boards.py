@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from helpers import EXAMPLE, SIM, cli, cli_json, generated, in_qemu, refusal, shared, tool, write
+from helpers import EXAMPLE, EXHAUSTIVE, SIM, cli, cli_json, generated, in_qemu, refusal, shared, tool, write
 from networks import random_graph
 from ntc.board_files import default_board
 from ntc.build import firmware, platformio
@@ -57,23 +58,28 @@ def test_the_elf_that_platformio_built_for_the_nucleo_runs_behind_a_device_path(
     assert 0 < facts["stack_bytes"] <= built["stack_bound_bytes"]
 
 
-@pytest.fixture(scope="module", params=["snntorch_vowels_rsynaptic", "braille_subtract"])
-def case(request, tmp_path_factory):
-    """With one sample, cut short: QEMU's line is no faster than a real one."""
-    folder, scratch = shared("corpus") / request.param, tmp_path_factory.mktemp("case")
-    cli(
-        "init", folder / "model.nir", "--data", folder / "data.npz", "--framework", "snntorch", "-o", scratch / "n.yaml"
-    )
-    np.savez(scratch / "few.npz", inputs=np.load(folder / "data.npz")["inputs"][:1, :60])
-    text = (scratch / "n.yaml").read_text().splitlines()
-    return write(scratch / "net.yaml", "\n".join("data: few.npz" if line[:5] == "data:" else line for line in text))
+def one_short_sample(case):
+    """QEMU's line is no faster than a real one."""
+    folder = shared("corpus") / case
+    cli("init", folder / "model.nir", "--data", folder / "data.npz", "--framework", "snntorch", "-o", "whole.yaml")
+    np.savez("few.npz", inputs=np.load(folder / "data.npz")["inputs"][:1, :60])
+    return write("net.yaml", re.sub(r"(?m)^data:.*", "data: few.npz", Path("whole.yaml").read_text()))
 
 
-@pytest.mark.parametrize("compiler", firmware.COMPILERS)
-@pytest.mark.parametrize("core", CORES)
+# Each core meets each compiler and each model.
+MATRIX = [
+    (case, core, compiler)
+    for a, case in enumerate(["snntorch_vowels_rsynaptic", "braille_subtract"])
+    for b, core in enumerate(CORES)
+    for c, compiler in enumerate(firmware.COMPILERS)
+    if EXHAUSTIVE or (a + b + c) % 2
+]
+
+
+@pytest.mark.parametrize(("case", "core", "compiler"), MATRIX)
 def test_every_core_and_compiler_gives_the_same_bits_and_both_emulators_the_same_count(case, core, compiler):
     tool(platformio.GCC), tool("qemu-system-arm")
-    built = cli_json("compile", case, "--target", core, "--compiler", compiler)
+    built = cli_json("compile", one_short_sample(case), "--target", core, "--compiler", compiler)
     in_qemu = cli_json("hil", "--port", f"qemu://{core}")
     assert (in_qemu["bit_exact"], in_qemu["cycles"]["source"]) == (True, "instructions")
     assert ("gcc" in in_qemu["compiler"]) == (compiler == "gcc")

@@ -9,9 +9,10 @@ import ntc
 import test_operator_interface
 from helpers import EXAMPLE, MODELS, cli, cli_json, ports, refusal, shared, write, write_nir
 from ntc.certificates.classes import UNKNOWN, certain_classes
-from ntc.certificates.network import BATCH, Network
+from ntc.certificates.network import Network
 from ntc.certificates.samples import certify_samples, work
 from ntc.data import Data
+from ntc.engines.base import Engine
 from ntc.frontend.load import load
 from ntc.ops.neurons.integer import IntNeurons
 from ntc.ops.synapses.model import IntSynapses
@@ -71,7 +72,7 @@ def test_its_working_memory_does_not_grow_with_the_samples():
     net, model = network(EXAMPLE)
 
     def working_memory(batches):
-        data = Data(Path(), np.tile(model.data.inputs[:1, :3], (batches * BATCH, 1, 1)))
+        data = Data(Path(), np.tile(model.data.inputs[:1, :3], (batches * Engine.max_batch, 1, 1)))
         tracemalloc.start()
         verdicts = certify_samples(net, data)
         kept, peak = tracemalloc.get_traced_memory()

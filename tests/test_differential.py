@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from helpers import generated, host_engine, tool, virtual_m4
+from helpers import EXHAUSTIVE, generated, host_engine, tool, virtual_m4
 from networks import FIRINGS, neurons, random_graph, single_layer
 from ntc.board_files import load_board
 from ntc.build.host import load_shared
@@ -24,7 +24,7 @@ from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
 from ntc_hil import zig
 
-SEEDS = range(2 * len(FIRINGS))
+SEEDS = range((1 + EXHAUSTIVE) * len(FIRINGS))
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-pedantic", "-Werror"]
 DRIVER = b"""
 #include <stdio.h>

@@ -42,7 +42,7 @@ int main(void)
 }
 """
 OPTIONS = [
-    *("-machdep", "x86_32"),  # the type sizes of a Cortex-M
+    *("-machdep", "gcc_x86_32"),  # the type sizes of a Cortex-M
     "-warn-signed-downcast",
     "-eva",
     *("-eva-slevel", "200", "-eva-slevel-function", "main:0"),  # unroll every loop but the endless one
@@ -67,7 +67,7 @@ def alarms(files):
 def test_no_input_sequence_overflows_or_leaves_an_array():
     sound = program()
     assert (sound["hidden"].bounds.saturating, sound["out"].bounds.saturating) == (set(), {"v"})
-    summary = alarms(generated(sound)[1])
+    summary = alarms(generated(sound, "host")[1])
     assert " 0 alarms generated" in summary
     assert "No errors or warnings raised" in summary
     reached, statements = re.search(r"(\d+) statements reached \(out of (\d+)\)", summary).groups()
@@ -78,11 +78,11 @@ def test_it_finds_a_missing_saturation():
     sound = program()
     unchecked = dataclasses.replace(sound["out"].bounds, saturating=frozenset())
     layers = (*sound.layers[:2], dataclasses.replace(sound["out"], bounds=unchecked))
-    assert "integer overflow" in alarms(generated(dataclasses.replace(sound, layers=layers))[1])
+    assert "integer overflow" in alarms(generated(dataclasses.replace(sound, layers=layers), "host")[1])
 
 
 def test_it_finds_an_array_that_is_too_short():
-    files = generated(program())[1]
+    files = generated(program(), "host")[1]
     header, count = re.subn(rb"int32_t v\[2\]", b"int32_t v[1]", files["src/net.h"])
     assert count == 1
     assert "out of bounds index" in alarms({**files, "src/net.h": header})

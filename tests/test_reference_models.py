@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ntc
-from helpers import MODELS, SIM, cli, cli_json, host_engine, outputs_of, refusal, shared, virtual_m4, write
+from helpers import EXHAUSTIVE, MODELS, SIM, cli, cli_json, host_engine, outputs_of, refusal, shared, virtual_m4, write
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
 from ntc.verify.exact import compare_exactly
@@ -70,7 +70,7 @@ def test_from_init_to_the_virtual_board(case):
     assert np.mean(in_int.sum(1).argmax(1) == expected.sum(1).argmax(1)) >= 0.99
     assert case not in KEEP_SPIKES or (in_int == expected).all(axis=(1, 2)).mean() >= 0.9
 
-    for weights in (8, 16, 32):
+    for weights in (8, 16, 32) if EXHAUSTIVE else [(16, 8, 32)[CASES.index(case) % 3]]:
         program = load(Path(write("net.yaml", text.replace("weights: 16", f"weights: {weights}")))).program
         assert compare_exactly(host_engine(program), inputs[:10]).ok
         with virtual_m4(program) as board:
