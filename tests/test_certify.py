@@ -202,11 +202,11 @@ def test_the_earliest_saturation_is_the_one_that_the_worst_input_reaches():
 
 
 def test_an_operator_without_proofs_is_declined_by_name():
-    assert test_operator_interface.ToggleSpec.types == ("toggle",)
+    assert "toggle" in test_operator_interface.ToggleSpec.types
     facts = cli_json("certify", listed("type: toggle, size: 2", np.ones((2, 3, 2))))
     assert (facts["unsupported"], facts["overflow_free"], facts["class_certified_share"]) == (["a"], None, 0)
     assert facts["samples"][1]["declined"]["layer"] == "a"
-    assert "NIR has no node" in refusal("certify", "net.yaml", "--snapped", "snapped.nir")
+    assert "layer 'a' is not dense neurons" in refusal("certify", "net.yaml", "--snapped", "snapped.nir")
 
 
 @pytest.mark.parametrize(

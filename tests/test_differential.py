@@ -24,7 +24,7 @@ from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
 from ntc_hil import zig
 
-SEEDS = range((1 + EXHAUSTIVE) * len(FIRINGS))
+SEEDS = range(2 * len(FIRINGS)) if EXHAUSTIVE else [*range(len(FIRINGS)), 35]  # that one has 8-bit one-to-one synapses
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-pedantic", "-Werror"]
 DRIVER = b"""
 #include <stdio.h>
