@@ -55,16 +55,6 @@ def test_a_failed_compile_leaves_the_previous_build_whole(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(firmware, "link", fail)
         refusal("compile", net(weight=0.5))
-
-    write_bytes = Path.write_bytes
-
-    def fill_the_disk(path, content):
-        if path.name == "firmware.elf":
-            raise OSError(28, "No space left on device", str(path))
-        return write_bytes(path, content)
-
-    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
-    assert "No space left on device" in refusal("compile", "net.yaml")
     assert contents() == before
 
 

@@ -9,7 +9,7 @@ import pydantic
 from pydantic import Field
 
 from ntc.errors import NtcError, suggest
-from ntc.frontend.explain import explain
+from ntc.explain import explain
 from ntc.ops.spec import ANY_CASE
 from ntc.resources import BOARDS, FIRMWARE
 from ntc.targets import Target, load_target, target_names

@@ -5,11 +5,12 @@ nobody has changed it since. A build folder lists its checksums in a manifest in
 """
 
 import hashlib
+import os
 import re
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from ntc.atomic import changing, replace_all
 from ntc.errors import NtcError
 
 
@@ -46,8 +47,9 @@ def check_writable(path: Path, verb: str) -> None:
 
 
 def write_stamped(path: Path, content: bytes, verb: str) -> None:
-    check_writable(path, verb)
-    replace_all(path.parent, {path.name: _stamped(content, verb) or content})
+    with changing(path.parent):
+        check_writable(path, verb)
+        replace_all(path.parent, {path.name: _stamped(content, verb) or content})
 
 
 def write_all(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -57,12 +59,5 @@ def write_all(folder: Path, files: Mapping[str, bytes]) -> None:
         (folder / name).write_bytes(content)
 
 
-def replace_all(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Writes every file in full before it renames any into place, so a full disk changes nothing."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".ntc-") as scratch:
-        write_all(Path(scratch), files)
-        for name in files:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        for name in files:
-            Path(scratch, name).replace(folder / name)
+def relative_path(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()

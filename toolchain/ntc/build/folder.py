@@ -6,9 +6,10 @@ from pathlib import Path, PurePosixPath
 
 import pydantic
 
+from ntc.atomic import changing, staged
 from ntc.codegen.render import Files
 from ntc.errors import NtcError
-from ntc.files import checksum, foreign, replace_all
+from ntc.files import checksum, foreign
 from ntc.ir.c_layer import Optimize
 from ntc_hil.zig import cache_folder
 
@@ -24,7 +25,8 @@ class Manifest(pydantic.BaseModel):
     compiler: str
     optimize: Optimize
     hash: str
-    files: dict[str, list[str]] = {}  # checksums; two for a file while a compile is replacing it
+    whole: bool = True  # not while a compile is replacing the files
+    files: dict[str, list[str]] = {}  # checksums; meanwhile, those of both builds
 
     @pydantic.field_validator("files")
     @classmethod
@@ -38,10 +40,6 @@ class Manifest(pydantic.BaseModel):
         return path.is_file() and not path.is_symlink() and checksum(path.read_bytes()) in self.files.get(name, ())
 
 
-def relative_path(path: Path, folder: Path) -> str:
-    return Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve())).as_posix()
-
-
 def read_manifest(folder: Path) -> Manifest:
     try:
         return Manifest.model_validate_json((folder / MANIFEST).read_bytes())
@@ -53,7 +51,26 @@ def read_manifest(folder: Path) -> Manifest:
 
 def publish(folder: Path, files: Files, manifest: Manifest) -> None:
     """Replaces the previous build, or else changes nothing."""
-    old = read_manifest(folder) if (folder / MANIFEST).exists() else manifest
+    with changing(folder):
+        old = read_manifest(folder) if (folder / MANIFEST).exists() else manifest
+        _require_own(folder, files, old)
+        new = {name: [checksum(files[name])] for name in sorted(files)}
+        both = {name: sorted({*old.files.get(name, []), *new.get(name, [])}) for name in old.files | new}
+        # The first manifest owns both builds, so a compile can follow one that a power cut ended.
+        with (
+            staged(folder, {MANIFEST: _encoded(manifest, both, whole=False), **files}) as begin,
+            staged(folder, {MANIFEST: _encoded(manifest, new, whole=True)}) as finish,
+        ):
+            begin()
+            for name in old.files.keys() - files.keys():
+                if old.wrote(folder, name):
+                    (folder / name).unlink()
+            finish()
+        with contextlib.suppress(OSError):
+            _pointer().write_bytes(os.fsencode(folder.resolve()))
+
+
+def _require_own(folder: Path, files: Files, old: Manifest) -> None:
     for name, content in files.items():
         for parent in (folder / name).parents:
             if parent.exists() and not parent.is_dir():
@@ -62,17 +79,6 @@ def publish(folder: Path, files: Files, manifest: Manifest) -> None:
         unchanged = path.is_file() and not path.is_symlink() and path.read_bytes() == content
         if os.path.lexists(path) and not (unchanged or old.wrote(folder, name)):
             raise foreign(path)
-
-    new = {name: [checksum(content)] for name, content in files.items()}
-    both = {name: sorted({*old.files.get(name, []), *new.get(name, [])}) for name in old.files | new}
-    # The manifest goes first and owns both builds, so a compile can follow one that was cut short.
-    replace_all(folder, {MANIFEST: _encoded(manifest, both), **files})
-    for name in old.files.keys() - files.keys():
-        if old.wrote(folder, name):
-            (folder / name).unlink()
-    replace_all(folder, {MANIFEST: _encoded(manifest, new)})
-    with contextlib.suppress(OSError):
-        _pointer().write_bytes(os.fsencode(folder.resolve()))
 
 
 def last_build() -> Path:
@@ -90,5 +96,5 @@ def _pointer() -> Path:
     return cache_folder() / f"last-build-{checksum(os.fsencode(Path.cwd()))}"
 
 
-def _encoded(manifest: Manifest, files: dict[str, list[str]]) -> bytes:
-    return manifest.model_copy(update={"files": files}).model_dump_json(indent=2).encode() + b"\n"
+def _encoded(manifest: Manifest, files: dict[str, list[str]], whole: bool) -> bytes:
+    return manifest.model_copy(update={"files": files, "whole": whole}).model_dump_json(indent=2).encode() + b"\n"

@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 
 from ntc import limits
+from ntc.atomic import changing, replace_all
 from ntc.checkpoints.format import Layout, RefusedCheckpointError, decode, saved_formats
 from ntc.errors import NtcError
-from ntc.files import replace_all
 from ntc.ir.program import Program
 
 log = logging.getLogger("ntc")
@@ -56,23 +56,17 @@ def write_checkpoint(path: Path, checkpoint: bytes, program: Program, start: byt
         decode(layout, checkpoint)
     except RefusedCheckpointError as refusal:
         raise NtcError(f"{path}: not written, as {refusal}") from None
-    check_replaceable(path, program)
-    old, kept = path.read_bytes() if path.exists() else b"", None
-    if old not in (b"", checkpoint) and (old != start or saved_formats(layout, old) != layout.formats):
-        kept = _keep_beside(path, old)
-        why = "had other number formats" if old == start else "is not known to be where this run started"
-        log.warning(f"{path}: the checkpoint that was there {why}, so it is kept as {kept}")
-    replace_all(path.parent, {path.name: checkpoint})
-    return kept
-
-
-def _keep_beside(path: Path, content: bytes) -> Path:
-    names = (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in itertools.count(1))
-    kept = next(name for name in names if not os.path.lexists(name))
-    with kept.open("xb") as file:  # fails if another process has just taken the name
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    with changing(path.parent):
+        check_replaceable(path, program)
+        old = path.read_bytes() if path.exists() else b""
+        if old in (b"", checkpoint) or (old == start and saved_formats(layout, old) == layout.formats):
+            replace_all(path.parent, {path.name: checkpoint})
+            return None
+        names = (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in itertools.count(1))
+        kept = next(name for name in names if not os.path.lexists(name))
+        replace_all(path.parent, {kept.name: old, path.name: checkpoint})
+    why = "had other number formats" if old == start else "is not known to be where this run started"
+    log.warning(f"{path}: the checkpoint that was there {why}, so it is kept as {kept}")
     return kept
 
 

@@ -5,8 +5,8 @@ from typing import Any
 from ntc.certificates import summary
 from ntc.certificates.network import Network
 from ntc.certificates.samples import CONTRADICTED, certify_samples, work
-from ntc.certificates.snapping import check_outputs, write_snapped
 from ntc.commands.result import PathName, Result, optional_path
+from ntc.commands.snapping import check_outputs, write_snapped
 from ntc.data import Data
 from ntc.errors import NtcError, suggest
 from ntc.frontend.load import Model, load

@@ -7,13 +7,14 @@ from ntc.board_files import Board, default_board, load_board
 from ntc.build import firmware, project
 from ntc.build.elf import Sizes, read_sizes
 from ntc.build.fit import check_fit
-from ntc.build.folder import DEFAULT_FOLDER, Manifest, publish, relative_path
+from ntc.build.folder import DEFAULT_FOLDER, Manifest, publish
 from ntc.build.host import load_sources
 from ntc.codegen.render import Files
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.commands.subject import Subject, generate
 from ntc.cost.bound import cycle_bound
 from ntc.errors import NtcError
+from ntc.files import relative_path
 from ntc.ir.c_layer import Optimize
 from ntc.ir.program import IntLayer
 from ntc.targets import load_target

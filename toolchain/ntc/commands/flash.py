@@ -3,6 +3,7 @@ import logging
 import re
 from pathlib import Path
 
+from ntc.atomic import locked
 from ntc.build import platformio
 from ntc.build.elf import read_sizes
 from ntc.build.folder import last_build
@@ -20,6 +21,11 @@ def flash(build: PathName | None = None, *, upload_port: PathName | None = None,
     folder = last_build() if build is None else Path(build)
     if folder.is_file():
         raise NtcError(f"{folder} is not a build folder; run `ntc compile {folder} --board BOARD`, then `ntc flash`")
+    with locked(folder):
+        return _upload(folder, upload_port, vendor)
+
+
+def _upload(folder: Path, upload_port: PathName | None, vendor: bool) -> Result:
     subject = open_subject(folder, None, None)  # refuses a build that its model has outdated
     board = subject.board
     if board is None or board.platformio is None:

@@ -1,8 +1,7 @@
 from pathlib import Path
 
-from ntc.build.folder import relative_path
 from ntc.commands.result import PathName, Result, optional_path
-from ntc.files import check_writable, write_stamped
+from ntc.files import check_writable, relative_path, write_stamped
 from ntc.frontend.load import load_nir
 from ntc.frontend.schema import NetSpec
 from ntc.frontend.yaml_source import YamlSource

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from ntc.atomic import locked
 from ntc.board_files import Board, default_board, load_board
 from ntc.build import firmware
 from ntc.build.elf import audit_elf
@@ -46,7 +47,10 @@ def generate(net: Path, data: Path | None, target_name: str | None, optimize: Op
 
 
 def open_subject(net: Path, data: Path | None, target_name: str | None) -> Subject:
-    return _from_folder(net, data, target_name) if net.is_dir() else generate(net, data, target_name)
+    if not net.is_dir():
+        return generate(net, data, target_name)
+    with locked(net):
+        return _from_folder(net, data, target_name)
 
 
 def board_of_build(folder: Path) -> Board | None:
@@ -60,6 +64,8 @@ def _beside(folder: Path, name: str) -> Path:
 
 def _from_folder(folder: Path, data: Path | None, target_name: str | None) -> Subject:
     manifest = read_manifest(folder)
+    if not manifest.whole:
+        raise NtcError(f"{folder}: the last compile was cut short; compile {_beside(folder, manifest.net)} again")
     if target_name is not None and load_target(target_name).name != manifest.target:
         raise NtcError(f"{folder} was compiled for {manifest.target}; compile it with --target {target_name}")
     net, compiled_with = _beside(folder, manifest.net), _beside(folder, manifest.data) if manifest.data else None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ntc.build.folder import relative_path
+from ntc.files import relative_path
 from ntc.frontend.load import NIR_SUFFIXES, Model
 from ntc.frontend.yaml_source import YamlSource
 from ntc.ops.input import Input

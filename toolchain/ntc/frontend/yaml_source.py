@@ -10,7 +10,7 @@ from ruamel.yaml.error import YAMLError
 
 from ntc import limits
 from ntc.errors import NtcError
-from ntc.frontend.explain import QUOTE_FIRE, explain
+from ntc.explain import QUOTE_FIRE, explain
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
 
