@@ -1,0 +1,98 @@
+"""The arithmetic that estimators share: right against float, and the same in C, at the ends of its ranges too."""
+
+import subprocess
+from pathlib import Path
+
+import cffi
+import numpy as np
+import pytest
+
+from helpers import tool
+from ntc.codegen.render import environment
+from ntc.ir.c_layer import Tuning
+from ntc.ops.estimators.averages import MOMENTS, NEAREST, SMOOTH, average_moments, pairs, smooth
+from ntc.ops.estimators.solver import BIT_LENGTH, ENTRY_MAX, HOLD, Sweep, diagonal_of, widest_limit
+from test_differential import STRICT
+
+SHAPES = [(1, None), (2, None), (4, None), (25, None), (3, 3), (12, 3), (5, 1)]
+SWEEPS = {size: Sweep.of(20, widest_limit(min(size, 2 * (band or size) + 1)), band) for size, band in SHAPES}
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kernels")
+    text = "#include <stdint.h>\n#define NET_SELDOM(x) (x)\n#define NET_MAYBE_UNUSED\n#define NET_UNROLLED\n"
+    for kernel in (SMOOTH, BIT_LENGTH, MOMENTS, *SWEEPS.values()):
+        variables = {"name": "net", "NAME": "NET", "tuning": Tuning(), "dsp": False}
+        macros = environment().get_template(kernel.template).make_module(variables)
+        text += macros.declare(kernel) + macros.define(kernel)
+    Path(folder, "k.c").write_text(text)
+    flags = ["-O1", "-shared", "-fPIC", "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
+    subprocess.run([tool("gcc"), *STRICT, *flags, "k.c", "-o", "k.so"], cwd=folder, check=True)
+    ffi = cffi.FFI()
+    ffi.cdef("".join(f"uint32_t net_{k.name}(void *, void *, void *, void *, uint32_t);" for k in SWEEPS.values()))
+    ffi.cdef("void net_moments(void *, void *, uint32_t, int32_t, uint32_t);")
+    functions = ffi.dlopen(str(folder / "k.so"))
+
+    def call(kernel, *arguments):
+        """Returns the first argument as the kernel leaves it, and the kernel's result."""
+        words = [a.astype(np.int32) if isinstance(a, np.ndarray) else a for a in arguments]
+        passed = [ffi.from_buffer(a) if isinstance(a, np.ndarray) else a for a in words]
+        return words[0], getattr(functions, f"net_{kernel.name}")(*passed)
+
+    return call
+
+
+def hard(random, limit, size):
+    """Of any magnitude, or all at one end."""
+    if random.random() < 0.3:
+        return np.full(size, random.choice([-limit, limit]))
+    return random.integers(-limit, limit + 1, size) >> random.integers(0, 31)
+
+
+@pytest.mark.parametrize(("size", "sweep"), SWEEPS.items())
+def test_the_sweep_is_the_same_in_c(library, size, sweep):
+    random = np.random.default_rng(0)
+    for _ in range(150):
+        a, ridges = hard(random, sweep.limit, size), abs(hard(random, 2**31 - 1, size))
+        arguments = (
+            a,
+            hard(random, ENTRY_MAX, diagonal_of(size, sweep.band)[-1] + 1),
+            hard(random, ENTRY_MAX, size),
+            ridges,
+        )
+        (swept, clamped), (in_c, clamped_in_c) = sweep(*arguments), library(sweep, *arguments, size)
+        assert (swept.tolist(), clamped.item()) == (in_c.tolist(), clamped_in_c)
+        assert (swept == a)[ridges == HOLD].all()
+
+
+@pytest.mark.parametrize(("size", "sweep"), SWEEPS.items())
+def test_sweeps_converge_on_the_solution(size, sweep):
+    random, offsets = np.random.default_rng(1), np.subtract.outer(*[np.arange(size)] * 2)
+    stored = (offsets >= 0) & (offsets <= (sweep.band or size))
+    factor = random.normal(size=stored.shape) * stored
+    matrix, right = np.rint(factor @ factor.T * 2**22), random.integers(-(2**22), 2**22, size)
+    a, ridges = np.zeros(size, np.int64), np.full(size, 2**22)
+    for _ in range(200):
+        a, _ = sweep(a, matrix[stored].astype(np.int64), right, ridges)
+    assert a / 2**20 == pytest.approx(np.linalg.solve(matrix + np.diag(ridges), right), abs=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 8, 25])
+def test_moments_keep_their_range_and_are_the_same_in_c(library, size):
+    random, (rows, columns) = np.random.default_rng(2), pairs(size)
+    for _ in range(150):
+        moments, values = hard(random, 2**30, len(rows)), hard(random, 2**30, size)
+        rate, rounding = int(abs(hard(random, 2**31 - 1, 1))[0]), int(random.choice([0, NEAREST, 2**32 - 1]))
+        after = average_moments(moments, values, rate, rounding)
+        assert after.tolist() == library(MOMENTS, moments, values, size, rate, rounding)[0].tolist()
+        assert abs(after).max() <= 2**30
+        exact = moments + rate / 2**32 * (values[rows] * values[columns] / 2**30 - moments)
+        assert abs(after - exact).max() < 1.2
+
+
+def test_a_slow_average_reaches_its_sample_exactly():
+    average, carry, sample = np.array([40, -40]), np.zeros(2, np.int64), np.array([3, 0])
+    for _ in range(6000):
+        average, carry = smooth(average, carry, sample, 2**31 // 1000)
+    assert average.tolist() == [3, 0]

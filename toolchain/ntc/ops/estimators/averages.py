@@ -1,0 +1,56 @@
+"""Exponentially weighted averages in integers. Arrays may have any leading axes.
+
+The C twins are in `templates/estimators`. A layer lists those that it calls in `CLayer.kernels`.
+"""
+
+import functools
+
+import numpy as np
+
+from ntc.ir.arrays import Ints
+from ntc.ir.c_layer import Kernel
+from ntc.ops.fixed import round_shift
+
+SMOOTH = Kernel("smooth", "estimators/smooth.c.j2")
+SMOOTH_BITS = 31  # of the rate of `smooth`, and of its carry
+
+MOMENTS = Kernel("moments", "estimators/moments.c.j2")
+MOMENT_BITS = 30  # values and their moments are in Q30, within +-1
+MOMENT_RATE_BITS = 32
+NEAREST = 2**31  # as the `rounding` of moments
+
+
+def smooth(average: Ints, carry: Ints, sample: Ints, rate: Ints | int) -> tuple[Ints, Ints]:
+    """average + rate * (sample - average), and the next carry. Needs both below 2^30 in size, and 0 < rate < 1.
+
+    What rounding drops is carried to the next step, so the average reaches a constant sample exactly, however low the
+    rate. It never passes the sample.
+    """
+    move = (sample - average) * rate + carry
+    return average + (move >> SMOOTH_BITS), move & (2**SMOOTH_BITS - 1)
+
+
+def triangle(size: int) -> int:
+    """The entries in so many rows of a lower triangle."""
+    return size * (size + 1) // 2
+
+
+@functools.cache
+def pairs(size: int) -> tuple[Ints, Ints]:
+    """The row and the column of each entry of a lower triangle, by rows."""
+    rows, columns = np.tril_indices(size)
+    return rows, columns
+
+
+def average_moments(moments: Ints, values: Ints, rate: int, rounding: Ints | int = NEAREST) -> Ints:
+    """moments + rate * (v v^T - moments), for 0 < rate < 1/2. Values within +-1 keep the moments so.
+
+    With v = (z, y), the first `triangle(len(z))` entries are C = mean z z^T, and the next `len(z)` are r = mean z y.
+
+    `rounding`, in 0..2^32 - 1, is added below the last bit. With NEAREST, a moment stops short of a constant product
+    by up to 1 / (2 rate) codes. With words that spread evenly from step to step, it gets there.
+    """
+    rows, columns = pairs(values.shape[-1])
+    weighted = round_shift(values * rate, MOMENT_BITS)
+    moves = weighted[..., rows] * values[..., columns] - rate * moments
+    return moments + ((moves + rounding) >> MOMENT_RATE_BITS)

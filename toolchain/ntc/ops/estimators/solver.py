@@ -1,0 +1,94 @@
+"""Solves (C + ridge) a = r in integers, a Gauss-Seidel sweep at a time. Arrays may have any leading axes.
+
+The C twins are in `templates/estimators`. A layer lists those that it calls in `CLayer.kernels`.
+"""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.arrays import Ints
+from ntc.ir.c_layer import Kernel
+from ntc.ops.fixed import INT32_MAX, round_shift
+
+BIT_LENGTH = Kernel("bit_length", "estimators/bit_length.c.j2")
+ENTRY_MAX = 2**30  # of C and r
+SHARE_BITS = 31
+HOLD = 0  # as a coefficient's ridge: it stays as it is
+
+
+def bit_length(values: Ints) -> Ints:
+    """Of values in 0..2^53."""
+    return np.asarray(np.frexp(values)[1], np.int64)
+
+
+def ridge_of(diagonal: Ints, share: int) -> Ints:
+    """A share, in Q31, of an entry of the diagonal or of their sum. It is at least 1, so never HOLD."""
+    return np.maximum(round_shift(diagonal * share, SHARE_BITS), 1)
+
+
+@functools.cache
+def diagonal_of(size: int, band: int | None = None) -> Ints:
+    """Where each row of a stored matrix ends."""
+    return np.cumsum(np.minimum(np.arange(size), size if band is None else band) + 1) - 1
+
+
+@functools.cache
+def _whole_rows(size: int, band: int | None) -> list[tuple[slice, Ints]]:
+    """For each row, its columns and where their entries are stored."""
+    rows, reach = [], size if band is None else band
+    for j in range(size):
+        columns = slice(max(j - reach, 0), j + reach + 1)
+        k = np.arange(size)[columns]
+        rows.append((columns, diagonal_of(size, band)[np.maximum(j, k)] - abs(j - k)))
+    return rows
+
+
+def widest_limit(row_entries: int) -> int:
+    """Of a coefficient, so that a residual fits 64 bits. The ridge counts as two entries; the rest is below 2^61."""
+    return min((2**63 - 2**61) // ((row_entries + 2) * ENTRY_MAX), INT32_MAX)
+
+
+@dataclass(frozen=True)
+class Sweep(Kernel):
+    """One sweep from the last coefficients, each moved in turn by its residual over its diagonal.
+
+    The divisor is rounded up to a power of two. That relaxes each move by a factor in (1/2, 1], with which the sweeps
+    converge for any positive definite matrix.
+
+    C is symmetric. Row j holds columns max(j - band, 0)..j, and the rows follow each other without gaps. C, r and the
+    ridges share one format, of any step.
+    """
+
+    fraction_bits: int  # of a coefficient; at most 30
+    limit: int  # where a coefficient's code is clamped
+    band: int | None  # diagonals below the main one, at least 1; None for all
+
+    @staticmethod
+    def of(fraction_bits: int, limit: int, band: int | None = None) -> "Sweep":
+        name = f"sweep_q{fraction_bits}_to{limit}" + (f"_band{band}" if band else "")
+        return Sweep(name, "estimators/sweep.c.j2", fraction_bits, limit, band)
+
+    @property
+    def kernels(self) -> tuple[Kernel, ...]:
+        """Itself, after what it calls."""
+        return (BIT_LENGTH, self)
+
+    def __call__(self, coefficients: Ints, matrix: Ints, right: Ints, ridges: Ints) -> tuple[Ints, Ints]:
+        """The new coefficients, and how many were clamped, [..., 1].
+
+        Needs coefficients within `limit`, entries of C and r within ENTRY_MAX, and ridges in 0..2^31 - 1.
+        """
+        size = coefficients.shape[-1]
+        if self.limit > widest_limit(min(size, 2 * (self.band or size) + 1)):
+            raise ValueError("a residual could pass 64 bits")
+        shifts = bit_length(np.maximum(matrix[..., diagonal_of(size, self.band)] + ridges - 1, 0))
+        known = (right << self.fraction_bits) - ridges * coefficients + (1 << shifts >> 1)
+        moves = np.broadcast_to(ridges != HOLD, coefficients.shape)
+        swept, free = coefficients.copy(), coefficients.copy()
+        for j, (columns, entries) in enumerate(_whole_rows(size, self.band)):
+            residual = known[..., j] - np.vecdot(matrix[..., entries], swept[..., columns])
+            free[..., j] += (residual >> shifts[..., j]) * moves[..., j]
+            swept[..., j] = np.minimum(np.maximum(free[..., j], -self.limit), self.limit)
+        return swept, (swept != free).sum(axis=-1, keepdims=True)
