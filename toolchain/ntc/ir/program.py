@@ -13,6 +13,7 @@ import numpy as np
 
 from ntc.ir.arrays import FLAGS, OUT, Ints, Signals, State
 from ntc.ir.c_layer import CLayer, Tuning
+from ntc.ir.connection import Connection
 from ntc.ir.formats import Format
 from ntc.ir.learned import Learned
 
@@ -80,6 +81,10 @@ class IntLayer(ABC):
     def facts(self) -> Mapping[str, object]:
         """What `ntc compile` reports of it, beyond its size."""
         return {}
+
+    def connections(self, state: State) -> tuple[Connection, ...]:
+        """The weights that a step from this state uses. `ntc report` counts sparsity and operations from them."""
+        return ()
 
     def learn(self, state: State, labels: Ints) -> State:
         """The state after one label for each instance, [batch, 1]. Leaves its arguments unchanged."""

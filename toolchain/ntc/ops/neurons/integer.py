@@ -6,10 +6,12 @@ import numpy as np
 
 from ntc.ir.arrays import FLAGS, OUT, Array, Floats, Ints, Signals, State
 from ntc.ir.c_layer import CLayer, Tuning
+from ntc.ir.connection import Connection
 from ntc.ir.program import Flag, IntLayer
 from ntc.ops.fixed import decay
 from ntc.ops.neurons.bounds import Bounds, IntParameters
 from ntc.ops.neurons.emit import emit
+from ntc.ops.synapses.counting import as_connections
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,9 @@ class IntNeurons(IntLayer):
         currents = [group.currents for group in self.parameters.synapses]
         steps = [c.high - c.low for c in currents] + [bound.magnitude for bound in self.bounds.variables.values()]
         return np.asarray(np.sum(steps, axis=0) * 2.0**self.exponent)
+
+    def connections(self, state: State) -> tuple[Connection, ...]:
+        return as_connections(self.parameters.synapses)
 
     def initial(self, batch: int) -> State:
         return {**super().initial(batch), "v": np.tile(self.parameters.v_start, (batch, 1))}

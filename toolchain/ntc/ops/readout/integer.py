@@ -7,6 +7,7 @@ import numpy as np
 
 from ntc.ir.arrays import FLAGS, OUT, Ints, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer, Constant
+from ntc.ir.connection import Connection
 from ntc.ir.learned import NO_LABEL, Learned
 from ntc.ir.program import Flag, IntLayer
 from ntc.ops.consolidation.integer import WIDE_BITS, PlasticSynapses
@@ -72,10 +73,17 @@ class IntReadout(IntLayer):
     def initial(self, batch: int) -> State:
         return super().initial(batch) | {"centre": np.tile(self.centre, (batch, 1))}
 
+    def _weights(self, state: State) -> Ints:
+        return (state["u1"] >> self.dropped_bits).reshape(-1, self.size, self.features)
+
+    def connections(self, state: State) -> tuple[Connection, ...]:
+        matrices = (self._weights(state), self.trained)
+        return tuple(Connection.of(self.source, matrix) for matrix in matrices if matrix is not None)
+
     def step(self, state: State, signals: Signals) -> State:
         raw = rescale(signals[self.source], self.exponent)
         x = np.clip(raw, self.feature.low, self.feature.high)
-        weights = (state["u1"] >> self.dropped_bits).reshape(-1, self.size, self.features)
+        weights = self._weights(state)
         free = self.factors["plastic"]((weights * (x - state["centre"])[:, None]).sum(axis=2)) + self.bias
         if self.trained is not None:
             free = free + self.factors["trained"](x @ self.trained.T)
