@@ -39,12 +39,18 @@ def certify(
         check_outputs(Path(snapped))
     model = load(Path(net), optional_path(data))
     chosen = model.samples(optional_path(data))
+    return certify_model(model, None if chosen is None else chosen[:samples], reference, snapped)
+
+
+def certify_model(
+    model: Model, chosen: Data | None, reference: str = "float32", snapped: PathName | None = None
+) -> Result:
     network = Network.of(model.graph, model.program, reference)
     saturations = network.saturations()
     model_hash = f"{model.program.hash:016x}"
 
     written = None if snapped is None else write_snapped(model, Path(snapped))
-    each = _without_data() if chosen is None else _each_sample(model, network, chosen[:samples])
+    each = _without_data() if chosen is None else _each_sample(model, network, chosen)
     facts = {
         "hash": model_hash,
         "reference": reference,

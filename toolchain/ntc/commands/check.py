@@ -34,11 +34,16 @@ def check(
     if junit is not None:
         check_writable(Path(junit), "check")
     subject = open_subject(Path(net), optional_path(data), target)
+    return check_subject(subject, subject.samples, junit)
+
+
+def check_subject(subject: Subject, emulated: Data | None, junit: PathName | None = None) -> Result:
+    """The target's kernels run the first few of the samples `emulated`."""
     graph, program = subject.model.graph, subject.context.program
     samples = subject.samples
     course = Course.of(subject.model, samples, learn=None, load=None, save=None)
     agreement = None if samples is None else course.agreement(subject.model, samples)[0]
-    exact = _exact_links(subject, samples)
+    exact = _exact_links(subject, samples, emulated)
     links = [_framework_link(graph, samples), _range_link(agreement), *(link for link, _ in exact)]
     if junit is not None:
         write_stamped(Path(junit), junit_xml(program.name, links), "check")
@@ -86,7 +91,7 @@ def _range_link(agreement: Agreement | None) -> Link:
     )
 
 
-def _exact_links(subject: Subject, samples: Data | None) -> list[tuple[Link, Difference | None]]:
+def _exact_links(subject: Subject, samples: Data | None, emulated: Data | None) -> list[tuple[Link, Difference | None]]:
     context = subject.context
     stress = stress_inputs(subject.model.graph, STRESS_STEPS)
     inputs = None if samples is None else samples.inputs
@@ -94,7 +99,7 @@ def _exact_links(subject: Subject, samples: Data | None) -> list[tuple[Link, Dif
     if not context.target.firmware:
         return links
     core, board = context.target.name, default_board(context.target)
-    few = None if inputs is None else inputs[:EMULATED_SAMPLES]
+    few = None if emulated is None else emulated.inputs[:EMULATED_SAMPLES]
     if core in CORES:
         with on_virtual_board(context.program, core, subject.elf(board)) as engine:
             return [*links, _exact_link(f"integer == sim://{core}", engine, few, stress)]

@@ -12,6 +12,7 @@ from ntc.commands.compile import Lines, size_lines
 from ntc.commands.course import Course
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.cost.profile import Profile
+from ntc.data import Data
 from ntc.engines.board import BoardEngine
 from ntc.engines.numpy_models import IntEngine
 from ntc.errors import NtcError
@@ -49,7 +50,6 @@ def hil(
         check_writable(Path(junit), "hil")
     bench = set_up(optional_path(net), optional_path(data), port, flash)
     subject = bench.subject
-    graph, program = subject.model.graph, subject.context.program
     if pull and not bench.elf and not (push or data or samples or learn or flash):
         samples = 0  # running the model's own samples would first wipe what a real board has learned
     chosen = None if subject.samples is None or samples == 0 else subject.samples[:samples]
@@ -58,7 +58,27 @@ def hil(
         if max_cycles or max_ram or junit:
             raise NtcError("with no samples there is nothing for --max-cycles, --max-ram or --junit; give --data")
         return _transfer(bench, course, port)
-    inputs = stress_inputs(graph, STRESS_STEPS)[:samples] if chosen is None else chosen.inputs
+    return run_on_bench(
+        bench, port, course, chosen, made_up=samples, learn=learn, max_cycles=max_cycles, max_ram=max_ram, junit=junit
+    )
+
+
+def run_on_bench(
+    bench: Bench,
+    port: str,
+    course: Course,
+    chosen: Data | None,
+    *,
+    made_up: int | None = None,
+    learn: bool | None = None,
+    max_cycles: int | None = None,
+    max_ram: int | None = None,
+    junit: PathName | None = None,
+) -> Result:
+    """Without samples it runs made-up ones, at most `made_up` of them."""
+    subject = bench.subject
+    graph, program = subject.model.graph, subject.context.program
+    inputs = stress_inputs(graph, STRESS_STEPS)[:made_up] if chosen is None else chosen.inputs
 
     with bench.connect() as engine, progress("Stepping the board", len(inputs) * inputs.shape[1]) as advance:
         engine.on_step = functools.partial(advance, 1)
@@ -75,8 +95,8 @@ def hil(
             course.kept = write_checkpoint(course.save, engine.save(), program, course.start)
     cycles = Cycles.of(engine.board.hello.counter.source, engine.cycles)
 
-    made_up = "on made-up inputs, as there is no data, " if chosen is None else ""
-    links = [Link("integer == board", exactness.ok, f"{made_up}{exactness}")]
+    origin = "on made-up inputs, as there is no data, " if chosen is None else ""
+    links = [Link("integer == board", exactness.ok, f"{origin}{exactness}")]
     if alerts is not None:
         links.append(Link("declared ranges", not alerts, "; ".join(alerts) or "all were kept"))
     if max_cycles is not None:
