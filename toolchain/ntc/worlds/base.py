@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ntc.ir.arrays import Floats
+from ntc.ir.arrays import Floats, State
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +44,10 @@ class World(ABC):
         """Other numbers that describe the trial so far."""
         return {}
 
-    def draw(self, axes: "Axes") -> None:
-        """The present moment of a single trial, on empty axes."""
+    def draw(self, axes: "Axes", state: dict[str, State]) -> None:
+        """The present moment of a single trial, on empty axes.
+
+        `state` has the model's variables by layer, each [1, n]. Outputs and what is learned are in the model's units.
+        """
         axes.text(0.5, 0.5, "this world draws nothing", ha="center")
         axes.set_axis_off()

@@ -19,30 +19,41 @@ from ntc.ir.graph import Graph
 from ntc.worlds.base import World
 
 Factory = Callable[..., Any]
+FROM_THE_MODEL = ("inputs", "outputs", "graph")
 
 
 @dataclass(frozen=True)
 class Maker:
-    """Makes worlds for one model. Their code may be the user's, so every call into it goes under `blamed`."""
+    """Makes worlds. Their code may be the user's, so every call into it goes under `blamed`."""
 
     name: str
-    make: Callable[[], Any]
-    inputs: int
+    factory: Factory
+    options: Mapping[str, object]
+    ticks: int | None = None
 
     @staticmethod
-    def of(world: str | Factory, graph: Graph, options: Mapping[str, object], ticks: int | None = None) -> "Maker":
+    def of(world: str | Factory, options: Mapping[str, object], ticks: int | None = None) -> "Maker":
         factory = _named(world) if isinstance(world, str) else world
         if not callable(factory):
             raise NtcError("each trial needs a world of its own; pass the class, or a function that makes one")
-        name = world if isinstance(world, str) else getattr(factory, "__name__", "the world")
-        parameters, inputs = inspect.signature(factory).parameters, graph.layers[0].size
-        offered = {"inputs": inputs, "outputs": graph[graph.output].size, "graph": graph, "ticks": ticks}
+        name = (
+            world if isinstance(world, str) else getattr(factory, "name", "") or getattr(factory, "__name__", "world")
+        )
+        parameters = inspect.signature(factory).parameters
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-            known = [key for key in parameters if key not in offered]
+            known = [key for key in parameters if key not in FROM_THE_MODEL]
             for key in (key for key in options if key not in known):
                 raise NtcError(f"{name} has no setting {key!r}; {suggest(key, known) if known else 'it takes none'}")
-        wanted = {key: value for key, value in offered.items() if key in parameters and value is not None}
-        return Maker(name, functools.partial(factory, **(wanted | dict(options))), inputs)
+        return Maker(name, factory, options, ticks)
+
+    def takes(self, argument: str) -> bool:
+        return argument in inspect.signature(self.factory).parameters
+
+    def bound(self, graph: Graph) -> Callable[[], Any]:
+        values = (graph.layers[0].size, graph[graph.output].size, graph)
+        offered = {**dict(zip(FROM_THE_MODEL, values, strict=True)), "ticks": self.ticks}
+        wanted = {key: value for key, value in offered.items() if value is not None and self.takes(key)}
+        return functools.partial(self.factory, **{**wanted, **self.options})
 
 
 @contextlib.contextmanager

@@ -1,0 +1,145 @@
+"""Many trials of one world behind one step, whether or not the world can batch them itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ntc.errors import NtcError
+from ntc.ir.arrays import Array, Floats
+from ntc.ir.graph import Graph
+from ntc.worlds.find import Maker, blamed
+
+
+def world_seed(seed: int, network: int, trial: int) -> int:
+    """It does not depend on how many networks or trials are run."""
+    return int(np.random.SeedSequence([seed, network, trial]).generate_state(1)[0] >> 1)
+
+
+class Arena(ABC):
+    """Trials from their start. One that is over keeps its last observation, and earns nothing."""
+
+    def __init__(self, maker: Maker, graph: Graph, trials: int) -> None:
+        self.name, self._make = maker.name, maker.bound(graph)
+        self.observations: Floats = np.zeros((trials, graph.layers[0].size))
+        self.rewards: Floats = np.zeros(trials)
+        self.over = np.zeros(trials, bool)
+        self._returns = np.zeros(trials)
+        self.world = self._make()  # that of the first trial
+        ticks = getattr(self.world, "ticks", None)
+        self.length = ticks if isinstance(ticks, int) else None  # of a trial at most, if the world says
+
+    @staticmethod
+    def of(maker: Maker, graph: Graph, seeds: Sequence[int]) -> "Arena":
+        batched = len(seeds) > 1 and getattr(maker.factory, "batched", False)
+        with blamed(maker.name):
+            return _Batched(maker, graph, seeds) if batched else _OneByOne(maker, graph, seeds)
+
+    def step(self, actions: Floats) -> None:
+        with blamed(self.name):
+            self._step(actions)
+        self._returns += self.rewards
+
+    def results(self) -> tuple[Floats, dict[str, Floats]]:
+        """The scores and the figures so far."""
+        with blamed(self.name):
+            return self._results()
+
+    @abstractmethod
+    def _step(self, actions: Floats) -> None: ...
+
+    @abstractmethod
+    def _results(self) -> tuple[Floats, dict[str, Floats]]: ...
+
+    def _answer(self, method: str, answer: Any, *parts: str) -> tuple[Any, ...]:
+        if not isinstance(answer, tuple) or len(answer) != len(parts):
+            raise NtcError(f"{self.name}: {method} must return ({', '.join(parts)}), as in Gymnasium")
+        return answer
+
+    def _started(self, world: Any, seed: object) -> Any:
+        return self._answer("reset", world.reset(seed=seed), "observation", "info")[0]
+
+    def _moved(self, world: Any, action: object) -> tuple[Any, Any, bool]:
+        parts = ("observation", "reward", "terminated", "truncated", "info")
+        observation, reward, terminated, truncated, _ = self._answer("step", world.step(action), *parts)
+        return observation, reward, bool(terminated or truncated)
+
+    def _checked(self, observation: Any, rows: int) -> Floats:
+        values, inputs = np.asarray(observation, np.float64).reshape(rows, -1), self.observations.shape[1]
+        if values.shape[1] != inputs:
+            raise NtcError(
+                f"{self.name} gives {values.shape[1]} values a tick and the model takes {inputs}; "
+                "change one of them to suit the other"
+            )
+        if not np.isfinite(values).all():
+            raise NtcError(f"{self.name}: an observation is not finite; keep the world's state bounded")
+        return values
+
+
+class _Batched(Arena):
+    def __init__(self, maker: Maker, graph: Graph, seeds: Sequence[int]) -> None:
+        super().__init__(maker, graph, len(seeds))
+        self.observations = self._checked(self._started(self.world, np.array(seeds)), len(seeds))
+
+    def _step(self, actions: Floats) -> None:
+        observations, self.rewards[:], self.over[:] = self._moved(self.world, actions)
+        self.observations = self._checked(observations, len(actions))
+
+    def _results(self) -> tuple[Floats, dict[str, Floats]]:
+        figures = {name: np.array(values, np.float64) for name, values in _figures(self.world).items()}
+        return np.array(_score(self.world, self._returns), np.float64), figures
+
+
+class _OneByOne(Arena):
+    def __init__(self, maker: Maker, graph: Graph, seeds: Sequence[int]) -> None:
+        super().__init__(maker, graph, len(seeds))
+        self._worlds = [self.world, *(self._make() for _ in seeds[1:])]
+        for row, (world, seed) in enumerate(zip(self._worlds, seeds, strict=True)):
+            self._observe(row, self._started(world, seed))
+
+    def _step(self, actions: Floats) -> None:
+        self.observations = self.observations.copy()  # an engine's state may hold the old ones
+        self.rewards[:] = 0
+        for row in np.flatnonzero(~self.over).tolist():
+            world = self._worlds[row]
+            observation, self.rewards[row], self.over[row] = self._moved(world, self._action(actions[row]))
+            self._observe(row, observation)
+
+    def _results(self) -> tuple[Floats, dict[str, Floats]]:
+        each = [_figures(world) for world in self._worlds]
+        names = dict.fromkeys(name for figures in each for name in figures)
+        scores = [float(_score(world, total)) for world, total in zip(self._worlds, self._returns, strict=True)]
+        return np.array(scores), {name: np.array([float(one.get(name, np.nan)) for one in each]) for name in names}
+
+    def _observe(self, row: int, observation: Any) -> None:
+        if choices := _choices(self.world, "observation_space"):
+            observation = np.equal(choices, observation)
+        self.observations[row] = self._checked(observation, 1)
+
+    def _action(self, outputs: Floats) -> Array | int:
+        if not (choices := _choices(self.world, "action_space")):
+            return outputs.copy()
+        if len(choices) != len(outputs):
+            raise NtcError(
+                f"{self.name} has {len(choices)} actions; give the model as many outputs, not {len(outputs)}"
+            )
+        return choices[int(outputs.argmax())]
+
+
+def _choices(world: Any, name: str) -> range:
+    """The values of a space like Gymnasium's `Discrete`; none for any other."""
+    space = getattr(world, name, None)
+    if getattr(space, "shape", None):
+        return range(0)
+    start = int(getattr(space, "start", 0))
+    return range(start, start + int(getattr(space, "n", 0)))
+
+
+def _score(world: Any, rewards: Any) -> Any:
+    score = world.score() if callable(getattr(world, "score", None)) else None
+    return rewards if score is None else score
+
+
+def _figures(world: Any) -> dict[str, Any]:
+    return dict(world.figures()) if callable(getattr(world, "figures", None)) else {}

@@ -1,0 +1,62 @@
+"""The loop itself: the world is sensed, the network steps, the world moves."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.closed_loop.arena import Arena
+from ntc.closed_loop.switches import Switch
+from ntc.closed_loop.team import Team
+from ntc.errors import NtcError
+from ntc.ir.arrays import Floats, Ints
+
+ENDLESS = 1_000_000  # ticks after which a world that states no length is taken to have no end
+
+Watcher = Callable[[int, Floats], None]
+"""Is told after each tick how many have passed, and the actions."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Every array has a row for each trial."""
+
+    scores: Floats
+    figures: dict[str, Floats]
+    ticks: Ints
+    flags: Ints  # [trials, layers]
+    clipped: Ints
+
+
+def play(
+    team: Team,
+    arena: Arena,
+    switches: Sequence[Switch] = (),
+    ticks: int | None = None,
+    watchers: Sequence[Watcher] = (),
+) -> Outcome:
+    """Until every trial is over, or for `ticks`."""
+    due = defaultdict(list)
+    for switch in switches:
+        due[switch.tick].append(switch)
+    lengths, clipped = np.zeros((2, team.size), np.int64)
+    flags = np.zeros((team.size, len(team.program.layers)), np.int64)
+    tick, running = 0, team.size
+    while running:
+        for switch in due.get(tick, ()):
+            team.control(switch.layer, switch.control, switch.values)
+        actions = team.step(arena.observations)
+        arena.step(actions)
+        tick += 1
+        for watcher in watchers:
+            watcher(tick, actions)
+        if tick == ticks or team.size - np.count_nonzero(arena.over) < running:
+            # A network steps on beside the others once its trial is over, and that must not count.
+            ended = (lengths == 0) & (arena.over | (tick == ticks))
+            now = team.saturations()
+            lengths[ended], flags[ended], clipped[ended] = tick, now[0][ended], now[1][ended]
+            running -= int(ended.sum())
+        elif tick == ENDLESS and not (ticks or arena.length):
+            raise NtcError(f"{arena.name}: a trial has not ended after {ENDLESS:,} ticks; give its length with --ticks")
+    return Outcome(*arena.results(), lengths, flags, clipped)

@@ -1,0 +1,154 @@
+import contextlib
+import json
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from ntc.checkpoints.files import check_replaceable, read_checkpoint, write_checkpoint
+from ntc.closed_loop.arena import Arena, world_seed
+from ntc.closed_loop.keepsakes import Keepsakes
+from ntc.closed_loop.switches import read_switch
+from ntc.closed_loop.tally import Tally
+from ntc.closed_loop.team import Team
+from ntc.closed_loop.trials import Watcher, play
+from ntc.closed_loop.witness import DivergedError
+from ntc.commands.lineups import Lineup, OnBoard, OnEngine
+from ntc.commands.result import PathName, Result, optional_path
+from ntc.commands.run import ENGINES
+from ntc.errors import NtcError, suggest
+from ntc.progress import progress
+from ntc.worlds.find import Factory, Maker
+
+TRIALS_MAX = 2**20  # over all networks
+PACE = 50  # moves of the progress bar in a trial
+
+log = logging.getLogger("ntc")
+
+
+def loop(
+    net: PathName,
+    *,
+    world: str | PathName | Factory,
+    networks: int = 1,
+    trials: int = 1,
+    engine: str | None = None,
+    port: str | None = None,
+    flash: bool = False,
+    ticks: int | None = None,
+    seed: int = 0,
+    options: Mapping[str, object] | Sequence[str] = (),
+    switches: Sequence[str] = (),
+    load: PathName | None = None,
+    save: PathName | None = None,
+    record: PathName | None = None,
+    plot: PathName | None = None,
+    animate: PathName | None = None,
+) -> Result:
+    """Let a model act in a world. Network k is the model with k added to the `seed` of each layer.
+
+    `world` is a built-in one, FILE.py:CLASS, or the class itself; `options` go to its constructor, as a
+    mapping or as texts KEY=VALUE.
+    Each of `switches` is CONTROL=VALUE@TICK. On a `port`, every tick is compared with the integer model.
+    """
+    _check_numbers(networks, trials, ticks, seed)
+    engine = _engine_name(engine, port, flash)
+    if networks > 1 and (load or save or Path(net).is_dir()):
+        raise NtcError("a checkpoint or a build folder belongs to one network; leave out --networks")
+    if trials > 1 and save:
+        raise NtcError("every trial learns afresh, so --save needs a single one; leave out --trials")
+    paths = {"record": optional_path(record), "plot": optional_path(plot), "animate": optional_path(animate)}
+    keepsakes = Keepsakes(networks, trials, **paths)
+    size = Path(net), networks, trials
+    lineup: Lineup = OnEngine(*size, engine) if port is None else OnBoard(*size, port, flash)
+    program = lineup.first.program
+    maker = Maker.of(os.fspath(world) if isinstance(world, os.PathLike) else world, _settings(options), ticks)
+    schedule = [switch for text in switches for switch in read_switch(text, program)]
+    start = None if load is None else read_checkpoint(Path(load), program)
+    if save:
+        check_replaceable(Path(save), program)
+
+    tally, difference, learned = Tally(program, networks, trials), None, b""
+    with (
+        contextlib.closing(lineup.batches(bool(keepsakes.paths), maker.takes("graph"))) as batches,
+        progress("Running trials", networks * trials * PACE) as advance,
+    ):
+        for batch in batches:
+            team = Team(batch.models, batch.crews, len(batch.trials), start)
+            arena = Arena.of(maker, batch.models[0].graph, [world_seed(seed, *place) for place in batch.places])
+            length = ticks or arena.length
+            watchers = [*keepsakes.watchers(team, arena, length), _pacer(advance, team.size, length)]
+            try:
+                outcome = play(team, arena, schedule, ticks, watchers)
+            except DivergedError as error:
+                difference = error.at(batch.networks[0] * trials + batch.trials[0])
+                break
+            tally.add(batch.places, outcome, arena.world)
+            keepsakes.close(team, arena, batch.places, outcome)
+            learned = batch.crews[0].engine.save() if save else learned
+            advance(0 if length else team.size * PACE)
+
+    own_facts, own_lines = lineup.report(difference)
+    facts = {"hash": f"{program.hash:016x}", "world": maker.name, "engine": engine, **tally.facts(), **own_facts}
+    title = f"{program.name} in {maker.name}, on {port or f'the {engine} engine'}"
+    lines = [("model", f"{title}, hash {program.hash:016x}"), *own_lines]
+    if difference:
+        return Result(False, facts, lines)
+    lines += tally.lines(integer=engine != "float")
+    for tick in sorted({switch.tick for switch in schedule if switch.tick >= tally.ticks.max()}):
+        log.warning(f"every trial was over before the switch at tick {tick:,}")
+    if save:
+        kept = write_checkpoint(Path(save), learned, program, start)
+        facts |= {"checkpoint": str(save), "kept": kept and str(kept)}
+        lines.append(("saved", str(save)))
+    keepsakes.write(title, tally.scores, [switch.tick for switch in schedule])
+    files = {option: str(path) for option, path in keepsakes.paths.items()}
+    return Result(not tally.alerts, facts | {"files": files}, lines + [("wrote", path) for path in files.values()])
+
+
+def _settings(options: Mapping[str, object] | Sequence[str]) -> Mapping[str, object]:
+    if isinstance(options, Mapping):
+        return options
+    settings = {}
+    for text in options:
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not (key and equals):
+            raise NtcError(f"--set {text}: write KEY=VALUE")
+        try:
+            settings[key] = json.loads(value.lower() if value in ("True", "False") else value)
+        except ValueError:
+            settings[key] = value
+    return settings
+
+
+def _pacer(advance: Callable[[int], None], trials: int, length: int | None) -> Watcher:
+    """Moves the bar by PACE for each trial, in the course of its ticks."""
+
+    def watch(tick: int, _: object) -> None:
+        if length and (steps := tick * PACE // length - (tick - 1) * PACE // length):
+            advance(trials * steps)
+
+    return watch
+
+
+def _check_numbers(networks: int, trials: int, ticks: int | None, seed: int) -> None:
+    for option, value, least in [
+        ("networks", networks, 1),
+        ("trials", trials, 1),
+        ("ticks", ticks, 1),
+        ("seed", seed, 0),
+    ]:
+        if value is not None and value < least:
+            raise NtcError(f"--{option} is {value}; give at least {least}")
+    if networks * trials > TRIALS_MAX:
+        raise NtcError(f"that is {networks * trials:,} trials; the limit is {TRIALS_MAX:,}")
+
+
+def _engine_name(engine: str | None, port: str | None, flash: bool) -> str:
+    if port is not None and engine is not None:
+        raise NtcError("with --port the board is the engine; leave out --engine")
+    if port is None and flash:
+        raise NtcError("--flash needs the board's --port")
+    if engine is not None and engine.lower() not in ENGINES:
+        raise NtcError(f"unknown engine {engine!r}; {suggest(engine, ENGINES)}")
+    return "board" if port is not None else (engine or "c").lower()
