@@ -1,5 +1,6 @@
 """Integer neurons as the templates `ops/neurons.c.j2` and `ops/touched_neurons.c.j2` need them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from ntc.ops.neurons.constants import UpdateConstants, update_constants
 from ntc.ops.neurons.rest import fires_again, rests, saturates_only_on_spikes
 from ntc.ops.neurons.rules import Firing
 from ntc.ops.neurons.settle_kernel import SettleKernel, settle_kernel
+from ntc.ops.neurons.thumb1_kernel import Thumb1Kernel, thumb1_kernel
 from ntc.ops.neurons.update_kernel import UpdateKernel, update_kernel
 from ntc.ops.synapses.kernels import plan
 from ntc.ops.synapses.layout import SynapsesInC
@@ -25,19 +27,17 @@ class NeuronsInC:
     firing: Firing | None
     emits_spikes: bool
     saturating: frozenset[str]
-    kernel: UpdateKernel | SettleKernel | None  # the loop over the neurons, in assembly
+    kernel: UpdateKernel | Thumb1Kernel | SettleKernel | None  # the loop over the neurons, in assembly
     saturates_on_spikes: bool  # the membrane needs its check only where the neuron fires
     fires_again: str  # for a layer that updates only what was touched; see `fires_again`
 
 
 def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLayer:
     tags = [f"_{index}" for index in range(len(p.synapses))] if len(p.synapses) > 1 else [""]
-    update = update_constants(p, bounds, tags, whole_decays=tuning.instructions not in ("any", "thumb1"))
+    update = update_constants(p, bounds, tags, whole_decays=tuning.instructions != "any")
     touched = _touched_only(p, bounds, update, tuning)
     plans = (touched,) if touched else tuple(plan(s, tag, tuning) for s, tag in zip(p.synapses, tags, strict=True))
-    for_assembly = replace(update, short_scales=update.scales_in_halves)
-    kernel = update_kernel(p, bounds, plans, for_assembly, tuning) if tuning.dsp and not touched else None
-    update = for_assembly if kernel else update
+    kernel, update = (None, update) if touched else _assembly(p, bounds, plans, update, tuning)
     settle = settle_kernel(p, touched) if touched else None
     context = NeuronsInC(
         synapses=plans,
@@ -74,6 +74,17 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
         scratch={name: buffer for synapses in plans for name, buffer in synapses.scratch().items()},
         kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), context.kernel) if k),
     )
+
+
+def _assembly(
+    p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], update: UpdateConstants, tuning: Tuning
+) -> tuple[UpdateKernel | Thumb1Kernel | None, UpdateConstants]:
+    """The loop over the neurons, if the core has one for them, and the constants as it reads them."""
+    if tuning.instructions == "thumb1":
+        return thumb1_kernel(p, bounds, plans, update, tuning), update
+    packed = replace(update, short_scales=update.scales_in_halves)
+    kernel = update_kernel(p, bounds, plans, packed, tuning) if tuning.dsp else None
+    return kernel, packed if kernel else update
 
 
 def _touched_only(p: IntParameters, bounds: Bounds, update: UpdateConstants, tuning: Tuning) -> ByPosition | None:

@@ -32,7 +32,7 @@ def settle_kernel(p: IntParameters, plan: ByPosition) -> SettleKernel | None:
     """None for the layers that are left to the C compiler."""
     assert p.firing
     channels, rows, columns = plan.group_outputs, plan.window.rows.outputs, plan.window.columns.outputs
-    if not (plan.kernel and plan.lanes) or plan.mark_shift or channels % 2 or channels > CHANNELS_MAX:
+    if not plan.lanes or plan.widened or plan.mark_shift or channels % 2 or channels > CHANNELS_MAX:
         return None
     wide_events = p.firing.multi_spike and p.max_spikes >= LANE_MAX
     if p.floor is None or plan.synapses.shift or wide_events or (p.threshold != p.threshold[0]).any():

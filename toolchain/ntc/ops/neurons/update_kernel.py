@@ -4,7 +4,6 @@
 every other value lies, and has the instructions of several neurons scheduled together.
 """
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,7 +13,7 @@ from ntc.ops.neurons.constants import UpdateConstants
 from ntc.ops.neurons.rest import saturates_only_on_spikes
 from ntc.ops.neurons.schedule import OutOfRegistersError, Place, Step, schedule
 from ntc.ops.neurons.update_steps import Form, neuron_steps
-from ntc.ops.synapses.layout import LANE_MAX, SynapsesInC
+from ntc.ops.synapses.layout import LANE_MAX, SynapsesInC, named_by_content, sum_offsets
 
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
 WORKING_REGISTERS = (4, 5, 6)  # the fewest that serve are taken, as the rest hold constants
@@ -103,11 +102,8 @@ class _Builder:
         size = constants.size
         self.arrays: dict[str, tuple[str, int, int]] = {}  # register, bytes from it, and bytes to an element
         self._walk("self", [(name, HEAD_BYTES + 4 * size * n, 4) for n, name in enumerate(form.variables)])
-        sums, offset = [], 0
-        for synapses in form.plans:
-            sums.append((f"sum{synapses.tag}", offset, synapses.sum_bits // 8))
-            offset += sum(buffer.dtype.itemsize * buffer.length for buffer in synapses.scratch().values())
-        self._walk("scratch", sums)
+        sums = zip(form.plans, sum_offsets(form.plans), strict=True)
+        self._walk("scratch", [(f"sum{s.tag}", offset, s.sum_bits // 8) for s, offset in sums])
 
         self.resident = {name: self._take() for name in constants.by_channel}
         shared = [name for name in constants.shared if name != "threshold" or not form.above]
@@ -172,7 +168,7 @@ class _Builder:
         unroll = min(range(unroll, unroll // 2, -2), key=lambda n: run % n) if run > unroll else run
         shared = [(self.resident[n], n, 4 * at) for at, n in enumerate(constants.shared) if n in self.resident]
         kernel = UpdateKernel(
-            name="",
+            name=f"update_n{constants.size}",
             template="kernels/update.c.j2",
             size=constants.size,
             run=run,
@@ -189,5 +185,4 @@ class _Builder:
             turn=self._block(unroll, 10),
             rest=self._block(run % unroll, 30),
         )
-        # Layers with the same code get the same name, and so share it.
-        return replace(kernel, name=f"update_n{constants.size}_{zlib.crc32(repr(kernel).encode()):08x}")
+        return named_by_content(kernel)

@@ -1,8 +1,10 @@
 """What every way of summing synapses gives to the template `ops/synapses.c.j2`."""
 
+import zlib
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from ntc.ops.synapses.model import IntSynapses
 
 LANE_MAX = 32_767
 LANE_LOAD = 256  # the summed magnitudes of the events whose 8-bit weights a 16-bit lane holds, offset or not
+
+K = TypeVar("K", bound=Kernel)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +84,20 @@ class OneToOne(SynapsesInC):
 
     def constants(self) -> dict[str, Constant]:
         return self._weights(self.synapses.weights.astype(signed(self.weight_bits)), "one to one")
+
+
+def sum_offsets(plans: Sequence[SynapsesInC]) -> list[int]:
+    """Where each one's sums lie in the scratch of their layer, in bytes."""
+    offsets, end = [], 0
+    for plan in plans:
+        offsets.append(end + -end % (plan.sum_bits // 8))
+        end = offsets[-1] + sum(buffer.dtype.itemsize * buffer.length for buffer in plan.scratch().values())
+    return offsets
+
+
+def named_by_content(kernel: K) -> K:
+    """Layers with the same code get the same name, and so share it."""
+    return replace(kernel, name=f"{kernel.name}_{zlib.crc32(repr(kernel).encode()):08x}")
 
 
 def signed(bits: int) -> np.dtype[Any]:

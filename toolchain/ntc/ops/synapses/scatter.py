@@ -1,13 +1,12 @@
 """Convolutions: each event adds a slice of the filters to the sums at the positions that see it."""
 
-import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ntc.ir.c_layer import Buffer, Constant
-from ntc.ops.synapses.layout import LANE_LOAD, LANE_MAX, SynapsesInC, signed
+from ntc.ops.synapses.layout import LANE_LOAD, LANE_MAX, SynapsesInC, named_by_content, signed
 from ntc.ops.synapses.window_kernel import WindowKernel
 from ntc.ops.window import Window
 
@@ -52,12 +51,20 @@ class ByPosition(Scatter):
     @property
     def applies(self) -> bool:
         plain = self.window.groups == self.window.rows.dilation == self.window.columns.dilation == 1
-        return plain and self.shared and self.sum_bits == 32 and (self.lanes or self.touched_only)
+        return plain and self.shared and super().sum_bits == 32 and (self.lanes or self.touched_only)
 
     @property
     def lanes(self) -> bool:
         narrow = self.synapses.bits <= 8 and self.group_outputs > 1
         return narrow and (self.peak <= LANE_MAX or (self.spills and self.synapses.source_format.kind != "analog"))
+
+    @property
+    def sum_bits(self) -> int:
+        return 16 if self.lanes and not self.touched_only else 32
+
+    @property
+    def padded_size(self) -> int:
+        return self.size + self.size % 2
 
     @property
     def load(self) -> int | None:
@@ -78,7 +85,7 @@ class ByPosition(Scatter):
     @property
     def widened(self) -> bool:
         """Whether the filters are stored as wide as the lanes, for a core that cannot widen bytes as it adds them."""
-        return self.lanes and self.kernel is None
+        return self.lanes and (self.kernel is None or self.kernel.widened)
 
     @property
     def mark_shift(self) -> int:
@@ -87,13 +94,19 @@ class ByPosition(Scatter):
 
     @cached_property
     def kernel(self) -> WindowKernel | None:
-        pairs = self.lanes or (self.weight_bits == 16 and self.channels % 2 == 0)
-        marks = self.mark_shift if self.touched_only else None
-        words = self.channels // (4 if self.lanes else 2)
-        kernel = WindowKernel("", "kernels/window.c.j2", self.window, self.value_bits, self.lanes, words, marks)
-        if not (self.tuning.dsp and pairs and kernel.fits) or self.tuning.small:
-            return None
-        return replace(kernel, name=f"add_c{self.channels}_{zlib.crc32(repr(kernel).encode()):08x}")
+        thumb1 = self.tuning.instructions == "thumb1" and self.lanes
+        dsp = self.tuning.dsp and (self.lanes or (self.weight_bits == 16 and self.channels % 2 == 0))
+        kernel = WindowKernel(
+            name=f"add_c{self.channels}",
+            template="kernels/window.c.j2",
+            window=self.window,
+            value_bits=self.value_bits,
+            lanes=self.lanes,
+            widened=thumb1,
+            words=self.channels // (4 if dsp and self.lanes else 2),
+            mark_shift=self.mark_shift if self.touched_only else None,
+        )
+        return named_by_content(kernel) if (dsp or thumb1) and kernel.fits and not self.tuning.small else None
 
     def constants(self) -> dict[str, Constant]:
         kernel = self.kernel
@@ -101,13 +114,13 @@ class ByPosition(Scatter):
         if not self.lanes:
             return geometry | super().constants()
         filters = np.pad(self.synapses.weights, ((0, self.channels - self.group_outputs), (0, 0))).T
-        if kernel:
+        if not self.widened:
             table = filters.reshape(-1, 2, 2).transpose(0, 2, 1).astype(np.int8)
             layout = f"[source channel][tap][{self.channels} channels, as 0, 2, 1, 3]"
             return geometry | self._weights(table, layout)
         words = (filters[:, ::2] + (filters[:, 1::2] << 16)) % 2**32
         layout = f"[source channel][tap][{self.words} words of w0 + w1 * 2^16]"
-        return self._weights(words.astype(np.uint32), layout)
+        return geometry | self._weights(words.astype(np.uint32), layout)
 
     def scratch(self) -> dict[str, Buffer]:
         window, half = self.window, np.dtype(np.uint16)

@@ -11,6 +11,8 @@ from ntc.ops.window import Axis, Window
 WORDS_MAX = 96  # of the filters in one unrolled row, at up to 72 bytes of code each
 OFFSET_MAX = 4095  # of a load
 IMMEDIATE_MAX = 0xFFFF
+THUMB1_IMMEDIATE_MAX = 0xFF
+THUMB1_SOURCES_MAX = 2**15  # it divides an index by one short multiply
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,8 @@ class WindowKernel(Kernel):
     window: Window
     value_bits: int
     lanes: bool  # a word of a filter holds four weights, for 16-bit sums; or else two, for 32-bit sums
-    words: int  # of the filters, for one tap; each feeds two words of sums
+    widened: bool  # for ARMv6-M: two weights in place of those four
+    words: int  # of the filters, for one tap
     mark_shift: int | None  # None where no marks are kept
 
     @property
@@ -33,7 +36,7 @@ class WindowKernel(Kernel):
 
     @property
     def position_bytes(self) -> int:
-        return 2 * self.tap_bytes
+        return self.tap_bytes * (1 if self.widened else 2)
 
     @property
     def row_bytes(self) -> int:
@@ -56,12 +59,17 @@ class WindowKernel(Kernel):
 
     @property
     def fits(self) -> bool:
+        if self.columns * self.words > WORDS_MAX or self.value_bits > 16:
+            return False
+        if self.widened:
+            short = self.tap_bytes + self.column_step <= THUMB1_IMMEDIATE_MAX
+            return short and not self.mark_shift and self.window.sources <= THUMB1_SOURCES_MAX
         near = (
             max(self.columns * max(self.column_step, self.position_bytes), 16 * self.window.rows.size + 12)
             <= OFFSET_MAX
         )
         steps = (self.row_bytes, self.row_step, self.channel_bytes, self.window.rows.size, self.window.columns.size)
-        return near and max(steps) <= IMMEDIATE_MAX and self.columns * self.words <= WORDS_MAX and self.value_bits <= 16
+        return near and max(steps) <= IMMEDIATE_MAX
 
     def geometry(self) -> Array:
         """Four words for each source row, then for each source column. The template says what they are."""
@@ -70,7 +78,7 @@ class WindowKernel(Kernel):
         shift = self.mark_shift or 0
         marks = (2 << ((first + count - 1).clip(0) >> shift)) - (1 << (first >> shift))
         columns = [
-            tap * self.tap_bytes - (self.columns - 1) * self.column_step,
+            tap * self.tap_bytes - (0 if self.widened else (self.columns - 1) * self.column_step),
             first * self.position_bytes,
             np.where((count > 0) & (self.mark_shift is not None), marks, 0),
             self.columns - count,
