@@ -81,7 +81,8 @@ def plot(
     with matplotlib.rc_context(SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure((8, 3.4 + 1.35 * rows), dpi=100, layout="constrained")
-        above, below = figure.subfigures(2, height_ratios=[3.2, 1.35 * rows + 0.2])
+        grid = figure.add_gridspec(2, height_ratios=[3.2, 1.35 * rows + 0.2])
+        above, below = map(figure.add_subfigure, (grid[0], grid[1]))
         above.suptitle(title)
         _draw_world(above.add_subplot(), arena, state)
         panels = below.subplots(rows, sharex=True, squeeze=False)[:, 0]

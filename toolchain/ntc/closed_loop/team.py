@@ -98,7 +98,7 @@ def _as_index(rows: Ints) -> Ints | slice:
 
 def _decoded(program: Program, states: dict[str, State]) -> dict[str, State]:
     for layer in program.layers:
-        steps = {OUT: layer.format.step, **{name: learned.step for name, learned in layer.learned.items()}}
+        steps = {OUT: float(layer.format.step)} | {name: float(each.step) for name, each in layer.learned.items()}
         state = states[layer.name]
-        state |= {name: state[name] * float(step) for name, step in steps.items() if name in state}
+        state |= {name: state[name] * step for name, step in steps.items() if name in state}
     return states

@@ -1,0 +1,101 @@
+"""SORN in integers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.arrays import Ints, Signals, State
+from ntc.ir.c_layer import Buffer, CLayer
+from ntc.ir.learned import Learned
+from ntc.ops.fixed import round_shift
+from ntc.ops.reservoirs.codes import LEVEL_MAX, WEIGHT_MAX
+from ntc.ops.reservoirs.integer import INT32, UINT8, IntReservoir, held, word
+from ntc.ops.reservoirs.model import INTRINSIC, SPIKES, SYNAPTIC, THRESHOLDS, WEIGHTS
+
+INHIBITORY = "inhibitory"
+SHARE_BITS = 30
+FACTOR_BITS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class IntSorn(IntReservoir):
+    """A weight of 0 is a pruned edge, so scaling leaves a live one at least one code."""
+
+    sensor_shares: Ints
+    inhibition: Ints
+    excitation: Ints
+    inhibitory_thresholds: Ints
+    budget: int
+    timing_step: int
+    rise: int  # of a threshold, when its node spikes
+    fall: int
+
+    @property
+    def variables(self) -> dict[str, int]:
+        return {**super().variables, INHIBITORY: len(self.inhibition)}
+
+    @property
+    def learned(self) -> dict[str, Learned]:
+        return self._learned((-LEVEL_MAX, LEVEL_MAX), (0, WEIGHT_MAX))
+
+    def step(self, state: State, signals: Signals) -> State:
+        before, thresholds, weights = state[SPIKES], state[THRESHOLDS], state[WEIGHTS].copy()
+        edges, nodes = self.wiring.active(before)
+        sensors, values, fed = self._sensors(signals[self.source])
+        total = -(state[INHIBITORY] @ self.inhibition).flatten()
+        np.add.at(total, fed.ravel(), round_shift(values * self.sensor_shares[sensors], SHARE_BITS).ravel())
+        np.add.at(total, nodes, weights.take(edges))
+        spikes = (total.reshape(before.shape) >= thresholds).astype(np.int64)
+        inhibitory = (before @ self.excitation >= self.inhibitory_thresholds).astype(np.int64)
+
+        used = slice(self.wiring.edges)
+        weights[:, used] = self._adapted(weights[:, used], before, spikes * (state[SYNAPTIC] != 0))
+        moved = thresholds + np.where(spikes, self.rise, -self.fall) * (state[INTRINSIC] != 0)
+        thresholds, clipped = held(moved, -LEVEL_MAX, LEVEL_MAX)
+        after = {WEIGHTS: weights, THRESHOLDS: thresholds, SPIKES: spikes, INHIBITORY: inhibitory}
+        return self._finished(state, after, clipped)
+
+    def _adapted(self, weights: Ints, before: Ints, now: Ints) -> Ints:
+        """Only a node with a weight that changed is scaled again, so rounding does not wear the others down."""
+        sources, targets = self.wiring.sources, self.wiring.targets
+        timing = (now[:, targets] * before[:, sources] - before[:, targets] * now[:, sources]) * (weights > 0)
+        weights = np.maximum(weights + self.timing_step * timing, 0)
+        nodes = np.arange(len(weights))[:, None] * self.wiring.nodes + targets
+        sums, changed = np.zeros(before.size, np.int64), np.zeros(before.size, bool)
+        np.add.at(sums, nodes.ravel(), weights.ravel())
+        changed[nodes[timing != 0]] = True
+        factors = (self.budget << FACTOR_BITS) // np.maximum(sums, 1)
+        scaled = np.maximum(round_shift(weights * factors[nodes], FACTOR_BITS), 1)
+        return np.where(changed[nodes] & (weights > 0), scaled, weights)
+
+    def in_c(self) -> CLayer:
+        wiring, inhibitory = self.wiring, len(self.inhibition)
+        by_target = np.argsort(wiring.targets, kind="stable")
+        constants = {
+            "budget": word(self.budget, "the sum of each node's weights"),
+            "timing_step": word(self.timing_step, "the change of a weight for one pair of spikes"),
+            "rise": word(self.rise, "of a threshold, after a spike"),
+            "fall": word(self.fall, "of a threshold, after none"),
+            "sensor_share": word(self.sensor_shares, f"of each of sensor_nodes, Q{SHARE_BITS}"),
+            "inhibition": word(self.inhibition, "from each inhibitory node, to each excitatory one"),
+            "excitation": word(self.excitation, "from each excitatory node, to each inhibitory one"),
+            "inhibitory_threshold": word(self.inhibitory_thresholds, "fixed"),
+            "first_in": self._edges(wiring.starts(wiring.targets), "where each node's part of edge_in begins"),
+            "edge_in": self._edges(wiring.padded(by_target), "the edges by target"),
+            "source_in": self._nodes(wiring.padded(wiring.sources[by_target]), "of each of edge_in"),
+        }
+        scratch = {
+            "excited": Buffer(INT32, inhibitory, "each inhibitory node's input"),
+            "before": Buffer(UINT8, wiring.nodes, "the spikes of the tick before"),
+        }
+        numbers = {"threshold_max": LEVEL_MAX, "share_bits": SHARE_BITS, "factor_bits": FACTOR_BITS}
+        return CLayer(
+            "ops/sorn.c.j2",
+            self._shape(**numbers, inhibitory=inhibitory),
+            constants | self._constants(),
+            self._buffers() | {INHIBITORY: Buffer(UINT8, inhibitory, "the same, of the inhibitory nodes")},
+            self._scratch() | scratch,
+        )
+
+    def __str__(self) -> str:
+        return self._described(f"{self.wiring.nodes} excitatory and {len(self.inhibition)} inhibitory SORN nodes")
