@@ -23,7 +23,8 @@ def _convolution(group: IntSynapses, window: Window) -> Connection:
     filters = group.weights.reshape(window.groups, -1, positions, window.group_channels, window.taps)
     by_tap = np.count_nonzero(filters, axis=1).swapaxes(1, 2).reshape(window.channels, positions, window.taps)
     fan_out = np.zeros((window.channels, window.plane + 1), np.int64)
-    np.add.at(fan_out, (slice(None), window.reads), by_tap)
+    for channel, taps in zip(fan_out, by_tap, strict=True):
+        np.add.at(channel, window.reads, np.broadcast_to(taps, window.reads.shape))
     dense = int(np.count_nonzero(window.reads < window.plane)) * window.channels * filters.shape[1]
     zeros = filters.size - int(np.count_nonzero(filters))
     return Connection(group.source, filters.size, zeros, dense, fan_out[:, :-1].ravel())

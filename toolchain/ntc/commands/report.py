@@ -1,0 +1,133 @@
+import dataclasses
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from ntc.build.folder import read_manifest
+from ntc.commands.bench import set_up
+from ntc.commands.certify import certify_model
+from ntc.commands.check import check_subject
+from ntc.commands.compile import Lines
+from ntc.commands.course import Course
+from ntc.commands.hil import run_on_bench
+from ntc.commands.result import PathName, Result, optional_path
+from ntc.cost.bound import cycle_bound
+from ntc.errors import NtcError
+from ntc.files import check_writable, write_stamped
+from ntc.reporting.chain import chain, headline
+from ntc.reporting.charts import margin_histogram
+from ntc.reporting.conventions import rules
+from ntc.reporting.diagram import diagram
+from ntc.reporting.hashes import hashes
+from ntc.reporting.layers import layer_rows
+from ntc.reporting.operations import Tally
+from ntc.reporting.page import render_page
+from ntc.reporting.rasters import rasters
+from ntc.reporting.scope import Scope
+from ntc.reporting.survey import survey
+from ntc.targets import DEFAULT_TARGET, load_target
+from ntc_hil.virtual.machine import CORES
+
+PROFILE_LABELS = ("by layer", "")  # of the lines of `hil` that the table of layers shows
+
+
+def report(
+    net: PathName,
+    *,
+    data: PathName | None = None,
+    port: str | None = None,
+    samples: int | None = None,
+    output: PathName = "report.html",
+) -> Result:
+    """Check, certify and measure a model, and write the findings as one HTML page, whether or not a link fails."""
+    if samples is not None and samples < 1:
+        raise NtcError(f"--samples is {samples}; give at least 1")
+    net, output = Path(net), Path(output)
+    check_writable(output, "report")
+    port = port or _virtual_board(net)
+    bench = set_up(net, optional_path(data), port, upload=False)
+    subject, model = bench.subject, bench.subject.model
+    scope = Scope.of(model, subject.samples, samples)
+    source = net / read_manifest(net).net if net.is_dir() else net
+    digests = hashes(source, model, scope.given, subject.library, bench.elf or subject.built_elf)
+
+    # The board goes first, as it may not answer.
+    board = run_on_bench(bench, port, Course.of(model, scope.on_board, None, None, None), scope.on_board)
+    checked = check_subject(dataclasses.replace(subject, samples=scope.on_host), scope.on_board)
+    certified = certify_model(model, scope.on_host)
+    bound = cycle_bound(subject.context, subject.library, compiler=subject.compiler)
+    verdicts = chain(checked.facts, certified.facts, not certified.ok, board.facts)
+    ok = all(verdict.outcome != "failed" for verdict in verdicts)
+    summary = headline(verdicts, scope.partial)
+
+    course = Course.of(model, scope.shown, None, None, None)
+    seen = survey(model, scope.shown, course.play, course.in_order)
+    metrics = {name: tally.metrics(len(scope.shown)) for name, tally in seen.tallies.items()}
+    overall = Tally.total(seen.tallies.values()).metrics(len(scope.shown))
+    ratios = np.array([sample["r_cert"] for sample in certified["samples"]])
+    spiking = any(layer.spiking for layer in model.graph.layers)
+    page = render_page(
+        graph=model.graph,
+        context=subject.context,
+        edited=subject.edited,
+        port=port,
+        loaded_by_ntc=bench.elf is not None,
+        scope=scope,
+        ok=ok,
+        headline=summary,
+        verdicts=verdicts,
+        diagram=diagram(model.graph),
+        rules=model.conventions and rules(model.conventions),
+        layers=layer_rows(model.graph, subject.context, seen),
+        checked=checked.facts,
+        agreement_lines=_details(checked),
+        seen=seen,
+        spiking=spiking,
+        rasters=rasters(model, scope.shown, course.play, course.in_order, seen.divergence or seen.largest_error),
+        certified=certified.facts,
+        certificate_lines=_details(certified),
+        margins=margin_histogram(ratios) if spiking and ratios.any() else None,
+        metrics=metrics,
+        overall=overall,
+        board=board.facts,
+        board_lines=_details(board, {*PROFILE_LABELS, *dict(checked.lines)}),
+        bound=bound,
+        hashes=digests,
+    )
+    write_stamped(output, page, "report")
+
+    facts = {
+        "file": str(output),
+        "hash": checked["hash"],
+        "links": [dataclasses.asdict(verdict) for verdict in verdicts],
+        "scope": scope.facts(),
+        "divergence": seen.divergence and dataclasses.asdict(seen.divergence),
+        "neurobench": {**overall, "layers": metrics},
+        "hashes": [dataclasses.asdict(digest) for digest in digests],
+        "cycle_bound": bound.facts(),
+        "check": checked.facts,
+        "certify": certified.facts,
+        "hil": board.facts,
+    }
+    lines = [
+        ("model", f"{subject.context.prefix}, hash {checked['hash']}"),
+        *((verdict.name, f"{verdict.outcome}: {verdict.detail}") for verdict in verdicts),
+        ("on the host", scope.describe(scope.on_host)),
+        ("on the board", f"{port}, {scope.describe(scope.on_board)}"),
+        ("verdict", summary),
+        ("wrote", str(output)),
+    ]
+    return Result(ok, facts, lines)
+
+
+def _virtual_board(net: Path) -> str:
+    target = load_target(read_manifest(net).target if net.is_dir() else DEFAULT_TARGET)
+    core = target.name if target.firmware else DEFAULT_TARGET
+    return f"{'sim' if core in CORES else 'qemu'}://{core}"
+
+
+def _details(result: Result, shown: Collection[str] = ()) -> Lines:
+    """The lines of another command, without those that the page shows elsewhere."""
+    known = {"model", *shown, *(link["name"] for link in result.facts.get("links", ()))}
+    return [line for line in result.lines if line[0] not in known]

@@ -1,0 +1,57 @@
+"""The verdict on each link of the chain of trust, from the facts of `check`, `certify` and `hil`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Facts = Mapping[str, Any]
+Outcome = Literal["passed", "failed", "not checked", "measured", "certified"]
+OUTCOMES: dict[bool | None, Outcome] = {True: "passed", False: "failed", None: "not checked"}
+QUANTISATION = "float ~~ integer"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    outcome: Outcome
+    detail: str
+
+
+def chain(checked: Facts, certified: Facts, refuted: bool, board: Facts) -> list[Verdict]:
+    """The board's samples are among those of `check`, so a link that both name needs no second row unless it fails."""
+    known = {link["name"] for link in checked["links"]}
+    links = [*checked["links"], *(link for link in board["links"] if link["name"] not in known or link["ok"] is False)]
+    framework, *others = (Verdict(link["name"], OUTCOMES[link["ok"]], link["detail"]) for link in links)
+    if refuted and framework.outcome != "failed":  # a contradicted recording is the first link's failure
+        return [framework, Verdict(QUANTISATION, "failed", "a certificate's premise or claim is refuted"), *others]
+    return [framework, _quantisation(checked, certified), *others]
+
+
+def headline(verdicts: Sequence[Verdict], partial: bool) -> str:
+    failed = [verdict.name for verdict in verdicts if verdict.outcome == "failed"]
+    if failed:
+        return f"FAILED: {', '.join(failed)}"
+    unchecked = sum(verdict.outcome == "not checked" for verdict in verdicts)
+    where = " on the part of the data that was run" * partial
+    return f"No link failed{where}" + f", but {unchecked} could not be checked" * bool(unchecked)
+
+
+def _quantisation(checked: Facts, certified: Facts) -> Verdict:
+    """It may differ, so no measurement fails it."""
+    samples = certified["samples"]
+    if not samples:
+        if certified["identical_on_all_inputs"]:
+            return Verdict(QUANTISATION, "certified", "the same spikes on every input in range, until a flag is set")
+        return Verdict(QUANTISATION, "not checked", "there is no data")
+    spiking, parts = checked["all_layers_identical_share"] is not None, []
+    if spiking:
+        parts.append(f"identical spikes in all layers on {checked['all_layers_identical_share']:.1%} of samples")
+    if checked["spiking_output"] or checked["accuracy"] is not None:
+        parts.append(f"the class of {checked['reference']} on {checked['class_share']:.1%}")
+    if not checked["spiking_output"]:
+        parts.append(f"the output within {checked['max_output_error']:.3g} of {checked['reference']}'s")
+    spikes, classes = (sum(sample[key] for sample in samples) for key in ("spikes_certified", "class_certified"))
+    if spiking and (spikes or classes):
+        parts.append(f"spikes certified on {spikes:,} and the class on {classes:,} of {len(samples):,}")
+    whole = spiking and spikes == classes == len(samples)
+    return Verdict(QUANTISATION, "certified" if whole else "measured", "; ".join(parts))

@@ -1,0 +1,60 @@
+"""What the page says of each layer. It knows operators only through their interface."""
+
+from dataclasses import dataclass
+
+from ntc.codegen.context import Context, LayerContext
+from ntc.ir.arrays import OUT
+from ntc.ir.formats import Format
+from ntc.ir.graph import Graph, Layer
+from ntc.ir.learned import Learned
+from ntc.ir.program import IntLayer
+from ntc.reporting.survey import Survey
+
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    length: int
+    limits: Span | None  # of its codes; other variables than outputs and learned ones have theirs in the layer's text
+    step: float | None
+    codes_seen: Span | None
+    float_seen: Span | None
+
+
+@dataclass(frozen=True, eq=False)
+class LayerRow:
+    in_float: Layer
+    in_integers: IntLayer
+    in_c: LayerContext
+    variables: list[Variable]
+
+    @property
+    def name(self) -> str:
+        return self.in_float.name
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        sides = {"float": self.in_float, "integer": self.in_integers}
+        return {side: str(layer).removeprefix(f"{self.name}: ") for side, layer in sides.items()}
+
+
+def layer_rows(graph: Graph, context: Context, seen: Survey) -> list[LayerRow]:
+    return [
+        LayerRow(in_float, layer, in_c, _variables(layer, seen))
+        for in_float, layer, in_c in zip(graph.layers, context.program.layers, context.layers, strict=True)
+    ]
+
+
+def _variables(layer: IntLayer, seen: Survey) -> list[Variable]:
+    formats: dict[str, Format | Learned] = {OUT: layer.format, **layer.learned}
+    rows = []
+    for name, length in {OUT: layer.size, **layer.variables}.items():
+        held, key = formats.get(name), (layer.name, name)
+        limits, step = ((held.low, held.high), float(held.step)) if held else (None, None)
+        in_float = None if layer.basis and name != OUT else seen.float_extremes.get(key)
+        rows.append(
+            Variable("output" if name == OUT else name, length, limits, step, seen.code_extremes.get(key), in_float)
+        )
+    return rows

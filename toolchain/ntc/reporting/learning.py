@@ -1,0 +1,91 @@
+"""Learning curves, for any layer that has learned variables."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from ntc.data import Data
+from ntc.ir.arrays import Floats, State
+from ntc.ir.learned import CLIPPED, NO_LABEL
+from ntc.ir.program import Program
+from ntc.ops.generator import CLOCK
+from ntc.reporting.charts import SIDES, Chart, line_chart
+
+POINTS = 160
+VARIABLES_SHOWN = 8
+WINDOWS = 8  # accuracy is averaged over this part of the labels
+
+
+class LearningLog:
+    """Follows one instance: through all samples if they are run in order, or else through the first."""
+
+    def __init__(self, program: Program, data: Data, in_order: bool) -> None:
+        self._program, self._data, self.in_order = program, data, in_order
+        self._steps = int(data.inputs.shape[1])
+        self._stride = -(-self._steps * (len(data) if in_order else 1) // POINTS)
+        self._totals = np.zeros((len(SIDES), len(data), program.classes and program[program.output].size))
+        self._times: list[int] = []
+        self._errors: list[float] = []
+        self._start: dict[tuple[str, str, str], Floats] = {}
+        self._moved: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+
+    def observe(
+        self, batch: slice, step: int, outputs: tuple[Floats, Floats], states: tuple[dict[str, State], dict[str, State]]
+    ) -> None:
+        if not self._program.learners or (batch.start and not self.in_order):
+            return
+        if self._program.classes:
+            self._totals[:, batch] += outputs
+        time = batch.start * self._steps + step
+        if time % self._stride == 0:
+            self._times.append(time)
+            self._errors.append(0.0)
+            self._note_variables(*states)
+        self._errors[-1] = max(self._errors[-1], float(abs(outputs[0][0] - outputs[1][0]).max()))
+
+    def _note_variables(self, floats: dict[str, State], codes: dict[str, State]) -> None:
+        for layer in self._program.learners:
+            for name in (name for name in layer.learned if name not in (CLOCK, CLIPPED)):
+                sides = {"integer": codes[layer.name][name][0] * float(layer.learned[name].step)}
+                if name in floats[layer.name] and not layer.basis:  # a refitted layer's variables mean other things
+                    sides = {"float": floats[layer.name][name][0], **sides}
+                for side, values in sides.items():
+                    change = values - self._start.setdefault((layer.name, name, side), values)
+                    self._moved[layer.name, name][side].append(float(np.sqrt(np.mean(change**2))))
+
+    @property
+    def moving(self) -> list[tuple[str, str]]:
+        """The learned variables that changed."""
+        return [key for key, sides in self._moved.items() if any(map(any, sides.values()))]
+
+    @property
+    def left_out(self) -> int:
+        return len(self.moving[VARIABLES_SHOWN:])
+
+    def charts(self) -> list[Chart]:
+        if not self._times:
+            return []
+        unit, per_unit = ("sample", self._steps) if self.in_order and len(self._data) > 1 else ("step", 1)
+        x = np.array(self._times) / per_unit
+        charts = self._accuracy()
+        charts.append(line_chart("Output: largest |float - integer|", unit, x, {"error": np.array(self._errors)}))
+        for layer, name in self.moving[:VARIABLES_SHOWN]:
+            series = {side: np.array(values) for side, values in self._moved[layer, name].items()}
+            charts.append(line_chart(f"{layer}, {name}: RMS change since the first step", unit, x, series))
+        return charts
+
+    def _accuracy(self) -> list[Chart]:
+        """Each sample is scored before its label is taught."""
+        labels = self._data.labels
+        if labels is None or not self.in_order or not self._program.classes:
+            return []
+        if len(taught := np.flatnonzero(labels != NO_LABEL)) < 2:
+            return []
+        window = -(-len(taught) // WINDOWS)
+        right = np.cumsum(self._totals.argmax(axis=2)[:, taught] == labels[taught], axis=1)
+        right = np.hstack([np.zeros((len(SIDES), 1)), right])
+        ends = np.unique(np.linspace(1, len(taught), POINTS).astype(int))
+        starts = np.maximum(ends - window, 0)
+        shares = 100 * (right[:, ends] - right[:, starts]) / (ends - starts)
+        title = f"Accuracy in %, over the last {window:,} labels"
+        return [line_chart(title, "sample", taught[ends - 1], dict(zip(SIDES, shares, strict=True)))]

@@ -1,0 +1,73 @@
+"""Sparsity and synaptic operations of the integer model, by NeuroBench's definitions; docs/report.md has them."""
+
+import dataclasses
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.engines.numpy_models import IntEngine
+from ntc.ir.arrays import OUT, Array, Signals, State
+from ntc.ir.connection import Connection
+from ntc.ir.program import IntLayer, Program
+
+
+@dataclass
+class Tally:
+    """Of a layer or a network. Weights are those of its last step, and the rest is summed over all steps."""
+
+    weights: int = 0
+    zero_weights: float = 0
+    dense: int = 0
+    effective_acs: int = 0
+    effective_macs: int = 0
+    activations: int = 0
+    zero_activations: int = 0
+
+    @staticmethod
+    def total(tallies: Iterable["Tally"]) -> "Tally":
+        return Tally(*map(sum, zip(*map(dataclasses.astuple, tallies), strict=True)))
+
+    def metrics(self, samples: int) -> dict[str, float | None]:
+        """Operations are per sample. None stands where there is nothing to count."""
+        operations = {"dense": self.dense, "effective_acs": self.effective_acs, "effective_macs": self.effective_macs}
+        return {
+            "connection_sparsity": self.zero_weights / self.weights if self.weights else None,
+            "activation_sparsity": self.zero_activations / self.activations if self.activations else None,
+            **{name: count / samples if self.weights else None for name, count in operations.items()},
+        }
+
+
+class CountingEngine(IntEngine):
+    def __init__(self, program: Program, spiking: Collection[str]) -> None:
+        super().__init__(program)
+        self.tallies = {layer.name: Tally() for layer in program.layers}
+        self._spiking = spiking
+        self._formats = {layer.name: layer.format for layer in program.layers}
+        self._known: dict[str, tuple[list[Array], tuple[Connection, ...]]] = {}
+
+    def _step_layer(self, layer: IntLayer, signals: Signals) -> State:
+        tally, connections = self.tallies[layer.name], self._connections(layer)
+        tally.weights = sum(connection.weights for connection in connections)
+        tally.zero_weights = sum(connection.zeros for connection in connections)
+        for connection in connections:
+            values = self._formats[connection.source].decode(signals[connection.source])
+            active = values != 0
+            effective = (active * connection.fan_out).sum(axis=1)
+            multiplies = (active & (abs(values) != 1)).any(axis=1)
+            tally.dense += connection.dense * len(values)
+            tally.effective_macs += int(effective[multiplies].sum())
+            tally.effective_acs += int(effective[~multiplies].sum())
+        after = super()._step_layer(layer, signals)
+        if layer.name in self._spiking:
+            tally.activations += after[OUT].size
+            tally.zero_activations += after[OUT].size - int(np.count_nonzero(after[OUT]))
+        return after
+
+    def _connections(self, layer: IntLayer) -> tuple[Connection, ...]:
+        """Asked anew only when a learned variable is another array, as no step changes one in place."""
+        state = self._states[layer.name]
+        learned, known = [state[name] for name in layer.learned], self._known.get(layer.name)
+        if known is None or any(now is not then for now, then in zip(learned, known[0], strict=True)):
+            known = self._known[layer.name] = learned, layer.connections(state)
+        return known[1]

@@ -1,0 +1,70 @@
+"""One run of the float and the integer model side by side, which gathers what the figures need."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.data import Data
+from ntc.engines.numpy_models import FloatEngine
+from ntc.frontend.load import Model
+from ntc.ir.arrays import OUT, Floats, State
+from ntc.progress import progress
+from ntc.reporting.learning import LearningLog
+from ntc.reporting.operations import CountingEngine, Tally
+from ntc.verify.agreement import Play
+from ntc.verify.difference import Difference
+
+Extremes = dict[tuple[str, str], tuple[float, float]]
+"""The least and the greatest value, by layer and variable."""
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    divergence: Difference | None  # the first spike that differs
+    largest_error: Difference  # of the output
+    float_extremes: Extremes
+    code_extremes: Extremes
+    tallies: dict[str, Tally]
+    learning: LearningLog
+
+
+def survey(model: Model, data: Data, play: Play, in_order: bool) -> Survey:
+    graph, program = model.graph, model.program
+    spiking = {layer.name: program[layer.name].format for layer in graph.layers if layer.spiking}
+    in_float, in_int = FloatEngine(graph, program), CountingEngine(program, spiking)
+    log = LearningLog(program, data, in_order)
+    float_extremes: Extremes = {}
+    code_extremes: Extremes = {}
+    first, largest = None, None
+    with progress("surveying", len(data) * data.inputs.shape[1]) as advance:
+        for (batch, step, floats), (_, _, integers) in zip(play(in_float, data), play(in_int, data), strict=True):
+            float_state, int_state = in_float.state(), in_int.state()
+            _widen(float_extremes, float_state)
+            _widen(code_extremes, int_state)
+            log.observe(batch, step, (floats, integers), (float_state, int_state))
+            for name, held in spiking.items():
+                pair = float_state[name][OUT], held.decode(int_state[name][OUT])
+                if (first is None or first.sample > batch.start) and (wrong := pair[0] != pair[1]).any():
+                    found = _at(wrong, batch, step, name, *pair)
+                    first = found if first is None or found.sample < first.sample else first
+            errors = abs(floats - integers)
+            if largest is None or errors.max() > abs(largest.expected - largest.got):
+                largest = _at(errors, batch, step, graph.output, floats, integers)
+            advance(len(floats))
+    assert largest is not None
+    return Survey(first, largest, float_extremes, code_extremes, in_int.tallies, log)
+
+
+def _at(amounts: Floats, batch: slice, step: int, layer: str, floats: Floats, integers: Floats) -> Difference:
+    """The first place of the greatest amount."""
+    row, neuron = divmod(int(amounts.argmax()), amounts.shape[1])
+    values = float(floats[row, neuron]), float(integers[row, neuron])
+    return Difference(batch.start + row, step, layer, OUT, neuron, *values)
+
+
+def _widen(extremes: Extremes, states: dict[str, State]) -> None:
+    for layer, state in states.items():
+        for variable, values in state.items():
+            if values.size:
+                low, high = extremes.get((layer, variable), (np.inf, -np.inf))
+                extremes[layer, variable] = min(low, float(values.min())), max(high, float(values.max()))
