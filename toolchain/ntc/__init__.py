@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ntc.commands.flash import flash
     from ntc.commands.hil import hil
     from ntc.commands.init import init
+    from ntc.commands.loop import loop
     from ntc.commands.run import run
     from ntc.commands.tune import tune
 
@@ -29,6 +30,7 @@ __all__ = [
     "flash",
     "hil",
     "init",
+    "loop",
     "run",
     "tune",
 ]

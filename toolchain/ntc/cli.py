@@ -212,6 +212,38 @@ def hil(
 
 
 @app.command()
+def loop(
+    net: Annotated[Path, typer.Argument(help="A net.yaml or a .nir file; with --port, also a build folder.")],
+    world: Annotated[str, typer.Option(help="A built-in world such as tracking or pong, or FILE.py:CLASS.")],
+    networks: Annotated[int, typer.Option(help="Network k has k added to each layer's seed.")] = 1,
+    trials: Annotated[int, typer.Option(help="For each network, each from its initial state.")] = 1,
+    engine: Annotated[str | None, typer.Option(help="float, int or c. [default: c]")] = None,
+    port: Annotated[str | None, typer.Option(help="Run on this board, and compare every tick.")] = None,
+    flash: Annotated[bool, typer.Option("--flash", help="Upload the firmware first.")] = False,
+    ticks: Annotated[int | None, typer.Option(help="The length of a trial. [default: the world's]")] = None,
+    seed: Annotated[int, typer.Option(help="Of the worlds.")] = 0,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="For the world's constructor.")
+    ] = None,
+    switches: Annotated[
+        list[str] | None,
+        typer.Option("--switch", metavar="CONTROL=VALUE@TICK", help="Such as adapt_synapses=off@1000."),
+    ] = None,
+    load: Annotated[Path | None, typer.Option(help="Start each trial from this checkpoint.")] = None,
+    save: Annotated[Path | None, typer.Option(help="Write what the trial learned to this checkpoint.")] = None,
+    record: Annotated[Path | None, typer.Option(help="Write every tick to this .npz file.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Plot every tick in this .png or .svg file.")] = None,
+    animate: Annotated[Path | None, typer.Option(help="Show the first trial in this .gif file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Let a model act in a simulated world."""
+    options: dict[str, Any] = {"networks": networks, "trials": trials, "engine": engine, "port": port, "flash": flash}
+    options |= {"ticks": ticks, "seed": seed, "options": settings or (), "switches": switches or ()}
+    options |= {"load": load, "save": save, "record": record, "plot": plot, "animate": animate}
+    _report(lambda: ntc.loop(net, world=world, **options), as_json)
+
+
+@app.command()
 def flash(
     build: Annotated[Path | None, typer.Argument(help="A build folder. [default: the last build]")] = None,
     upload_port: Annotated[

@@ -5,10 +5,15 @@ nobody has changed it since. A build folder lists its checksums in a manifest in
 """
 
 import hashlib
+import io
 import os
 import re
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from ntc.atomic import changing, replace_all
 from ntc.errors import NtcError
@@ -17,6 +22,14 @@ from ntc.errors import NtcError
 def stamp(verb: str) -> str:
     """Put this in a comment of the content; `write_stamped` fills in the checksum."""
     return f"ntc-{verb}-{0:016}"
+
+
+def stamped_npz(arrays: Mapping[str, Any], verb: str) -> bytes:
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **arrays)
+    with zipfile.ZipFile(buffer, "a") as archive:
+        archive.comment = stamp(verb).encode()
+    return buffer.getvalue()
 
 
 def checksum(content: bytes) -> str:

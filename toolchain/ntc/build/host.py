@@ -41,11 +41,16 @@ def load_shared(context: Context) -> HostLibrary:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         # A process loads each path once, and this program needs parameters of its own.
         library = _open(context, tree, Path(shutil.copy(shared, scratch)))
+    copy_parameters(library, context)
+    return library
+
+
+def copy_parameters(library: HostLibrary, context: Context) -> None:
+    """Into a library from `load_shared`, of the same shape."""
     for symbol, constants in context.parameters.items():
         for name, constant in constants.items():
             field = library.ffi.addressof(getattr(library.functions, symbol), name)
             library.ffi.memmove(field, constant.values.tobytes(), constant.values.nbytes)
-    return library
 
 
 def _compile(files: Files, folder: Path) -> Path:

@@ -24,13 +24,13 @@ def all_input_facts(network: Network, saturations: list[Saturation]) -> dict[str
         "can_saturate": [dataclasses.asdict(saturation) for saturation in saturations],
         "identical_on_all_inputs": network.exact,
         "unsupported": network.unsupported,
+        "why_unsupported": {name: network.graph[name].why_unproved for name in network.unsupported},
     }
 
 
 def all_input_lines(network: Network, saturations: list[Saturation], reference: str) -> Lines:
     lines = [
-        ("declined", f"layer {name!r} has no proof: it learns, or it is an encoder or a count that rounds")
-        for name in network.unsupported
+        ("declined", f"layer {name!r} has no proof: {network.graph[name].why_unproved}") for name in network.unsupported
     ]
     if not (saturations or network.unsupported):
         lines.append(

@@ -30,12 +30,13 @@ class Bench:
     clock_hz: int | None = None  # of the real board that a virtual one stands for
 
 
-def set_up(net: Path | None, data: Path | None, port: str, upload: bool) -> Bench:
+def set_up(net: Path | None, data: Path | None, port: str, upload: bool, draw: int = 0) -> Bench:
+    """`draw` is as for `load`, on a virtual board."""
     scheme, _, place = port.partition("://")
     if scheme.lower() == "sim":
-        return _unicorn(net or last_build(), data, place.lower())
+        return _unicorn(net or last_build(), data, place.lower(), draw)
     if scheme.lower() == "qemu":
-        return _qemu(net or last_build(), data, place)
+        return _qemu(net or last_build(), data, place, draw)
     subject = open_subject(net or last_build(), data, None)
     if upload:
         _upload(net or last_build(), data)
@@ -44,34 +45,34 @@ def set_up(net: Path | None, data: Path | None, port: str, upload: bool) -> Benc
     return Bench(subject, lambda: on_port(subject.context.program, port, RECONNECT_S if upload else 0))
 
 
-def _unicorn(net: Path, data: Path | None, place: str) -> Bench:
+def _unicorn(net: Path, data: Path | None, place: str, draw: int) -> Bench:
     core, _, option = place.partition("?")
     if option not in ("", COUNT_INSTRUCTIONS):
         raise NtcError(f"sim://{place}: the only option is ?{COUNT_INSTRUCTIONS}")
     board = default_board(load_target(core))
     find_core(core)
-    subject = _subject(net, data, board)
+    subject = _subject(net, data, board, draw)
     elf, options = subject.elf(board), {"count": "instructions"} if option else {}
     clock_hz = subject.board.clock_hz if subject.board and subject.board.core == core else None
     return Bench(subject, lambda: on_virtual_board(subject.context.program, core, elf, **options), elf, clock_hz)
 
 
-def _qemu(net: Path, data: Path | None, name: str) -> Bench:
+def _qemu(net: Path, data: Path | None, name: str, draw: int) -> Bench:
     emulated = [board for board in built_in_boards() if board.qemu]
     for_core = [board for board in emulated if board.core == name.lower()]
     board = for_core[0] if name.lower() in target_names() and for_core else load_board(name)
     if not (machine := board.qemu) or not board.bare_metal:
         raise NtcError(f"QEMU has no machine for {board.name}; choose from {', '.join(b.name for b in emulated)}")
-    subject = _subject(net, data, board)
+    subject = _subject(net, data, board, draw)
     if subject.board and subject.board.qemu == machine:
         board = subject.board  # so that its own ELF runs
     elf = subject.elf(board)
     return Bench(subject, lambda: on_qemu(subject.context.program, machine, elf), elf)
 
 
-def _subject(net: Path, data: Path | None, board: Board) -> Subject:
+def _subject(net: Path, data: Path | None, board: Board, draw: int) -> Subject:
     """A build's library is linked as it is, for whichever core."""
-    return open_subject(net, data, None if net.is_dir() else board.core)
+    return open_subject(net, data, None if net.is_dir() else board.core, draw)
 
 
 def _upload(net: Path, data: Path | None) -> None:

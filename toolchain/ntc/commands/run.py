@@ -1,5 +1,3 @@
-import io
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +11,9 @@ from ntc.engines.base import Engine, IntegerEngine
 from ntc.engines.host import HostEngine
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.errors import NtcError, suggest
-from ntc.files import check_writable, stamp, write_stamped
+from ntc.files import check_writable, stamped_npz, write_stamped
 from ntc.frontend.load import Model
 from ntc.frontend.load import load as load_model
-from ntc.ir.arrays import Floats
 from ntc.targets import load_target
 from ntc.verify.ranges import RangeWatch
 
@@ -73,7 +70,7 @@ def run(
     facts, lines = facts | course.facts(), lines + course.lines()
     if output is None:
         return Result(not alerts, {**facts, "outputs": outputs}, lines)
-    write_stamped(Path(output), _npz(outputs), "run")
+    write_stamped(Path(output), stamped_npz({"outputs": outputs}, "run"), "run")
     return Result(not alerts, {**facts, "file": str(output)}, [*lines, ("wrote", str(output))])
 
 
@@ -83,11 +80,3 @@ def _engine(model: Model, name: str, checkpoints: bool) -> Engine:
     if name == "int":
         return IntEngine(model.program)
     return HostEngine(load_shared(Context.of(model.program, load_target("host"))))
-
-
-def _npz(outputs: Floats) -> bytes:
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, outputs=outputs)
-    with zipfile.ZipFile(buffer, "a") as archive:
-        archive.comment = stamp("run").encode()
-    return buffer.getvalue()

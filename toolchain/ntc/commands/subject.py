@@ -37,18 +37,20 @@ class Subject:
         return firmware.link(self.context, self.library, board, self.compiler)
 
 
-def generate(net: Path, data: Path | None, target_name: str | None, optimize: Optimize = "speed") -> Subject:
+def generate(
+    net: Path, data: Path | None, target_name: str | None, optimize: Optimize = "speed", draw: int = 0
+) -> Subject:
     target = load_target(target_name or DEFAULT_TARGET)
-    model = load(net, data)
+    model = load(net, data, draw)
     context = Context.of(model.program, target, optimize=optimize)
     library = render_library(context)
     audit(library)
     return Subject(model, context, library, model.samples(data))
 
 
-def open_subject(net: Path, data: Path | None, target_name: str | None) -> Subject:
+def open_subject(net: Path, data: Path | None, target_name: str | None, draw: int = 0) -> Subject:
     if not net.is_dir():
-        return generate(net, data, target_name)
+        return generate(net, data, target_name, draw=draw)
     with locked(net):
         return _from_folder(net, data, target_name)
 

@@ -26,6 +26,7 @@ class ListBuilder:
     section: str = "layers"  # the key of the list in net.yaml
     previous: str = INPUT
     index: int = 0
+    followed: bool = False
     values_read: int = 0
     sizes: dict[str, int] = field(default_factory=dict)  # of the layers so far, and of the input if it is known
     arrays: dict[Place, Array] = field(default_factory=dict)  # those of the current layer
@@ -82,6 +83,17 @@ class Listed:
     parts: list[Part]  # of the model's identity
 
 
+def redrawn(source: YamlSource, spec: NetSpec, draw: int) -> NetSpec:
+    if not (draw and spec.layers):
+        return spec
+    specs, entries = layer_specs(), []
+    for index, entry in enumerate(spec.layers):
+        kind = specs.get(str(entry.get("type", "")).lower())
+        seed = getattr(source.validate(kind, entry, "layers", index), "seed", None) if kind else None
+        entries.append(entry if seed is None else {**entry, "seed": (seed + draw) % 2**32})
+    return spec.model_copy(update={"layers": entries})
+
+
 def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None, input_name: str = INPUT) -> Listed:
     """`before` is the shape of the NIR model that the layers follow, if there is one."""
     if (count := len(spec.layers or ()) + len(before.layers if before else ())) > limits.LAYERS:
@@ -101,7 +113,7 @@ def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None,
         layer_spec = source.validate(specs[kind], entry, "layers", builder.index)
         if layer_spec.name in (input_name, *builder.sizes):
             raise builder.error(f"the name {layer_spec.name!r} is taken; choose another", "name")
-        builder.arrays = {}
+        builder.arrays, builder.followed = {}, entry is not (spec.layers or [])[-1]
         layer = layers[layer_spec.name] = layer_spec.build(builder)
         builder.previous, builder.sizes[layer.name] = layer.name, layer.size
         # A value that is the default counts as absent, so a later release may add keys.

@@ -14,7 +14,7 @@ from ntc.frontend.data.file import read_data
 from ntc.frontend.data.layout import Shape
 from ntc.frontend.encoder_list import Encoders
 from ntc.frontend.identity import Part, identity, nir_parts
-from ntc.frontend.layer_list import INPUT, Listed, build_layers
+from ntc.frontend.layer_list import INPUT, Listed, build_layers, redrawn
 from ntc.frontend.nir_file import read_nir
 from ntc.frontend.nir_order import back_edges
 from ntc.frontend.nir_wiring import Relay, wire
@@ -55,15 +55,16 @@ class Model:
         return read_data(path, replace(self.shape, known_columns=self.data.columns if self.data else ()))
 
 
-def load(net: Path, data: Path | None = None) -> Model:
+def load(net: Path, data: Path | None = None, draw: int = 0) -> Model:
     """`data` settles the model only where net.yaml has no data of its own.
 
     So running other samples never changes the model: what is validated is what is compiled.
+    `draw` is added to the `seed` of every listed layer that has one.
     """
     if net.suffix.lower() in NIR_SUFFIXES:
         return load_nir(net, NetSpec(), YamlSource(net), data)
     source = YamlSource.read(net)
-    spec = source.validate(NetSpec, source.content)
+    spec = redrawn(source, source.validate(NetSpec, source.content), draw)
     if spec.model is None and spec.layers is None:
         raise source.error("give either `model:` with a NIR file, or a list of `layers:`", "layers")
     for key in (*(() if spec.model else NIR_KEYS), *(() if spec.layers else ("output",))):

@@ -101,6 +101,7 @@ class CLayer:
 
     step(layer)               always
     initial(layer, variable)  the value of element `j`, unless all start at zero
+    initial_control(layer, control)  its value after init, unless all start at zero
     exported(layer, variable) element `j` of the canonical state, if the variable is not stored so
     learn(layer)              if the layer takes labels
     refresh(layer)            if it has caches

@@ -53,6 +53,11 @@ class Layer(ABC):
         """Its part in a certificate, against a reference with this unit roundoff. Without one, `certify` declines."""
         return None
 
+    @property
+    def why_unproved(self) -> str:
+        """What `certify` says of a layer without a `prover`."""
+        return "it learns, or it is an encoder or a count that rounds"
+
     def snapped(self, lowered: IntLayer) -> "Layer":
         """The layer with parameters that quantisation keeps."""
         return self

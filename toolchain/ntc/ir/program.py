@@ -49,7 +49,7 @@ class IntLayer(ABC):
 
     @property
     def controls(self) -> tuple[str, ...]:
-        """Words that the caller sets between steps, such as a label or a freeze switch. They start at 0."""
+        """Words that the caller sets between steps, such as a freeze switch. They start as `initial` says."""
         return ()
 
     @property

@@ -54,6 +54,7 @@ class Builder(Protocol):
     """What the front end offers to a layer's spec. Places are relative to the layer's entry."""
 
     previous: str  # the layer listed before this one
+    followed: bool  # whether another is listed after it
     weight_bits: WeightBits
 
     def array(self, value: Numbers, *place: str | int) -> Floats: ...

@@ -120,7 +120,7 @@ class _Comparison:
         if not (engine.matches(words) and np.array_equal(expected, got)):
             theirs = engine.signals()[:, self._is_spike]
             if self._first is None or self._first.sample > start:
-                found = _locate(self._program, start, step, (words, expected), (engine.words(), got))
+                found = locate(self._program, start, step, (words, expected), (engine.words(), got))
                 self._first = found if self._first is None or found.sample < self._first.sample else self._first
         self._spikes += int(np.count_nonzero(ours | theirs))
         self._wrong_spikes += int(np.count_nonzero(ours != theirs))
@@ -129,7 +129,7 @@ class _Comparison:
         words = self.reference.words()
         if self._first is None and not self._engine.matches(words):
             nothing = np.zeros((1, self._program[self._program.output].size))
-            found = _locate(self._program, sample, step, (words, nothing), (self._engine.words(), nothing))
+            found = locate(self._program, sample, step, (words, nothing), (self._engine.words(), nothing))
             self._first = replace(found, variable=f"{found.variable}, after {event},")
 
     def through_a_checkpoint(self, sample: int, step: int) -> None:
@@ -159,7 +159,7 @@ class _Comparison:
         return Exactness(len(inputs), len(inputs) * inputs.shape[1], self._first, agreement, labels)
 
 
-def _locate(
+def locate(
     program: Program, start: int, step: int, ours: tuple[Array, Array], theirs: tuple[Array, Array]
 ) -> Difference:
     """In the first sample that differs, the first word that the step computed wrongly."""
