@@ -1,7 +1,6 @@
 """Everything that the templates know."""
 
 import importlib.metadata
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -122,7 +121,7 @@ class Context:
             "input_dtype": input_dtype,
             "input_length": input_length,
             "output": output,
-            "output_exponent": round(math.log2(output.format.step)),
+            "output_exponent": output.format.exponent,
             "event_value_bits": sorted({layer.format.value_bits for layer in self.layers if layer.lists_events} - {0}),
             "kernels": list(dict.fromkeys(kernel for layer in self.layers for kernel in layer.kernels)),
         }

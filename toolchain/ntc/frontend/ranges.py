@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ntc import limits
 from ntc.data import Data
 from ntc.engines.numpy_models import FloatEngine
 from ntc.errors import NtcError
-from ntc.frontend.schema import NetSpec
+from ntc.frontend.schema import InputSpec, NetSpec
 from ntc.frontend.yaml_source import YamlSource
-from ntc.ir.arrays import State
+from ntc.ir.arrays import Array, State
 from ntc.ir.formats import Kind
 from ntc.ir.graph import Graph, Layer
 from ntc.ir.learner import Learner
@@ -30,11 +31,17 @@ def input_layer(
 ) -> Input:
     """Where neither net.yaml nor data describes the input, a learner among `layers` that reads it may."""
     stated = spec.input
-    if data is None and not (stated.kind or stated.range):
+    if data is None and not (stated.kind or stated.range or stated.ranges):
         ranges = (layer.input_range for layer in layers if isinstance(layer, Learner) and name in layer.sources)
         stated = stated.model_copy(update={"range": next(filter(None, ranges), None)})
     if stated.size not in (None, size):
         raise source.error(f"the model takes {size} inputs, not {stated.size}", "input", "size")
+    readers = [layer.reads_own_steps for layer in layers if name in layer.sources]
+    if readers and all(readers) and spec.model is None and stated.kind in (None, "analog"):
+        return _with_own_steps(name, size, source, stated, data)
+    if stated.ranges is not None:
+        message = "this model's input cannot have a range for each value; give one `range` for all"
+        raise source.error(message, "input", "ranges")
     kind = stated.kind or (_raw_kind(data) if spec.encoder else "analog" if stated.range else _kind_of(data))
     if kind in FIXED_RANGES:
         if stated.range not in (None, FIXED_RANGES[kind]):
@@ -44,7 +51,7 @@ def input_layer(
     if stated.range:
         low, high = stated.range
     elif data is not None:
-        low, high = (_rounded_outward(INPUT_HEADROOM * float(end)) for end in (data.inputs.min(), data.inputs.max()))
+        low, high = _measured_range(data.inputs)
     else:
         raise source.error(f"{kind} input needs `range: [low, high]`, or `data` to measure it on", "input")
     if low > high or low == high == 0:
@@ -55,6 +62,30 @@ def input_layer(
         raise source.error(f"integers lie within +-{INTEGER_MAX:,}; for others use `kind: analog`", "input", "range")
     # 16-bit inputs would waste what 32-bit weights gain.
     return Input(name, size, kind, min(low, 0), max(high, 0), bits=24 if spec.precision.weights == 32 else 16)
+
+
+def _with_own_steps(name: str, size: int, source: YamlSource, stated: InputSpec, data: Data | None) -> Input:
+    if stated.range and stated.ranges is not None:
+        raise source.error("give `range` or `ranges`, not both", "input", "range")
+    key = "range" if stated.range else "ranges"
+    ranges = [stated.range] * size if stated.range else stated.ranges
+    if ranges is None and data is not None:
+        ranges = [_measured_range(data.inputs[..., k]) for k in range(size)]
+    if ranges is None or len(ranges) != size:
+        message = (
+            f"the input needs `ranges` with one [low, high] for each of its {size} values, or `data` to measure on"
+        )
+        raise source.error(message, "input", key)
+    for k, (low, high) in enumerate(ranges):
+        if low > high or max(high, -low) < 1 / limits.MAGNITUDE:
+            raise source.error(f"the range of input {k} is empty; state `ranges: [[low, high], ...]`", "input", key, k)
+    held = tuple((min(low, 0), max(high, 0)) for low, high in ranges)
+    return Input(name, size, "analog", min(low for low, _ in held), max(high for _, high in held), ranges=held)
+
+
+def _measured_range(values: Array) -> tuple[float, float]:
+    low, high = (_rounded_outward(INPUT_HEADROOM * float(end)) for end in (values.min(), values.max()))
+    return low, high
 
 
 def _raw_kind(data: Data | None) -> Kind:

@@ -21,6 +21,7 @@ class InputSpec(Spec):
     size: Size | None = None
     kind: Annotated[Kind | None, ANY_CASE] = None
     range: tuple[Number, Number] | None = None
+    ranges: list[tuple[Number, Number]] | None = None
 
 
 class FrameworkRules(Rules):

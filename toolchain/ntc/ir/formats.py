@@ -21,6 +21,18 @@ class Format:
     low: int
     high: int
     step: Fraction = Fraction(1)
+    each: tuple["Format", ...] = ()
+    """Of an input whose values have their own ranges and steps. Then `low` and `high` hold them all, `step` means
+    nothing, and only a layer that `reads_own_steps` is given the signal."""
+
+    def of(self, index: int) -> "Format":
+        """The format of one value."""
+        return self.each[index] if self.each else self
+
+    @cached_property
+    def ends(self) -> Ints:
+        """The lowest codes and the highest, in two rows that broadcast over the values."""
+        return np.array([(value.low, value.high) for value in self.each or (self,)], np.int64).T
 
     @cached_property
     def dtype(self) -> np.dtype[np.integer]:
@@ -57,14 +69,23 @@ class Format:
 
     def excludes(self, values: Array) -> Array:
         codes = self._nearest(values)
-        return (codes < self.low) | (codes > self.high)
+        return np.asarray((codes < self.ends[0]) | (codes > self.ends[1]))
 
     def _nearest(self, values: Array) -> Floats:
-        return np.rint(np.asarray(values, np.float64) * float(1 / self.step))
+        return np.rint(np.asarray(values, np.float64) * self._codes_per_unit)
 
     @cached_property
-    def _unit(self) -> float:
-        return float(self.step)
+    def _codes_per_unit(self) -> Floats:
+        return np.array([float(1 / value.step) for value in self.each] or float(1 / self.step))
+
+    @cached_property
+    def _unit(self) -> Floats:
+        return np.array([float(value.step) for value in self.each] or float(self.step))
+
+    @property
+    def exponent(self) -> int:
+        """Of a step that is a power of two."""
+        return round(math.log2(self.step))
 
     def decode(self, codes: Array) -> Floats:
         return np.asarray(codes * self._unit, np.float64)
@@ -72,6 +93,8 @@ class Format:
     def __str__(self) -> str:
         if self.kind == "binary":
             return "binary"
+        if self.each:
+            return ", ".join(map(str, self.each))
         unit = f" in steps of {describe_step(self.step)}" if self.kind == "analog" else ""
         return f"{self.kind} {self.low}..{self.high}{unit}"
 

@@ -27,6 +27,11 @@ class Layer(ABC):
     def spiking(self) -> bool:
         """Whether its output is spikes, which are compared exactly."""
 
+    @property
+    def reads_own_steps(self) -> bool:
+        """Whether it takes each value of a source in that value's own format, `Format.of`."""
+        return False
+
     @abstractmethod
     def initial(self, batch: int) -> State: ...
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from ntc.ir.arrays import EXTERNAL, FLAGS, OUT, Signals, State
-from ntc.ir.c_layer import CLayer, Constant
+from ntc.ir.c_layer import CLayer, per_neuron
 from ntc.ir.formats import Format, Kind
 from ntc.ir.graph import Layer
 from ntc.ir.program import Flag, IntLayer
@@ -16,6 +16,7 @@ from ntc.ir.proof import Prover
 from ntc.ops.input_proof import InputProver
 
 COUNT_MAX = 32_766  # a count travels as the 16-bit value of an event
+OWN_STEP_MAX = 2**31 - 2  # the largest code of a value that has its own step
 GROUP = 32  # bytes that the C tests for zero at once
 
 
@@ -25,6 +26,7 @@ class Input(Layer):
     low: float = 0  # the declared range, in model units; it holds 0
     high: float = 1
     bits: int = 16  # of an analog value
+    ranges: tuple[tuple[float, float], ...] = ()  # one for each value, which then has 32 bits and its own step
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -41,6 +43,10 @@ class Input(Layer):
         return {OUT: np.asarray(signals[EXTERNAL], np.float64)}
 
     def lower(self, formats: Mapping[str, Format]) -> "IntInput":
+        if self.ranges:
+            each = tuple(_own_format(*ends) for ends in self.ranges)
+            whole = Format("analog", min(value.low for value in each), max(value.high for value in each), each=each)
+            return IntInput(self.name, self.size, whole)
         step = self._analog_step() if self.kind == "analog" else Fraction(1)
         low, high = math.floor(Fraction(self.low) / step), math.ceil(Fraction(self.high) / step)
         return IntInput(self.name, self.size, Format(self.kind, low, high, step))
@@ -60,11 +66,16 @@ class Input(Layer):
         return f"{self.name}: {self.size} {self.kind} inputs in {self.low:g}..{self.high:g}"
 
 
+def _own_format(low: float, high: float) -> Format:
+    step = Fraction(2) ** math.frexp(max(high, -low) / OWN_STEP_MAX)[1]
+    return Format("analog", math.floor(Fraction(low) / step), math.ceil(Fraction(high) / step), step)
+
+
 @dataclass(frozen=True, eq=False)
 class IntInput(IntLayer):
     def step(self, state: State, signals: Signals) -> State:
         codes = signals[EXTERNAL]
-        clamped = np.clip(codes, self.format.low, self.format.high)
+        clamped = np.clip(codes, *self.format.ends)
         outside = (clamped != codes).any(axis=1, keepdims=True)
         return {FLAGS: state[FLAGS] | outside * Flag.INPUT_RANGE.value, OUT: clamped}
 
@@ -76,8 +87,8 @@ class IntInput(IntLayer):
             "ops/input_values.c.j2",
             self.size // GROUP * GROUP * grouped,  # the inputs that are tested in groups
             constants={
-                "low": Constant(np.array(self.format.low, np.int32), "the lowest input"),
-                "high": Constant(np.array(self.format.high, np.int32), "the highest input"),
+                "low": per_neuron(self.format.ends[0], "the lowest input"),
+                "high": per_neuron(self.format.ends[1], "the highest input"),
             },
         )
 

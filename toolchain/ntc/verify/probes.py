@@ -24,12 +24,13 @@ def stress_inputs(graph: Graph, steps: int) -> Floats:
     layer = graph.layers[0]
     assert isinstance(layer, Input)
     random, shape = np.random.default_rng(0), (steps, layer.size)
+    low, high = np.transpose(layer.ranges or [(layer.low, layer.high)])
     if layer.kind == "analog":
-        values = random.uniform(layer.low, layer.high, shape)
+        values = random.uniform(low, high, shape)
     else:
         values = random.integers(int(layer.low), int(layer.high), shape, endpoint=True).astype(np.float64)
-    swing = np.where(np.arange(steps)[:, None] < steps / 2, np.full(shape, layer.high), layer.low)
-    corners = random.choice([layer.low, layer.high], shape)
+    swing = np.where(np.arange(steps)[:, None] < steps / 2, np.full(shape, high), low)
+    corners = np.where(random.choice([False, True], shape), high, low)
     return np.stack([values * (random.random(shape) < 0.2), values, swing, corners], dtype=np.float64)
 
 

@@ -57,7 +57,7 @@ def _reaching(engine: Engine, levels: dict[str, int], inputs: Array) -> list[str
 def _check_input_step(graph: Graph, program: Program, data: Data) -> None:
     """All inputs share one step, which can be too coarse for small ones that have large weights."""
     source, step = program.input, float(program.input.format.step)
-    if source.format.kind != "analog":
+    if source.format.kind != "analog" or source.format.each:
         return
     frames = data.inputs.reshape(-1, source.size)
     frames = frames[np.random.default_rng(0).integers(len(frames), size=FRAMES)].astype(np.float64)
