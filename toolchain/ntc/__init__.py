@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ntc.commands.hil import hil
     from ntc.commands.init import init
     from ntc.commands.loop import loop
+    from ntc.commands.report import report
     from ntc.commands.run import run
     from ntc.commands.tune import tune
 
@@ -31,6 +32,7 @@ __all__ = [
     "hil",
     "init",
     "loop",
+    "report",
     "run",
     "tune",
 ]

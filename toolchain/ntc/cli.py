@@ -244,6 +244,21 @@ def loop(
 
 
 @app.command()
+def report(
+    net: Annotated[Path, typer.Argument(help="A net.yaml, a .nir file or a build folder.")],
+    data: DataFile = None,
+    port: Annotated[str | None, typer.Option(help="As for `ntc hil`. [default: the target's virtual board]")] = None,
+    samples: Annotated[
+        int | None, typer.Option(help="Use the first so many, on the board too. [default: what takes about a minute]")
+    ] = None,
+    output: Annotated[Path, _output("The HTML file to write.")] = Path("report.html"),
+    as_json: Json = False,
+) -> None:
+    """Check, certify and measure a model, and write it all up as one HTML page."""
+    _report(lambda: ntc.report(net, data=data, port=port, samples=samples, output=output), as_json)
+
+
+@app.command()
 def flash(
     build: Annotated[Path | None, typer.Argument(help="A build folder. [default: the last build]")] = None,
     upload_port: Annotated[
