@@ -39,7 +39,7 @@ class IntSorn(IntReservoir):
         return self._learned((-LEVEL_MAX, LEVEL_MAX), (0, WEIGHT_MAX))
 
     def step(self, state: State, signals: Signals) -> State:
-        before, thresholds, weights = state[SPIKES], state[THRESHOLDS], state[WEIGHTS].copy()
+        before, thresholds, weights = state[SPIKES], state[THRESHOLDS], state[WEIGHTS]
         edges, nodes = self.wiring.active(before)
         sensors, values, fed = self._sensors(signals[self.source])
         total = -(state[INHIBITORY] @ self.inhibition).flatten()
@@ -48,8 +48,7 @@ class IntSorn(IntReservoir):
         spikes = (total.reshape(before.shape) >= thresholds).astype(np.int64)
         inhibitory = (before @ self.excitation >= self.inhibitory_thresholds).astype(np.int64)
 
-        used = slice(self.wiring.edges)
-        weights[:, used] = self._adapted(weights[:, used], before, spikes * (state[SYNAPTIC] != 0))
+        weights = self._adapted(weights, before, spikes * (state[SYNAPTIC] != 0))
         moved = thresholds + np.where(spikes, self.rise, -self.fall) * (state[INTRINSIC] != 0)
         thresholds, clipped = held(moved, -LEVEL_MAX, LEVEL_MAX)
         after = {WEIGHTS: weights, THRESHOLDS: thresholds, SPIKES: spikes, INHIBITORY: inhibitory}
@@ -57,16 +56,15 @@ class IntSorn(IntReservoir):
 
     def _adapted(self, weights: Ints, before: Ints, now: Ints) -> Ints:
         """Only a node with a weight that changed is scaled again, so rounding does not wear the others down."""
-        sources, targets = self.wiring.sources, self.wiring.targets
-        timing = (now[:, targets] * before[:, sources] - before[:, targets] * now[:, sources]) * (weights > 0)
-        weights = np.maximum(weights + self.timing_step * timing, 0)
-        nodes = np.arange(len(weights))[:, None] * self.wiring.nodes + targets
-        sums, changed = np.zeros(before.size, np.int64), np.zeros(before.size, bool)
-        np.add.at(sums, nodes.ravel(), weights.ravel())
-        changed[nodes[timing != 0]] = True
-        factors = (self.budget << FACTOR_BITS) // np.maximum(sums, 1)
-        scaled = np.maximum(round_shift(weights * factors[nodes], FACTOR_BITS), 1)
-        return np.where(changed[nodes] & (weights > 0), scaled, weights)
+        edges, nodes, timing = self.wiring.timing(weights, before, now)
+        weights = weights.copy()
+        weights.put(edges, np.maximum(weights.take(edges) + self.timing_step * timing, 0))
+        edges, nodes = self.wiring.edges_to(nodes, len(weights))
+        moved, sums = weights.take(edges), np.zeros(before.size, np.int64)
+        np.add.at(sums, nodes, moved)
+        factors = (self.budget << FACTOR_BITS) // np.maximum(sums.take(nodes), 1)
+        weights.put(edges, np.maximum(round_shift(moved * factors, FACTOR_BITS), moved > 0))
+        return weights
 
     def in_c(self) -> CLayer:
         wiring, inhibitory = self.wiring, len(self.inhibition)

@@ -14,6 +14,7 @@ from ntc.ops.reservoirs.wiring import Wiring
 
 WEIGHTS, THRESHOLDS, SPIKES = "weights", "thresholds", "spikes"
 SYNAPTIC, INTRINSIC = CONTROLS = ("adapt_synapses", "adapt_thresholds")
+DENSE_MAX = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +80,14 @@ class Reservoir(Learner):
 
     @cached_property
     def sensor_matrix(self) -> Any:
-        """[nodes, sensors]"""
+        """[nodes, sensors]. Dense while that is small, as it is then quicker."""
         sensors, fan = self.wiring.sensors.shape
         places = self.wiring.sensors.ravel(), np.arange(sensors).repeat(fan)
-        return sparse.csr_array((self.sensor_weights.ravel(), places), shape=(self.wiring.nodes, sensors))
+        matrix = sparse.csr_array((self.sensor_weights.ravel(), places), shape=(self.wiring.nodes, sensors))
+        return matrix.toarray() if self.wiring.nodes * sensors <= DENSE_MAX else matrix
 
     def _sensed(self, values: Floats) -> Floats:
-        return np.asarray((self.sensor_matrix @ values.T).T)
+        return np.asarray(values @ self.sensor_matrix.T)
 
     def _emitted(self, spikes: Floats) -> Floats:
         effectors = self.wiring.effectors

@@ -2,11 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ntc.ir.arrays import OUT, Array, Floats, Signals, State
 from ntc.ir.formats import Format
@@ -46,29 +43,23 @@ class Sorn(Reservoir):
         spikes = (drive >= thresholds).astype(np.float64)
         inhibitory = (before @ self.excitation >= self.inhibitory_thresholds).astype(np.float64)
 
-        if len(adapting := np.flatnonzero(state[SYNAPTIC])):
-            weights, used = weights.copy(), slice(self.wiring.edges)
-            weights[adapting, used] = self._adapted(
-                weights[adapting, used], before[adapting] != 0, spikes[adapting] != 0
-            )
+        weights = self._adapted(weights, before, spikes * (state[SYNAPTIC] != 0))
         thresholds = thresholds + (spikes - self.firing) * (self.threshold_rate * (state[INTRINSIC] != 0))
         after = {WEIGHTS: weights, THRESHOLDS: thresholds, SPIKES: spikes, INHIBITORY: inhibitory}
         return state | after | {OUT: self._emitted(spikes)}
 
-    def _adapted(self, weights: Floats, before: Array, now: Array) -> Floats:
-        sources, targets = self.wiring.sources, self.wiring.targets
-        caused = now.take(targets, axis=1) & before.take(sources, axis=1)
-        reversed_ = before.take(targets, axis=1) & now.take(sources, axis=1)
-        timing = (caused.view(np.int8) - reversed_.view(np.int8)) * (weights > 0)
-        weights = np.maximum(weights + self.synapse_rate * timing, 0)
-        sums = (self._incoming @ weights.T).T
-        return np.asarray(weights * (self.budget / np.where(sums > 0, sums, 1)).take(targets, axis=1))
-
-    @cached_property
-    def _incoming(self) -> Any:
-        """[nodes, edges]"""
-        edges = self.wiring.edges
-        return sparse.csr_array((np.ones(edges), (self.wiring.targets, np.arange(edges))), (self.wiring.nodes, edges))
+    def _adapted(self, weights: Floats, before: Floats, now: Floats) -> Floats:
+        """A node none of whose weights changed still has the budget, so it is left alone."""
+        edges, nodes, timing = self.wiring.timing(weights, before, now)
+        if not len(edges):
+            return weights
+        weights = weights.copy()
+        weights.put(edges, np.maximum(weights.take(edges) + self.synapse_rate * timing, 0))
+        edges, nodes = self.wiring.edges_to(nodes, len(weights))
+        moved = weights.take(edges)
+        sums = np.bincount(nodes, moved).take(nodes)
+        weights.put(edges, self.budget * moved / np.where(sums > 0, sums, 1))
+        return weights
 
     def lower(self, formats: Mapping[str, Format]) -> IntSorn:
         source, input_weight = formats[self.source], float(self.sensor_matrix.sum(axis=1).max())

@@ -23,7 +23,7 @@ class Wiring:
     def edges(self) -> int:
         return len(self.sources)
 
-    @property
+    @cached_property
     def slots(self) -> int:
         """The edges, rounded up by at most an eighth, so that networks drawn alike mostly share one build."""
         unit = 1 << max(self.edges.bit_length() - SLOT_BITS, 3)
@@ -44,8 +44,42 @@ class Wiring:
 
     def active(self, spikes: Array) -> tuple[Ints, Ints]:
         """The flat places of edges whose source spiked in [batch, slots], and of their targets in [batch, nodes]."""
-        rows, edges = np.divmod(np.flatnonzero((spikes != 0).take(self.sources, axis=1)), max(self.edges, 1))
-        return rows * self.slots + edges, rows * self.nodes + self.targets.take(edges)
+        return self._where(_at(spikes, self.sources))
+
+    def timing(self, weights: Array, before: Array, now: Array) -> tuple[Ints, Ints, Ints]:
+        """The same of live edges whose ends spiked in turn; and 1 where the source was first, -1 where the target."""
+        forward, backward = _at(before, self.sources) & _at(now, self.targets), _at(before, self.targets)
+        chosen = (forward ^ (backward & _at(now, self.sources))).ravel().nonzero()[0]
+        edges, nodes = self._all_places(len(weights))
+        chosen = chosen[weights.take(edges.take(chosen)) > 0]
+        return edges.take(chosen), nodes.take(chosen), 2 * forward.take(chosen) - 1
+
+    def edges_to(self, nodes: Ints, batch: int) -> tuple[Ints, Ints]:
+        """The same of all the edges to these flat places."""
+        marked = np.zeros((batch, self.nodes), bool)
+        marked.put(nodes, True)
+        return self._where(_at(marked, self.targets))
+
+    def _where(self, mask: Array) -> tuple[Ints, Ints]:
+        chosen, (edges, nodes) = mask.ravel().nonzero()[0], self._all_places(mask.shape[1])
+        return edges.take(chosen), nodes.take(chosen)
+
+    def _all_places(self, batch: int) -> tuple[Ints, Ints]:
+        """Each [edges, batch]."""
+        if batch not in self._places:
+            self._places.clear()
+            edges = np.add.outer(np.arange(self.edges), self.slots * np.arange(batch))
+            self._places[batch] = edges, np.add.outer(self.targets, self.nodes * np.arange(batch))
+        return self._places[batch]
+
+    @cached_property
+    def _places(self) -> dict[int, tuple[Ints, Ints]]:
+        return {}
+
+
+def _at(spikes: Array, nodes: Ints) -> Array:
+    """Whether each of these nodes spiked, [nodes, batch]: whole rows are far quicker to pick than columns."""
+    return np.ascontiguousarray(spikes.T != 0).take(nodes, axis=0)
 
 
 def draw_edges(random: RandomState, nodes: int, connectivity: float) -> tuple[Ints, Ints]:
