@@ -88,7 +88,7 @@ def test_moments_keep_their_range_and_are_the_same_in_c(library, size):
         assert after.tolist() == library(MOMENTS, moments, values, size, rate, rounding)[0].tolist()
         assert abs(after).max() <= 2**30
         exact = moments + rate / 2**32 * (values[rows] * values[columns] / 2**30 - moments)
-        assert abs(after - exact).max() < 1.2
+        assert abs(after - exact).max() < 1.3
 
 
 def test_a_slow_average_reaches_its_sample_exactly():

@@ -9,7 +9,6 @@ import numpy as np
 
 from ntc.ir.arrays import Ints
 from ntc.ir.c_layer import Kernel
-from ntc.ops.fixed import round_shift
 
 SMOOTH = Kernel("smooth", "estimators/smooth.c.j2")
 SMOOTH_BITS = 31  # of the rate of `smooth`, and of its carry
@@ -18,6 +17,7 @@ MOMENTS = Kernel("moments", "estimators/moments.c.j2")
 MOMENT_BITS = 30  # values and their moments are in Q30, within +-1
 MOMENT_RATE_BITS = 32
 NEAREST = 2**31  # as the `rounding` of moments
+SCRAMBLE = 40_503  # makes a second rounding word from that one; being odd, it keeps NEAREST
 
 
 def smooth(average: Ints, carry: Ints, sample: Ints, rate: Ints | int) -> tuple[Ints, Ints]:
@@ -51,6 +51,6 @@ def average_moments(moments: Ints, values: Ints, rate: int, rounding: Ints | int
     by up to 1 / (2 rate) codes. With words that spread evenly from step to step, it gets there.
     """
     rows, columns = pairs(values.shape[-1])
-    weighted = round_shift(values * rate, MOMENT_BITS)
+    weighted = (values * rate + (rounding * SCRAMBLE % 2**32 >> 2)) >> MOMENT_BITS
     moves = weighted[..., rows] * values[..., columns] - rate * moments
     return moments + ((moves + rounding) >> MOMENT_RATE_BITS)

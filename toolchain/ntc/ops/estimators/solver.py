@@ -31,7 +31,7 @@ def ridge_of(diagonal: Ints, share: int) -> Ints:
 @functools.cache
 def diagonal_of(size: int, band: int | None = None) -> Ints:
     """Where each row of a stored matrix ends."""
-    return np.cumsum(np.minimum(np.arange(size), size if band is None else band) + 1) - 1
+    return np.asarray(np.cumsum(np.minimum(np.arange(size), size if band is None else band) + 1) - 1)
 
 
 @functools.cache

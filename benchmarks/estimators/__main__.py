@@ -1,0 +1,36 @@
+"""Prints the figures of docs/estimators.md, and exits with 1 if one misses its limit.
+
+python benchmarks/estimators identify | endurance | cycles
+python benchmarks/estimators forecast | ring  FOLDER
+
+FOLDER holds data_sunspots.csv and data_nino34.csv; see `records.py`.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # so that the package is found when its folder is run
+
+from estimators import cycles, endurance, forecast, identify, ring
+from estimators.records import read_records
+
+PLAIN: dict[str, Callable[[], bool]] = {
+    "identify": identify.report,
+    "endurance": endurance.report,
+    "cycles": cycles.report,
+}
+ON_RECORDS = {"forecast": forecast.report, "ring": ring.report}
+
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser.add_argument("figures", choices=[*PLAIN, *ON_RECORDS])
+parser.add_argument("folder", type=Path, nargs="?")
+arguments = parser.parse_args()
+if arguments.figures in PLAIN:
+    met = PLAIN[arguments.figures]()
+elif arguments.folder is None:
+    parser.error("give the folder of the records")
+else:
+    met = ON_RECORDS[arguments.figures](read_records(arguments.folder))
+raise SystemExit(0 if met else "MISSED: a figure is past its limit")

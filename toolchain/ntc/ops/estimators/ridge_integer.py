@@ -1,0 +1,202 @@
+"""Ridge regression in integers: the specification that `estimators/ridge.c.j2` must match bit for bit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from ntc.ir.arrays import FLAGS, OUT, Array, Ints, Signals, State
+from ntc.ir.c_layer import Buffer, CLayer, Constant
+from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
+from ntc.ir.program import Flag, IntLayer
+from ntc.ops.estimators.averages import MOMENT_BITS, MOMENTS, average_moments, triangle
+from ntc.ops.estimators.ranging import EXPONENT_MAX, RANGING, Groups, shifted
+from ntc.ops.estimators.ridge_parameters import SEEN_MAX
+from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, Sweep, diagonal_of, ridge_of
+from ntc.ops.estimators.terms import Tap
+from ntc.ops.fixed import round_shift
+from ntc.ops.generator import CLOCK, CLOCK_MASK, ticked
+
+COEFFICIENT_MAX = 2**30
+INTERCEPT_BITS = 29  # in a prediction, its regressor is 1 with so many fractional bits
+
+
+@dataclass(frozen=True)
+class Placed:
+    tap: Tap
+    place: int  # of its first value among the regressors and the target
+    product_shift: int = 0  # from a value times its coefficient to a prediction
+
+
+@dataclass(frozen=True)
+class Prediction:
+    terms: tuple[Placed, ...]
+    intercept_shift: int | None  # from its coefficient times 2^INTERCEPT_BITS
+    after_learning: bool
+    target: Tap | None  # in the prediction's steps, if it is the residual that is emitted
+
+
+@dataclass(frozen=True, eq=False)
+class IntRidge(IntLayer):
+    """The equations of `Ridge`, with a few sweeps of the solver in place of the exact solve.
+
+    The coefficients keep one format, in the user's units. For the sweeps they are brought to the moments' ranges.
+    """
+
+    golden: ClassVar[int] = 0x9E3779B9  # its multiples spread evenly over 32 bits
+    patience: ClassVar[int] = 256  # steps on end at the span before the flag; the first few samples may pass it
+    coefficient_max: ClassVar[int] = COEFFICIENT_MAX
+    intercept_bits: ClassVar[int] = INTERCEPT_BITS
+    seen_max: ClassVar[int] = SEEN_MAX
+    clock_mask: ClassVar[int] = CLOCK_MASK
+
+    terms: tuple[Placed, ...]  # of the regressors, then of the target
+    one: int | None  # the intercept's regressor, if there is one
+    groups: Groups
+    units: Ints  # each group's values come in steps of 2^unit
+    coefficient_unit: int  # likewise
+    rate: int
+    share: int  # of the ridge
+    sweep: Sweep
+    sweeps: int
+    warmup: int
+    prediction: Prediction | None
+    span: float = field(compare=False)
+
+    @property
+    def unknowns(self) -> int:
+        return self.groups.regressors
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        return ("freeze",)
+
+    @property
+    def variables(self) -> dict[str, int]:
+        sizes = {"coefficients": self.unknowns, "moments": triangle(self.unknowns + 1), "exponents": len(self.units)}
+        return sizes | dict.fromkeys(("seen", CLOCK, CLIPPED, "pinned"), 1)
+
+    @property
+    def learned(self) -> dict[str, Learned]:
+        """None of these depends on a source's format, so a checkpoint outlives a change of the input's range."""
+        return {
+            "coefficients": Learned(-COEFFICIENT_MAX, COEFFICIENT_MAX, Step.near(2.0**self.coefficient_unit)),
+            "moments": Learned(-ENTRY_MAX, ENTRY_MAX, Step.near(2.0**-MOMENT_BITS)),
+            "exponents": Learned(-EXPONENT_MAX, EXPONENT_MAX),
+            "seen": Learned(0, SEEN_MAX),
+            CLOCK: Learned(0, CLOCK_MASK),
+            CLIPPED: COUNTER,
+        }
+
+    @property
+    def assumed(self) -> dict[str, float]:
+        return {"span": self.span}
+
+    @property
+    def facts(self) -> Mapping[str, object]:
+        return {"coefficients": self.unknowns, "coefficient_exponent": self.coefficient_unit, "sweeps": self.sweeps}
+
+    def step(self, state: State, signals: Signals) -> State:
+        values = [term.tap(signals) for term in self.terms]
+        if self.one is not None:
+            values.insert(-1, np.full_like(values[-1], self.one))
+        taught = self._taught(state, np.hstack(values))
+        after = state | {name: np.where(state["freeze"] != 0, state[name], taught[name]) for name in taught}
+        warm = state["seen"] >= self.warmup
+        if self.prediction is None:
+            return after | {OUT: after["coefficients"] * warm}
+
+        law = (after if self.prediction.after_learning else state)["coefficients"]
+        free = self._predicted(self.prediction, law, signals) * warm
+        y = np.clip(free, self.format.low, self.format.high)
+        return after | {OUT: y, FLAGS: after[FLAGS] | (y != free) * Flag.STATE_RANGE.value}
+
+    @staticmethod
+    def _predicted(prediction: Prediction, coefficients: Ints, signals: Signals) -> Ints:
+        products = [
+            round_shift(coefficients[:, t.place : t.place + t.tap.count] * t.tap(signals), t.product_shift)
+            for t in prediction.terms
+        ]
+        if prediction.intercept_shift:
+            products.append(round_shift(coefficients[:, -1:] << INTERCEPT_BITS, prediction.intercept_shift))
+        total: Ints = np.hstack(products).sum(axis=1, keepdims=True)
+        return prediction.target(signals) - total if prediction.target else total
+
+    def _taught(self, state: State, values: Ints) -> State:
+        moments, exponents, values, idle = self.groups.follow(state["moments"], state["exponents"], values, self.units)
+        moments = average_moments(moments, values, self.rate, state[CLOCK] * self.golden % 2**32)
+        held = idle[:, self.groups.of_channel[:-1]] | (state["seen"] < self.unknowns)
+        coefficients, clipped = self._swept(state["coefficients"], moments, exponents, held)
+        at_span = ((abs(coefficients) == COEFFICIENT_MAX) & ~held).any(axis=1, keepdims=True)
+        pinned = np.minimum(state["pinned"] + 1, self.patience) * at_span
+        return {
+            FLAGS: state[FLAGS] | (pinned == self.patience) * Flag.STATE_RANGE.value,
+            "coefficients": coefficients,
+            "moments": moments,
+            "exponents": exponents,
+            "seen": np.minimum(state["seen"] + 1, SEEN_MAX),
+            CLOCK: ticked(state[CLOCK]),
+            CLIPPED: np.minimum(state[CLIPPED] + clipped, COUNTER.high),
+            "pinned": pinned,
+        }
+
+    def _swept(self, coefficients: Ints, moments: Ints, exponents: Ints, held: Array) -> tuple[Ints, Ints]:
+        """The new coefficients, and how often the solver clamped one."""
+        diagonal = moments[:, diagonal_of(self.unknowns)]
+        levels = diagonal.sum(axis=1, keepdims=True) if self.groups.shared else diagonal
+        ridges = np.where(held, HOLD, ridge_of(levels, self.share))
+        bits = exponents[:, self.groups.of_channel[:-1]] - exponents[:, -1:] + self.solver_bits
+        solving = shifted(coefficients, bits, self.sweep.limit)
+        clipped = np.zeros_like(moments[:, :1])
+        for _ in range(self.sweeps):
+            solving, more = self.sweep(solving, moments, moments[:, triangle(self.unknowns) : -1], ridges)
+            clipped += more
+        return np.where(held, coefficients, shifted(solving, -bits, COEFFICIENT_MAX)), clipped
+
+    @property
+    def solver_bits(self) -> int:
+        """From a coefficient's code to the solver's, where its regressor has the range of the target."""
+        return self.coefficient_unit + self.sweep.fraction_bits
+
+    def in_c(self) -> CLayer:
+        def constant(values: object, meaning: str, dtype: type = np.int32) -> Constant:
+            return Constant(np.array(values, dtype), meaning)
+
+        def buffer(length: int, meaning: str, dtype: type = np.int32) -> Buffer:
+            return Buffer(np.dtype(dtype), length, meaning)
+
+        constants = {
+            "rate": constant(self.rate, "the newest sample's share of the moments, in Q32"),
+            "share": constant(self.share, "of the diagonal that is the ridge, in Q31"),
+            "warmup": constant(self.warmup, "samples to learn from before it emits anything"),
+            "units": constant(self.units, "each group's values come in steps of 2^unit", np.int8),
+        }
+        constants |= {f"scale{index}": term.tap.constant for index, term in enumerate(self.terms)}
+        if self.prediction:
+            constants |= {f"query{index}": term.tap.constant for index, term in enumerate(self.prediction.terms)}
+            constants |= {"target": self.prediction.target.constant} if self.prediction.target else {}
+        lengths = self.variables
+        return CLayer(
+            "estimators/ridge.c.j2",
+            self,
+            constants,
+            variables={
+                "coefficients": buffer(self.unknowns, f"in steps of 2^{self.coefficient_unit}"),
+                "moments": buffer(lengths["moments"], "of the regressors and the target: a lower triangle, in Q30"),
+                "exponents": buffer(len(self.units), "of the range that each group's values have there", np.int8),
+                "seen": buffer(1, "samples that it has learned from, up to a limit"),
+                CLOCK: buffer(1, "varies the rounding of the moments"),
+                CLIPPED: buffer(1, "how often the solver clamped a coefficient"),
+                "pinned": buffer(1, "steps on end with a coefficient at its span"),
+            },
+            scratch={
+                "values": buffer(self.unknowns + 1, "the regressors and the target; then the solver's coefficients"),
+                "ridges": buffer(self.unknowns, "0 for a coefficient that is held"),
+            },
+            kernels=(*self.sweep.kernels, RANGING, MOMENTS),
+        )
+
+    def __str__(self) -> str:
+        what = "coefficients" if not self.prediction else "residual" if self.prediction.target else "prediction"
+        return f"{self.name}: ridge regression on {self.unknowns} values; emits its {what}, {self.format}"
