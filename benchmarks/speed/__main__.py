@@ -9,7 +9,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that the package is found when its folder is run
 
-from speed import desktop
+from speed import budget, desktop
 from speed.contenders import CONTENDERS
 from speed.floor import EVENT, floors
 from speed.running import WrongResultError
@@ -27,10 +27,13 @@ def main() -> None:
     parser.add_argument("--samples", type=int, default=10)
     parser.add_argument("--write", action="store_true", help="replace the table in docs/speed.md")
     parser.add_argument("--desktop", action="store_true", help="time the tools and the host engine instead")
+    parser.add_argument("--budget", type=int, metavar="N", help="hold N random networks to a budget of cycles instead")
     options = parser.parse_args()
     if options.desktop:
         print(desktop.report())
         return
+    if options.budget:
+        raise SystemExit(not budget.sweep(map(budget.Case.drawn, range(options.budget))))
     if options.samples < 1:
         parser.error("give at least 1 sample")
 

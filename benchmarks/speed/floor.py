@@ -25,15 +25,15 @@ def floors(workload: Workload, bits: int) -> dict[str, float]:
         for layer in layers
         if not layer.only_when_touched
     )
-    activity = _activity(workload)
+    shares = activity(workload)
     events = {True: 0.0, False: 0.0}
     for group in (group for layer in workload.neurons for group in layer.parameters.synapses):
-        events[group.window is not None] += _events(group, activity[group.source])
+        events[group.window is not None] += _events(group, shares[group.source])
     fixed = updates + CONVOLUTION_EVENT * events[True]
     return {core: fixed + price[bits] * events[False] for core, price in EVENT.items()}
 
 
-def _activity(workload: Workload) -> dict[str, Array]:
+def activity(workload: Workload) -> dict[str, Array]:
     """The share of steps in which each value of each layer is not zero."""
     engine = IntEngine(workload.program)
     counts = {layer.name: np.zeros(layer.size) for layer in workload.program.layers}
@@ -43,6 +43,6 @@ def _activity(workload: Workload) -> dict[str, Array]:
     return {name: count / np.prod(workload.inputs.shape[:2]) for name, count in counts.items()}
 
 
-def _events(group: IntSynapses, activity: Array) -> float:
+def _events(group: IntSynapses, shares: Array) -> float:
     reals = group.as_reals(1.0)
-    return float(replace(reals, weights=np.ones_like(reals.weights)).current(activity[None]).sum())
+    return float(replace(reals, weights=np.ones_like(reals.weights)).current(shares[None]).sum())

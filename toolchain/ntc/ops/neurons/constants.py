@@ -28,7 +28,8 @@ class UpdateConstants:
 
     @property
     def by_neuron(self) -> list[str]:
-        return [name for name, constant in self.named.items() if constant.values.ndim and constant.run == 1]
+        names = [name for name, constant in self.named.items() if constant.values.ndim and constant.run == 1]
+        return sorted(names, key=lambda name: name not in self.short_scales)
 
     @property
     def run(self) -> int:
@@ -37,10 +38,9 @@ class UpdateConstants:
 
     @property
     def scales_in_halves(self) -> tuple[str, ...]:
-        """All the scales, if each goes by neuron and fits 16 bits; or else none."""
-        scales = tuple(name for name in self.named if name.startswith("scale"))
-        fit = all(name in self.by_neuron and self.named[name].values.max() < 2**16 for name in scales)
-        return scales if fit and not self.by_channel else ()
+        """The scales that go by neuron and fit 16 bits."""
+        scales = [name for name in self.by_neuron if name.startswith("scale") and not self.by_channel]
+        return tuple(name for name in scales if self.named[name].values.max() < 2**16)
 
     def offset(self, name: str, neuron: int) -> int:
         """The bytes from an even neuron's constants to this one of a later neuron."""

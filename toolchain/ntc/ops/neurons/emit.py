@@ -80,10 +80,12 @@ def _assembly(
     p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], update: UpdateConstants, tuning: Tuning
 ) -> tuple[UpdateKernel | Thumb1Kernel | None, UpdateConstants]:
     """The loop over the neurons, if the core has one for them, and the constants as it reads them."""
+    if tuning.instructions == "any":
+        return None, update
     if tuning.instructions == "thumb1":
         return thumb1_kernel(p, bounds, plans, update, tuning), update
     packed = replace(update, short_scales=update.scales_in_halves)
-    kernel = update_kernel(p, bounds, plans, packed, tuning) if tuning.dsp else None
+    kernel = update_kernel(p, bounds, plans, packed, tuning)
     return kernel, packed if kernel else update
 
 

@@ -31,7 +31,7 @@ class Step:
     """Instructions that keep their registers throughout. `{x}` is the register of value x, and `<x>` its address."""
 
     code: str
-    aside: str = ""  # out of line, for what seldom happens
+    aside: str = ""  # out of line, for what seldom happens. It starts with a label, and loads what it alone needs
     advance: int = 0  # bytes by which its store moves the pointer
 
 
@@ -42,6 +42,7 @@ def schedule(
     uses = [list(dict.fromkeys(OPERAND.findall(step.code + step.aside))) for step in steps]
     last_use = {value: index for index, values in enumerate(uses) for value in values}
     waiting = list(dict.fromkeys(value for values in uses for value in values))
+    often = {value for step in steps for value in OPERAND.findall(step.code)}
     free, held = list(registers), dict[str, str]()
     moved = {place.pointer: 0 for place in places.values() if place}
     code, aside = list[str](), list[str]()
@@ -63,11 +64,13 @@ def schedule(
             while waiting and free:
                 value = waiting.pop(0)
                 held[value] = free.pop(0)
-                if place := places[value]:
+                if value in often and (place := places[value]):
                     code.append(f"{place.load} {held[value]}, {address(value, place.advance)}")
         if not held.keys() >= set(values):
             raise OutOfRegistersError
-        aside += lines(step.aside, 0)
+        label, _, rest = step.aside.partition("\n")
+        loads = [f"ldr {{{value}}}, <{value}>" for value in values if value not in often and places[value]]
+        aside += lines("\n".join([label, *loads, rest]).strip(), 0)
         code += lines(step.code, step.advance)
         free += [held.pop(value) for value in values if last_use[value] == index]
         free.sort(key=registers.index)

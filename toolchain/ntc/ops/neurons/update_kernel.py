@@ -1,4 +1,4 @@
-"""The loop over a layer's neurons in Thumb-2 with the DSP extension, for the template `kernels/update.c.j2`.
+"""The loop over a layer's neurons in Thumb-2, for the template `kernels/update.c.j2`.
 
 `update_steps` gives the instructions for one neuron. This module decides which constants stay in registers and where
 every other value lies, and has the instructions of several neurons scheduled together.
@@ -11,16 +11,18 @@ from ntc.ir.c_layer import Kernel, Tuning
 from ntc.ops.neurons.bounds import Bounds, IntParameters
 from ntc.ops.neurons.constants import UpdateConstants
 from ntc.ops.neurons.rest import saturates_only_on_spikes
-from ntc.ops.neurons.schedule import OutOfRegistersError, Place, Step, schedule
-from ntc.ops.neurons.update_steps import Form, neuron_steps
+from ntc.ops.neurons.schedule import OPERAND, OutOfRegistersError, Place, Step, schedule
+from ntc.ops.neurons.update_steps import MARKED, Form, neuron_steps
 from ntc.ops.synapses.layout import LANE_MAX, SynapsesInC, named_by_content, sum_offsets
 
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
 WORKING_REGISTERS = (4, 5, 6)  # the fewest that serve are taken, as the rest hold constants
+BURST = 6  # the registers left to loads, before a constant that only spikes need may keep one
 REACH = 4000  # bytes from a pointer that a load's immediate offset covers, with room for a turn of the loop
 UNROLL = 8
 LONG_RUN = 256  # neurons, from which on twice that repays its flash
 HEAD_BYTES = 8  # a layer's struct starts with its flags and its count
+FRAME_WORDS = 2  # on the stack, ahead of the constants there: the flags, and where a channel's whole turns end
 SIZE_MAX = 0xFFFF  # the assembly takes it as an immediate
 
 
@@ -39,6 +41,7 @@ class UpdateKernel(Kernel):
     run: int  # neurons of one channel
     pointers: tuple[tuple[str, str, int], ...]  # register, argument, and bytes from it
     shared: tuple[tuple[str, str, int], ...]  # register, constant, and its offset in the parameters
+    stacked: tuple[tuple[str, int], ...]  # the shared constants that have no register, and their offsets
     by_channel: tuple[tuple[str, str], ...]  # register and constant
     index: str  # the register with the number of a block's first neuron
     next: str  # and that with the end of the events
@@ -61,7 +64,7 @@ def update_kernel(
         return None
     if p.firing.reset == "subtract_guarded" and p.drop.min() < 0:  # it could fire from below its threshold
         return None
-    form = _form(p, bounds, plans, constants)
+    form = _form(p, bounds, plans, constants, tuning.dsp)
     unroll = 2 if tuning.small else UNROLL * (2 if constants.run >= LONG_RUN and len(bounds.variables) == 1 else 1)
     for working in WORKING_REGISTERS:
         try:
@@ -71,23 +74,28 @@ def update_kernel(
     return None
 
 
-def _form(p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], constants: UpdateConstants) -> Form:
+def _form(
+    p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], constants: UpdateConstants, dsp: bool
+) -> Form:
     assert p.firing
     names = constants.named
     unclamped = "floor" not in names and "v" not in bounds.saturating
     quiet_start = bool((p.v_start < p.threshold).all())
-    halves = all(s.sum_bits == 16 and not s.synapses.shift and s.synapses.scales.max() <= LANE_MAX for s in plans)
+    halves = [s for s in plans if s.sum_bits == 16 and not s.synapses.shift and s.synapses.scales.max() <= LANE_MAX]
+    within_span = bool((p.threshold <= p.span).all())
     return Form(
+        dsp=dsp,
         firing=p.firing,
         plans=plans,
         variables=tuple(bounds.variables),
         saturating=bounds.saturating,
         constants=names,
-        marks_spikes=p.firing.reset == "subtract_next" and "decay" in names and unclamped and quiet_start,
+        marks_spikes=p.firing.reset in MARKED and "decay" in names and unclamped and quiet_start,
         saturates_on_spikes="v" in bounds.saturating and saturates_only_on_spikes(p),
-        paired=halves and bool(constants.short_scales),
+        merges_range="v" in bounds.saturating and "floor" not in names and within_span,
+        paired=[s.tag for s in halves if dsp and f"scale{s.tag}" in constants.short_scales],
         own_bias="bias" in constants.by_neuron,
-        above={"threshold", "drop"} <= set(constants.shared) and bool((p.threshold == p.drop + 1).all()),
+        above="drop" in names and bool((p.threshold == p.drop + 1).all()),
     )
 
 
@@ -106,9 +114,21 @@ class _Builder:
         self._walk("scratch", [(f"sum{s.tag}", offset, s.sum_bits // 8) for s, offset in sums])
 
         self.resident = {name: self._take() for name in constants.by_channel}
-        shared = [name for name in constants.shared if name != "threshold" or not form.above]
-        self.params = "" if len(shared) <= len(self.free) - working else self._pointer("params", 0)
-        self.resident |= {name: self._take() for name in shared[: len(self.free) - working]}
+        often, seldom = self._shared_in_use()
+        self.resident |= {name: self._take() for name in often[: len(self.free) - working]}
+        self.resident |= {name: self._take() for name in seldom[: max(len(self.free) - BURST, 0)]}
+        self.stacked = [name for name in often + seldom if name not in self.resident]
+
+    def _shared_in_use(self) -> tuple[list[str], list[str]]:
+        """Those that every neuron needs, and those that only the code out of line does."""
+        steps = list(neuron_steps(self.form, odd=False))
+
+        def among(code: str) -> list[str]:
+            used = {"drop" if name == "threshold" and self.form.above else name for name in OPERAND.findall(code)}
+            return [name for name in self.constants.shared if name in used]
+
+        often = among("".join(step.code for step in steps))
+        return often, [name for name in among("".join(step.aside for step in steps)) if name not in often]
 
     def _take(self) -> str:
         """From the top, for the low registers make shorter instructions."""
@@ -130,26 +150,24 @@ class _Builder:
 
     def _block(self, neurons: int, label: int) -> Block:
         constants = self.constants
+        pairs = [f"{name}{tag}" for tag in self.form.paired for name in ("sum", "scale")]
         places: dict[str, Place | None] = {}
         steps: list[Step] = []
         for k in range(neurons):
             own: dict[str, Place | None] = {f"spare{synapses.tag}": None for synapses in self.form.plans}
+            own["high"] = None
             for name, (register, offset, width) in self.arrays.items():
-                loaded = 4 if self.form.paired else width
+                loaded = 4 if name in pairs else width
                 advance = loaded if name.startswith("sum") and not offset else 0
                 own[name] = Place(register, offset + k * width, "ldrsh" if loaded == 2 else "ldr", advance)
             for name in constants.by_neuron:
-                short = name in constants.short_scales and not self.form.paired
+                short = name in constants.short_scales and name not in pairs
                 advance = 0 if short and k % 2 else 4
                 own[name] = Place(self.varying, constants.offset(name, k), "ldrh" if short else "ldr", advance)
-            for number, name in enumerate(constants.shared):
-                if name not in self.resident:
-                    own[name] = Place(self.params, 4 * number)
+            own |= {name: Place("sp", 4 * at) for at, name in enumerate(self.stacked, FRAME_WORDS)}
             places |= {f"{name}_{k}": place for name, place in own.items()}
             operands = {name: f"{{{name}_{k}}}" for name in own} | self.resident
-            if self.form.paired:
-                pair = [f"{name}{synapses.tag}" for synapses in self.form.plans for name in ("sum", "scale")]
-                operands |= {name: f"{{{name}_{k - k % 2}}}" for name in pair}
+            operands |= {name: f"{{{name}_{k - k % 2}}}" for name in pairs}
             if self.form.above:
                 operands["threshold"] = operands["drop"]
             operands |= {f"at_{name}": f"<{name}_{k}>" for name in self.form.variables}
@@ -174,6 +192,7 @@ class _Builder:
             run=run,
             pointers=tuple(self.pointers),
             shared=tuple(shared),
+            stacked=tuple((name, 4 * constants.shared.index(name)) for name in self.stacked),
             by_channel=tuple((self.resident[name], name) for name in constants.by_channel),
             index=self.index,
             next=self.next,

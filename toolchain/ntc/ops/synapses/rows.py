@@ -14,7 +14,7 @@ from ntc.ops.synapses.layout import LANE_LOAD, LANE_MAX, SynapsesInC, signed
 
 ROW_BYTES_MAX = 0xFFFF  # the assembly takes it as an immediate
 VECTOR_WORDS = 4
-WIDE_WORDS = 32  # a row from which on a longer unrolling repays its flash
+WIDE_WORDS = 16  # a row from which on a longer unrolling repays its flash
 
 
 @dataclass(frozen=True)
