@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 from ntc.codegen.context import Context, LayerContext
 from ntc.ir.arrays import OUT
-from ntc.ir.formats import Format
 from ntc.ir.graph import Graph, Layer
-from ntc.ir.learned import Learned
 from ntc.ir.program import IntLayer
 from ntc.reporting.survey import Survey
 
@@ -48,11 +46,14 @@ def layer_rows(graph: Graph, context: Context, seen: Survey) -> list[LayerRow]:
 
 
 def _variables(layer: IntLayer, seen: Survey) -> list[Variable]:
-    formats: dict[str, Format | Learned] = {OUT: layer.format, **layer.learned}
+    output = layer.format
+    formats: dict[str, tuple[Span, float | None]] = {
+        OUT: ((output.low, output.high), None if output.each else float(output.step)),
+        **{name: ((held.low, held.high), float(held.step)) for name, held in layer.learned.items()},
+    }
     rows = []
     for name, length in {OUT: layer.size, **layer.variables}.items():
-        held, key = formats.get(name), (layer.name, name)
-        limits, step = ((held.low, held.high), float(held.step)) if held else (None, None)
+        (limits, step), key = formats.get(name, (None, None)), (layer.name, name)
         in_float = None if layer.basis and name != OUT else seen.float_extremes.get(key)
         rows.append(
             Variable("output" if name == OUT else name, length, limits, step, seen.code_extremes.get(key), in_float)

@@ -11,6 +11,7 @@ from ntc.verify.probes import stress_inputs
 # Work is counted in products of a weight and a value.
 WORD_WORK = 50  # to update and compare a word of state
 LAYER_WORK = 25_000  # Python's own, for a layer's step
+HOST_LANES = 8  # products that the host takes at once
 HOST_WORK = 3 * 10**9
 BOARD_WORK = 3 * 10**8
 LEAST_STEPS = 8
@@ -26,13 +27,10 @@ class Scope:
 
     @staticmethod
     def of(model: Model, given: Data | None, samples: int | None) -> "Scope":
-        work = _work(model.program)
+        host_steps, board_steps = _affordable_steps(model.program)
         if given is None:
-            made_up = Data(Path(), stress_inputs(model.graph, MADE_UP_STEPS))
-            return Scope(None, None, None, _within(made_up, HOST_WORK // work))
-        on_host, on_board = (
-            given[:samples] if samples else _within(given, budget // work) for budget in (HOST_WORK, BOARD_WORK)
-        )
+            return Scope(None, None, None, _within(Data(Path(), stress_inputs(model.graph, MADE_UP_STEPS)), host_steps))
+        on_host, on_board = (given[:samples] if samples else _within(given, n) for n in (host_steps, board_steps))
         return Scope(given, on_host, on_board, on_host)
 
     @property
@@ -57,9 +55,11 @@ class Scope:
         }
 
 
-def _work(program: Program) -> int:
+def _affordable_steps(program: Program) -> tuple[int, int]:
+    """On the host and on the board."""
     products = sum(each.dense for layer in program.layers for each in layer.connections(layer.initial(1)))
-    return products + WORD_WORK * (program.state_words + program.input.size) + LAYER_WORK * len(program.layers)
+    rest = WORD_WORK * (program.state_words + program.input.size) + LAYER_WORK * len(program.layers)
+    return HOST_WORK // (products // HOST_LANES + rest), BOARD_WORK // (products + rest)
 
 
 def _within(data: Data, steps: int) -> Data:
