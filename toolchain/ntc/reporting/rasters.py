@@ -10,6 +10,7 @@ from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import Model
 from ntc.ir.arrays import OUT, Array, Floats
 from ntc.reporting.charts import SIDES, WIDTH, Axis, Chart, line_chart
+from ntc.reporting.survey import whole_layers
 from ntc.verify.agreement import Play
 from ntc.verify.difference import Difference
 
@@ -23,14 +24,14 @@ ROW_HEIGHT, LEAST_HEIGHT, MOST_HEIGHT = 9, 36, 168
 class Raster:
     layer: str
     size: int
-    spiking: bool
+    whole: bool  # whether its values are whole numbers, as spikes are
     steps: range
     neurons: range
     low: float  # drawn white
     high: float  # drawn black
     shades: dict[str, list[tuple[float, str]]]  # for each side: an opacity and a path, in cells
-    differing: int  # cells, in a spiking layer
-    crosses: dict[str, list[tuple[float, float]]]  # where each side has fewer spikes than the other
+    differing: int  # cells, of whole numbers
+    crosses: dict[str, list[tuple[float, float]]]  # where each side has less than the other
     mark: tuple[float, float] | None
     x_ticks: list[tuple[float, str]]
     height: int
@@ -44,7 +45,7 @@ class Rasters:
 
 
 def rasters(model: Model, data: Data, play: Play, in_order: bool, mark: Difference) -> Rasters:
-    graph, program = model.graph, model.program
+    graph, program, whole = model.graph, model.program, whole_layers(model)
     steps = _around(mark.step, STEPS, data.inputs.shape[1])
     by_interest = sorted(
         graph.layers, key=lambda layer: (layer.name not in (mark.layer, graph.output), not layer.spiking)
@@ -63,10 +64,10 @@ def rasters(model: Model, data: Data, play: Play, in_order: bool, mark: Differen
 
     marked = mark if mark.expected != mark.got else None
     trace = None
-    if marked and not graph[mark.layer].spiking:
+    if marked and mark.layer not in whole:
         series = dict(zip(SIDES, runs[mark.layer][:, :, mark.neuron], strict=True))
         trace = line_chart(f"{mark.layer}, output {mark.neuron}", "step", np.array(steps), series, mark.step)
-    return Rasters([_raster(layer.name, layer.spiking, runs[layer.name], steps, marked) for layer in shown], trace)
+    return Rasters([_raster(name, name in whole, run, steps, marked) for name, run in runs.items()], trace)
 
 
 def _around(centre: int, count: int, length: int) -> range:
@@ -74,7 +75,7 @@ def _around(centre: int, count: int, length: int) -> range:
     return range(start, min(start + count, length))
 
 
-def _raster(name: str, spiking: bool, run: Floats, steps: range, mark: Difference | None) -> Raster:
+def _raster(name: str, whole: bool, run: Floats, steps: range, mark: Difference | None) -> Raster:
     """`run` is [side, steps, neurons]. Without a mark in this layer, its busiest run of neurons is shown."""
     size, mark = run.shape[2], mark if mark and mark.layer == name else None
     busiest = int(np.convolve(np.count_nonzero(run, axis=(0, 1)), np.ones(NEURONS, int), "valid").argmax())
@@ -87,11 +88,11 @@ def _raster(name: str, spiking: bool, run: Floats, steps: range, mark: Differenc
     def centre(step: int, row: int) -> tuple[float, float]:
         return round((step + 0.5) * WIDTH / len(steps), 1), round((row + 0.5) * height / len(neurons), 1)
 
-    fewer = {side: np.argwhere((cells[i] < cells[1 - i]).T & spiking).tolist() for i, side in enumerate(SIDES)}
+    fewer = {side: np.argwhere((cells[i] < cells[1 - i]).T & whole).tolist() for i, side in enumerate(SIDES)}
     return Raster(
         name,
         size,
-        spiking,
+        whole,
         steps,
         neurons,
         scale.low,

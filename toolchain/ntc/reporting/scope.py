@@ -42,7 +42,8 @@ class Scope:
             return "made-up inputs, as there is no data"
         (samples, steps), (all_samples, all_steps) = part.inputs.shape[:2], self.given.inputs.shape[:2]
         if steps < all_steps:
-            return f"only the first {steps:,} of {all_steps:,} steps, in the first of {all_samples:,} samples"
+            others = f", in the first of {all_samples:,} samples" * (all_samples > 1)
+            return f"only the first {steps:,} of {all_steps:,} steps{others}"
         if samples < all_samples:
             return f"only the first {samples:,} of {all_samples:,} samples"
         return f"all {samples:,} samples" if samples > 1 else "the one sample"

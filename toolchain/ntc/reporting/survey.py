@@ -8,6 +8,7 @@ from ntc.data import Data
 from ntc.engines.numpy_models import FloatEngine
 from ntc.frontend.load import Model
 from ntc.ir.arrays import OUT, Floats, State
+from ntc.ir.formats import Format
 from ntc.progress import progress
 from ntc.reporting.learning import LearningLog
 from ntc.reporting.operations import CountingEngine, Tally
@@ -20,7 +21,7 @@ Extremes = dict[tuple[str, str], tuple[float, float]]
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    divergence: Difference | None  # the first spike that differs
+    divergence: Difference | None  # the first spike, or other whole number, that differs
     largest_error: Difference  # of the output
     float_extremes: Extremes
     code_extremes: Extremes
@@ -28,9 +29,15 @@ class Survey:
     learning: LearningLog
 
 
+def whole_layers(model: Model) -> dict[str, Format]:
+    """Those whose outputs are whole numbers, and so can be equal: spiking layers, and most encoders and delays."""
+    layers = zip(model.graph.layers, model.program.layers, strict=True)
+    return {layer.name: held.format for layer, held in layers if layer.spiking or held.format.kind != "analog"}
+
+
 def survey(model: Model, data: Data, play: Play, in_order: bool) -> Survey:
     graph, program = model.graph, model.program
-    spiking = {layer.name: program[layer.name].format for layer in graph.layers if layer.spiking}
+    spiking, whole = {layer.name for layer in graph.layers if layer.spiking}, whole_layers(model)
     in_float, in_int = FloatEngine(graph, program), CountingEngine(program, spiking)
     log = LearningLog(program, data, in_order)
     float_extremes: Extremes = {}
@@ -42,7 +49,7 @@ def survey(model: Model, data: Data, play: Play, in_order: bool) -> Survey:
             _widen(float_extremes, float_state)
             _widen(code_extremes, int_state)
             log.observe(batch, step, (floats, integers), (float_state, int_state))
-            for name, held in spiking.items():
+            for name, held in whole.items():
                 pair = float_state[name][OUT], held.decode(int_state[name][OUT])
                 if (first is None or first.sample > batch.start) and (wrong := pair[0] != pair[1]).any():
                     found = _at(wrong, batch, step, name, *pair)
