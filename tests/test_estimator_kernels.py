@@ -10,12 +10,11 @@ import pytest
 from helpers import tool
 from ntc.codegen.render import environment
 from ntc.ir.c_layer import Tuning
-from ntc.ops.estimators.averages import MOMENTS, NEAREST, SMOOTH, average_moments, pairs, smooth
-from ntc.ops.estimators.solver import BIT_LENGTH, ENTRY_MAX, HOLD, Sweep, diagonal_of, widest_limit
+from ntc.ops.estimators.averages import MOMENTS, NEAREST, SMOOTH, average_moments, pairs, smooth, triangle
+from ntc.ops.estimators.solver import BIT_LENGTH, ENTRY_MAX, HOLD, Sweep, widest_limit
 from test_differential import STRICT
 
-SHAPES = [(1, None), (2, None), (4, None), (25, None), (3, 3), (12, 3), (5, 1)]
-SWEEPS = {size: Sweep.of(20, widest_limit(min(size, 2 * (band or size) + 1)), band) for size, band in SHAPES}
+SWEEPS = {size: Sweep.of(20, widest_limit(size)) for size in (1, 2, 4, 25)}
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +56,7 @@ def test_the_sweep_is_the_same_in_c(library, size, sweep):
         a, ridges = hard(random, sweep.limit, size), abs(hard(random, 2**31 - 1, size))
         arguments = (
             a,
-            hard(random, ENTRY_MAX, diagonal_of(size, sweep.band)[-1] + 1),
+            hard(random, ENTRY_MAX, triangle(size)),
             hard(random, ENTRY_MAX, size),
             ridges,
         )
@@ -68,13 +67,12 @@ def test_the_sweep_is_the_same_in_c(library, size, sweep):
 
 @pytest.mark.parametrize(("size", "sweep"), SWEEPS.items())
 def test_sweeps_converge_on_the_solution(size, sweep):
-    random, offsets = np.random.default_rng(1), np.subtract.outer(*[np.arange(size)] * 2)
-    stored = (offsets >= 0) & (offsets <= (sweep.band or size))
-    factor = random.normal(size=stored.shape) * stored
+    random = np.random.default_rng(1)
+    factor = random.normal(size=(size, size))
     matrix, right = np.rint(factor @ factor.T * 2**22), random.integers(-(2**22), 2**22, size)
     a, ridges = np.zeros(size, np.int64), np.full(size, 2**22)
-    for _ in range(200):
-        a, _ = sweep(a, matrix[stored].astype(np.int64), right, ridges)
+    for _ in range(400):
+        a, _ = sweep(a, matrix[pairs(size)].astype(np.int64), right, ridges)
     assert a / 2**20 == pytest.approx(np.linalg.solve(matrix + np.diag(ridges), right), abs=1e-4)
 
 

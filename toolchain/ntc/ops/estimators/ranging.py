@@ -67,8 +67,9 @@ class Groups:
         kept = np.where(peaks > 0, np.maximum(needed, exponents - (levels < LOW)), exponents)
         after, moves = np.where(afresh, needed, kept), np.where(afresh, -ALL_BITS, exponents - kept)
         if moves.any():
-            # Groups take their turns in order, so an entry's column moves before its row.
-            for channels in reversed(pairs(self.regressors + 1)):
-                moments = shifted(moments, moves[:, self.of_channel[channels]], ENTRY_MAX)
+            # Groups take their turns in order, so an entry's column moves before its row, unless both move at once.
+            rows, columns = (self.of_channel[channels] for channels in pairs(self.regressors + 1))
+            moments = shifted(moments, moves[:, columns] * (1 + (rows == columns)), ENTRY_MAX)
+            moments = shifted(moments, moves[:, rows] * (rows != columns), ENTRY_MAX)
         in_range = shifted(values, (units + MOMENT_BITS - after)[:, self.of_channel], ENTRY_MAX)
         return moments, after, in_range, (peaks == 0) & (levels < LOW)

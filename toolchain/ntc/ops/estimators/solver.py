@@ -29,25 +29,21 @@ def ridge_of(diagonal: Ints, share: int) -> Ints:
 
 
 @functools.cache
-def diagonal_of(size: int, band: int | None = None) -> Ints:
-    """Where each row of a stored matrix ends."""
-    return np.asarray(np.cumsum(np.minimum(np.arange(size), size if band is None else band) + 1) - 1)
+def diagonal_of(size: int) -> Ints:
+    """Where each row of a lower triangle ends."""
+    return np.cumsum(np.arange(1, size + 1)) - 1
 
 
 @functools.cache
-def _whole_rows(size: int, band: int | None) -> list[tuple[slice, Ints]]:
-    """For each row, its columns and where their entries are stored."""
-    rows, reach = [], size if band is None else band
-    for j in range(size):
-        columns = slice(max(j - reach, 0), j + reach + 1)
-        k = np.arange(size)[columns]
-        rows.append((columns, diagonal_of(size, band)[np.maximum(j, k)] - abs(j - k)))
-    return rows
+def _whole_rows(size: int) -> Ints:
+    """Where each entry of a symmetric matrix lies in its lower triangle."""
+    j, k = np.ogrid[:size, :size]
+    return np.asarray(diagonal_of(size)[np.maximum(j, k)] - abs(j - k))
 
 
-def widest_limit(row_entries: int) -> int:
+def widest_limit(size: int) -> int:
     """Of a coefficient, so that a residual fits 64 bits. The ridge counts as two entries; the rest is below 2^61."""
-    return min((2**63 - 2**61) // ((row_entries + 2) * ENTRY_MAX), INT32_MAX)
+    return min((2**63 - 2**61) // ((size + 2) * ENTRY_MAX), INT32_MAX)
 
 
 @dataclass(frozen=True)
@@ -57,18 +53,15 @@ class Sweep(Kernel):
     The divisor is rounded up to a power of two. That relaxes each move by a factor in (1/2, 1], with which the sweeps
     converge for any positive definite matrix.
 
-    C is symmetric. Row j holds columns max(j - band, 0)..j, and the rows follow each other without gaps. C, r and the
-    ridges share one format, of any step.
+    C is given as its lower triangle, by rows. C, r and the ridges share one format, of any step.
     """
 
     fraction_bits: int  # of a coefficient; at most 30
     limit: int  # where a coefficient's code is clamped
-    band: int | None  # diagonals below the main one, at least 1; None for all
 
     @staticmethod
-    def of(fraction_bits: int, limit: int, band: int | None = None) -> "Sweep":
-        name = f"sweep_q{fraction_bits}_to{limit}" + (f"_band{band}" if band else "")
-        return Sweep(name, "estimators/sweep.c.j2", fraction_bits, limit, band)
+    def of(fraction_bits: int, limit: int) -> "Sweep":
+        return Sweep(f"sweep_q{fraction_bits}_to{limit}", "estimators/sweep.c.j2", fraction_bits, limit)
 
     @property
     def kernels(self) -> tuple[Kernel, ...]:
@@ -81,14 +74,15 @@ class Sweep(Kernel):
         Needs coefficients within `limit`, entries of C and r within ENTRY_MAX, and ridges in 0..2^31 - 1.
         """
         size = coefficients.shape[-1]
-        if self.limit > widest_limit(min(size, 2 * (self.band or size) + 1)):
+        if self.limit > widest_limit(size):
             raise ValueError("a residual could pass 64 bits")
-        shifts = bit_length(np.maximum(matrix[..., diagonal_of(size, self.band)] + ridges - 1, 0))
+        shifts = bit_length(np.maximum(matrix[..., diagonal_of(size)] + ridges - 1, 0))
         known = (right << self.fraction_bits) - ridges * coefficients + (1 << shifts >> 1)
         moves = np.broadcast_to(ridges != HOLD, coefficients.shape)
         swept, free = coefficients.copy(), coefficients.copy()
-        for j, (columns, entries) in enumerate(_whole_rows(size, self.band)):
-            residual = known[..., j] - np.vecdot(matrix[..., entries], swept[..., columns])
+        whole = matrix[..., _whole_rows(size)]
+        for j in range(size):
+            residual = known[..., j] - np.vecdot(whole[..., j, :], swept)
             free[..., j] += (residual >> shifts[..., j]) * moves[..., j]
             swept[..., j] = np.minimum(np.maximum(free[..., j], -self.limit), self.limit)
         return swept, (swept != free).sum(axis=-1, keepdims=True)
