@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -88,7 +89,8 @@ def plot(
         panels = below.subplots(rows, sharex=True, squeeze=False)[:, 0]
         for axes, (name, values) in zip(panels, first.items(), strict=False):
             _by_neuron(axes, values)
-            axes.set_title(f"{name}, by neuron, in the first trial", loc="left", fontsize=9)
+            shades = f"white is {values.min():.3g}, black {values.max():.3g}"
+            axes.set_title(f"{name}, by neuron, in the first trial; {shades}", loc="left", fontsize=9)
         for axes, (name, values) in zip(panels[len(first) :], traces.items(), strict=True):
             _over_trials(axes, values.reshape(-1, values.shape[2]))
             axes.set_title(name + ": mean and range of the trials" * (values[..., 0].size > 1), loc="left", fontsize=9)
@@ -109,7 +111,8 @@ def _binned(values: Array) -> tuple[Array, Array]:
 
 def _by_neuron(axes: Axes, values: Array) -> None:
     extent = (0, len(values), -0.5, values.shape[1] - 0.5)
-    axes.imshow(_binned(values.T)[1], cmap="Greys", aspect="auto", origin="lower", extent=extent)
+    shades = Normalize(values.min(), values.max())
+    axes.imshow(_binned(values.T)[1], "Greys", shades, aspect="auto", origin="lower", extent=extent)
 
 
 def _over_trials(axes: Axes, values: Array) -> None:

@@ -46,12 +46,10 @@ class Codes:
         return math.ldexp(1, SPAN_BITS - self.bits)
 
 
-def choose_codes(
-    layer: Reservoir, certain: Needs, likely: Needs, steps: Mapping[str, float], usual: int | None = None
-) -> Codes:
+def choose_codes(layer: Reservoir, certain: Needs, likely: Needs, steps: Mapping[str, float], usual: int) -> Codes:
     """The `usual` bits, or more if the `steps` of the rules need them, as far as `likely` values still fit."""
     key, smallest = min(((key, step) for key, step in steps.items() if step), key=lambda item: item[1], default=("", 1))
-    wanted = likely.bits if usual is None else max(usual, math.frexp(CODES_WANTED / smallest)[1])
+    wanted = max(usual, math.frexp(CODES_WANTED / smallest)[1])
     codes = Codes(min(wanted, likely.bits) if layer.span is None else SPAN_BITS - math.ceil(math.log2(layer.span)))
     if codes.bits > certain.bits:
         raise NtcError(

@@ -12,6 +12,8 @@ from ntc.ops.reservoirs.integer import shared_fields
 from ntc.ops.reservoirs.integer_sorn import INHIBITORY, SHARE_BITS, IntSorn
 from ntc.ops.reservoirs.model import INTRINSIC, SPIKES, SYNAPTIC, THRESHOLDS, WEIGHTS, Reservoir
 
+USUAL_BITS = 23
+
 
 @dataclass(frozen=True, eq=False)
 class Sorn(Reservoir):
@@ -70,7 +72,7 @@ class Sorn(Reservoir):
         needs = Needs(largest, self.budget + self.synapse_rate)
         rare = min(self.firing, 1 - self.firing)
         steps = {"synapse_rate": self.synapse_rate, "threshold_rate": self.threshold_rate * rare}
-        codes = choose_codes(self, needs, needs, steps | {"scale": self.budget, "input_weight": drive})
+        codes = choose_codes(self, needs, needs, steps | {"scale": self.budget, "input_weight": drive}, USUAL_BITS)
         # The larger step follows from the smaller one's code, which keeps their ratio and so the share of firing.
         small = int(codes.of(steps["threshold_rate"]))
         large = round(small * (1 - rare) / rare)
