@@ -51,10 +51,10 @@ def cc(*arguments: str, folder: Path) -> str:
     return done.stdout
 
 
-def cached_library(key: str, build: Callable[[Path], Path]) -> Path:
-    """The host library for `key`. The first time, `build` makes it in the scratch folder that it is given."""
+def cached(key: str, suffix: str, build: Callable[[Path], Path]) -> Path:
+    """The library or object for `key`. The first time, `build` makes it in the scratch folder that it is given."""
     identity = "\0".join((key, version(), platform.machine(), *HOST_LIBRARY_FLAGS))
-    path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.so"
+    path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}{suffix}"
     if not path.exists():
         with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
             build(Path(scratch)).replace(path)

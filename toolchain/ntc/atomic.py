@@ -24,11 +24,14 @@ def locked(folder: Path) -> FileLock:
 def changing(folder: Path) -> Iterator[None]:
     """Look at what is there and replace it inside this block. A request to stop takes effect after it."""
     with locked(folder), contextlib.ExitStack() as afterwards:
-        held: list[int] = []
-        afterwards.callback(lambda: held and signal.raise_signal(held[0]))
+        requests = afterwards.enter_context(contextlib.ExitStack())
+
+        def hold(number: int, _: object) -> None:
+            requests.callback(signal.raise_signal, number)
+
         if threading.current_thread() is threading.main_thread():  # no other is ever interrupted
             for number in (signal.SIGINT, signal.SIGTERM):
-                afterwards.callback(signal.signal, number, signal.signal(number, lambda got, _: held.append(got)))
+                afterwards.callback(signal.signal, number, signal.signal(number, hold))
         yield
 
 

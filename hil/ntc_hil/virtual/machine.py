@@ -82,7 +82,7 @@ def _peripherals() -> ctypes.CDLL:
         zig.cc(*zig.HOST_LIBRARY_FLAGS, str(source), "-o", "peripherals.so", folder=folder)
         return folder / "peripherals.so"
 
-    return ctypes.CDLL(str(zig.cached_library(source.read_text(), build)))
+    return ctypes.CDLL(str(zig.cached(source.read_text(), ".so", build)))
 
 
 def _pages(start: int, end: int) -> range:

@@ -20,6 +20,7 @@ BUNDLED, GCC = COMPILERS = ("bundled", "gcc")
 ZIG_TARGET = ("-target", "thumb-freestanding-eabi", "-mfloat-abi=soft")
 C_FLAGS = ("-std=c99", "-O2", "-ffreestanding", "-fomit-frame-pointer")
 REPRODUCIBLE = ("-fdebug-compilation-dir=.",)  # no scratch path in the ELF
+MODEL_FREE = ("ntc_link.c", "ntc_meter.c", "ntc_startup.c")  # parts of the harness that serve any model
 OVERFLOW = re.compile(r"region .(FLASH|RAM).:? overflowed by (\d+)")  # as both linkers put it
 
 
@@ -66,10 +67,21 @@ def _with_zig(context: Context, board: Board, folder: Path) -> Path:
     objects = {source: source.removesuffix(".c") + ".o" for source in c_sources(context)}
     for source, target in objects.items():
         zig.cc(*flags, "-c", source, "-o", target, folder=folder)
-    harness = [f"harness/{path.name}" for path in sorted(folder.glob("harness/*.c"))]
+    names = sorted(path.name for path in folder.glob("harness/*.c"))
+    harness = [_cached(name, flags, folder) if name in MODEL_FREE else f"harness/{name}" for name in names]
     script = ["-T", "harness/link.ld", "-Wl,-e,ntc_reset"]
     zig.cc(*flags, "-Isrc", *harness, *objects.values(), *script, "-o", ELF, folder=folder)
     return folder / ELF
+
+
+def _cached(name: str, flags: list[str], folder: Path) -> str:
+    def build(scratch: Path) -> Path:
+        zig.cc(*flags, "-c", f"harness/{name}", "-o", str(scratch / "harness.o"), folder=folder)
+        return scratch / "harness.o"
+
+    headers = (path for path in sorted(folder.glob("harness/*.h")) if path.name != "ntc_model.h")
+    texts = [path.read_bytes() for path in (folder / "harness" / name, *headers)]
+    return str(zig.cached(repr((name, flags, texts)), ".o", build))
 
 
 def _with_gcc(context: Context, board: Board, folder: Path) -> Path:

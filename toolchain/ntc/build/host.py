@@ -37,7 +37,7 @@ def load_shared(context: Context) -> HostLibrary:
     files[params] = render("host/blank_params.c", context)
     files["src/ntc_batch.c"] = render("host/batch.c", context)
     tree = parse(files)
-    shared = zig.cached_library(source_text(tree), lambda folder: _compile(files, folder))
+    shared = zig.cached(source_text(tree), ".so", lambda folder: _compile(files, folder))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         # A process loads each path once, and this program needs parameters of its own.
         library = _open(context, tree, Path(shutil.copy(shared, scratch)))
