@@ -1,4 +1,4 @@
-"""Stores one random pattern after another in the generated C, and plots how each fades. Needs matplotlib.
+"""Stores one random pattern after another in the generated C, and plots how each fades.
 
 python memory.py [PLOT.png]
 """

@@ -1,9 +1,6 @@
-"""Teaches the generated C who is who, then misleads it for a while, then leaves it alone. Needs matplotlib.
+"""Teaches the generated C who is who, then misleads it for a while, then leaves it alone."""
 
-python adapt.py [PLOT.png]
-"""
-
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -17,7 +14,7 @@ HERE = Path(__file__).parent
 NETS = {"Consolidated synapses": "net.yaml", "Plain synapses": "plain.yaml"}
 SPEAKERS, TAUGHT = 9, 250  # the other 120 utterances are never taught
 TRUE, SHIFTED, SILENT = 1500, 100, 400  # rounds with the true label, the next speaker's, and none
-NO_LABEL, RUNS, WINDOW = -1, 4, 10
+NO_LABEL, WINDOW = -1, 10
 
 
 def answers(net: Path, seed: int) -> NDArray[np.int64]:
@@ -38,9 +35,13 @@ def answers(net: Path, seed: int) -> NDArray[np.int64]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("plot", nargs="?", default="my-adapt.png")
+    parser.add_argument("--runs", type=int, default=4, help="to average over")
+    options = parser.parse_args()
     figure, panels = plt.subplots(2, figsize=(7, 4.6), sharex=True, layout="constrained")
     for axes, (name, net) in zip(panels, NETS.items(), strict=True):
-        given = np.array([answers(HERE / net, seed) for seed in range(RUNS)]).reshape(RUNS, -1, WINDOW)
+        given = np.array([answers(HERE / net, seed) for seed in range(options.runs)]).reshape(options.runs, -1, WINDOW)
         old, new = ((given == shift).mean(axis=(0, 2)) for shift in (0, 1))
         start, end = TRUE // WINDOW, (TRUE + SHIFTED) // WINDOW
         before, adapted, after = old[start - 10 : start].mean(), new[end - 2 : end].mean(), old[-10:].mean()
@@ -53,8 +54,8 @@ def main() -> None:
         axes.set(title=name, ylabel="Accuracy", xlim=(TRUE - 300, rounds[-1]), ylim=(0, 1.03))
     panels[0].legend(frameon=False, loc="center left")
     panels[1].set_xlabel("Round: taught true labels, then shifted ones (grey), then none")
-    figure.savefig(plot := Path(sys.argv[1] if sys.argv[1:] else "my-adapt.png"), dpi=100)
-    print(f"wrote {plot}")
+    figure.savefig(options.plot, dpi=100)
+    print(f"wrote {options.plot}")
 
 
 if __name__ == "__main__":

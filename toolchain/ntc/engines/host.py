@@ -22,6 +22,8 @@ class HostEngine(IntegerEngine):
         self._batch = batch
         self._codes = np.empty((batch, self._output.size), self._output.format.dtype)
         self._sink = self._pointer(self._codes)
+        self._flags = np.empty((batch, len(self.program.layers)), np.uint32)
+        self._flag_sink = self._pointer(self._flags)
         self._states = self._ffi.new(f"{self._prefix}_state_t[]", batch)
         # Not zeros, so that a word which init forgets shows up as a difference.
         size = self._ffi.sizeof(self._states)
@@ -63,6 +65,11 @@ class HostEngine(IntegerEngine):
         words = np.empty((self._batch, self.program.state_words), np.int32)
         self._c.ntc_export_batch(self._states, self._pointer(words), self._batch)
         return words.astype(np.int64)
+
+    def flags(self) -> Ints:
+        """Without exporting the whole state, which costs far more than a step."""
+        self._c.ntc_flags_batch(self._states, self._flag_sink, self._batch)
+        return self._flags.astype(np.int64)
 
     def _call(self, function: str, instance: int, *arguments: object) -> Any:
         return getattr(self._c, f"{self._prefix}_{function}")(self._states + instance, *arguments)

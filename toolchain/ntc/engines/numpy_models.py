@@ -8,7 +8,7 @@ import numpy as np
 from ntc.checkpoints.format import Layout, decode, encode
 from ntc.engines.base import Engine, IntegerEngine
 from ntc.errors import NtcError
-from ntc.ir.arrays import EXTERNAL, OUT, Array, Floats, Ints, Signals, State
+from ntc.ir.arrays import EXTERNAL, FLAGS, OUT, Array, Floats, Ints, Signals, State
 from ntc.ir.graph import Graph, Layer
 from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer, Program
@@ -164,6 +164,9 @@ class IntEngine(_Stepper[IntLayer], IntegerEngine):
         self.clear()
         for (layer, variable), values in codes.items():
             self._states[layer][variable] = np.tile(values, (self._batch, 1))
+
+    def flags(self) -> Ints:
+        return np.hstack([state[FLAGS] for state in self._states.values()])
 
     def words(self) -> Ints:
         return np.hstack([self._states[field.layer][field.variable] for field in self.program.fields])
