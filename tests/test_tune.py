@@ -1,11 +1,14 @@
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ntc
-from helpers import MODELS, cli_json, refusal, write
+import ntc.commands.tune  # now, so that it keeps its own `kept_share` when a test replaces the search's
+from helpers import EXAMPLE, MODELS, cli_json, refusal, write
 from ntc.frontend.load import load
+from ntc.frontend.yaml_precision import with_precision
 from ntc.verify import precision
 
 
@@ -47,6 +50,20 @@ def test_the_greedy_search_of_deep_networks_finds_the_same(monkeypatch):
     model = load(Path(small_network()))
     search = precision.Search(model.graph, model.data, "spikes", lambda _: None)
     assert list(search.keeping(0.9, lambda _: True)) == [{"fine": 16, "coarse": 8}]
+
+
+@pytest.mark.parametrize("trained", [True, False])
+def test_widths_and_paths_reach_their_entries_among_encoders_and_other_layers(trained):
+    Path("model").mkdir()
+    np.savez("model/p.npz", std=np.full(12, 2.0), w=np.ones((2, 9 if trained else 12)))
+    text = "input: {range: [-9, 9]}\nencoder: {type: normalise, std: 'p.npz:std'}\n"
+    text += f"model: {EXAMPLE.with_name('vowels.nir')}\nframework: snntorch\nreset: zero\n" * trained
+    net = Path(write("model/net.yaml", text + "layers: [{name: a, type: li, decay: 0, weights: 'p.npz:w'}]"))
+    model = load(net)
+    widths = dict(zip(precision.weight_counts(model.graph), (8, 32, 4), strict=False))
+    graph = load(Path(write("tuned.yaml", json.dumps(with_precision(net, model, widths, Path()))))).graph
+    assert {name: graph[name].weight_bits for name in widths} == widths
+    assert len(widths) == 1 + 2 * trained
 
 
 @pytest.mark.parametrize("budget", ["--max-flash", "--max-cycles"])

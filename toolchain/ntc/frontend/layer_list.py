@@ -1,6 +1,7 @@
 """Builds the layers that net.yaml lists under `layers:`."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.graph import Layer
 from ntc.ir.learner import Learner
-from ntc.ops.spec import Numbers, Place, WeightBits, layer_specs
+from ntc.ops.spec import LayerSpec, Numbers, Place, WeightBits, layer_specs
 
 INPUT = "input"
 
@@ -30,6 +31,7 @@ class ListBuilder:
     values_read: int = 0
     sizes: dict[str, int] = field(default_factory=dict)  # of the layers so far, and of the input if it is known
     arrays: dict[Place, Array] = field(default_factory=dict)  # those of the current layer
+    added: list[Layer] = field(default_factory=list)  # by the current layer, to step before it
     expectations: list[tuple[str, int, Place, str]] = field(default_factory=list)
 
     def array(self, value: Numbers, *place: str | int) -> Floats:
@@ -54,6 +56,9 @@ class ListBuilder:
         if name == INPUT:
             raise self.error("the size of the input is not known here; state it, as in `input: {size: 16}`", *place)
         raise self.error(f"no layer before this one is named {name!r}; {suggest(name, self.sizes or [INPUT])}", *place)
+
+    def add(self, layer: Layer) -> None:
+        self.added.append(layer)
 
     def error(self, message: str, *place: str | int) -> NtcError:
         return self.source.error(message, self.section, self.index, *place)
@@ -83,6 +88,13 @@ class Listed:
     parts: list[Part]  # of the model's identity
 
 
+@dataclass(frozen=True)
+class _Entry:
+    kind: str
+    layers: list[Layer]  # any that it added, then its own
+    arrays: dict[str, Array]  # those that it states
+
+
 def redrawn(source: YamlSource, spec: NetSpec, draw: int) -> NetSpec:
     if not (draw and spec.layers):
         return spec
@@ -96,29 +108,18 @@ def redrawn(source: YamlSource, spec: NetSpec, draw: int) -> NetSpec:
 
 def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None, input_name: str = INPUT) -> Listed:
     """`before` is the shape of the NIR model that the layers follow, if there is one."""
-    if (count := len(spec.layers or ()) + len(before.layers if before else ())) > limits.LAYERS:
-        raise source.error(f"the model has {count} layers; the limit is {limits.LAYERS}")
     specs, builder = layer_specs(), ListBuilder(source, spec.precision.weights)
     if before:
         builder.sizes, builder.previous = {input_name: before.inputs, **before.layers}, before.output
     elif spec.input.size:
         builder.sizes[INPUT] = spec.input.size
-    layers: dict[str, Layer] = {}
-    stated_arrays = {}
+    entries = []
     for builder.index, entry in enumerate(spec.layers or []):
-        kind = str(entry.get("type", "")).lower()
-        if kind not in specs:
-            fault = f"unknown layer type {entry['type']!r}" if "type" in entry else "the layer has no `type`"
-            raise builder.error(f"{fault}; {suggest(kind, specs)}", "type")
-        layer_spec = source.validate(specs[kind], entry, "layers", builder.index)
-        if layer_spec.name in (input_name, *builder.sizes):
-            raise builder.error(f"the name {layer_spec.name!r} is taken; choose another", "name")
-        builder.arrays, builder.followed = {}, entry is not (spec.layers or [])[-1]
-        layer = layers[layer_spec.name] = layer_spec.build(builder)
-        builder.previous, builder.sizes[layer.name] = layer.name, layer.size
-        # A value that is the default counts as absent, so a later release may add keys.
-        stated = layer_spec.model_dump(exclude_defaults=True)
-        stated_arrays[layer.name] = {".".join(map(str, at)): a for at, a in builder.arrays.items() if at[0] in stated}
+        builder.followed = entry is not (spec.layers or [])[-1]
+        entries.append(_build_entry(builder, specs, entry, input_name))
+        if len(builder.sizes.keys() - {input_name}) > limits.LAYERS:
+            raise builder.error(f"the model has too many layers; the limit is {limits.LAYERS}")
+    layers = tuple(layer for entry in entries for layer in entry.layers)
 
     sizes = _checked_sizes(builder, input_name)
     output = spec.output or builder.previous
@@ -126,21 +127,44 @@ def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None,
     if output not in sizes:
         raise source.error(f"no layer is named {output!r}; {suggest(output, sizes)}", "output")
 
-    # A listed layer is known by its position, so that it can be renamed.
-    marks = {name: f"#{index}" for index, name in enumerate(layers)} | {input_name: INPUT}
-    parts: list[Part] = [
-        (
-            " ".join([str(entry["type"]).lower(), str(layer.size), *(marks.get(name, name) for name in layer.sources)]),
-            layer.identity if isinstance(layer, Learner) else stated_arrays[layer.name],
-        )
-        for entry, layer in zip(spec.layers or [], layers.values(), strict=True)
-    ]
-    plain = frozenset(layer.name for layer in layers.values() if "v" not in layer.initial(1))
+    plain = frozenset(layer.name for layer in layers if "v" not in layer.initial(1))
     recorded = before or Shape(inputs, sizes, output)
-    shape = replace(
-        recorded, classes=_classes(source, list(layers.values())), without_membrane=recorded.without_membrane | plain
-    )
-    return Listed(shape, tuple(layers.values()), output, parts)
+    classes = _classes(source, [entry.layers[-1] for entry in entries])
+    shape = replace(recorded, classes=classes, without_membrane=recorded.without_membrane | plain)
+    return Listed(shape, layers, output, _parts(entries, input_name))
+
+
+def _build_entry(
+    builder: ListBuilder, specs: dict[str, type[LayerSpec]], entry: dict[str, Any], input_name: str
+) -> _Entry:
+    kind = str(entry.get("type", "")).lower()
+    if kind not in specs:
+        fault = f"unknown layer type {entry['type']!r}" if "type" in entry else "the layer has no `type`"
+        raise builder.error(f"{fault}; {suggest(kind, specs)}", "type")
+    spec = builder.source.validate(specs[kind], entry, "layers", builder.index)
+    builder.arrays, builder.added = {}, []
+    builder.add(spec.build(builder))
+    for layer in builder.added:
+        if layer.name in (input_name, *builder.sizes):
+            raise builder.error(f"the name {layer.name!r} is taken; choose another", "name")
+        builder.previous, builder.sizes[layer.name] = layer.name, layer.size
+    # A value that is the default counts as absent, so a later release may add keys.
+    stated = spec.model_dump(exclude_defaults=True)
+    arrays = {".".join(map(str, at)): values for at, values in builder.arrays.items() if at[0] in stated}
+    return _Entry(kind, builder.added, arrays)
+
+
+def _parts(entries: list[_Entry], input_name: str) -> list[Part]:
+    """An entry is known by its position, so that it can be renamed."""
+    marks = {layer.name: f"#{index}" for index, entry in enumerate(entries) for layer in entry.layers}
+    marks[input_name] = INPUT
+    parts: list[Part] = []
+    for entry in entries:
+        last = entry.layers[-1]
+        sources = (marks.get(name, name) for layer in entry.layers for name in layer.sources)
+        values = last.identity if isinstance(last, Learner) else entry.arrays
+        parts.append((" ".join([entry.kind, str(last.size), *sources]), values))
+    return parts
 
 
 def _checked_sizes(builder: ListBuilder, input_name: str) -> dict[str, int]:

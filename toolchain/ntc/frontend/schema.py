@@ -6,7 +6,8 @@ from pydantic import BeforeValidator, Field
 
 from ntc.frontend.data.layout import DataFormat
 from ntc.ir.formats import Kind
-from ntc.ops.neurons.spec import LayerOptions, Precision, Rules
+from ntc.ops.neurons.spec import LayerOptions, Rules
+from ntc.ops.neurons.weighted import Precision
 from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec
 
 FORMAT = 1

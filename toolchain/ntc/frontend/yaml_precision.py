@@ -25,12 +25,13 @@ def with_precision(net: Path, model: Model, widths: Mapping[str, int], folder: P
         keys["precision"] = {"weights": widths[first.name]}
     precisions = {name: {"precision": {"weights": bits}} for name, bits in widths.items() if name != first.name}
 
-    if keys.get("layers"):
-        entries = zip(keys["layers"], model.graph.layers[1:], strict=True)
-        keys["layers"] = [
-            _moved(entry, net.parent, folder) | precisions.get(layer.name, {}) for entry, layer in entries
-        ]
-    else:
+    keys |= {key: _moved(keys[key], net.parent, folder) for key in ("encoder", "layers") if key in keys}
+    listed = {str(entry["name"]): entry for entry in keys.get("layers") or ()}
+    for name in list(precisions):
+        # `NAME.in` holds the weights of an entry that has its currents in a layer of their own.
+        if entry := listed.get(name) or listed.get(name.removesuffix(".in")):
+            entry |= precisions.pop(name)
+    if keys.get("model"):
         keys["model"] = relative_path(net.parent / str(keys["model"]), folder)
         nodes = {str(name): node for name, node in (keys.get("nodes") or {}).items()}
         keys["nodes"] = nodes | {name: nodes.get(name, {}) | precision for name, precision in precisions.items()}

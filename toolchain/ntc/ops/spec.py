@@ -35,7 +35,7 @@ def _lower_case(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
 
 
-Name = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+Name = Annotated[str, Field(min_length=1), BeforeValidator(_text, json_schema_input_type=str | int)]
 AS_NUMBER = BeforeValidator(_number)
 WeightBits = Annotated[Literal[4, 8, 16, 32], AS_NUMBER]
 Size = Annotated[int, Field(ge=1, le=limits.LAYER_SIZE, strict=True), AS_NUMBER]
@@ -64,6 +64,9 @@ class Builder(Protocol):
 
     def size_of(self, name: str, *place: str | int) -> int:
         """Of the input, or of a layer that comes before this one."""
+
+    def add(self, layer: Layer) -> None:
+        """A layer that belongs to this entry, and steps just before the one that `build` returns."""
 
     def error(self, message: str, *place: str | int) -> NtcError: ...
 

@@ -11,7 +11,8 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Wholes = Annotated[tuple[Annotated[int, Field(strict=True), AS_NUMBER], ...], BeforeValidator(_listed)]
+Whole = Annotated[int, Field(strict=True), AS_NUMBER]
+Wholes = Annotated[tuple[Whole, ...], BeforeValidator(_listed, json_schema_input_type=int | list[int])]
 Shape = Annotated[tuple[Size, ...], Field(min_length=2, max_length=3)]
 
 
