@@ -98,7 +98,6 @@ class IntLatch(IntToggle):
 
 
 class ToggleSpec(LayerSpec):
-    types: ClassVar = ("toggle", "latch")
     size: Size
 
     def build(self, builder):
@@ -108,6 +107,7 @@ class ToggleSpec(LayerSpec):
 
 @pytest.fixture(autouse=True)
 def _net(_in_a_scratch_folder, monkeypatch):
+    monkeypatch.setattr(ToggleSpec, "types", ("toggle", "latch"), raising=False)  # for these tests alone
     loaders = [jinja2.DictLoader({"toggle.c.j2": TEMPLATE}), environment().loader]
     monkeypatch.setattr(environment(), "loader", jinja2.ChoiceLoader(loaders))
     write("net.yaml", "layers: [{name: t, type: toggle, size: 2}, {name: sum, type: li, decay: 0, weights: [[1, 2]]}]")

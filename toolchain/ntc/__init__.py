@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ntc.commands.loop import loop
     from ntc.commands.report import report
     from ntc.commands.run import run
+    from ntc.commands.schema import schema
     from ntc.commands.tune import tune
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "loop",
     "report",
     "run",
+    "schema",
     "tune",
 ]
 

@@ -292,6 +292,14 @@ def example(
     _report(lambda: ntc.example(folder, name=name), as_json)
 
 
+@app.command()
+def schema(
+    output: Annotated[Path, _output("The file to write.")] = Path("net.schema.json"), as_json: Json = False
+) -> None:
+    """Write the JSON Schema of net.yaml, for an editor."""
+    _report(lambda: ntc.schema(output=output), as_json)
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that QEMU and PlatformIO end too
     logging.basicConfig(format="note: %(message)s")
