@@ -1,0 +1,13 @@
+name: curve                 # a step is an event; the output is the learned response at the trace after it
+data: events.csv
+input:
+  ranges:
+    - [0, 60000]            # gap: ms since the last event
+    - [0, 4]                # jump: what the event adds to the trace
+    - [-10, 10]             # teacher: the reading, held until the next event
+layers:
+  - name: response
+    type: spline
+    tau: 50                 # ms
+    span: 4                 # of the trace
+    cells: 16

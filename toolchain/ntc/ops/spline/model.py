@@ -1,0 +1,141 @@
+"""The spline in float."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.arrays import OUT, Array, Floats, Signals, State
+from ntc.ir.formats import Format
+from ntc.ir.learner import Learner
+from ntc.ir.program import IntLayer
+from ntc.ops.spline.basis import (
+    DENOMINATOR,
+    LIVE,
+    POLYNOMIALS,
+    POWERS,
+    PRODUCTS,
+    SUMS,
+    TAUGHT_POWERS,
+    coefficient_count,
+)
+from ntc.ops.spline.parameters import FREEZE, Parameters
+from ntc.ops.spline.quantise import quantise
+
+NODES, WEIGHTS = np.polynomial.legendre.leggauss(14)  # enough for float64 in cell 1, which is nearest the pole of 1/x
+
+
+@dataclass(frozen=True, eq=False)
+class Spline(Learner, Parameters):
+    """A step is an event (gap, jump, teacher). Over the gap before it the trace decays, and the last teacher y holds:
+
+    x(s) = x exp(-s / tau);  G += integral of phi(x) phi(x)^T ds;  b += integral of phi(x) y ds
+
+    Then x += jump, and the output is coefficients . phi(x). phi is the cubic B-splines on the cells of 0..span.
+
+    G and b are kept as each cell's sums. After 1, 2, 4, ... intervals, and then every `solve_every`, a cell that holds
+    more time than `memory` is scaled down to that, and (G + ridge I) coefficients = b is solved.
+    """
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.source,)
+
+    @property
+    def spiking(self) -> bool:
+        return False
+
+    @property
+    def reads_own_steps(self) -> bool:
+        return True
+
+    @property
+    def learned(self) -> tuple[str, ...]:
+        return ("sums", "coefficients", "intervals")
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        return (FREEZE,)
+
+    @property
+    def identity(self) -> Mapping[str, Array]:
+        return {"tau": np.array(self.tau), "span": np.array(self.span), "cells": np.array(self.cells)}
+
+    def initial(self, batch: int) -> State:
+        sizes = {OUT: self.size, "sums": self.cells * SUMS, "coefficients": coefficient_count(self.cells)}
+        sizes |= dict.fromkeys((FREEZE, "trace", "teacher", "held", "intervals"), 1)
+        return {name: np.zeros((batch, size)) for name, size in sizes.items()}
+
+    def step(self, state: State, signals: Signals) -> State:
+        gap, jump, teacher = np.hsplit(signals[self.source], 3)
+        gap, jump = np.maximum(gap, 0), np.maximum(jump, 0)
+        learning = (state["held"] != 0) & (state[FREEZE] == 0)
+        times = self.tau * _moments(state["trace"] / self.spacing, learning * gap / self.tau, self.cells)
+        added = np.concatenate([times, state["teacher"][..., None] * times[..., :TAUGHT_POWERS]], axis=2)
+        sums = state["sums"].reshape(added.shape) + added
+
+        intervals = state["intervals"] + learning
+        intervals[intervals >= 2 * self.solve_every] = self.solve_every
+        early = (intervals < self.solve_every) & (np.frexp(intervals)[0] == 0.5)
+        coefficients = state["coefficients"].copy()
+        if (due := (learning & (early | (intervals == self.solve_every)))[:, 0]).any():
+            sums[due] *= self.memory / np.maximum(sums[due][..., :1], self.memory)
+            gram, right = self.equations(sums[due])
+            coefficients[due] = np.linalg.solve(gram + self.ridge * np.eye(right.shape[1]), right[..., None])[..., 0]
+
+        trace = np.minimum(state["trace"] * np.exp(-gap / self.tau) + jump, self.span)
+        return state | {
+            OUT: coefficients if self.emits_coefficients else self.values(coefficients, trace),
+            "trace": trace,
+            "teacher": teacher,
+            "held": np.ones_like(trace),
+            "sums": sums.reshape(len(sums), -1),
+            "coefficients": coefficients,
+            "intervals": intervals,
+        }
+
+    def equations(self, sums: Floats) -> tuple[Floats, Floats]:
+        """G and b of each instance."""
+        sums, count = sums.reshape(len(sums), self.cells, SUMS), coefficient_count(self.cells)
+        blocks = np.einsum("ijk,abk->ijab", sums[..., :POWERS], PRODUCTS) / DENOMINATOR**2
+        parts = sums[..., POWERS:] @ POLYNOMIALS.T / DENOMINATOR
+        gram, right = np.zeros((len(sums), count, count)), np.zeros((len(sums), count))
+        for cell in range(self.cells):
+            live = slice(cell, cell + LIVE)
+            gram[:, live, live] += blocks[:, cell]
+            right[:, live] += parts[:, cell]
+        return gram, right
+
+    def values(self, coefficients: Floats, traces: Floats) -> Floats:
+        """The spline of each instance at its traces, [batch, n]."""
+        cell = np.minimum(traces / self.spacing, self.cells - 1).astype(np.int64)
+        splines = (traces / self.spacing - cell)[..., None] ** np.arange(LIVE) @ POLYNOMIALS.T / DENOMINATOR
+        live = np.take_along_axis(coefficients[:, None], cell[..., None] + np.arange(LIVE), axis=2)
+        return np.asarray((splines * live).sum(axis=2))
+
+    def lower(self, formats: Mapping[str, Format]) -> IntLayer:
+        return quantise(self.name, self.size, self, formats[self.source])
+
+    def __str__(self) -> str:
+        return (
+            f"{self.name}: spline of a trace from {self.source}; tau {self.tau:g}, {self.cells} cells to {self.span:g}"
+        )
+
+
+def _moments(start: Floats, gap: Floats, cells: int) -> Floats:
+    """The integrals of u^k dt, [batch, cells, POWERS], with the trace in cells and time in units of tau."""
+    knots, powers = np.arange(cells), np.arange(POWERS)
+    top, bottom = np.clip(start - knots, 0, 1), np.clip(start * np.exp(-gap) - knots, 0, 1)
+    moments = np.empty((len(start), cells, POWERS))
+
+    # dt = -du / (u + knot), which in cell 0 cancels against a power of u.
+    moments[:, 0, :1] = np.maximum(gap - np.log(np.maximum(start, 1)), 0)
+    moments[:, 0, 1:] = (top[:, :1] ** powers[1:] - bottom[:, :1] ** powers[1:]) / powers[1:]
+
+    half = (top - bottom)[:, 1:, None] / 2
+    u = bottom[:, 1:, None] + half * (NODES + 1)
+    terms = half * WEIGHTS / (u + knots[1:, None])
+    for power in powers:
+        moments[:, 1:, power] = terms.sum(axis=2)
+        terms = terms * u
+    return moments
