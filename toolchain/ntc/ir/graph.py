@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ntc.ir.arrays import Floats, Signals, State
+from ntc.ir.arrays import OUT, Floats, Signals, State
 from ntc.ir.formats import Format
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
@@ -26,6 +26,11 @@ class Layer(ABC):
     @abstractmethod
     def spiking(self) -> bool:
         """Whether its output is spikes, which are compared exactly."""
+
+    @property
+    def spike_variable(self) -> str | None:
+        """What holds its spikes, in float and in integers, if it has any. It need not be what it emits."""
+        return OUT if self.spiking else None
 
     @property
     def reads_own_steps(self) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ntc.ir.arrays import FLAGS, OUT, Array, Ints, State
 from ntc.ir.c_layer import Buffer, Constant
+from ntc.ir.connection import Connection
 from ntc.ir.formats import BINARY, Format
 from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
 from ntc.ir.program import Flag, IntLayer
@@ -64,6 +65,15 @@ class IntReservoir(IntLayer):
         values = {WEIGHTS: self.wiring.padded(self.weights), THRESHOLDS: self.thresholds}
         values |= {control: np.array([int(on)]) for control, on in zip(CONTROLS, self.adapts, strict=True)}
         return super().initial(batch) | {name: np.tile(row, (batch, 1)) for name, row in values.items()}
+
+    def connections(self, state: State) -> tuple[Connection, ...]:
+        wiring = self.wiring
+        live_before = np.pad(np.cumsum(state[WEIGHTS] != 0, axis=1), ((0, 0), (1, 0)))
+        live = np.diff(live_before[:, wiring.starts(wiring.sources)])
+        return (
+            Connection.sparse(self.source, wiring.nodes, np.full(*wiring.sensors.shape)),
+            Connection.sparse(self.name, wiring.nodes, live, SPIKES),
+        )
 
     def _learned(self, thresholds: tuple[int, int], weights: tuple[int, int]) -> dict[str, Learned]:
         step = Step.near(math.ldexp(1, -self.codes.bits))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ntc.ir.arrays import Ints, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer
+from ntc.ir.connection import Connection
 from ntc.ir.learned import Learned
 from ntc.ops.fixed import round_shift
 from ntc.ops.reservoirs.codes import LEVEL_MAX, WEIGHT_MAX
@@ -37,6 +38,10 @@ class IntSorn(IntReservoir):
     @property
     def learned(self) -> dict[str, Learned]:
         return self._learned((-LEVEL_MAX, LEVEL_MAX), (0, WEIGHT_MAX))
+
+    def connections(self, state: State) -> tuple[Connection, ...]:
+        fixed = {SPIKES: self.excitation, INHIBITORY: self.inhibition}
+        return *super().connections(state), *(Connection.of(self.name, w.T, spikes) for spikes, w in fixed.items())
 
     def step(self, state: State, signals: Signals) -> State:
         before, thresholds, weights = state[SPIKES], state[THRESHOLDS], state[WEIGHTS]

@@ -39,6 +39,10 @@ class Reservoir(Learner):
         return self.emits_spikes
 
     @property
+    def spike_variable(self) -> str:
+        return OUT if self.emits_spikes else SPIKES
+
+    @property
     def learned(self) -> tuple[str, ...]:
         return WEIGHTS, THRESHOLDS
 
