@@ -16,6 +16,7 @@ from helpers import EXAMPLE, cli, cli_json, refusal
 from learners import bank, net
 from ntc.commands.course import Course
 from ntc.data import Data
+from ntc.engines.numpy_models import IntEngine
 from ntc.frontend.load import load
 from ntc.reporting import scope
 from ntc.reporting.chain import chain, headline
@@ -122,10 +123,10 @@ def test_the_first_divergence_is_ringed_in_both_rasters(spiking):
     assert [svg.find("g/path").get("d") for svg in (in_float, in_integers)] == ["M0 0H1M0 1H1M2 1H3", "M0 0H1M0 1H1"]
     assert [len(svg.findall("path[@class='cross']")) for svg in (in_float, in_integers)] == [0, 1]
     for svg in (in_float, in_integers):
-        ring, frame = svg.find("circle"), svg.find("rect")
+        ring, frame = svg.find("circle[@class='ring']"), svg.find("rect")
         assert float(ring.get("cx")) / float(frame.get("width")) == 2.5 / 4
         assert float(ring.get("cy")) / float(frame.get("height")) == 1.5 / 2
-    assert len(page.all("agreement", "circle")) == 2
+    assert len(page.all("agreement", "circle[@class='ring']")) == 2
     assert "sample 1: step 2" in page.text("certificates")
     assert [len(page.all("certificates", f"rect[@class='{kind}']")) for kind in ("hollow", "solid")] == [1, 1]
     assert len(page.all("network", "path[@class='arrow late']")) == 1
@@ -168,7 +169,7 @@ def test_a_learner_without_data_spikes_or_labels():
     assert result.ok and result["divergence"] is None and result["neurobench"]["dense"] is None
     assert "3 could not be checked" in page.text("verdict") and "made-up inputs" in page.text("learning")
     assert "No layer spikes" in page.text("agreement") and "'bank' has no proof" in page.text("certificates")
-    assert [len(page.all("learning", f"polyline[@class='line {side}']")) for side in ("float", "integer")] == [3, 3]
+    assert [len(page.all("learning", f"polyline[@class='line {side}']")) for side in ("float", "integer")] == [5, 5]
     assert not re.search(r"\b(nan|inf|None)\b", Path("report.html").read_text(encoding="utf-8"))
 
 
@@ -229,6 +230,20 @@ def test_a_readout_is_counted_with_the_weights_of_each_moment_and_its_curve_rise
         heights = [accuracy.height - float(point.split(",")[1]) for point in points.split()]
         assert heights[1] == 0 < heights[5] < heights[6] == heights[-1] == accuracy.height
     assert weights.title.startswith("head, u1") and list(weights.lines) == ["float", "integer"]
+
+
+def test_the_spikes_inside_a_reservoir_are_drawn_and_counted():
+    path = net({"name": "brain", "type": "falandays", "preset": "tracking", "scale": 0.3, "adapt": [], "seed": 1})
+    layer = load(path).graph["brain"]
+    wiring, inputs = layer.wiring, np.ones((1, 6, len(layer.wiring.sensors)))
+    engine = IntEngine(load(path).program)
+    spikes = np.concatenate([engine.state()["brain"]["spikes"] for _ in engine.steps(inputs)])
+    seen, drawn = surveyed(path, inputs)
+    tally = seen.tallies["brain"]
+    assert 0 < spikes.sum() == tally.activations - tally.zero_activations
+    assert tally.effective_acs == 6 * wiring.sensors.size + spikes[:-1, wiring.sources].sum()
+    assert tally.weights - tally.zero_weights == wiring.sensors.size + wiring.edges
+    assert [raster.title for raster in drawn.layers] == ["input", "brain, spikes", "brain"]
 
 
 def test_work_and_rasters_stay_bounded():

@@ -66,7 +66,7 @@ def report(
     metrics = {name: tally.metrics(len(scope.shown)) for name, tally in seen.tallies.items()}
     overall = Tally.total(seen.tallies.values()).metrics(len(scope.shown))
     ratios = np.array([sample["r_cert"] for sample in certified["samples"]])
-    spiking = any(layer.spiking for layer in model.graph.layers)
+    spiking = any(layer.spike_variable for layer in model.graph.layers)
     page = render_page(
         graph=model.graph,
         context=subject.context,

@@ -12,7 +12,7 @@ from ntc.ops.generator import CLOCK
 from ntc.reporting.charts import SIDES, Chart, line_chart
 
 POINTS = 160
-VARIABLES_SHOWN = 8
+VARIABLES_SHOWN, OUTPUTS_SHOWN = 8, 2
 WINDOWS = 8  # accuracy is averaged over this part of the labels
 
 
@@ -25,6 +25,7 @@ class LearningLog:
         self._stride = -(-self._steps * (len(data) if in_order else 1) // POINTS)
         self._totals = np.zeros((len(SIDES), len(data), program.classes and program[program.output].size))
         self._times: list[int] = []
+        self._outputs: list[Floats] = []  # [sides, outputs] each
         self._errors: list[float] = []
         self._start: dict[tuple[str, str, str], Floats] = {}
         self._moved: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -39,6 +40,7 @@ class LearningLog:
         time = batch.start * self._steps + step
         if time % self._stride == 0:
             self._times.append(time)
+            self._outputs.append(np.array([side[0, :OUTPUTS_SHOWN] for side in outputs]))
             self._errors.append(0.0)
             self._note_variables(*states)
         self._errors[-1] = max(self._errors[-1], float(abs(outputs[0][0] - outputs[1][0]).max()))
@@ -67,7 +69,10 @@ class LearningLog:
             return []
         unit, per_unit = ("sample", self._steps) if self.in_order and len(self._data) > 1 else ("step", 1)
         x = np.array(self._times) / per_unit
-        charts = self._accuracy()
+        charts = self._accuracy() or [
+            line_chart(f"Output {index}", unit, x, dict(zip(SIDES, pair, strict=True)))
+            for index, pair in enumerate(np.array(self._outputs).T)
+        ]
         charts.append(line_chart("Output: largest |float - integer|", unit, x, {"error": np.array(self._errors)}))
         for layer, name in self.moving[:VARIABLES_SHOWN]:
             series = {side: np.array(values) for side, values in self._moved[layer, name].items()}

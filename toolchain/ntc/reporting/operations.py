@@ -1,7 +1,7 @@
 """Sparsity and synaptic operations of the integer model, by NeuroBench's definitions; docs/report.md has them."""
 
 import dataclasses
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from ntc.engines.numpy_models import IntEngine
 from ntc.ir.arrays import OUT, Array, Signals, State
 from ntc.ir.connection import Connection
+from ntc.ir.graph import Graph
 from ntc.ir.program import IntLayer, Program
 
 
@@ -39,10 +40,10 @@ class Tally:
 
 
 class CountingEngine(IntEngine):
-    def __init__(self, program: Program, spiking: Collection[str]) -> None:
+    def __init__(self, graph: Graph, program: Program) -> None:
         super().__init__(program)
         self.tallies = {layer.name: Tally() for layer in program.layers}
-        self._spiking = spiking
+        self._spikes = {layer.name: layer.spike_variable for layer in graph.layers}
         self._formats = {layer.name: layer.format for layer in program.layers}
         self._known: dict[str, tuple[list[Array], tuple[Connection, ...]]] = {}
 
@@ -51,7 +52,7 @@ class CountingEngine(IntEngine):
         tally.weights = sum(connection.weights for connection in connections)
         tally.zero_weights = sum(connection.zeros for connection in connections)
         for connection in connections:
-            values = self._formats[connection.source].decode(signals[connection.source])
+            values = self._weighed(connection, signals)
             active = values != 0
             effective = (active * connection.fan_out).sum(axis=1)
             multiplies = (active & (abs(values) != 1)).any(axis=1)
@@ -59,10 +60,15 @@ class CountingEngine(IntEngine):
             tally.effective_macs += int(effective[multiplies].sum())
             tally.effective_acs += int(effective[~multiplies].sum())
         after = super()._step_layer(layer, signals)
-        if layer.name in self._spiking:
-            tally.activations += after[OUT].size
-            tally.zero_activations += after[OUT].size - int(np.count_nonzero(after[OUT]))
+        if spikes := self._spikes[layer.name]:
+            tally.activations += after[spikes].size
+            tally.zero_activations += after[spikes].size - int(np.count_nonzero(after[spikes]))
         return after
+
+    def _weighed(self, connection: Connection, signals: Signals) -> Array:
+        if connection.variable != OUT:
+            return self._states[connection.source][connection.variable]
+        return self._formats[connection.source].decode(signals[connection.source])
 
     def _connections(self, layer: IntLayer) -> tuple[Connection, ...]:
         """Asked anew only when a learned variable is another array, as no step changes one in place."""

@@ -10,7 +10,7 @@ from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import Model
 from ntc.ir.arrays import OUT, Array, Floats
 from ntc.reporting.charts import SIDES, WIDTH, Axis, Chart, line_chart
-from ntc.reporting.survey import whole_layers
+from ntc.reporting.signals import Signal, signals
 from ntc.verify.agreement import Play
 from ntc.verify.difference import Difference
 
@@ -22,7 +22,7 @@ ROW_HEIGHT, LEAST_HEIGHT, MOST_HEIGHT = 9, 36, 168
 
 @dataclass(frozen=True)
 class Raster:
-    layer: str
+    title: str
     size: int
     whole: bool  # whether its values are whole numbers, as spikes are
     steps: range
@@ -41,33 +41,31 @@ class Raster:
 @dataclass(frozen=True)
 class Rasters:
     layers: list[Raster]
+    left_out: int
     trace: Chart | None  # of the marked value, unless it is a spike
 
 
 def rasters(model: Model, data: Data, play: Play, in_order: bool, mark: Difference) -> Rasters:
-    graph, program, whole = model.graph, model.program, whole_layers(model)
-    steps = _around(mark.step, STEPS, data.inputs.shape[1])
-    by_interest = sorted(
-        graph.layers, key=lambda layer: (layer.name not in (mark.layer, graph.output), not layer.spiking)
-    )
-    shown = [layer for layer in graph.layers if layer in by_interest[:LAYERS]]
-    runs = {layer.name: np.zeros((2, len(steps), layer.size)) for layer in shown}
+    steps, watched = _around(mark.step, STEPS, data.inputs.shape[1]), signals(model)
+    (marked,) = (signal for signal in watched if (signal.layer, signal.variable) == (mark.layer, mark.variable))
+    by_interest = sorted(watched, key=lambda s: (s is not marked, s.layer != model.graph.output, not s.spikes))
+    runs: dict[Signal, list[Floats]] = {signal: [] for signal in watched if signal in by_interest[:LAYERS]}
 
     replayed = data[0 if in_order else mark.sample : mark.sample + 1]
-    in_float, in_int = FloatEngine(graph, program), IntEngine(program)
+    in_float, in_int = FloatEngine(model.graph, model.program), IntEngine(model.program)
     before = (len(replayed) - 1) * data.inputs.shape[1]
     both = zip(play(in_float, replayed), play(in_int, replayed), strict=True)
-    for row, _ in enumerate(itertools.islice(both, before + steps.start, before + steps.stop)):
-        floats, codes = in_float.state(), in_int.state()
-        for name, run in runs.items():
-            run[:, row] = floats[name][OUT][0], program[name].format.decode(codes[name][OUT][0])
+    for _ in itertools.islice(both, before + steps.start, before + steps.stop):
+        for signal, run in runs.items():
+            run.append(np.concatenate(signal.values(in_float.state(), in_int.state())))
 
-    marked = mark if mark.expected != mark.got else None
+    marks = {marked: mark} if mark.expected != mark.got else {}
     trace = None
-    if marked and mark.layer not in whole:
-        series = dict(zip(SIDES, runs[mark.layer][:, :, mark.neuron], strict=True))
+    if marks and not marked.whole:
+        series = dict(zip(SIDES, np.array(runs[marked])[:, :, mark.neuron].T, strict=True))
         trace = line_chart(f"{mark.layer}, output {mark.neuron}", "step", np.array(steps), series, mark.step)
-    return Rasters([_raster(name, name in whole, run, steps, marked) for name, run in runs.items()], trace)
+    drawn = [_raster(signal, np.stack(run, axis=1), steps, marks.get(signal)) for signal, run in runs.items()]
+    return Rasters(drawn, len(watched) - len(drawn), trace)
 
 
 def _around(centre: int, count: int, length: int) -> range:
@@ -75,9 +73,9 @@ def _around(centre: int, count: int, length: int) -> range:
     return range(start, min(start + count, length))
 
 
-def _raster(name: str, whole: bool, run: Floats, steps: range, mark: Difference | None) -> Raster:
-    """`run` is [side, steps, neurons]. Without a mark in this layer, its busiest run of neurons is shown."""
-    size, mark = run.shape[2], mark if mark and mark.layer == name else None
+def _raster(signal: Signal, run: Floats, steps: range, mark: Difference | None) -> Raster:
+    """`run` is [side, steps, neurons]. Without a mark, its busiest run of neurons is shown."""
+    size, whole = run.shape[2], signal.whole
     busiest = int(np.convolve(np.count_nonzero(run, axis=(0, 1)), np.ones(NEURONS, int), "valid").argmax())
     neurons = _around(mark.neuron if mark else busiest + NEURONS // 2, NEURONS, size)
     cells = run[:, :, neurons.start : neurons.stop].swapaxes(1, 2)
@@ -90,7 +88,7 @@ def _raster(name: str, whole: bool, run: Floats, steps: range, mark: Difference 
 
     fewer = {side: np.argwhere((cells[i] < cells[1 - i]).T & whole).tolist() for i, side in enumerate(SIDES)}
     return Raster(
-        name,
+        signal.layer if signal.variable == OUT else f"{signal.layer}, {signal.variable}",
         size,
         whole,
         steps,

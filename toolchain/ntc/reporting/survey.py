@@ -8,10 +8,10 @@ from ntc.data import Data
 from ntc.engines.numpy_models import FloatEngine
 from ntc.frontend.load import Model
 from ntc.ir.arrays import OUT, Floats, State
-from ntc.ir.formats import Format
 from ntc.progress import progress
 from ntc.reporting.learning import LearningLog
 from ntc.reporting.operations import CountingEngine, Tally
+from ntc.reporting.signals import signals
 from ntc.verify.agreement import Play
 from ntc.verify.difference import Difference
 
@@ -29,16 +29,10 @@ class Survey:
     learning: LearningLog
 
 
-def whole_layers(model: Model) -> dict[str, Format]:
-    """Those whose outputs are whole numbers, and so can be equal: spiking layers, and most encoders and delays."""
-    layers = zip(model.graph.layers, model.program.layers, strict=True)
-    return {layer.name: held.format for layer, held in layers if layer.spiking or held.format.kind != "analog"}
-
-
 def survey(model: Model, data: Data, play: Play, in_order: bool) -> Survey:
     graph, program = model.graph, model.program
-    spiking, whole = {layer.name for layer in graph.layers if layer.spiking}, whole_layers(model)
-    in_float, in_int = FloatEngine(graph, program), CountingEngine(program, spiking)
+    whole = [signal for signal in signals(model) if signal.whole]
+    in_float, in_int = FloatEngine(graph, program), CountingEngine(graph, program)
     log = LearningLog(program, data, in_order)
     float_extremes: Extremes = {}
     code_extremes: Extremes = {}
@@ -49,24 +43,26 @@ def survey(model: Model, data: Data, play: Play, in_order: bool) -> Survey:
             _widen(float_extremes, float_state)
             _widen(code_extremes, int_state)
             log.observe(batch, step, (floats, integers), (float_state, int_state))
-            for name, held in whole.items():
-                pair = float_state[name][OUT], held.decode(int_state[name][OUT])
+            for signal in whole:
+                pair = signal.values(float_state, int_state)
                 if (first is None or first.sample > batch.start) and (wrong := pair[0] != pair[1]).any():
-                    found = _at(wrong, batch, step, name, *pair)
+                    found = _at(wrong, batch, step, (signal.layer, signal.variable), *pair)
                     first = found if first is None or found.sample < first.sample else first
             errors = abs(floats - integers)
             if largest is None or errors.max() > abs(largest.expected - largest.got):
-                largest = _at(errors, batch, step, graph.output, floats, integers)
+                largest = _at(errors, batch, step, (graph.output, OUT), floats, integers)
             advance(len(floats))
     assert largest is not None
     return Survey(first, largest, float_extremes, code_extremes, in_int.tallies, log)
 
 
-def _at(amounts: Floats, batch: slice, step: int, layer: str, floats: Floats, integers: Floats) -> Difference:
+def _at(
+    amounts: Floats, batch: slice, step: int, place: tuple[str, str], floats: Floats, integers: Floats
+) -> Difference:
     """The first place of the greatest amount."""
     row, neuron = divmod(int(amounts.argmax()), amounts.shape[1])
     values = float(floats[row, neuron]), float(integers[row, neuron])
-    return Difference(batch.start + row, step, layer, OUT, neuron, *values)
+    return Difference(batch.start + row, step, *place, neuron, *values)
 
 
 def _widen(extremes: Extremes, states: dict[str, State]) -> None:
