@@ -79,6 +79,7 @@ def test_the_exponential_is_right_to_eleven_places():
         (1e-4, 3000, 500, 3, 300, lambda x: 300 + x),
         (7, 1, 1e9, 40, 0.5, lambda x: np.sign(x - 2)),
         (0.3, 1e-9, 1, 1, 1, lambda x: np.sign(x - 0.5)),
+        (1e6, 4, 1, 2, 1e-5, np.sqrt),
         (1, 4, 1, 127, 3, lambda x: np.sin(40 * x)),
     ],
 )
@@ -94,6 +95,14 @@ def test_integers_follow_float_in_any_units_with_ranges_from_data(tau, span, uni
     np.testing.assert_allclose(panel.curve(in_int, span, 20), panel.curve(in_float, span, 20), rtol=0, atol=limit)
 
 
+def test_the_shortest_gaps_still_lower_the_trace():
+    engine = IntEngine(learner([[0, 1e-5], [0, 4], [-3, 3]]).program)
+    engine.reset()
+    engine.control("f", "freeze", np.array([1]))
+    play(engine, [[0, 0.25, 0]] + [[1e-8, 0, 0]] * 1000)
+    assert 2**24 - engine.state()["f"]["trace"].item() == pytest.approx(2**24 * 1e-5, abs=1)
+
+
 def test_whole_ticks_and_counts_serve_as_input():
     stream = np.rint(panel.events(0, 1, 64) * [300, 250, 1000])
     in_float, in_int = engines(model(spline(tau=300, span=1024), input={"kind": "integer", "range": [-9000, 9000]}))
@@ -102,12 +111,14 @@ def test_whole_ticks_and_counts_serve_as_input():
 
 def test_a_silence_touches_only_the_first_cell_and_memory_follows_a_new_law():
     lesson = panel.events(0, 0.5, 128)
-    for engine in engines(learner(memory=2, cells=8, solve_every=8, emit="coefficients")):
+    for engine in engines(learner(memory=1, cells=8, solve_every=8, emit="coefficients")):
         engine.reset()
         before = play(engine, lesson * [1, 1, 0] + [0, 0, 1])[-1]
         after = play(engine, [[1000, 0, 1]] * 64)[-1]
         np.testing.assert_allclose([before[2:8], after[2:8]], 1, atol=0.02)
-        np.testing.assert_allclose(play(engine, lesson * [1, 1, 0] + [0, 0, -1])[-1, 1:6], -1, atol=0.05)
+        # Without forgetting, three lessons against one would reach only -0.5.
+        relearned = play(engine, np.tile(lesson * [1, 1, 0] + [0, 0, -1], (3, 1)))[-1]
+        np.testing.assert_allclose(relearned[1:6], -1, atol=0.05)
 
 
 def test_solves_follow_one_two_four_intervals_and_then_every_so_many():
@@ -203,7 +214,9 @@ def test_a_checkpoint_opens_with_other_ranges_if_the_teachers_bound_is_kept():
         ({"cells": 128}, {"ranges": RANGES}, "cells"),
         ({"tau": 1e-3}, {"ranges": RANGES}, "split a longer silence"),
         ({"span": 1e-6}, {"ranges": RANGES}, "its jump comes in steps of"),
-        ({"teacher_bound": 2}, {"ranges": RANGES}, "not below its `teacher_bound`"),
+        ({"teacher_bound": 2}, {"ranges": RANGES}, "`teacher_bound` must lie in 4..4096"),
+        ({"teacher_bound": 1e9}, {"ranges": RANGES}, "`teacher_bound` must lie in 4..4096"),
+        ({"tau": 1e12}, {"ranges": RANGES}, "out of scale with tau"),
         ({"from": "f"}, {"ranges": RANGES}, "cannot read itself"),
         ({}, {"ranges": RANGES[:2]}, "one [low, high] for each of its 3 values"),
         ({}, {"ranges": [*RANGES[:2], [1, -1]]}, "the range of input 2 is empty"),

@@ -58,7 +58,7 @@ class IntSpline(IntLayer):
     @property
     def variables(self) -> dict[str, int]:
         return (
-            dict.fromkeys(("trace", "teacher", "held", "intervals"), 1)
+            dict.fromkeys(("trace", "trace_rest", "teacher", "held", "intervals"), 1)
             | {"coefficients": coefficient_count(self.cells)}
             | dict.fromkeys(("passes", "taught"), self.cells)
             | dict.fromkeys(("sums_high", "sums_low"), self.cells * SUMS)
@@ -90,7 +90,12 @@ class IntSpline(IntLayer):
 
     @property
     def trace_max(self) -> int:
-        return (self.cells << TRACE_BITS) - 1
+        return self.cells * CELL - 1
+
+    @property
+    def trace_allowed(self) -> int:
+        """The span itself is in range, and so is the rounding of a jump to it."""
+        return self.cells * (CELL + (CELL >> 30))
 
     @cached_property
     def crossings(self) -> list[list[int]]:
@@ -108,15 +113,15 @@ class IntSpline(IntLayer):
         arithmetic, finer = Arithmetic(), SUM_BITS - TRACE_BITS
         backward = min(gap, jump) < 0
         gap, jump = self.gains["gap"](max(gap, 0)), self.gains["jump"](max(jump, 0))
-        top = own["trace"].item() << finer
+        top = (own["trace"].item() << finer) + own["trace_rest"].item()
         bottom = arithmetic.decayed(top, gap)
 
         if own["held"].item() and not own[FREEZE].item():
             self._learn_from(own, arithmetic, top, bottom, gap)
 
-        # The span itself is in range, and lies at the end of the last cell.
-        trace = min(arithmetic.limit(rounded(bottom, finer) + jump, 0, self.trace_max + 1), self.trace_max)
-        own["trace"][:], own["teacher"][:], own["held"][:] = trace, self.gains["teacher"](teacher), 1
+        trace, rest = divmod(min(arithmetic.limit(bottom + jump, 0, self.trace_allowed), self.trace_max), 1 << finer)
+        own["trace"][:], own["trace_rest"][:] = trace, rest
+        own["teacher"][:], own["held"][:] = self.gains["teacher"](teacher), 1
         own[OUT][:] = own["coefficients"] if self.emits_coefficients else value(own["coefficients"], trace)
         own[FLAGS] |= backward * Flag.INPUT_RANGE.value | arithmetic.saturated * Flag.STATE_RANGE.value
 
@@ -139,6 +144,7 @@ class IntSpline(IntLayer):
 
         meanings = {
             "trace": f"in cells, Q{TRACE_BITS}",
+            "trace_rest": f"its next {SUM_BITS - TRACE_BITS} bits, so that the shortest gap still lowers it",
             "teacher": "of the last event, as a share of its bound, Q31",
             "held": "whether there has been an event",
             "intervals": "counts toward the next solve",

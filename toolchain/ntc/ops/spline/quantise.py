@@ -5,13 +5,14 @@ from fractions import Fraction
 
 from ntc.errors import NtcError
 from ntc.ir.formats import Format
-from ntc.ops.spline.arithmetic import COEFFICIENT_BITS, COEFFICIENT_MAX, SHORT_BITS, SUM_BITS, TRACE_BITS
+from ntc.ops.spline.arithmetic import COEFFICIENT_BITS, COEFFICIENT_MAX, SHORT_BITS, SUM_BITS
 from ntc.ops.spline.basis import DENOMINATOR
 from ntc.ops.spline.integer import Gain, IntSpline
 from ntc.ops.spline.parameters import EVENT, GAP_MAX, Parameters
 
 STEP_MAX = 2.0**-14  # of an analog gap in units of tau, and of an analog jump in cells
-JUMP_MAX = 2**30  # cells
+PEAK_MIN, PEAK_MAX = 2.0**-20, 2**16  # of their ranges, likewise
+SPARE_BITS_MAX = 10  # that `teacher_bound` may leave unused
 ROOM = 1 + 2.0**-29  # for the rounding of a range or a gain
 
 
@@ -24,7 +25,7 @@ def quantise(name: str, size: int, spline: Parameters, source: Format) -> IntSpl
             "silence into events with a jump of 0"
         )
     for what, form, unit in (("gap", gap, spline.tau), ("jump", jump, spline.spacing)):
-        if (form.kind == "analog" and form.step > STEP_MAX * unit) or _peak(form) > JUMP_MAX * unit:
+        if (form.kind == "analog" and form.step > STEP_MAX * unit) or not PEAK_MIN <= _peak(form) / unit <= PEAK_MAX:
             raise NtcError(
                 f"layer {name!r}: its {what} comes in steps of {float(form.step):.3g} up to {_peak(form):g}, which is "
                 f"out of scale with {'tau' if what == 'gap' else 'its cells'}, {unit:g}. Let it alone read the input, "
@@ -42,7 +43,7 @@ def quantise(name: str, size: int, spline: Parameters, source: Format) -> IntSpl
         cells=spline.cells,
         gains={
             "gap": _gain(gap, per_time),
-            "jump": _gain(jump, 2**TRACE_BITS / spline.spacing),
+            "jump": _gain(jump, 2**SUM_BITS / spline.spacing),
             "teacher": _gain(teacher, 2.0 ** (SHORT_BITS - 1 - exponent)),
         },
         ridge=round(DENOMINATOR**2 * spline.ridge * per_time),
@@ -65,9 +66,9 @@ def _teacher_exponent(name: str, peak: float, bound: float | None) -> int:
     """The teacher lies below 2 to this power."""
     needed = math.frexp(peak)[1]
     exponent = needed if bound is None else math.ceil(math.log2(bound))
-    if exponent < needed:
+    if not needed <= exponent <= needed + SPARE_BITS_MAX:
         raise NtcError(
-            f"layer {name!r}: its teacher may reach {peak:g}, which is not below its `teacher_bound`; "
-            "raise that, or narrow `input: ranges`"
+            f"layer {name!r}: its teacher may reach {peak:g}, so its `teacher_bound` must lie in "
+            f"{2.0**needed:g}..{2.0 ** (needed + SPARE_BITS_MAX):g}; change that, or `input: ranges`"
         )
     return exponent
