@@ -23,8 +23,9 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
-OneTerm = Annotated[TermKeys, BeforeValidator(_named)]
-Terms = Annotated[list[OneTerm], BeforeValidator(_listed), Field(min_length=1, max_length=UNKNOWNS_MAX)]
+OneTerm = Annotated[TermKeys, BeforeValidator(_named, json_schema_input_type=TermKeys | str | int)]
+TermList = Annotated[list[OneTerm], Field(min_length=1, max_length=UNKNOWNS_MAX)]
+Terms = Annotated[TermList, BeforeValidator(_listed, json_schema_input_type=OneTerm | TermList)]
 
 
 class RidgeSpec(LayerSpec):

@@ -97,7 +97,7 @@ class Term:
 
 class TermKeys(Spec):
     source: Name | None = Field(None, alias="from")
-    channels: Annotated[str, BeforeValidator(str)] | None = None
+    channels: Annotated[str, BeforeValidator(str, json_schema_input_type=str | int)] | None = None
     scale: Number = 1.0
 
     def term(self, builder: Builder, *place: str | int) -> Term:
