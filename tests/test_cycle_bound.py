@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import EXAMPLE, ROOT, cli_json, generated, tiny_program
+from helpers import EXAMPLE, cli_json, generated, tiny_program
 from networks import neurons, random_graph, single_layer
 from ntc.build import firmware
 from ntc.cost.bound import cycle_bound
@@ -21,7 +21,6 @@ from ntc.ops.neurons.rules import Firing
 from ntc.ops.synapses.model import Synapses
 from ntc.ops.window import Window
 from ntc.passes.lower import lower
-from ntc.verify.probes import stress_inputs
 from test_differential import hard_inputs
 from test_layers import prepare
 
@@ -35,15 +34,20 @@ def nearly_full(graph):
     return np.array([rows], float)
 
 
-def force_at_random(puppet, board, graph):
+def force_at_random(context, library, board):
     """Mixtures of activity that no input may reach, and that the bound's own probes do not try."""
-    random = np.random.default_rng(3)
+    random, puppet = np.random.default_rng(3), Puppet(context, library, board.machine)
+
+    def codes(layer):
+        values = random.integers(*layer.format.ends, layer.size, endpoint=True)
+        values = np.sign(values) if random.random() < 0.5 else values
+        return np.where(values, values, layer.format.ends[1]) * (random.random(layer.size) < random.uniform(0.2, 1.5))
+
     board.reset()
-    for values in stress_inputs(graph, 10).reshape(-1, graph.layers[0].size):
-        active = {layer.name: random.random(layer.size) < random.uniform(0.2, 1.5) for layer in graph.layers}
+    for _ in range(40):
         puppet.set_flags(random.random() < 0.5)
-        puppet.set_membranes(active, least=random.random() < 0.5)
-        board.step((values * active[graph.layers[0].name])[None])
+        puppet.force(wanted := {layer.name: codes(layer) for layer in context.layers})
+        board.step(context.program.input.format.decode(wanted[context.layers[0].name])[None])
 
 
 def bound_and_worst(graph, core):
@@ -53,7 +57,7 @@ def bound_and_worst(graph, core):
     with on_virtual_board(program, core, elf) as board:
         for inputs in (hard_inputs(graph, 8), nearly_full(graph)):
             list(board.steps(inputs))
-        force_at_random(Puppet(context, library, board.machine), board, graph)
+        force_at_random(context, library, board)
     return cycle_bound(context, library, elf), max(board.cycles)
 
 
@@ -123,8 +127,9 @@ def test_compile_gives_the_bound_or_the_reason_for_none():
     bound = cli_json("compile", EXAMPLE)["cycle_bound"]
     assert (bound["source"], bound["reason"]) == ("estimated", None)
     assert bound["max"] > 0
-    learner = load(ROOT / "examples/consolidation/net.yaml").program
-    assert "layer 'bank'" in cycle_bound(*generated(learner)).reason
+    context, library = generated(tiny_program())
+    unforced = replace(context, layers=tuple(replace(layer, forcing=None) for layer in context.layers))
+    assert "layer 'input'" in cycle_bound(unforced, library).reason
     assert "no cycle model" in cycle_bound(*generated(tiny_program(), "cortex-m7")).reason
 
 

@@ -5,6 +5,7 @@ and I inputs. k is 1 with 8-bit weights and 2 with 16.
 """
 
 import itertools
+import math
 import typing
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ class Case:
         random = np.random.default_rng(seed)
 
         def width(low: int, high: int) -> int:
-            return round(np.exp(random.uniform(np.log(low), np.log(high))))
+            return round(low * math.pow(high / low, random.random()))
 
         hidden = [width(8, 300) for _ in range(random.choice([1, 1, 2, 2, 3, 4]))]
         return Case(

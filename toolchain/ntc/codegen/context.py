@@ -10,6 +10,7 @@ from ntc.codegen.checkpoints import CheckpointContext
 from ntc.codegen.inputs import input_array
 from ntc.codegen.names import layer_identifiers, model_prefix
 from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Optimize, Records, Tuning
+from ntc.ir.forcing import Forcing
 from ntc.ir.formats import Format
 from ntc.ir.learned import CLIPPED, NO_LABEL
 from ntc.ir.program import FLAG_MEANINGS, IntLayer, Program
@@ -34,6 +35,7 @@ class LayerContext:
     kernels: tuple[Kernel, ...]
     records: Records | None
     caches: Mapping[str, Buffer]
+    forcing: Forcing | None
     lengths: Mapping[str, int]  # of all variables, packed or not
     learned: tuple[str, ...]
     classes: int
@@ -160,6 +162,7 @@ def _layer_context(
         kernels=c.kernels,
         records=c.records,
         caches=c.caches,
+        forcing=c.forcing,
         lengths=layer.variables,
         learned=tuple(layer.learned),
         classes=layer.classes,

@@ -13,7 +13,7 @@ from ntc.build import firmware
 from ntc.codegen.context import Context
 from ntc.codegen.render import Files
 from ntc.cost.flow import Flow, UnboundedError
-from ntc.cost.probes import OPERATORS, UNROLL, Probe, Probes
+from ntc.cost.probes import UNROLL, Probe, Probes
 from ntc.cost.walks import BEGIN, Graph, Limit, Walk, dearest_walk
 from ntc.engines.board import on_virtual_board
 from ntc.errors import NtcError
@@ -47,7 +47,7 @@ def cycle_bound(
     core = context.target.name
     if core not in CORES or CORES[core].timing is INSTRUCTIONS:
         return CycleBound(None, f"there is no cycle model of the {core}")
-    if others := [layer.name for layer in context.program.layers if type(layer) not in OPERATORS]:
+    if others := [layer.name for layer in context.layers if not layer.forcing]:
         return CycleBound(None, f"ntc cannot bound the loops of layer {others[0]!r}")
     try:
         elf = elf or firmware.link(context, library, None, compiler)

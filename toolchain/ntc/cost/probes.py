@@ -2,23 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from ntc.codegen.context import Context
+from ntc.codegen.context import Context, LayerContext
 from ntc.codegen.render import Files
 from ntc.cost.flow import UnboundedError
 from ntc.cost.forcing import Puppet
 from ntc.engines.board import BoardEngine
 from ntc.ir.arrays import OUT, Array, Ints
-from ntc.ir.program import IntLayer
-from ntc.ops.input import IntInput
-from ntc.ops.neurons.integer import IntNeurons
-from ntc.ops.pool import IntPool
+from ntc.ir.forcing import Forcing
 
-OPERATORS = (IntInput, IntNeurons, IntPool)  # those whose lists can be forced, and whose work follows no clock
 UNROLL = 8  # no loop takes more events a pass, so that many lengths of a list show all that a pass can leave over
 ATTEMPTS = 24  # to give one list the lengths that it has not yet had
+
+Values = Literal["any", "lowest", "least", "highest"]  # the least is the nearest to zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +40,18 @@ class Probes:
     def __init__(self, context: Context, library: Files, engine: BoardEngine) -> None:
         assert engine.machine is not None
         self._engine, self._machine, self._program = engine, engine.machine, context.program
-        self._random = np.random.default_rng(0)
+        self._layers, self._random = context.layers, np.random.default_rng(0)
+        self._sizes = {layer.name: layer.size for layer in context.layers}
+        self._forcings = {layer.name: layer.forcing or Forcing() for layer in context.layers}
+        self._reach = self._longest_lists()
         self.all: list[Probe] = []
         # The short lengths that each list has yet to have.
-        self._untried = {layer.name: set(range(min(_reach(layer), UNROLL) + 1)) for layer in self._program.layers}
+        self._untried = {name: set(range(min(reach, UNROLL) + 1)) for name, reach in self._reach.items()}
 
-        source = self._program.input
+        source = self._layers[0]
         engine.reset()
         for share in (0.1, 0.5, 1.0):  # as the network really runs
-            self._step(self._any_codes() * (self._random.random(source.size) < share))
+            self._step(self._codes(source, "any") * (self._random.random(source.size) < share))
         self._puppet = Puppet(context, library, self._machine)
         engine.reset()
         self._run_partly_full()
@@ -60,49 +62,68 @@ class Probes:
         """Whether each list has had every short length, so that code which none of them ran is dead."""
         return not any(self._untried.values())
 
+    def _longest_lists(self) -> dict[str, int]:
+        ones = {name: np.ones(size, np.int64) for name, size in self._sizes.items()}
+        # A pool may drop low bits of what it sums.
+        loud = {layer.name: self._codes(layer, "highest") for layer in self._layers}
+        listed = [layer.name for layer in self._layers if layer.lists_events]
+        return {name: int(np.count_nonzero(self._forcings[name].output(ones[name], loud))) for name in listed}
+
     def _run_partly_full(self) -> None:
-        sizes = {layer.name: layer.size for layer in self._program.layers}
         for length in range(UNROLL + 1):
-            self._force(dict.fromkeys(sizes, length), extreme=not length)
-        self._force(sizes)
-        for missing in range(1, UNROLL):
-            self._force({name: size - missing for name, size in sizes.items()})
-        # A pool is steered through its source, and a convolution may update only what its source touches.
-        for layer in self._program.layers:
-            steered = layer
-            while isinstance(steered, IntPool):
-                steered = self._program[steered.source]
+            self._force(dict.fromkeys(self._sizes, length), extreme=not length)
+        for missing in range(UNROLL):
+            self._force({name: size - missing for name, size in self._sizes.items()})
+        # Some layers are steered through their source, and a convolution may update only what its source touches.
+        for name in self._reach:
+            steered = name
+            while source := self._forcings[steered].follows:
+                steered = source
             for attempt in range(ATTEMPTS):
-                if untried := sorted(self._untried[layer.name]):
-                    self._force(sizes | {steered.name: untried[attempt % len(untried)] + attempt // UNROLL})
+                if untried := sorted(self._untried[name]):
+                    self._force(self._sizes | {steered: untried[attempt % len(untried)] + attempt // UNROLL}, "highest")
 
     def _run_full(self) -> None:
-        sizes, signal = {layer.name: layer.size for layer in self._program.layers}, self._program.input.format
-        for code, least in [(signal.low, False), (signal.high, False), (1 if signal.high else -1, True)]:
+        for values in ("lowest", "least", "highest"):
             # A step may read the lists of the step before, and do more once a flag is set.
-            self._force(dict.fromkeys(sizes, 0), extreme=True)
-            for flagged in (False, True) if code else ():
+            self._force(dict.fromkeys(self._sizes, 0), extreme=True)
+            for flagged in (False, True):
                 self._puppet.set_flags(flagged)
-                self._force(sizes, code, least=least, extreme=True)
-                if short := [layer for layer in self._program.layers if self._lengths[layer.name] < _reach(layer)]:
-                    raise UnboundedError(f"ntc cannot make all of layer {short[0].name!r} active at once")
-        # A pool's values are least with one active source in each window. Membranes may lie in either order.
-        for pool in (layer for layer in self._program.layers if isinstance(layer, IntPool)):
-            plane = np.isin(np.arange(pool.window.plane), pool.window.reads.min(axis=1))
-            for spread in (np.tile, np.repeat):
-                active = {name: np.ones(size, bool) for name, size in sizes.items()}
-                active[pool.source] = spread(plane, pool.window.channels)
-                self._puppet.set_membranes(active, least=True)
-                self._step(code * active[self._program.input.name], extreme=True)
+                self._force(self._sizes, values, extreme=True)
+        if short := [name for name, reach in self._reach.items() if self._lengths[name] < reach]:
+            raise UnboundedError(f"ntc cannot make all of layer {short[0]!r} active at once")
+        for layer in self._layers:
+            forcing = self._forcings[layer.name]
+            if forcing.follows and forcing.thinnest:
+                wanted = self._wanted(self._sizes, "least")
+                wanted[forcing.follows] *= forcing.thinnest()
+                self._puppet.force(wanted)
+                self._step(wanted[self._layers[0].name], extreme=True)
+            for data in forcing.rare:
+                self._puppet.force(wanted := self._wanted(self._sizes, "highest"))
+                self._puppet.set(layer, data)
+                self._step(wanted[self._layers[0].name], extreme=True)
 
-    def _force(
-        self, lengths: Mapping[str, int], code: int | None = None, *, least: bool = False, extreme: bool = False
-    ) -> None:
-        """So many values of each layer are not zero. The input's are `code`, or else random."""
-        layers = self._program.layers
-        active = {layer.name: self._random.permutation(layer.size) < lengths[layer.name] for layer in layers}
-        self._puppet.set_membranes(active, least=least)
-        self._step((self._any_codes() if code is None else code) * active[layers[0].name], extreme)
+    def _force(self, lengths: Mapping[str, int], values: Values = "any", *, extreme: bool = False) -> None:
+        self._puppet.force(wanted := self._wanted(lengths, values))
+        self._step(wanted[self._layers[0].name], extreme)
+
+    def _wanted(self, lengths: Mapping[str, int], values: Values) -> dict[str, Ints]:
+        """So many values of each layer are not zero."""
+        return {
+            layer.name: self._codes(layer, values) * (self._random.permutation(layer.size) < lengths[layer.name])
+            for layer in self._layers
+        }
+
+    def _codes(self, layer: LayerContext, values: Values) -> Ints:
+        """None is zero. Where the range ends there, its other end serves."""
+        low, high = (np.broadcast_to(end, layer.size) for end in layer.format.ends)
+        highest = np.where(high != 0, high, low)
+        if values == "any":
+            codes = self._random.integers(low, high, endpoint=True)
+        else:
+            codes = {"lowest": low, "least": np.sign(highest), "highest": highest}[values]
+        return np.where(codes != 0, codes, highest)
 
     def _step(self, codes: Array, extreme: bool = False) -> None:
         program, engine = self._program, self._engine
@@ -111,20 +132,7 @@ class Probes:
         passages = np.array([(p.after, p.start, p.size, p.count) for p in self._machine.trace()])
         self.all.append(Probe(extreme, engine.cycles[-1], passages))
         signals = {field.layer: engine.signals()[0, field.words] for field in program.fields if field.variable == OUT}
-        self._lengths = {
-            name: np.count_nonzero(values) for name, values in (signals | {program.input.name: codes}).items()
-        }
+        signals[program.input.name] = codes
+        self._lengths = {name: np.count_nonzero(signals[name]) for name in self._reach}
         for name, length in self._lengths.items():
             self._untried[name].discard(length)
-
-    def _any_codes(self) -> Array:
-        signal = self._program.input.format
-        codes = self._random.integers(signal.low, signal.high, self._program.input.size, endpoint=True)
-        return np.where(codes == 0, signal.high or signal.low, codes)
-
-
-def _reach(layer: IntLayer) -> int:
-    """The most events that its list can hold."""
-    if isinstance(layer, IntPool):
-        return int((layer.window.reads < layer.window.plane).any(axis=1).sum()) * layer.window.channels
-    return layer.size

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ntc.ir.arrays import Array
+from ntc.ir.forcing import Forcing
 
 Instructions = Literal["any", "thumb1", "thumb2", "dsp", "helium"]
 Optimize = Literal["speed", "size"]
@@ -116,6 +117,7 @@ class CLayer:
     kernels: tuple[Kernel, ...] = ()
     records: Records | None = None
     caches: Mapping[str, Buffer] = field(default_factory=dict)  # follow from learned variables; never saved
+    forcing: Forcing | None = None  # without one, a model gets no bound on its cycles
     elementwise: str | None = None
     """The source, if element j of the output needs only element j of it. At either end of the network such a layer
     uses the caller's arrays in place of event lists."""

@@ -8,6 +8,7 @@ import numpy as np
 from ntc.ir.c_layer import Buffer, CLayer, Tuning, per_neuron
 from ntc.ops.neurons.bounds import Bounds, IntParameters
 from ntc.ops.neurons.constants import UpdateConstants, update_constants
+from ntc.ops.neurons.forcing import forcing
 from ntc.ops.neurons.rest import fires_again, rests, saturates_only_on_spikes
 from ntc.ops.neurons.rules import Firing
 from ntc.ops.neurons.settle_kernel import SettleKernel, settle_kernel
@@ -73,6 +74,7 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
         variables={name: variable(name) for name in bounds.variables},
         scratch={name: buffer for synapses in plans for name, buffer in synapses.scratch().items()},
         kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), context.kernel) if k),
+        forcing=forcing(p, update, touched.group_outputs if touched else 1, copies_scales=settle is not None),
     )
 
 
