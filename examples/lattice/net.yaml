@@ -1,0 +1,12 @@
+name: sheet
+input: {range: [-8, 8]}         # 49 observations, then 49 drives
+layers:
+  - name: lattice
+    type: lattice
+    grid: [7, 7]                # or `edges:` and `positions:`
+    relief: 0.25
+    dt: 0.01
+    rate: 3                     # of the window and the fast estimator
+    slow_rate: 0.4              # of the estimator behind the weights
+    chemical: {wind: [0.45, 0.15, 0]}
+    outputs: [target, prediction, chemical, angles, weights]

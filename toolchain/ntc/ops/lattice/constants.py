@@ -1,0 +1,69 @@
+"""The formats of the integer lattice, and its numbers."""
+
+from dataclasses import dataclass
+
+from ntc.ir.arrays import Ints
+from ntc.ops.estimators.solver import Sweep
+from ntc.ops.fixed import Factor
+from ntc.ops.lattice.parameters import CHEMICAL_MAX, COEFFICIENT_MAX
+
+BITS = 28  # after the point of the chemical and the angles
+ONE = 2**BITS
+CHEMICAL_CODE_MAX = CHEMICAL_MAX * ONE
+RATE_BITS = 30  # of the chemical's rates, the gate and a node's share of each of its edges
+STRENGTH_BITS = 15  # of a node's chemical over the strongest
+COEFFICIENT_BITS = 21
+SWEEP = Sweep.of(COEFFICIENT_BITS, COEFFICIENT_MAX << COEFFICIENT_BITS)
+ROOMY_BITS = 24  # once all of a node's moments fit so few bits, its scale goes down a step
+RIDGE_CODE_MIN = 16  # above the moments' rounding noise, which could otherwise make the equations indefinite
+
+# Newton's steps for 1 / sqrt(x), x in 1/4..3, all in Q29. The guesses are within 35%, which five steps take to 1e-8.
+ROOT_BITS = 29
+ROOT_SPLIT = 7 << 26
+ROOT_GUESSES = (89 << 23, 45 << 23)
+ROOT_STEPS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Estimation:
+    """Observations, drives, windows and regressors share one step. Targets are in `target_unit` times that."""
+
+    widen: Factor  # from the source's codes
+    slope: Factor
+    drive: Factor
+    target_max: int
+    window_rate: int  # Q31
+    fast_rate: int  # Q32
+    slow_rate: int
+    slow_every: int
+    clock_period: int
+    top_scale: int  # at which values enter the moments unshifted
+    lowest_scale: int
+    floor: int  # at the lowest scale
+    ridge_shares: Ints  # by degree, Q31
+    edge_shares: Ints  # by degree
+    sweeps: int
+
+
+@dataclass(frozen=True, eq=False)
+class Chemistry:
+    """Rates are per step."""
+
+    diffusion: int
+    decay: int
+    wind: Ints  # by link
+    threshold: int
+    release: Factor  # from an observation's excess to the square root of what it releases, Q29
+
+
+@dataclass(frozen=True, eq=False)
+class Turning:
+    start_angles: Ints
+    heading: Ints  # the wind's direction
+    pull: int
+    drift: int
+    gate: int
+    gate_slope: int
+    wait: int
+    ramp: int
+    ramp_slope: int

@@ -1,0 +1,110 @@
+"""What the lattice's template gets: its tables, its arrays and its kernels."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel
+from ntc.ir.learned import CLIPPED
+from ntc.ops.estimators.averages import MOMENTS, SMOOTH
+from ntc.ops.fixed import Factor
+from ntc.ops.generator import CLOCK
+from ntc.ops.lattice import constants
+from ntc.ops.lattice.parameters import ESTIMATORS
+
+if TYPE_CHECKING:
+    from ntc.ops.lattice.integer import IntLattice
+
+UNIT_VECTOR = Kernel("unit_vector", "lattice/unit_vector.c.j2")
+ESTIMATOR_PARTS = {
+    "moments": "node after node, the lower triangle of the products of its regressors and target, Q30",
+    "scale": "a node's moments are in units of 4^scale",
+    "coefficients": "by link",
+}
+MEANINGS = {
+    "windows": "of the observations, then of the drives",
+    "carries": "what rounding dropped from each window",
+    **{f"{kind}_{part}": meaning for kind in ESTIMATORS for part, meaning in ESTIMATOR_PARTS.items()},
+    "weights": "by edge",
+    "chemical": "Q28",
+    "angles": "three to a node, Q28",
+    CLOCK: "steps learned, around a period",
+    "age": "steps learned, up to the highest int32_t",
+    CLIPPED: "coefficients and predictions that were clamped",
+}
+
+
+def c_layer(layer: "IntLattice") -> CLayer:
+    nodes, word = layer.topology.nodes, np.dtype(np.int32)
+    variables = {
+        name: Buffer(np.dtype(np.int8) if name.endswith("_scale") else word, length, MEANINGS[name])
+        for name, length in layer.variables.items()
+    }
+    scratch = {
+        "observed": Buffer(word, nodes, "in the windows' format"),
+        "target": Buffer(word, nodes, "of each node's law"),
+        "prediction": Buffer(word, nodes, "of the target"),
+        "spare": Buffer(word, 3 * nodes, "new values, while the old ones are still read"),
+    }
+    context = {"layer": layer, "degree": int(layer.topology.degrees.max()), "formats": constants}
+    tables = _graph(layer) | _estimation(layer.estimation) | _shaping(layer.chemistry, layer.turning)
+    kernels = (SMOOTH, MOMENTS, *constants.SWEEP.kernels, UNIT_VECTOR)
+    return CLayer("lattice/step.c.j2", context, tables, variables, scratch, kernels)
+
+
+def _graph(layer: "IntLattice") -> dict[str, Constant]:
+    links = layer.topology
+    return {
+        "degree": _constant(links.degrees, "by node. Its links follow those of the node before", np.uint8),
+        "neighbour": _constant(links.neighbour, "by link", np.uint16),
+        "edge": _constant(links.edge, "by link", np.uint16),
+    }
+
+
+def _estimation(p: constants.Estimation) -> dict[str, Constant]:
+    return {
+        **_factor("widen", p.widen, "from the source's codes to the windows'"),
+        **_factor("slope", p.slope, "from an observation's lead over its window to the target"),
+        **_factor("drive", p.drive, "from a drive's window to the target"),
+        "target_max": _constant(p.target_max, "no target passes this; predictions are clamped to it"),
+        "window_rate": _constant(p.window_rate, "Q31"),
+        "fast_rate": _constant(p.fast_rate, "Q32"),
+        "slow_rate": _constant(p.slow_rate, "Q32"),
+        "slow_every": _constant(p.slow_every, "steps", np.uint32),
+        "clock_period": _constant(p.clock_period, "a multiple of slow_every"),
+        "top_scale": _constant(p.top_scale, "at which values enter the moments unshifted"),
+        "lowest_scale": _constant(p.lowest_scale, "of the moments"),
+        "ridge_floor": _constant(p.floor, "at the lowest scale"),
+        "ridge_share": _constant(p.ridge_shares, "of the trace, by degree, Q31"),
+        "edge_share": _constant(p.edge_shares, "1 / degree, by degree, Q30"),
+        "sweeps": _constant(p.sweeps, "of the solver, for each sample", np.uint32),
+    }
+
+
+def _shaping(chemistry: constants.Chemistry, turning: constants.Turning) -> dict[str, Constant]:
+    return {
+        "diffusion": _constant(chemistry.diffusion, "per step, Q30"),
+        "decay": _constant(chemistry.decay, "per step, Q30"),
+        "wind": _constant(chemistry.wind, "along each link, per step, Q30"),
+        "threshold": _constant(chemistry.threshold, "past which an observation releases chemical"),
+        **_factor("release", chemistry.release, "from that excess to the square root of the release, Q29"),
+        "start_angles": _constant(turning.start_angles, "Q28"),
+        "heading": _constant(turning.heading, "the wind's direction, Q28"),
+        "pull": _constant(turning.pull, "toward the neighbours, Q28"),
+        "drift": _constant(turning.drift, "toward the heading, Q28"),
+        "gate": _constant(turning.gate, "the share of the strongest chemical past which a node turns, Q15"),
+        "gate_slope": _constant(turning.gate_slope, "1 / (1 - gate), Q15"),
+        "wait": _constant(turning.wait, "the age at which the gate starts to open"),
+        "ramp": _constant(turning.ramp, "the steps that it takes to open"),
+        "ramp_slope": _constant(turning.ramp_slope, "1 / ramp, Q30"),
+    }
+
+
+def _constant(values: ArrayLike, meaning: str, dtype: DTypeLike = np.int32) -> Constant:
+    return Constant(np.array(values, dtype), meaning)
+
+
+def _factor(name: str, factor: Factor, meaning: str) -> dict[str, Constant]:
+    shift = _constant(factor.shift, f"the fractional bits of {name}", np.uint32)
+    return {name: _constant(factor.mantissa, meaning), f"{name}_shift": shift}

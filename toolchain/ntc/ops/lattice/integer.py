@@ -1,0 +1,189 @@
+"""The lattice in integers. Its step is safe from any codes within the ranges of `learned`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.arrays import OUT, Ints, Signals, State
+from ntc.ir.c_layer import CLayer
+from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
+from ntc.ir.program import IntLayer
+from ntc.ops.estimators.averages import MOMENT_BITS, average_moments, smooth, triangle
+from ntc.ops.estimators.solver import bit_length, diagonal_of, ridge_of
+from ntc.ops.fixed import INT32_MAX, rescale, round_shift
+from ntc.ops.generator import CLOCK, CLOCK_MASK
+from ntc.ops.lattice.constants import (
+    BITS,
+    CHEMICAL_CODE_MAX,
+    COEFFICIENT_BITS,
+    ONE,
+    RATE_BITS,
+    RIDGE_CODE_MIN,
+    ROOMY_BITS,
+    ROOT_BITS,
+    ROOT_GUESSES,
+    ROOT_SPLIT,
+    ROOT_STEPS,
+    STRENGTH_BITS,
+    SWEEP,
+    Chemistry,
+    Estimation,
+    Turning,
+)
+from ntc.ops.lattice.emit import c_layer
+from ntc.ops.lattice.parameters import ESTIMATORS, FREEZE, SCALE_MAX, Output, learned_sizes
+from ntc.ops.lattice.topology import Topology
+
+GOLDEN = 0x9E3779B9  # its multiples spread evenly over 32 bits
+
+
+@dataclass(frozen=True, eq=False)
+class IntLattice(IntLayer):
+    source: str
+    topology: Topology
+    lifts: dict[Output, int]  # the parts of the output, each with the bits by which its codes are raised
+    coefficient_exponent: int
+    estimation: Estimation
+    chemistry: Chemistry
+    turning: Turning
+
+    @property
+    def variables(self) -> dict[str, int]:
+        inputs = 2 * self.topology.nodes
+        return {"windows": inputs, "carries": inputs, **learned_sizes(self.topology), CLIPPED: 1}
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        return (FREEZE,)
+
+    @property
+    def learned(self) -> dict[str, Learned]:
+        coefficient = Learned(-SWEEP.limit, SWEEP.limit, Step.near(2.0**self.coefficient_exponent))
+        parts = {
+            "moments": Learned(-(2**MOMENT_BITS), 2**MOMENT_BITS, Step.near(2.0**-MOMENT_BITS)),
+            "scale": Learned(-SCALE_MAX, SCALE_MAX),
+            "coefficients": coefficient,
+        }
+        return {f"{estimator}_{part}": codes for estimator in ESTIMATORS for part, codes in parts.items()} | {
+            "weights": coefficient,
+            "chemical": Learned(0, CHEMICAL_CODE_MAX, Step.near(1 / ONE)),
+            "angles": Learned(-ONE, ONE, Step.near(1 / ONE)),
+            CLOCK: Learned(0, CLOCK_MASK),
+            "age": COUNTER,
+            CLIPPED: COUNTER,
+        }
+
+    def initial(self, batch: int) -> State:
+        return super().initial(batch) | {"angles": np.tile(self.turning.start_angles, (batch, 1))}
+
+    def step(self, state: State, signals: Signals) -> State:
+        links, nodes, p = self.topology, self.topology.nodes, self.estimation
+        inputs = p.widen(signals[self.source])
+        windows, carries = smooth(state["windows"], state["carries"], inputs, p.window_rate)
+        target = p.slope((inputs - state["windows"])[:, :nodes]) - p.drive(windows[:, nodes:])
+        regressors = windows[:, links.neighbour] - windows[:, links.owner]
+        free = round_shift(links.total(state["fast_coefficients"] * regressors), COEFFICIENT_BITS)
+        prediction = np.clip(free, -p.target_max, p.target_max)
+
+        new, clipped = self._fitted("fast", p.fast_rate, state, regressors, target)
+        if (due := state[CLOCK] % p.slow_every == 0).any():
+            slow, slow_clipped = self._fitted("slow", p.slow_rate, state, regressors, target)
+            slow["weights"] = self._weights(slow["slow_coefficients"])
+            new |= {name: np.where(due, codes, state[name]) for name, codes in slow.items()}
+            clipped += due * slow_clipped
+        new["chemical"] = self._spread(state["chemical"], inputs[:, :nodes])
+        new["angles"] = self._turned(state | new)
+        new[CLOCK] = np.where(state[CLOCK] < p.clock_period - 1, state[CLOCK] + 1, 0)
+        new["age"] = np.minimum(state["age"] + 1, INT32_MAX)
+
+        after = state | {name: np.where(state[FREEZE], state[name], codes) for name, codes in new.items()}
+        clipped = np.where(state[FREEZE], 0, clipped) + (prediction != free).sum(axis=1, keepdims=True)
+        parts = after | {"target": target, "prediction": prediction}
+        return after | {
+            "windows": windows,
+            "carries": carries,
+            CLIPPED: np.minimum(state[CLIPPED] + clipped, INT32_MAX),
+            OUT: np.hstack([rescale(parts[part], lift) for part, lift in self.lifts.items()]),
+        }
+
+    def _fitted(self, estimator: str, rate: int, state: State, regressors: Ints, target: Ints) -> tuple[State, Ints]:
+        """Each node's ridge regression after one more sample, and how many coefficients were clamped."""
+        p, names = self.estimation, [f"{estimator}_{part}" for part in ("moments", "scale", "coefficients")]
+        all_moments, scales, all_coefficients = (state[name].copy() for name in names)
+        rounding, clipped = state[CLOCK][..., None] * GOLDEN % 2**32, np.zeros_like(state[CLIPPED])
+        for peers in self.topology.peers:
+            values = np.dstack([regressors[:, peers.links], target[:, peers.nodes]])
+            moments, scale = self._rescaled(all_moments[:, peers.moments], scales[:, peers.nodes, None], values)
+            moments = average_moments(moments, values << (p.top_scale - scale), rate, rounding)
+            gram, right = moments[..., : triangle(peers.degree)], moments[..., triangle(peers.degree) : -1]
+            trace = gram[..., diagonal_of(peers.degree)].sum(axis=2, keepdims=True)
+            floor = p.floor >> np.minimum(2 * (scale - p.lowest_scale), 31)
+            ridge = np.maximum(ridge_of(trace, p.ridge_shares[peers.degree]) + floor, RIDGE_CODE_MIN)
+            coefficients = all_coefficients[:, peers.links]
+            for _ in range(p.sweeps):
+                coefficients, clamped = SWEEP(coefficients, gram, right, ridge)
+                clipped += clamped.sum(axis=1)
+            all_moments[:, peers.moments], scales[:, peers.nodes] = moments, scale[..., 0]
+            all_coefficients[:, peers.links] = coefficients
+        return dict(zip(names, (all_moments, scales, all_coefficients), strict=True)), clipped
+
+    def _rescaled(self, moments: Ints, scale: Ints, values: Ints) -> tuple[Ints, Ints]:
+        """The scale rises at once to hold the values, and sinks a step at a time while the moments have room."""
+        p = self.estimation
+        old = np.clip(scale, p.lowest_scale, p.top_scale)  # a checkpoint may come from another range of input
+        needed = p.top_scale - MOMENT_BITS + bit_length(abs(values).max(axis=2, keepdims=True))
+        roomy = abs(moments).max(axis=2, keepdims=True) < 2**ROOMY_BITS
+        new = np.maximum(np.maximum(old - roomy, needed), p.lowest_scale)
+        bits = 2 * np.maximum(new - old, 0)
+        return np.where(new < old, 4 * moments, (moments + (1 << bits >> 1)) >> bits), new
+
+    def _weights(self, coefficients: Ints) -> Ints:
+        links = self.topology
+        doubled = coefficients[:, links.links_of_edges].sum(axis=2)
+        shares = self.estimation.edge_shares[links.degrees]
+        at_nodes = round_shift(links.total(doubled[:, links.edge]) * shares, RATE_BITS + 1)
+        return round_shift(doubled + at_nodes[:, links.edges].sum(axis=2), 2)
+
+    def _spread(self, chemical: Ints, observed: Ints) -> Ints:
+        """The change is rounded down, so that a chemical which decays reaches zero and closes the gate."""
+        links, p = self.topology, self.chemistry
+        own, other = chemical[:, links.owner], chemical[:, links.neighbour]
+        inflow = links.total(p.diffusion * (other - own) + p.wind * np.where(p.wind > 0, own, other))
+        root = np.minimum(p.release(np.maximum(abs(observed) - p.threshold, 0)), 2 << ROOT_BITS)
+        change = (inflow - p.decay * chemical + root * root) >> RATE_BITS
+        return np.clip(chemical + change, 0, CHEMICAL_CODE_MAX)
+
+    def _turned(self, state: State) -> Ints:
+        links, p, chemical = self.topology, self.turning, state["chemical"]
+        top = chemical.max(axis=1, keepdims=True)
+        spare = np.maximum(bit_length(top) - STRENGTH_BITS - 1, 0)
+        strength = (chemical >> spare << STRENGTH_BITS) // np.maximum(top >> spare, 1)
+        level = np.maximum(strength - p.gate, 0) * p.gate_slope >> STRENGTH_BITS
+        opening = np.clip(state["age"] - p.wait, 0, p.ramp) * p.ramp_slope
+        gate = ((level**4 >> RATE_BITS) * opening >> RATE_BITS)[..., None]
+
+        angles = state["angles"].reshape(len(chemical), -1, 3)
+        pulls = np.maximum(state["weights"], 0)[:, links.edge, None] * angles[:, links.neighbour]
+        move = round_shift(p.pull * unit_codes(links.total(pulls)) + p.drift * (p.heading - angles), BITS)
+        turned = unit_codes(angles + round_shift(gate * move, RATE_BITS))
+        return np.where(gate > 0, turned, angles).reshape(len(chemical), -1)
+
+    def in_c(self) -> CLayer:
+        return c_layer(self)
+
+    def __str__(self) -> str:
+        shape = f"a lattice of {self.topology.nodes} nodes and {len(self.topology.edges)} edges from {self.source}"
+        return f"{self.name}: {shape}; emits {', '.join(self.lifts)} as {self.format}"
+
+
+def unit_codes(vectors: Ints) -> Ints:
+    """Vectors of any length below 2^61, as unit vectors in Q28. A zero vector stays zero."""
+    largest = abs(vectors).max(axis=-1, keepdims=True)
+    excess = np.where(largest >> 32, 32 + bit_length(largest >> 32), bit_length(largest)) - BITS
+    scaled = vectors << np.maximum(-excess, 0) >> np.maximum(excess, 0)
+    square = (scaled * scaled).sum(axis=-1, keepdims=True) >> (2 * BITS - ROOT_BITS)
+    inverse = np.where(square < ROOT_SPLIT, *ROOT_GUESSES)
+    for _ in range(ROOT_STEPS):
+        near_one = (square * inverse >> (ROOT_BITS + 1)) * inverse >> (ROOT_BITS - 1)
+        inverse = inverse * ((3 << ROOT_BITS) - near_one) >> (ROOT_BITS + 1)
+    return np.clip(round_shift(scaled * inverse, ROOT_BITS), -ONE, ONE) * (largest > 0)

@@ -1,0 +1,144 @@
+"""The lattice in float."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.arrays import OUT, Array, Floats, Signals, State
+from ntc.ir.formats import Format
+from ntc.ir.learner import Learner
+from ntc.ir.program import IntLayer
+from ntc.ops.estimators.averages import pairs
+from ntc.ops.generator import CLOCK
+from ntc.ops.lattice.parameters import (
+    CHEMICAL_MAX,
+    COEFFICIENT_MAX,
+    FREEZE,
+    RIDGE_ROWS_MIN,
+    SCALE_MAX,
+    Parameters,
+    learned_sizes,
+)
+from ntc.ops.lattice.quantise import quantise
+from ntc.ops.lattice.topology import unit
+
+RIDGE_MIN = 1e-30  # beside moments of about 1: a silent node's equations stay solvable
+CHEMICAL_MIN = 1e-9  # below this, the strongest node no longer counts as strong
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice(Parameters, Learner):
+    """The input is each node's observation o, then each node's drive I. With A the window of a signal:
+
+    target      y_i = dA(o_i)/dt - A(I_i)
+    prediction  sum_j a_ij (A(o_j) - A(o_i)) over the neighbours j, from the fast coefficients before they see y
+    weights     the slow coefficients of an edge's two ends, averaged and smoothed over adjacent edges
+    chemical    released where |o| is large; it diffuses, decays and is moved by the wind
+    angles      unit vectors that turn to their neighbours', by the weights, where the chemical is strongest
+
+    A node's moments are held as m 4^scale, with m within +-1. In float that changes no result; it lets the integer
+    model follow any size of signal, and lets the two exchange checkpoints.
+    """
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.source,)
+
+    @property
+    def spiking(self) -> bool:
+        return False
+
+    @property
+    def learned(self) -> tuple[str, ...]:
+        return tuple(learned_sizes(self.topology))
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        return (FREEZE,)
+
+    @property
+    def identity(self) -> Mapping[str, Array]:
+        return {"edges": self.topology.edges, "dt": np.array(self.dt), "rate": np.array(self.rate)}
+
+    def initial(self, batch: int) -> State:
+        sizes = {OUT: self.size, FREEZE: 1, "windows": 2 * self.topology.nodes, **learned_sizes(self.topology)}
+        state = {name: np.zeros((batch, size)) for name, size in sizes.items()}
+        return state | {"angles": np.tile(self.start_angles.ravel(), (batch, 1))}
+
+    def step(self, state: State, signals: Signals) -> State:
+        inputs = signals[self.source]
+        return self.advance(state, inputs, inputs[:, : self.topology.nodes])
+
+    def advance(self, state: State, inputs: Floats, stimulus: Floats) -> State:
+        """A step in which `stimulus` releases the chemical. A device has only its observations for that."""
+        links, nodes = self.topology, self.topology.nodes
+        lead = inputs - state["windows"]
+        windows = state["windows"] + self.shares["fast"] * lead
+        target = self.slope_gain * lead[:, :nodes] - windows[:, nodes:]
+        regressors = windows[:, links.neighbour] - windows[:, links.owner]
+        prediction = links.total(state["fast_coefficients"] * regressors)
+
+        new = self._fitted("fast", state, regressors, target)
+        if (due := state[CLOCK] % self.slow_every == 0).any():
+            slow = self._fitted("slow", state, regressors, target)
+            slow["weights"] = self._weights(slow["slow_coefficients"])
+            new |= {name: np.where(due, values, state[name]) for name, values in slow.items()}
+        new["chemical"] = self._spread(state["chemical"], stimulus)
+        new["angles"] = self._turned(state | new)
+        new |= {CLOCK: (state[CLOCK] + 1) % self.clock_period, "age": state["age"] + 1}
+
+        after = state | {name: np.where(state[FREEZE], state[name], values) for name, values in new.items()}
+        parts = after | {"target": target, "prediction": prediction}
+        return after | {"windows": windows, OUT: np.hstack([parts[part] for part in self.outputs])}
+
+    def _fitted(self, estimator: str, state: State, regressors: Floats, target: Floats) -> State:
+        """Each node's ridge regression after one more sample."""
+        names = [f"{estimator}_{part}" for part in ("moments", "scale", "coefficients")]
+        moments, scales, coefficients = (state[name].copy() for name in names)
+        for peers in self.topology.peers:
+            degree, (rows, columns) = peers.degree, pairs(peers.degree + 1)
+            values = np.dstack([regressors[:, peers.links], target[:, peers.nodes] / self.target_unit])
+            true = moments[:, peers.moments] * 4 ** scales[:, peers.nodes, None]
+            true += self.shares[estimator] * (values[..., rows] * values[..., columns] - true)
+            scale = np.clip((np.frexp(abs(true).max(axis=2))[1] + 1) // 2, -SCALE_MAX, SCALE_MAX)
+            size = 4.0**scale
+            scales[:, peers.nodes], moments[:, peers.moments] = scale, true / size[..., None]
+
+            full = np.empty((*scale.shape, degree + 1, degree + 1))
+            full[..., rows, columns] = full[..., columns, rows] = true
+            gram, right = full[..., :-1, :-1], full[..., :-1, -1:]
+            ridge = self.ridge * np.trace(gram, axis1=2, axis2=3) / max(degree, RIDGE_ROWS_MIN) + self.floor
+            ridge = np.maximum(ridge, RIDGE_MIN * size)
+            solved = np.linalg.solve(gram + ridge[..., None, None] * np.eye(degree), right)[..., 0]
+            coefficients[:, peers.links] = np.clip(solved, -COEFFICIENT_MAX, COEFFICIENT_MAX) * self.target_unit
+        return dict(zip(names, (moments, scales, coefficients), strict=True))
+
+    def _weights(self, coefficients: Floats) -> Floats:
+        links = self.topology
+        weights = coefficients[:, links.links_of_edges].mean(axis=2)
+        at_nodes = links.total(weights[:, links.edge]) / links.degrees
+        return np.asarray((weights + at_nodes[:, links.edges].mean(axis=2)) / 2)
+
+    def _spread(self, chemical: Floats, stimulus: Floats) -> Floats:
+        links, wind = self.topology, self.wind_along_links
+        own, other = chemical[:, links.owner], chemical[:, links.neighbour]
+        inflow = links.total(self.diffusion * (other - own) + wind * np.where(wind > 0, own, other))
+        released = self.release * np.maximum(abs(stimulus) - self.threshold, 0) ** 2
+        return np.clip(chemical + self.dt * (inflow + released - self.decay * chemical), 0, CHEMICAL_MAX)
+
+    def _turned(self, state: State) -> Floats:
+        links, chemical = self.topology, state["chemical"]
+        angles = state["angles"].reshape(len(chemical), -1, 3)
+        strength = chemical / np.maximum(chemical.max(axis=1, keepdims=True), CHEMICAL_MIN)
+        opening = np.clip((state["age"] - self.wait) / self.ramp, 0, 1)
+        gate = opening * np.maximum((strength - self.gate) / (1 - self.gate), 0) ** 4
+        consensus = unit(links.total(np.maximum(state["weights"], 0)[:, links.edge, None] * angles[:, links.neighbour]))
+        move = self.pull * consensus + self.drift * (unit(self.wind) - angles)
+        return unit(angles + gate[..., None] * move).reshape(len(chemical), -1)
+
+    def lower(self, formats: Mapping[str, Format]) -> IntLayer:
+        return quantise(self.name, self.size, self, formats[self.source])
+
+    def __str__(self) -> str:
+        return f"{self.name}: a lattice of {self.topology.nodes} nodes and {len(self.topology.edges)} edges"

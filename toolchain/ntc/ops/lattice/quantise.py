@@ -1,0 +1,152 @@
+"""Chooses the formats of a lattice from the range of its source."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from ntc.errors import NtcError
+from ntc.ir.arrays import Floats, Ints
+from ntc.ir.formats import Format
+from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, SMOOTH_BITS
+from ntc.ops.estimators.solver import SHARE_BITS
+from ntc.ops.fixed import Factor
+from ntc.ops.lattice.constants import (
+    BITS,
+    COEFFICIENT_BITS,
+    RATE_BITS,
+    ROOT_BITS,
+    STRENGTH_BITS,
+    Chemistry,
+    Estimation,
+    Turning,
+)
+from ntc.ops.lattice.integer import IntLattice
+from ntc.ops.lattice.parameters import CHEMICAL_MAX, COEFFICIENT_MAX, RIDGE_ROWS_MIN, SCALE_MAX, Output, Parameters
+from ntc.ops.lattice.topology import unit
+
+HEADROOM = 1.001  # for the rounding of factors
+LIFT_MAX = 24  # bits by which small values are raised before they enter the moments
+SIGNAL_BITS_MIN = 14  # that the source's range must keep inside the layer
+OUTPUT_BITS_MIN = 10  # that each part's range must keep in the output
+RATE_CODE_MIN = 64  # which holds a rate to within 1%
+FACTOR_MAX = 2.0**29
+
+
+def quantise(name: str, size: int, lattice: Parameters, source: Format) -> IntLattice:
+    estimation = _estimation(name, lattice, source)
+    exponent = estimation.top_scale - MOMENT_BITS
+    target_peak = math.ldexp(estimation.target_max, exponent) * lattice.target_unit
+    unit_exponent = round(math.log2(lattice.target_unit))
+    own: dict[Output, tuple[float, int]] = {
+        "target": (target_peak, exponent + unit_exponent),
+        "prediction": (target_peak, exponent + unit_exponent),
+        "chemical": (CHEMICAL_MAX, -BITS),
+        "angles": (1, -BITS),
+        "weights": (COEFFICIENT_MAX * lattice.target_unit, unit_exponent - COEFFICIENT_BITS),
+    }
+    output, lifts = _output_format(name, {part: own[part] for part in lattice.outputs})
+    return IntLattice(
+        name,
+        size,
+        output,
+        lattice.source,
+        lattice.topology,
+        lifts,
+        own["weights"][1],
+        estimation,
+        _chemistry(name, lattice, exponent),
+        _turning(name, lattice),
+    )
+
+
+def _output_format(name: str, parts: dict[Output, tuple[float, int]]) -> tuple[Format, dict[Output, int]]:
+    """From each part's peak and exponent: their one format, and the bits by which each is raised into it."""
+    largest, smallest = (choose(parts, key=parts.__getitem__) for choose in (max, min))
+    exponent = math.ceil(math.log2(parts[largest][0])) - 30
+    if parts[smallest][0] < 2.0 ** (exponent + OUTPUT_BITS_MIN):
+        raise NtcError(
+            f"layer {name!r}: its outputs share one step, and {largest} up to {parts[largest][0]:.3g} leaves too few "
+            f"bits for {smallest}; remove one of them from `outputs`, or scale the input nearer to 1"
+        )
+    lifts = {part: own - exponent for part, (_, own) in parts.items()}
+    return Format("analog", -(2**30), 2**30, Fraction(2) ** exponent), lifts
+
+
+def _top_scale(name: str, lattice: Parameters, peak: float) -> int:
+    """Every regressor, and every target in its unit, is below 2^scale."""
+    scale = math.frexp(HEADROOM * peak * max(2, (2 * lattice.slope_gain + 1) / lattice.target_unit))[1]
+    if peak < 2.0 ** (scale - MOMENT_BITS + SIGNAL_BITS_MIN) or abs(scale) > SCALE_MAX - LIFT_MAX:
+        raise NtcError(
+            f"layer {name!r}: with dt = {lattice.dt:g} and inputs up to {peak:g}, observations and drives do not fit "
+            "one format; choose units of time and of the signal that bring these nearer to 1"
+        )
+    return scale
+
+
+def _estimation(name: str, lattice: Parameters, source: Format) -> Estimation:
+    shares, peak = lattice.shares, max(source.high, -source.low, 1)
+    top_scale = _top_scale(name, lattice, peak * float(source.step))
+    widen = Factor.near(math.ldexp(source.step, MOMENT_BITS - top_scale))
+    slope, drive = (Factor.near(gain / lattice.target_unit) for gain in (lattice.slope_gain, 1))
+    widest = widen(np.array(peak))
+    lowest_scale = top_scale - LIFT_MAX
+    if lattice.floor:  # moments far below the floor need no more bits, and the floor itself must fit
+        lowest_scale = max(lowest_scale, math.ceil(math.log2(4 * lattice.floor) / 2))
+    if lowest_scale > top_scale:
+        raise NtcError(f"layer {name!r}: `floor` is about the square of the input's range, or more; lower it")
+    degrees = np.arange(lattice.topology.degrees.max() + 1)
+    return Estimation(
+        widen=widen,
+        slope=slope,
+        drive=drive,
+        target_max=int(slope(2 * widest) + drive(widest)) + 1,
+        window_rate=_rate(name, "rate", shares["fast"], SMOOTH_BITS),
+        fast_rate=_rate(name, "rate", shares["fast"], MOMENT_RATE_BITS),
+        slow_rate=_rate(name, "slow_rate", shares["slow"], MOMENT_RATE_BITS),
+        slow_every=lattice.slow_every,
+        clock_period=lattice.clock_period,
+        top_scale=top_scale,
+        lowest_scale=lowest_scale,
+        floor=round(math.ldexp(lattice.floor, MOMENT_BITS - 2 * lowest_scale)),
+        ridge_shares=_codes(lattice.ridge / np.maximum(degrees, RIDGE_ROWS_MIN), SHARE_BITS),
+        edge_shares=2**RATE_BITS // np.maximum(degrees, 1),
+        sweeps=lattice.sweeps,
+    )
+
+
+def _chemistry(name: str, lattice: Parameters, exponent: int) -> Chemistry:
+    root = math.ldexp(math.sqrt(lattice.release * lattice.dt), exponent + ROOT_BITS)
+    return Chemistry(
+        diffusion=_rate(name, "diffusion", lattice.diffusion * lattice.dt, RATE_BITS),
+        decay=_rate(name, "decay", lattice.decay * lattice.dt, RATE_BITS),
+        wind=_codes(lattice.wind_along_links * lattice.dt, RATE_BITS),
+        threshold=round(min(math.ldexp(lattice.threshold, -exponent), 2**30)),
+        release=Factor.near(min(root, FACTOR_MAX)),  # past that, one code of excess fills the node anyway
+    )
+
+
+def _turning(name: str, lattice: Parameters) -> Turning:
+    gate = round(math.ldexp(lattice.gate, STRENGTH_BITS))
+    return Turning(
+        start_angles=_codes(lattice.start_angles.ravel(), BITS),
+        heading=_codes(unit(lattice.wind), BITS),
+        pull=_rate(name, "pull", lattice.pull, BITS),
+        drift=_rate(name, "drift", lattice.drift, BITS),
+        gate=gate,
+        gate_slope=4**STRENGTH_BITS // (2**STRENGTH_BITS - gate),
+        wait=lattice.wait,
+        ramp=lattice.ramp,
+        ramp_slope=2**RATE_BITS // lattice.ramp,
+    )
+
+
+def _rate(name: str, key: str, per_step: float, bits: int) -> int:
+    code = round(math.ldexp(per_step, bits))
+    if per_step and code < RATE_CODE_MIN:
+        raise NtcError(f"layer {name!r}: `{key}` is {per_step:.3g} a step, too little to hold in integers; raise it")
+    return code
+
+
+def _codes(values: Floats, bits: int) -> Ints:
+    return np.asarray(np.rint(np.ldexp(values, bits)), np.int64)

@@ -1,0 +1,92 @@
+"""What the lattice's worlds share: a field that diffuses on a graph, its chaotic drive, and the learner's outputs."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.sparse import csc_array
+from scipy.sparse.linalg import spsolve
+
+from ntc.errors import NtcError
+from ntc.ir.arrays import Floats
+from ntc.ir.graph import Graph
+from ntc.ops.lattice.model import Lattice
+from ntc.ops.lattice.parameters import Output
+from ntc.ops.lattice.topology import Topology
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+LORENZ_STEP_MAX = 0.05  # RK4 leaves the attractor at about 0.13
+
+
+def lattice_of(graph: Graph, world: str, outputs: Sequence[Output]) -> Lattice:
+    """The model's output layer, which must emit these parts."""
+    layer = graph[graph.output]
+    if not isinstance(layer, Lattice) or graph.layers[0].size != 2 * layer.topology.nodes:
+        raise NtcError(f"the {world} needs a model whose output is a `lattice` on its input; see `ntc example lattice`")
+    if missing := [part for part in outputs if part not in layer.outputs]:
+        listed = ", ".join([*layer.outputs, *missing])
+        raise NtcError(f"the {world} reads the lattice's {missing[0]}; give {layer.name!r} `outputs: [{listed}]`")
+    if layer.dt > LORENZ_STEP_MAX:
+        raise NtcError(f"the {world}'s drive needs a `dt` of at most {LORENZ_STEP_MAX}, not {layer.dt:g}")
+    return layer
+
+
+def alignment(topology: Topology, angles: Floats) -> Floats:
+    """Of each edge, in 0..1, from angles [batch, 3 nodes]."""
+    ends = angles.reshape(len(angles), -1, 3)[:, topology.edges]
+    return np.asarray((1 + np.vecdot(ends[:, :, 0], ends[:, :, 1])) / 2)
+
+
+def along_edges(topology: Topology, at_nodes: Floats) -> Floats:
+    return np.asarray(at_nodes[:, topology.edges].mean(axis=2))
+
+
+def lorenz_step(state: Floats, dt: float) -> Floats:
+    """One RK4 step of Lorenz-63, for states [3, ...]."""
+
+    def slope(point: Floats) -> Floats:
+        x, y, z = point
+        return np.array([10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z])
+
+    first = slope(state)
+    second = slope(state + dt / 2 * first)
+    third = slope(state + dt / 2 * second)
+    return state + dt / 6 * (first + 2 * second + 2 * third + slope(state + dt * third))
+
+
+class Laplacian:
+    """Solves (diag(leak) + L) u = load for a batch of weighted copies of one graph, as one sparse system."""
+
+    def __init__(self, topology: Topology, batch: int) -> None:
+        self._topology, nodes = topology, np.arange(topology.nodes)
+        offsets = topology.nodes * np.arange(batch)[:, None]
+        rows, columns = ((np.append(ends, nodes) + offsets).ravel() for ends in (topology.owner, topology.neighbour))
+        self._matrix = csc_array((np.arange(len(rows), dtype=np.float64), (rows, columns)))
+        self._order = self._matrix.data.astype(np.int64)
+
+    def solve(self, conductances: Floats, leak: Floats | float, load: Floats) -> Floats:
+        by_link = conductances[:, self._topology.edge]
+        self._matrix.data = np.hstack([-by_link, leak + self._topology.total(by_link)]).ravel()[self._order]
+        return np.asarray(spsolve(self._matrix, load.ravel(), permc_spec="MMD_AT_PLUS_A")).reshape(load.shape)
+
+
+def plan_of(lattice: Lattice) -> Floats:
+    """Where to draw each node, [nodes, 2]: a grid's rows run downward. Nodes without positions go on a circle."""
+    if not np.ptp(lattice.positions[:, :2], axis=0).any():
+        turns = np.linspace(0, 2 * np.pi, lattice.topology.nodes, endpoint=False)
+        return np.stack([np.cos(turns), np.sin(turns)], axis=1)
+    return lattice.positions[:, [1, 0]] * [1, -1]
+
+
+def draw_edges(axes: "Axes", lattice: Lattice, strengths: Floats, colour: str) -> None:
+    """Each as wide as its strength, in 0..1."""
+    from matplotlib.collections import LineCollection
+
+    widest = 28 / np.sqrt(lattice.topology.nodes)
+    segments = list(plan_of(lattice)[lattice.topology.edges])
+    axes.add_collection(LineCollection(segments, linewidths=widest * (0.05 + strengths), colors=colour, zorder=1))
+    axes.set_aspect("equal")
+    axes.margins(0.08)
+    axes.set_axis_off()
