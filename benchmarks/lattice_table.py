@@ -4,7 +4,7 @@ python benchmarks/lattice_table.py
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 from compiled import print_head, print_row
@@ -29,11 +29,18 @@ PUBLISHED = {
 }
 
 
+class ExactLattice(Lattice):
+    """The published learner solves its equations exactly at every sample."""
+
+    def solved(self, matrix: Floats, right: Floats, last: Floats) -> Floats:
+        return np.asarray(np.linalg.solve(matrix, right[..., None])[..., 0], np.float64)
+
+
 def published_graph(turning: bool = True) -> Graph:
     graph = load(EXAMPLES / "lattice/net.yaml").graph
     source, lattice = graph.layers
-    assert isinstance(lattice, Lattice)
-    lattice = replace(lattice, derivative="weak", floor=1e-6)
+    keys = {field.name: getattr(lattice, field.name) for field in fields(lattice)}
+    lattice = replace(ExactLattice(**keys), derivative="weak", floor=1e-6)
     return replace(graph, layers=(source, lattice if turning else replace(lattice, pull=0, drift=0)))
 
 

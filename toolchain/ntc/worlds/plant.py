@@ -1,10 +1,11 @@
 """A diffusive medium whose conductances switch with time, and follow the lattice's chemical and angles."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ntc.ir.arrays import Floats
+from ntc.ir.arrays import Floats, State
 from ntc.ir.graph import Graph
 from ntc.ops.lattice.topology import unit
 from ntc.worlds.base import Info, Transition, World
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 LEAK = 0.1
 SCORED_SHARE = 0.4  # of the ticks, at the end
 FIRST_TICKS, LAST_TICKS = 50, 200  # over which alignment is averaged
-NOISE = 0.0125  # 5% of the field's standard deviation on the 7 x 7 grid
+NOISE = 0.0122  # 5% of the field's standard deviation on the 7 x 7 grid
 
 
 class Plant(World):
@@ -32,7 +33,7 @@ class Plant(World):
         if not np.all(np.isfinite(noise) & (np.asarray(noise) >= 0)):
             raise ValueError("noise is a standard deviation, 0 or more")
         self.lattice = lattice_of(graph, self.name, ("target", "prediction", "chemical", "angles"))
-        self._ticks, self._noise, self._places = ticks, np.reshape(noise, (-1, 1)), self.lattice.output_places
+        self.ticks, self._noise, self._places = ticks, np.reshape(noise, (-1, 1)), self.lattice.output_places
         diagonals = plan_of(self.lattice) @ [[1, 1], [1, -1]]
         self._corners = np.append(diagonals.argmin(axis=0), diagonals.argmax(axis=0))
 
@@ -57,7 +58,7 @@ class Plant(World):
         )
         self._history.append(np.stack([error, held, power, self.aligned.mean(axis=1)]))
         self._last_target = target
-        return self._advance(), self._each(-error), False, len(self._history) >= self._ticks, {}
+        return self._advance(), self._each(-error), False, len(self._history) >= self.ticks, {}
 
     def score(self) -> Any:
         return self._scored()[0]
@@ -67,7 +68,7 @@ class Plant(World):
         first, last = self._each(aligned[:FIRST_TICKS].mean(axis=0)), self._each(aligned[-LAST_TICKS:].mean(axis=0))
         return {"nmse_of_last_target": self._scored()[1], "alignment_first": first, "alignment_last": last}
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: "Axes", state: Mapping[str, State]) -> None:
         plan, angles, nodes = plan_of(self.lattice), self.angles[0].reshape(-1, 3), self.lattice.topology.nodes
         draw_edges(axes, self.lattice, self.aligned[0] ** 2, "0.7")
         axes.scatter(*plan.T, s=16_000 / nodes, c=self.chemical[0], cmap="YlOrRd", vmin=0, edgecolors="0.6", zorder=2)

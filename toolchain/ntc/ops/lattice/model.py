@@ -107,12 +107,25 @@ class Lattice(Parameters, Learner):
 
             full = np.empty((*scale.shape, degree + 1, degree + 1))
             full[..., rows, columns] = full[..., columns, rows] = true
-            gram, right = full[..., :-1, :-1], full[..., :-1, -1:]
+            gram, right = full[..., :-1, :-1], full[..., :-1, -1]
             ridge = self.ridge * np.trace(gram, axis1=2, axis2=3) / max(degree, RIDGE_ROWS_MIN) + self.floor
             ridge = np.maximum(ridge, RIDGE_MIN * size)
-            solved = np.linalg.solve(gram + ridge[..., None, None] * np.eye(degree), right)[..., 0]
-            coefficients[:, peers.links] = np.clip(solved, -COEFFICIENT_MAX, COEFFICIENT_MAX) * self.target_unit
+            matrix, last = gram + ridge[..., None, None] * np.eye(degree), coefficients[:, peers.links]
+            coefficients[:, peers.links] = self.solved(matrix, right * self.target_unit, last)
         return dict(zip(names, (moments, scales, coefficients), strict=True))
+
+    def solved(self, matrix: Floats, right: Floats, last: Floats) -> Floats:
+        """The device's sweeps from the last coefficients.
+
+        Neighbours' regressors are nearly alike, so a few sweeps stay well short of the exact solution. A float model
+        that solved exactly would not be the one that ships.
+        """
+        divisors = 2 ** np.ceil(np.log2(np.diagonal(matrix, axis1=-2, axis2=-1)))
+        coefficients, limit = last.copy(), COEFFICIENT_MAX * self.target_unit
+        for j in [*range(last.shape[-1])] * self.sweeps:
+            move = (right[..., j] - np.vecdot(matrix[..., j, :], coefficients)) / divisors[..., j]
+            coefficients[..., j] = np.minimum(np.maximum(coefficients[..., j] + move, -limit), limit)
+        return coefficients
 
     def _weights(self, coefficients: Floats) -> Floats:
         links = self.topology
