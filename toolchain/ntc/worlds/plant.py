@@ -1,6 +1,5 @@
 """A diffusive medium whose conductances switch with time, and follow the lattice's chemical and angles."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -68,7 +67,7 @@ class Plant(World):
         first, last = self._each(aligned[:FIRST_TICKS].mean(axis=0)), self._each(aligned[-LAST_TICKS:].mean(axis=0))
         return {"nmse_of_last_target": self._scored()[1], "alignment_first": first, "alignment_last": last}
 
-    def draw(self, axes: "Axes", state: Mapping[str, State]) -> None:
+    def draw(self, axes: "Axes", state: dict[str, State]) -> None:
         plan, angles, nodes = plan_of(self.lattice), self.angles[0].reshape(-1, 3), self.lattice.topology.nodes
         draw_edges(axes, self.lattice, self.aligned[0] ** 2, "0.7")
         axes.scatter(*plan.T, s=16_000 / nodes, c=self.chemical[0], cmap="YlOrRd", vmin=0, edgecolors="0.6", zorder=2)

@@ -74,7 +74,8 @@ class IntLattice(IntLayer):
         }
 
     def initial(self, batch: int) -> State:
-        return super().initial(batch) | {"angles": np.tile(self.turning.start_angles, (batch, 1))}
+        scales = {f"{estimator}_scale": np.full((batch, self.topology.nodes), -SCALE_MAX) for estimator in ESTIMATORS}
+        return super().initial(batch) | scales | {"angles": np.tile(self.turning.start_angles, (batch, 1))}
 
     def step(self, state: State, signals: Signals) -> State:
         links, nodes, p = self.topology, self.topology.nodes, self.estimation
@@ -130,7 +131,7 @@ class IntLattice(IntLayer):
     def _rescaled(self, moments: Ints, scale: Ints, values: Ints) -> tuple[Ints, Ints]:
         """The scale rises at once to hold the values, and sinks a step at a time while the moments have room."""
         p = self.estimation
-        old = np.clip(scale, p.lowest_scale, p.top_scale)  # a checkpoint may come from another range of input
+        old = np.clip(scale, p.lowest_scale, p.top_scale)  # it starts below, and a checkpoint may hold any
         needed = p.top_scale - MOMENT_BITS + bit_length(abs(values).max(axis=2, keepdims=True))
         roomy = abs(moments).max(axis=2, keepdims=True) < 2**ROOMY_BITS
         new = np.maximum(np.maximum(old - roomy, needed), p.lowest_scale)

@@ -56,7 +56,7 @@ class LatticeSpec(LayerSpec):
     slow_every: Size = 5
     ridge: Annotated[Number, Field(ge=1e-4, le=1)] = 0.01
     floor: NotNegative = 0
-    sweeps: Annotated[Size, Field(le=64)] = 2
+    sweeps: Annotated[Size, Field(le=64)] = 4
     chemical: ChemicalSpec = ChemicalSpec()
     angles: AnglesSpec = AnglesSpec()
     seed: Seed = 0
