@@ -73,6 +73,10 @@ class _Swapping:
         for first in self._networks():
             self._c.ntc_export_batch(states + first, words + first * self._words, self._each)
 
+    def ntc_flags_batch(self, states: Any, flags: Any, batch: int) -> None:
+        """Reads no parameter, so one call serves every network."""
+        self._c.ntc_flags_batch(states, flags, batch)
+
     def __getattr__(self, name: str) -> Callable[..., Any]:
         def for_one_instance(state: Any, *arguments: object) -> Any:
             for image in self._images[(state - self._states) // self._each]:
