@@ -86,8 +86,7 @@ def main() -> None:
     missed = False
     for name, published in PUBLISHED.items():
         ours, control = (
-            tuple(map(as_printed, (table[name].mean(), table[name].std()), published))
-            for table in (turning, still)
+            tuple(map(as_printed, (table[name].mean(), table[name].std()), published)) for table in (turning, still)
         )
         print_row(name, *("{} ({})".format(*cell) for cell in (published, ours, control)))
         missed |= ours != published

@@ -1,5 +1,6 @@
 name: sheet
-input: {range: [-8, 8]}         # 49 observations, then 49 drives
+data: data.npz
+input: {range: [-10, 10]}       # 49 observations, then 49 drives
 layers:
   - name: lattice
     type: lattice

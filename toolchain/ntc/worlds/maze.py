@@ -11,17 +11,17 @@ from ntc.ir.arrays import Floats, Ints, State
 from ntc.ir.graph import Graph
 from ntc.ops.lattice.topology import grid_edges
 from ntc.worlds.base import Info, Transition, World
-from ntc.worlds.medium import Laplacian, alignment, along_edges, draw_edges, lattice_of, lorenz_step, plan_of
+from ntc.worlds.medium import Laplacian, draw_edges, lattice_of, lorenz_step, plan_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PATH, DETOUR, WALL = 4.0, 2.0, 0.05  # conductances
 CORRIDOR = 2  # how far a passage reaches from its line
+BEYOND = -5  # the path's offset from the middle row past its ends, which bends them upward
 SIDE_MIN = 7
 STRENGTHS = np.array([4.2, 6, 4.2, 6, 4.2])  # of the sources, from the entry to the goal
 LEAK, NOISE = 0.02, 0.05
-DRIVE_MAX = 8  # so that it fits the examples' input
 ROUTING_LEAK, PINNED = 0.1, 1e12  # a leak of PINNED holds a node at its potential
 TOKENS, WANDERING, BUDGET = 30, 0.1, 1.9
 
@@ -66,9 +66,9 @@ class Maze(World):
     def draw(self, axes: "Axes", state: dict[str, State]) -> None:
         plan, learned = plan_of(self._lattice), self._guides()["learned"]
         draw_edges(axes, self._lattice, 2.5 * self.conductances / PATH, "0.88")
-        draw_edges(axes, self._lattice, learned / max(learned.max(), WALL), "tab:blue")
+        draw_edges(axes, self._lattice, np.sqrt(learned / learned.max()), "tab:blue")
         axes.plot(*plan[self.walks(learned)[0]].T, color="tab:red", linewidth=1)
-        axes.scatter(*plan[self.sources].T, color="black", s=16, zorder=3)
+        axes.plot(*plan[self.sources].T, "o", color="black", markersize=4)
         axes.set_title("grey: passages; blue: learned conductance; dots: sources; red: a token", fontsize="small")
 
     def walks(self, guide: Floats) -> list[list[int]]:
@@ -101,9 +101,9 @@ class Maze(World):
     def _guides(self) -> dict[str, Floats]:
         """Conductances to route by."""
         parts = {part: self._action[:, place] for part, place in self._places.items()}
-        weights, angles = np.maximum(parts["weights"][0], 0.02), 1 + 3 * alignment(self._links, parts["angles"])[0]
+        weights, angles = np.maximum(parts["weights"][0], 0.02), 1 + 3 * self._links.alignment(parts["angles"])[0]
         return {
-            "learned": weights * (1 + 0.15 * along_edges(self._links, parts["chemical"])[0]) * angles,
+            "learned": weights * (1 + 0.15 * self._links.along_edges(parts["chemical"])[0]) * angles,
             "no_learning": np.ones_like(weights),
             "angles_alone": angles,
             "weights_alone": weights,
@@ -113,8 +113,9 @@ class Maze(World):
     def _lay_out(self) -> tuple[Floats, Ints]:
         """Each edge's conductance, and the sources' nodes."""
         rows, columns, random = self._rows, self._columns, self._random
-        steps = np.append(0, random.uniform(-0.7, 0.7, columns - 1))
-        path = np.clip(np.convolve(rows // 2 + np.cumsum(steps), np.ones(3) / 3, "same"), 1, rows - 2)
+        offsets = np.append(0, np.cumsum(random.uniform(-0.7, 0.7, columns - 1)))
+        smoothed = np.convolve([BEYOND, *offsets, BEYOND], np.ones(3) / 3, "valid")
+        path = np.clip(rows // 2 + smoothed, 1, rows - 2)
         fork, detour = random.integers(2, columns - 3), path.copy()
         detour[fork:] = np.clip(path[fork:] + (3 if path[fork] < rows - 3 else -3), 0, rows - 1)
 
@@ -129,6 +130,6 @@ class Maze(World):
         swells = STRENGTHS * (1 + 0.5 * np.sin(2 * np.pi * self._tick * dt / 5 + self._phases))
         for source, swell in zip(self.sources, swells, strict=True):
             self._lorenz = lorenz_step(self._lorenz, dt)
-            drive[0, source] = min(max(swell * self._lorenz[0] / 20, 0), DRIVE_MAX)
+            drive[0, source] = max(swell * self._lorenz[0] / 20, 0)
         self._field = self._laplacian.solve(dt * self.conductances[None], 1 + LEAK * dt, self._field + dt * drive)
         return np.append(self._field + self._random.normal(0, NOISE, self._links.nodes), drive)

@@ -33,16 +33,6 @@ def lattice_of(graph: Graph, world: str, outputs: Sequence[Output]) -> Lattice:
     return layer
 
 
-def alignment(topology: Topology, angles: Floats) -> Floats:
-    """Of each edge, in 0..1, from angles [batch, 3 nodes]."""
-    ends = angles.reshape(len(angles), -1, 3)[:, topology.edges]
-    return np.asarray((1 + np.vecdot(ends[:, :, 0], ends[:, :, 1])) / 2)
-
-
-def along_edges(topology: Topology, at_nodes: Floats) -> Floats:
-    return np.asarray(at_nodes[:, topology.edges].mean(axis=2))
-
-
 def lorenz_step(state: Floats, dt: float) -> Floats:
     """One RK4 step of Lorenz-63, for states [3, ...]."""
 

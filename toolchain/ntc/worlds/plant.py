@@ -8,7 +8,7 @@ from ntc.ir.arrays import Floats, State
 from ntc.ir.graph import Graph
 from ntc.ops.lattice.topology import unit
 from ntc.worlds.base import Info, Transition, World
-from ntc.worlds.medium import Laplacian, alignment, along_edges, draw_edges, lattice_of, lorenz_step, plan_of
+from ntc.worlds.medium import Laplacian, draw_edges, lattice_of, lorenz_step, plan_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,20 +69,21 @@ class Plant(World):
 
     def draw(self, axes: "Axes", state: dict[str, State]) -> None:
         plan, angles, nodes = plan_of(self.lattice), self.angles[0].reshape(-1, 3), self.lattice.topology.nodes
+        x, y = plan.T
         draw_edges(axes, self.lattice, self.aligned[0] ** 2, "0.7")
-        axes.scatter(*plan.T, s=16_000 / nodes, c=self.chemical[0], cmap="YlOrRd", vmin=0, edgecolors="0.6", zorder=2)
+        axes.scatter(x, y, 16_000 / nodes, self.chemical[0], cmap="YlOrRd", vmin=0, edgecolors="0.6", zorder=2)
         length = 1.4 * np.sqrt(nodes) / np.ptp(plan, axis=0).max()
-        axes.quiver(*plan.T, angles[:, 1], -angles[:, 0], pivot="middle", scale=length, scale_units="x", zorder=3)
+        axes.quiver(x, y, angles[:, 1], -angles[:, 0], pivot="middle", scale=length, scale_units="x", zorder=3)
         axes.set_title("arrows: angles, from above; colour: chemical; width: alignment", fontsize="small")
 
     @property
     def aligned(self) -> Floats:
-        return alignment(self.lattice.topology, self.angles)
+        return self.lattice.topology.alignment(self.angles)
 
     def conductances(self, tick: int) -> tuple[Floats, Floats]:
         """Without and with the factor of alignment."""
         regime = 4 * (1 + 0.6 * np.sign(np.sin(2 * np.pi * tick * self.lattice.dt / 15 + self._phases[0])))
-        physical = regime * (1 + 0.8 * along_edges(self.lattice.topology, self.chemical))
+        physical = regime * (1 + 0.8 * self.lattice.topology.along_edges(self.chemical))
         return physical, physical * (1 + 2 * self.aligned)
 
     def _advance(self) -> Floats:

@@ -152,7 +152,7 @@ class IntLattice(IntLayer):
         inflow = links.total(p.diffusion * (other - own) + p.wind * np.where(p.wind > 0, own, other))
         root = np.minimum(p.release(np.maximum(abs(observed) - p.threshold, 0)), 2 << ROOT_BITS)
         change = (inflow - p.decay * chemical + root * root) >> RATE_BITS
-        return np.clip(chemical + change, 0, CHEMICAL_CODE_MAX)
+        return np.asarray(np.clip(chemical + change, 0, CHEMICAL_CODE_MAX))
 
     def _turned(self, state: State) -> Ints:
         links, p, chemical = self.topology, self.turning, state["chemical"]
@@ -187,4 +187,4 @@ def unit_codes(vectors: Ints) -> Ints:
     for _ in range(ROOT_STEPS):
         near_one = (square * inverse >> (ROOT_BITS + 1)) * inverse >> (ROOT_BITS - 1)
         inverse = inverse * ((3 << ROOT_BITS) - near_one) >> (ROOT_BITS + 1)
-    return np.clip(round_shift(scaled * inverse, ROOT_BITS), -ONE, ONE) * (largest > 0)
+    return np.where(largest > 0, np.clip(round_shift(scaled * inverse, ROOT_BITS), -ONE, ONE), 0)

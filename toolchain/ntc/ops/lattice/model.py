@@ -131,14 +131,14 @@ class Lattice(Parameters, Learner):
         links = self.topology
         weights = coefficients[:, links.links_of_edges].mean(axis=2)
         at_nodes = links.total(weights[:, links.edge]) / links.degrees
-        return np.asarray((weights + at_nodes[:, links.edges].mean(axis=2)) / 2)
+        return np.asarray((weights + links.along_edges(at_nodes)) / 2)
 
     def _spread(self, chemical: Floats, stimulus: Floats) -> Floats:
         links, wind = self.topology, self.wind_along_links
         own, other = chemical[:, links.owner], chemical[:, links.neighbour]
         inflow = links.total(self.diffusion * (other - own) + wind * np.where(wind > 0, own, other))
         released = self.release * np.maximum(abs(stimulus) - self.threshold, 0) ** 2
-        return np.clip(chemical + self.dt * (inflow + released - self.decay * chemical), 0, CHEMICAL_MAX)
+        return np.asarray(np.clip(chemical + self.dt * (inflow + released - self.decay * chemical), 0, CHEMICAL_MAX))
 
     def _turned(self, state: State) -> Floats:
         links, chemical = self.topology, state["chemical"]
@@ -149,6 +149,9 @@ class Lattice(Parameters, Learner):
         consensus = unit(links.total(np.maximum(state["weights"], 0)[:, links.edge, None] * angles[:, links.neighbour]))
         move = self.pull * consensus + self.drift * (unit(self.wind) - angles)
         return unit(angles + gate[..., None] * move).reshape(len(chemical), -1)
+
+    def gauges(self, state: State) -> dict[str, Array]:
+        return {"chemical": state["chemical"], "alignment": self.topology.alignment(state["angles"]).mean(axis=1)}
 
     def lower(self, formats: Mapping[str, Format]) -> IntLayer:
         return quantise(self.name, self.size, self, formats[self.source])

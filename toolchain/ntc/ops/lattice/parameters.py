@@ -24,7 +24,13 @@ SCALE_MAX = 127  # of the exponent under a node's moments
 
 def output_sizes(topology: Topology) -> dict[Output, int]:
     nodes = topology.nodes
-    return {"target": nodes, "prediction": nodes, "chemical": nodes, "angles": 3 * nodes, "weights": len(topology.edges)}
+    return {
+        "target": nodes,
+        "prediction": nodes,
+        "chemical": nodes,
+        "angles": 3 * nodes,
+        "weights": len(topology.edges),
+    }
 
 
 def learned_sizes(topology: Topology) -> dict[str, int]:

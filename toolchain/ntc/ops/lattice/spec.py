@@ -1,7 +1,7 @@
 """The entry of a lattice under `layers:` in net.yaml."""
 
 import math
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -68,7 +68,9 @@ class LatticeSpec(LayerSpec):
         remedy = f"give an observation for each of the {topology.nodes} nodes, then a drive for each"
         builder.expect_source(source, 2 * topology.nodes, "grid" if self.grid else "edges", remedy=remedy)
         stated = self.model_dump(include=set(PER_STEP)) | self.chemical.model_dump()
-        rates = {key: usual / self.dt if stated[key] is None else stated[key] for key, usual in PER_STEP.items()}
+        rates: dict[str, Any] = {
+            key: usual / self.dt if stated[key] is None else stated[key] for key, usual in PER_STEP.items()
+        }
         lattice = Lattice(
             self.name,
             self._size(builder, topology),
@@ -114,7 +116,9 @@ class LatticeSpec(LayerSpec):
             return np.zeros((topology.nodes, 3))
         positions = builder.array(self.positions, "positions")
         if positions.shape not in ((topology.nodes, 2), (topology.nodes, 3)):
-            message = f"the shape is {list(positions.shape)}; give 2 or 3 coordinates for each of {topology.nodes} nodes"
+            message = (
+                f"the shape is {list(positions.shape)}; give 2 or 3 coordinates for each of {topology.nodes} nodes"
+            )
             raise builder.error(message, "positions")
         return np.pad(positions, ((0, 0), (0, 3 - positions.shape[1])))
 

@@ -43,7 +43,7 @@ class Topology:
 
     @cached_property
     def neighbour(self) -> Ints:
-        return self.edges.ravel()[self._order ^ 1]
+        return self.edges[:, ::-1].ravel()[self._order]
 
     @cached_property
     def edge(self) -> Ints:
@@ -77,6 +77,15 @@ class Topology:
     def total(self, by_link: Array) -> Array:
         """From [batch, links, ...] to the sum at each node, [batch, nodes, ...]."""
         return np.add.reduceat(by_link, self.first_link, axis=1)
+
+    def along_edges(self, at_nodes: Floats) -> Floats:
+        """The mean of each edge's ends."""
+        return np.asarray(at_nodes[:, self.edges].mean(axis=2))
+
+    def alignment(self, angles: Floats) -> Floats:
+        """Of each edge's ends, from 0 for opposite to 1 for equal. `angles` is [batch, 3 nodes]."""
+        ends = angles.reshape(len(angles), -1, 3)[:, self.edges]
+        return np.asarray((1 + np.vecdot(ends[:, :, 0], ends[:, :, 1])) / 2)
 
 
 def grid_edges(rows: int, columns: int) -> Ints:
