@@ -21,8 +21,8 @@ LIMITS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exc
 def json_schema() -> Schema:
     """It knows keys, types and limits. Sizes, files and keys that exclude each other are checked on loading."""
     layers = layer_specs()
-    classes = dict.fromkeys([NetSpec, *ENCODERS.values(), *layers.values()])
-    _, found = models_json_schema([(each, "validation") for each in classes])
+    classes: list[type[BaseModel]] = [NetSpec, *ENCODERS.values(), *layers.values()]
+    _, found = models_json_schema([(each, "validation") for each in dict.fromkeys(classes)])
     definitions = json.loads(json.dumps(found["$defs"]), object_hook=_tidied)
     root = definitions.pop(NetSpec.__name__)
     definitions |= {"Layer": _by_type(layers), "Encoder": _by_type(ENCODERS)}

@@ -1,0 +1,1 @@
+"""Random networks of every operator, on every core, against the integer model."""

@@ -1,0 +1,199 @@
+"""A random entry of net.yaml for each type of layer and encoder. Some are invalid, and ntc must say so."""
+
+import typing
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ntc.ir.arrays import Array
+from ntc.ops.neurons.rules import Reset
+from ntc.ops.spline.basis import coefficient_count
+
+Keys = dict[str, Any]
+Choice = TypeVar("Choice")
+SIZES = (1, 2, 3, 4, 5, 7, 8, 12, 15, 16, 17, 24, 31, 32, 33, 45, 64, 70)
+ARRAYS = "arrays.npz"
+
+
+@dataclass
+class Draft:
+    """A network so far. Each function below gives the keys of its next layer, and that layer's size."""
+
+    random: np.random.Generator
+    sizes: dict[str, int] = field(default_factory=dict)
+    arrays: dict[str, Array] = field(default_factory=dict)
+    peak: float = 1  # of the input, to which weights are scaled
+
+    @property
+    def width(self) -> int:
+        return list(self.sizes.values())[-1]
+
+    def wants(self, width: int) -> int:
+        """The input takes this width if nothing reads it yet. After other layers, the draft may be refused."""
+        if len(self.sizes) == 1:
+            self.sizes["input"] = width
+        return self.width
+
+    def pick(self, choices: Sequence[Choice]) -> Choice:
+        return choices[self.random.integers(len(choices))]
+
+    def whole(self, low: int, high: int) -> int:
+        return int(self.random.integers(low, high, endpoint=True))
+
+    def real(self, low: float, high: float) -> float:
+        return float(self.random.uniform(low, high))
+
+    def some(self, **keys: object) -> Keys:
+        return {key: value for key, value in keys.items() if self.random.random() < 0.35}
+
+    def stored(self, values: Array) -> str:
+        self.arrays[key := f"a{len(self.arrays)}"] = values
+        return f"{ARRAYS}:{key}"
+
+    def each(self, size: int, low: float, high: float) -> str:
+        return self.stored(self.random.uniform(low, high, self.pick([1, size])))
+
+    def weights(self, rows: int, *rest: int) -> str:
+        """Normal, pruned, or all of the largest size, which fills each sum to its bound."""
+        values = self.random.normal(0.1, 1, (rows, *rest))
+        values = self.pick([values, values, values * (self.random.random(values.shape) < 0.1), np.sign(values)])
+        return self.stored(values * 1.5 / np.sqrt(np.prod(rest)) / (self.peak if len(self.sizes) == 1 else 1))
+
+    def image(self) -> list[int]:
+        """The last layer as [channels, height, width]."""
+        channels = self.pick([n for n in range(1, 5) if self.width % n == 0])
+        height = self.pick([n for n in range(1, 10) if self.width // channels % n == 0])
+        return [channels, height, self.width // channels // height]
+
+
+def synapses(d: Draft) -> tuple[Keys, int]:
+    keys = d.some(precision={"weights": d.pick([4, 8, 16, 32])})
+    if d.random.random() < 0.25:
+        shape, channels, stride, padding = d.image(), d.whole(1, 6), d.whole(1, 2), d.whole(0, 1)
+        taps = [d.whole(1, min(side + 2 * padding, 3)) for side in shape[1:]]
+        sides = [(side + 2 * padding - tap) // stride + 1 for side, tap in zip(shape[1:], taps, strict=True)]
+        keys["convolution"] = {"shape": shape, "stride": stride, "padding": padding}
+        return keys | {"weights": d.weights(channels, shape[0], *taps)}, channels * sides[0] * sides[1]
+    size, other = d.pick(SIZES), d.pick(list(d.sizes))
+    skip = [{"from": other, "weights": d.weights(size, d.sizes[other])}]
+    keys |= d.some(recurrent=d.weights(size, size), inputs=skip, bias=d.each(size, -0.1, 0.3))
+    return keys | {"weights": d.weights(size, d.width)}, size
+
+
+def neurons(d: Draft, kind: str) -> tuple[Keys, int]:
+    keys, size = synapses(d)
+    keys |= d.some(floor=d.real(-2, 0)) | {"span": d.pick([4.0, 64.0, 1000.0])}
+    if "li" in kind:
+        keys["decay"] = d.pick([d.each(size, 0.3, 0.97), d.each(size, 0.3, 0.97), 0, 0.5, 0.999, 1])
+    if kind.startswith("cuba"):
+        keys["synapse_decay"] = d.each(size, 0.2, 0.95)
+    if kind.endswith("f"):
+        keys["reset"] = d.pick(typing.get_args(Reset))
+        keys |= d.some(fire=">=", threshold=d.each(size, 0.3, 1.2), v_reset=d.each(size, -0.5, 0.5))
+        if keys["reset"] in ("zero", "subtract", "none"):
+            keys |= d.pick([{}, {}, {"multi_spike": True, "max_spikes": d.pick([2, 3, 300])}])
+    return keys, size
+
+
+def pool(d: Draft, _: str) -> tuple[Keys, int]:
+    shape = d.image()
+    kernel = [d.whole(1, min(side, 3)) for side in shape[1:]]
+    return {"shape": shape, "kernel": kernel}, shape[0] * (shape[1] // kernel[0]) * (shape[2] // kernel[1])
+
+
+def delay(d: Draft, _: str) -> tuple[Keys, int]:
+    return {"steps": d.stored(d.random.integers(1, 6, d.pick([1, d.width])))}, d.width
+
+
+def count(d: Draft, _: str) -> tuple[Keys, int]:
+    return d.pick([{"window": d.whole(1, 9)}, {"decay": d.real(0.5, 0.99)}]), d.width
+
+
+def bank(d: Draft, kind: str) -> tuple[Keys, int]:
+    keys: Keys = {"synapses": d.width, "bits": d.whole(4, 16), "seed": d.whole(0, 99)}
+    if kind == "bounded":
+        return keys | {"bound": d.real(1, 20)}, d.width
+    keys |= {"states": d.whole(2, 8), "realization": d.pick(["physical", "modal"])}
+    return keys | d.some(schedule=d.pick(["exact", "multirate"]), deviations=d.real(0.5, 8)), d.width
+
+
+def readout(d: Draft, _: str) -> tuple[Keys, int]:
+    chains = {"states": d.whole(2, 6), "bits": d.whole(6, 16)}
+    keys: Keys = d.pick([chains, {"synapses": "plain", "bits": d.whole(8, 32)}])
+    keys |= d.some(weights=d.weights(3, d.width), rule=d.pick(["delta", "hinge"]), rate=d.real(0.05, 2))
+    return keys | {"classes": 3, "norm": d.real(0.5, 4)}, 3
+
+
+def reservoir(d: Draft, kind: str) -> tuple[Keys, int]:
+    nodes, effectors = d.pick(SIZES[5:]), d.whole(1, 5)
+    keys = d.some(
+        scale=d.pick([0.03, 0.3, 3]),
+        adapt=d.pick([[], ["synapses"], ["thresholds"]]),
+        connectivity=d.real(0.02, 1),
+        sensor_fan=d.whole(1, 4),
+        synapse_rate=d.pick([0.001, 0.03, 1]),
+        threshold_rate=d.pick([0.001, 0.1]),
+        **({"leak": d.real(0, 1)} if kind == "falandays" else {"firing": d.real(0.05, 0.5)}),
+    )
+    return keys | {"nodes": nodes, "effectors": effectors, "seed": d.whole(0, 99)}, effectors
+
+
+def term(d: Draft, most: int) -> tuple[Keys, int]:
+    source = d.pick(list(d.sizes))
+    first = d.whole(0, d.sizes[source] - 1)
+    last = d.whole(first, min(first + most, d.sizes[source]) - 1)
+    return {"from": source, "channels": f"{first}..{last}", **d.some(scale=d.real(-3, 3))}, last - first + 1
+
+
+def smooth(d: Draft, _: str) -> tuple[Keys, int]:
+    keys, size = term(d, 20)
+    return keys | {"rate": 10 ** d.real(-3, 0.5), **d.some(emit="derivative")}, size
+
+
+def lags(d: Draft, kind: str) -> tuple[Keys, int]:
+    (keys, size), steps = term(d, 6), d.whole(1, 9)
+    return (keys, size) if kind == "pick" else (keys | {"count": steps}, size * steps)
+
+
+def ridge(d: Draft, _: str) -> tuple[Keys, int]:
+    terms, intercept = [term(d, 6) for _ in range(d.whole(1, 3))], d.pick([False, True])
+    emit = d.pick(["coefficients", "prediction", "residual"])
+    keys = {"regressors": [keys for keys, _ in terms], "target": term(d, 1)[0], "intercept": intercept, "emit": emit}
+    keys |= d.some(ridge=10 ** d.real(-6, 0), ridge_of="trace", span=10 ** d.real(-1, 4), sweeps=d.whole(1, 3))
+    unknowns = sum(size for _, size in terms) + intercept
+    return keys | {"memory": 10 ** d.real(0.4, 3)}, unknowns if emit == "coefficients" else 1
+
+
+def spline(d: Draft, _: str) -> tuple[Keys, int]:
+    d.wants(3)
+    tau, cells, emit = d.peak * 10 ** d.real(-2, 1), d.whole(1, 20), d.pick(["value", "coefficients"])
+    keys = {"tau": tau, "span": d.peak * 10 ** d.real(-1, 1), "cells": cells, "solve_every": d.whole(1, 5)}
+    keys |= d.some(memory=tau * 10 ** d.real(1, 3), ridge=tau * 10 ** d.real(-3, 0), teacher_bound=d.real(0.5, 9))
+    return keys | {"emit": emit}, 1 if emit == "value" else coefficient_count(cells)
+
+
+LAYERS: dict[str, Callable[[Draft, str], tuple[Keys, int]]] = {
+    **dict.fromkeys(("lif", "cubalif", "if", "li", "cubali", "i"), neurons),
+    **dict.fromkeys(("sumpool", "maxpool"), pool),
+    **dict.fromkeys(("consolidation", "bounded"), bank),
+    **dict.fromkeys(("falandays", "sorn"), reservoir),
+    **dict.fromkeys(("lags", "pick"), lags),
+    "delay": delay,
+    "count": count,
+    "readout": readout,
+    "smooth": smooth,
+    "ridge": ridge,
+    "spline": spline,
+}
+
+ENCODERS: dict[str, Callable[[Draft, int, float], Keys]] = {
+    "normalise": lambda d, size, peak: {"mean": d.each(size, 0, peak), "std": d.each(size, peak / 4, peak)},
+    "delta": lambda d, size, peak: {
+        "threshold": d.each(size, peak / 20, peak / 2),
+        "against": d.pick(["previous", "tracking"]),
+        **d.some(emit="rises", start="first"),
+    },
+    "rate": lambda d, size, peak: {"full": d.each(size, peak / 2, peak), "seed": d.whole(0, 99)},
+}

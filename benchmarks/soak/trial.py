@@ -1,0 +1,116 @@
+"""One network: drawn from a seed, built for one target, and compared with the integer model in every state word."""
+
+import contextlib
+import itertools
+import json
+import tempfile
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ntc.board_files import default_board
+from ntc.build import firmware
+from ntc.build.host import load_sources
+from ntc.codegen.context import Context
+from ntc.codegen.render import render_library
+from ntc.engines.base import IntegerEngine
+from ntc.engines.board import on_qemu, on_virtual_board
+from ntc.engines.host import HostEngine
+from ntc.errors import NtcError
+from ntc.frontend.load import Model, load
+from ntc.ir.c_layer import Optimize
+from ntc.targets import load_target
+from ntc.verify.exact import compare_exactly
+from ntc.verify.probes import stress_inputs
+from ntc_hil.virtual.machine import CORES
+from soak.entries import ARRAYS, ENCODERS, LAYERS, SIZES, Draft, Keys
+
+STEPS = 8  # of each of five samples
+SPIKING = ("lif", "cubalif", "if")  # most models are made of these, and most kernels are for them
+# The M7 and the M33 run the M4's kernels. The M55 needs QEMU, which is slow to start.
+TARGETS = {"host": 6, "cortex-m0plus": 14, "cortex-m3": 8, "cortex-m4": 15, "cortex-m7": 3, "cortex-m33": 3}
+TARGETS |= {"cortex-m55": 1}
+INPUTS: list[Keys] = [
+    *[{"kind": "binary"}] * 3,
+    {"kind": "signed"},
+    {"kind": "count", "range": [0, 9]},
+    {"kind": "count", "range": [0, 300]},
+    {"kind": "analog", "range": [-2.5, 4]},
+    {"kind": "analog", "range": [0, 1]},
+    {"kind": "integer", "range": [-2048, 4095]},
+]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seed: int
+    target: str
+    features: frozenset[str]  # its types of layer and encoder, and its widths
+    refused: int  # drafts that ntc turned down before this one
+    fault: str | None
+
+
+def _draft(random: np.random.Generator) -> tuple[Keys, Draft]:
+    d = Draft(random)
+    d.sizes["input"] = d.pick([*SIZES, 96, 144, 300])
+    source = d.pick(INPUTS)
+    peak = source.get("range", [0, 1])[1]
+    encoder = d.pick([None, d.pick(list(ENCODERS))]) if "range" in source else None
+    d.peak, layers = 1 if encoder else peak, []
+    for name in "abc"[: d.whole(1, 3)]:
+        kind = d.pick([*LAYERS, *SPIKING * 3])
+        keys, d.sizes[name] = LAYERS[kind](d, kind)
+        layers.append({"name": name, "type": kind, **keys})
+    size, bits = d.sizes["input"], d.pick([4, 8, 8, 16, 16, 32])
+    net: Keys = {"input": {"size": size, **source}, "precision": {"weights": bits}, "layers": layers}
+    if encoder:
+        net["encoder"] = [{"type": encoder, **ENCODERS[encoder](d, size, peak)}]
+    return net, d
+
+
+def write_network(seed: int, folder: Path) -> tuple[Model, Keys, int]:
+    """The first draft that ntc accepts, and how many it refused."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for refused in itertools.count():
+        net, draft = _draft(np.random.default_rng([seed, refused]))
+        text = json.dumps(net, indent=1)
+        np.savez(folder / ARRAYS, allow_pickle=False, **{k: v for k, v in draft.arrays.items() if f':{k}"' in text})
+        (folder / "net.yaml").write_text(text)
+        with contextlib.suppress(NtcError):
+            if (model := load(folder / "net.yaml")).program:
+                break
+    return model, net, refused
+
+
+def _engine(context: Context) -> contextlib.AbstractContextManager[IntegerEngine]:
+    library, core = render_library(context), context.target.name
+    if not context.target.firmware:
+        return contextlib.nullcontext(HostEngine(load_sources(context, library)))
+    elf, machine = firmware.link(context, library), default_board(context.target).qemu
+    if core in CORES or machine is None:
+        return on_virtual_board(context.program, core, elf)
+    return on_qemu(context.program, machine, elf)
+
+
+def run(seed: int, keep: Path | None = None) -> Outcome:
+    random = np.random.default_rng(seed)
+    target = str(random.choice([name for name, share in TARGETS.items() for _ in range(share)]))
+    optimize: Optimize = "size" if random.random() < 0.2 else "speed"
+    features, refused, fault = {f"--optimize {optimize}"}, 0, None
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            model, net, refused = write_network(seed, keep or Path(scratch))
+        features |= {entry["type"] for entry in (*net["layers"], *net.get("encoder", ()))}
+        weighted = (layer for layer in model.graph.layers if layer.weight_count)
+        features |= {f"{getattr(layer, 'weight_bits', 0)}-bit weights" for layer in weighted}
+        features |= {"convolution" for entry in net["layers"] if "convolution" in entry}
+        inputs = stress_inputs(model.graph, STEPS)
+        out_of_range = random.choice([-1e9, 0, 1e9], (1, *inputs.shape[1:]))
+        with _engine(Context.of(model.program, load_target(target), optimize=optimize)) as engine:
+            exactness = compare_exactly(engine, np.concatenate([inputs, out_of_range]))
+        fault = None if exactness.ok else str(exactness)
+    except Exception:  # a crash is a finding, and must not end the soak
+        fault = traceback.format_exc(limit=-3)
+    return Outcome(seed, target, frozenset(features), refused, fault)
