@@ -30,6 +30,7 @@ class Corridor:
 
     def reset(self, seed=None, options=None):
         self.left = 3 + seed % 5
+        print("a new trial")
         return np.full(3, self.level), {}
 
     def step(self, action):
@@ -133,7 +134,7 @@ def test_a_world_of_the_users_own():
     assert "not finite" in refusal(*options, "--set", "level=NaN")
     assert "did you mean 'level'" in refusal(*options, "--set", "levl=3")
     for fault, message in [
-        (("self.left -= 1", "1 / 0"), "own.py:19: ZeroDivisionError"),
+        (("self.left -= 1", "1 / 0"), "own.py:20: ZeroDivisionError"),
         ((", False, {}", ", {}"), "step must return (observation, reward, terminated, truncated, info)"),
         (("full(3", "full(4"), "gives 4 values a tick and the model takes 3"),
         (("(), 2", "(), 3"), "has 3 actions"),

@@ -58,9 +58,10 @@ class Maker:
 
 @contextlib.contextmanager
 def blamed(name: str) -> Iterator[None]:
-    """Turns an exception in a world into an error that names its file and line."""
+    """Turns an exception in a world into an error that names its file and line. What it prints stays out of --json."""
     try:
-        yield
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
     except NtcError:
         raise
     except Exception as error:
