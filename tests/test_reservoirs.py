@@ -17,6 +17,7 @@ from ntc.ops.reservoirs.wiring import Wiring
 from ntc.passes.lower import lower
 from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
+from pages import schema
 
 KINDS = ("falandays", "sorn")
 POLICIES = np.array([(1, 1), (0, 1), (1, 0), (0, 0)])
@@ -137,6 +138,13 @@ def test_networks_are_drawn_as_stated():
     np.testing.assert_allclose(w.sum(axis=1), np.full(53, 0.3))
     for sums in (x.sum(axis=1)[x.any(axis=1)], layer.inhibition.sum(axis=0), layer.excitation.sum(axis=0)):
         np.testing.assert_allclose(sums, 1)
+
+
+@pytest.mark.parametrize(("adapt", "adapts"), [("thresholds", (False, True)), (["synapses"], (True, False))])
+def test_one_rule_needs_no_list(adapt, adapts):
+    layer = brain("sorn", adapt=adapt)
+    schema().validate({"layers": [layer]})
+    assert model(layer).graph["brain"].adapts == adapts
 
 
 def test_a_seed_always_gives_the_same_network():

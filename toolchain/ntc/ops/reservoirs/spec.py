@@ -46,12 +46,15 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+Rules = Annotated[tuple[Rule, ...], BeforeValidator(_listed, json_schema_input_type=Rule | list[Rule])]
+
+
 class ReservoirSpec(LayerSpec):
     source: Name | None = Field(None, alias="from")
     preset: Annotated[Literal["tracking", "pong"] | None, ANY_CASE] = None
     nodes: Annotated[Size, Field(ge=2)] = 64
     scale: Amount = 1.0
-    adapt: Annotated[tuple[Rule, ...], BeforeValidator(_listed)] = ("synapses", "thresholds")
+    adapt: Rules = ("synapses", "thresholds")
     sensors: Size | None = None
     sensor_fan: Fan | None = None
     effectors: Size = 2
