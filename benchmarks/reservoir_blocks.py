@@ -11,7 +11,7 @@ import itertools
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -143,13 +143,12 @@ def run(options: argparse.Namespace, conditions: Sequence[Condition], engine: st
         f"{trials:,} trials on the {engine} engine took {sum(seconds):,.0f} CPU seconds. This run did {len(missing)} "
         f"of their {len(every)} parts, in {time.monotonic() - started:,.0f} s with {options.jobs} jobs."
     )
-    return {
-        pair: Scores(
-            *np.concatenate([saved[part]["scores"] for part in some], axis=1),
-            clipped=sum(int(saved[part]["clipped"]) for part in some),
-        )
-        for pair, some in parts.items()
-    }
+    return {pair: _joined([saved[part] for part in some]) for pair, some in parts.items()}
+
+
+def _joined(parts: Sequence[Mapping[str, Floats]]) -> Scores:
+    whole, late = np.concatenate([part["scores"] for part in parts], axis=1)
+    return Scores(whole, late, sum(int(part["clipped"]) for part in parts))
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ class Pong(Steered):
         bearing = np.degrees(np.arctan2(self.y - self.paddle, self.x - PADDLE_X))
         bearing[abs(bearing) > 90] = np.inf
         lit = abs(np.subtract.outer(bearing, self.directions)) <= HALF_FIELD
-        return lit.astype(np.float64).reshape(*self._shape, -1)
+        return np.asarray(lit, np.float64).reshape(*self._shape, -1)
 
     def _shaped(self, values: Floats) -> Any:
         return values.reshape(self._shape)[()]

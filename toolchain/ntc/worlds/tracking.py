@@ -55,16 +55,17 @@ class Tracking(Steered):
         # No receptor points further back than 90, so a second wrap could bring none within reach.
         distances = np.add.outer(_wrapped(self.heading - self.stimulus), self.directions)
         near = np.flatnonzero(abs(distances) < REACH)
-        close, readings = distances.take(near), np.zeros_like(distances)
+        close, readings = distances.take(near), np.zeros(distances.shape)
         readings.put(near, np.where(abs(close) <= PLATEAU, 1, np.exp(close * close / -FALL_OFF)))
         return readings
 
     def draw(self, axes: "Axes", state: dict[str, State]) -> None:
         def at(degrees: Any, radius: float) -> Floats:
-            return radius * np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+            return np.array([radius * np.cos(np.radians(degrees)), radius * np.sin(np.radians(degrees))])
 
         axes.plot(*at(np.arange(0, 361, 4), 1), color="0.8", linewidth=1)
-        axes.scatter(*at(self.heading + self.directions, 0.55), c=self._sensed(), cmap="Reds", s=12, vmin=-0.2, vmax=1)
+        x, y = at(self.heading + self.directions, 0.55)
+        axes.scatter(x, y, c=self._sensed(), cmap="Reds", s=12, vmin=-0.2, vmax=1)
         axes.arrow(0, 0, *at(self.heading, 0.75), width=0.025, color="tab:blue")
         axes.plot(*at(self.stimulus, 1), "o", color="tab:orange", markersize=11)
         axes.text(0, -1.25, f"{self.score_name} {self.score():.2f}", ha="center")

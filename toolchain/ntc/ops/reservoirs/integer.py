@@ -163,7 +163,7 @@ def held(values: Ints, low: int, high: int) -> tuple[Ints, Ints]:
 
 def _effector_share(wiring: Wiring) -> int:
     """The output for each node that spikes. Equal counts give equal outputs, so they cancel exactly."""
-    return 2**EFFECTOR_BITS // int(wiring.effectors.shape[1])
+    return (1 << EFFECTOR_BITS) // int(wiring.effectors.shape[1])
 
 
 def shared_fields(layer: Reservoir, source: Format, codes: Codes, input_weight: float) -> dict[str, Any]:

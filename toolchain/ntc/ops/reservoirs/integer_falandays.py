@@ -40,7 +40,7 @@ class IntFalandays(IntReservoir):
         weights, thresholds = state[WEIGHTS].copy(), state[THRESHOLDS]
         edges, nodes = self.wiring.active(state[SPIKES])
         _, values, fed = self._sensors(signals[self.source])
-        total = decay(state[ACTIVATION], np.int64(self.loss)).flatten()
+        total = decay(state[ACTIVATION], np.array(self.loss, np.int64)).flatten()
         np.add.at(total, fed.ravel(), np.broadcast_to(values, fed.shape).ravel())
         np.add.at(total, nodes, weights.take(edges))
         activation, clipped = held(total.reshape(thresholds.shape), -ACTIVATION_MAX, ACTIVATION_MAX)
