@@ -133,11 +133,14 @@ def test_a_world_of_the_users_own():
     assert "widen `input: range`" in cli(*options, "--set", "level=3", status=1).stdout
     assert "not finite" in refusal(*options, "--set", "level=NaN")
     assert "did you mean 'level'" in refusal(*options, "--set", "levl=3")
+    write("own.py", OWN_WORLD.replace("(), 2", "(2, 1), 0").replace("type(action) is int", "action.shape == (2, 1)"))
+    assert cli_json(*options)["scores"] == facts["scores"]
     for fault, message in [
         (("self.left -= 1", "1 / 0"), "own.py:20: ZeroDivisionError"),
         ((", False, {}", ", {}"), "step must return (observation, reward, terminated, truncated, info)"),
         (("full(3", "full(4"), "gives 4 values a tick and the model takes 3"),
         (("(), 2", "(), 3"), "has 3 actions"),
+        (("(), 2", "(1,), 0"), "takes actions of size 1"),
         (("def step", "def move"), "no class there has `reset` and `step`"),
         (("class Space:", "class Space"), "SyntaxError"),
     ]:

@@ -1,5 +1,6 @@
 """Many trials of one world behind one step, whether or not the world can batch them itself."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -118,13 +119,12 @@ class _OneByOne(Arena):
         self.observations[row] = self._checked(observation, 1)
 
     def _action(self, outputs: Floats) -> Array | int:
-        if not (choices := _choices(self.world, "action_space")):
-            return outputs.copy()
-        if len(choices) != len(outputs):
-            raise NtcError(
-                f"{self.name} has {len(choices)} actions; give the model as many outputs, not {len(outputs)}"
-            )
-        return choices[int(outputs.argmax())]
+        choices = _choices(self.world, "action_space")
+        shape = getattr(getattr(self.world, "action_space", None), "shape", None) or outputs.shape
+        if (count := len(choices) or math.prod(shape)) != len(outputs):
+            what = f"has {count} actions" if choices else f"takes actions of size {count}"
+            raise NtcError(f"{self.name} {what}; give the model as many outputs, not {len(outputs)}")
+        return choices[int(outputs.argmax())] if choices else outputs.reshape(shape).copy()
 
 
 def _choices(world: Any, name: str) -> range:
