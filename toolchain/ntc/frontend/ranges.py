@@ -3,6 +3,7 @@
 import dataclasses
 import decimal
 import logging
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -36,9 +37,11 @@ def input_layer(
         stated = stated.model_copy(update={"range": next(filter(None, ranges), None)})
     if stated.size not in (None, size):
         raise source.error(f"the model takes {size} inputs, not {stated.size}", "input", "size")
-    readers = [layer.reads_own_steps for layer in layers if name in layer.sources]
-    if readers and all(readers) and spec.model is None and stated.kind in (None, "analog"):
-        return _with_own_steps(name, size, source, stated, data)
+    readers = [layer for layer in layers if name in layer.sources]
+    own_steps = readers and all(layer.reads_own_steps for layer in readers)
+    if own_steps and spec.model is None and stated.kind in (None, "analog"):
+        run = math.gcd(size, *(layer.alike_values for layer in readers))
+        return _with_own_steps(name, size, run, source, stated, data)
     if stated.ranges is not None:
         message = "this model's input cannot have a range for each value; give one `range` for all"
         raise source.error(message, "input", "ranges")
@@ -64,23 +67,26 @@ def input_layer(
     return Input(name, size, kind, min(low, 0), max(high, 0), bits=24 if spec.precision.weights == 32 else 16)
 
 
-def _with_own_steps(name: str, size: int, source: YamlSource, stated: InputSpec, data: Data | None) -> Input:
+def _with_own_steps(name: str, size: int, run: int, source: YamlSource, stated: InputSpec, data: Data | None) -> Input:
     if stated.range and stated.ranges is not None:
         raise source.error("give `range` or `ranges`, not both", "input", "range")
     key = "range" if stated.range else "ranges"
-    ranges = [stated.range] * size if stated.range else stated.ranges
+    ranges = [stated.range] * (size // run) if stated.range else stated.ranges
     if ranges is None and data is not None:
-        ranges = [_measured_range(data.inputs[..., k]) for k in range(size)]
-    if ranges is None or len(ranges) != size:
-        message = (
-            f"the input needs `ranges` with one [low, high] for each of its {size} values, or `data` to measure on"
-        )
+        parts = (data.inputs[..., k : k + run] for k in range(0, size, run))
+        ranges = [_measured_range(part if part.any() else data.inputs) for part in parts]  # silence shows no range
+    if ranges is None or len(ranges) != size // run:
+        each = f"{size} values" if run == 1 else f"{size // run} runs of {run} values"
+        message = f"the input needs `ranges` with one [low, high] for each of its {each}, or `data` to measure on"
         raise source.error(message, "input", key)
     for k, (low, high) in enumerate(ranges):
         if low > high or max(high, -low) < 1 / limits.MAGNITUDE:
-            raise source.error(f"the range of input {k} is empty; state `ranges: [[low, high], ...]`", "input", key, k)
-    held = tuple((min(low, 0), max(high, 0)) for low, high in ranges)
-    return Input(name, size, "analog", min(low for low, _ in held), max(high for _, high in held), ranges=held)
+            raise source.error(
+                f"the range of input {k * run} is empty; state `ranges: [[low, high], ...]`", "input", key, k
+            )
+    held = tuple((min(low, 0), max(high, 0)) for low, high in ranges for _ in range(run))
+    low, high = min(low for low, _ in held), max(high for _, high in held)
+    return Input(name, size, "analog", low, high, ranges=held, run=run)
 
 
 def _measured_range(values: Array) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """How a signal between layers is held in integers."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -94,7 +95,8 @@ class Format:
         if self.kind == "binary":
             return "binary"
         if self.each:
-            return ", ".join(map(str, self.each))
+            runs = ((value, len(list(same))) for value, same in itertools.groupby(self.each))
+            return ", ".join(f"{count} x {value}" if count > 1 else str(value) for value, count in runs)
         unit = f" in steps of {describe_step(self.step)}" if self.kind == "analog" else ""
         return f"{self.kind} {self.low}..{self.high}{unit}"
 

@@ -37,6 +37,11 @@ class Layer(ABC):
         """Whether it takes each value of a source in that value's own format, `Format.of`."""
         return False
 
+    @property
+    def alike_values(self) -> int:
+        """If it reads own steps: each run of so many values of its source is one quantity, and has one range."""
+        return 1
+
     @abstractmethod
     def initial(self, batch: int) -> State: ...
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import numpy as np
@@ -28,6 +28,7 @@ class Input(Layer):
     high: float = 1
     bits: int = 16  # of an analog value
     ranges: tuple[tuple[float, float], ...] = ()  # one for each value, which then has 32 bits and its own step
+    run: int = 1  # so many of those in a row are one quantity, with one range
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -45,9 +46,9 @@ class Input(Layer):
 
     def lower(self, formats: Mapping[str, Format]) -> "IntInput":
         if self.ranges:
-            each = tuple(_own_format(*ends) for ends in self.ranges)
+            each = tuple(value for ends in self.ranges[:: self.run] for value in [_own_format(*ends)] * self.run)
             whole = Format("analog", min(value.low for value in each), max(value.high for value in each), each=each)
-            return IntInput(self.name, self.size, whole)
+            return IntInput(self.name, self.size, whole, self.run)
         step = self._analog_step() if self.kind == "analog" else Fraction(1)
         low, high = math.floor(Fraction(self.low) / step), math.ceil(Fraction(self.high) / step)
         return IntInput(self.name, self.size, Format(self.kind, low, high, step))
@@ -74,6 +75,8 @@ def _own_format(low: float, high: float) -> Format:
 
 @dataclass(frozen=True, eq=False)
 class IntInput(IntLayer):
+    run: int = field(default=1, compare=False)  # of values that the header describes together
+
     def step(self, state: State, signals: Signals) -> State:
         codes = signals[EXTERNAL]
         clamped = np.clip(codes, *self.format.ends)
