@@ -11,7 +11,7 @@ from ntc.ir.arrays import Floats, Ints, State
 from ntc.ir.graph import Graph
 from ntc.ops.lattice.topology import grid_edges
 from ntc.worlds.base import Info, Transition, World
-from ntc.worlds.medium import Laplacian, draw_edges, lattice_of, lorenz_step, plan_of
+from ntc.worlds.medium import diffuse, draw_edges, lattice_of, lorenz_step, plan_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +44,6 @@ class Maze(World):
         is_grid = np.array_equal(self._links.edges, grid_edges(self._rows, self._columns))
         if not is_grid or min(self._rows, self._columns) < SIDE_MIN:
             raise NtcError(f"the maze needs a lattice with a `grid` of at least [{SIDE_MIN}, {SIDE_MIN}]")
-        self._laplacian = Laplacian(self._links, 1)
 
     def reset(self, *, seed: Any) -> tuple[Floats, Info]:
         self._seed, self._random = seed, np.random.default_rng(seed)
@@ -76,7 +75,7 @@ class Maze(World):
         links, ends = self._links, self.sources[[0, -1]]
         leak, load = np.full((1, links.nodes), ROUTING_LEAK), np.zeros((1, links.nodes))
         leak[0, ends], load[0, ends] = PINNED, [PINNED, -PINNED]
-        potential = self._laplacian.solve(guide[None], leak, load)[0]
+        potential = diffuse(self._links, guide[None], leak, load)[0]
         is_open = self.conductances > WALL
         outflow = (guide * is_open)[links.edge] * (potential[links.owner] - potential[links.neighbour])
         passages = coo_array((is_open[is_open], links.edges[is_open].T), (links.nodes, links.nodes)).tocsr()
@@ -131,5 +130,5 @@ class Maze(World):
         for source, swell in zip(self.sources, swells, strict=True):
             self._lorenz = lorenz_step(self._lorenz, dt)
             drive[0, source] = max(swell * self._lorenz[0] / 20, 0)
-        self._field = self._laplacian.solve(dt * self.conductances[None], 1 + LEAK * dt, self._field + dt * drive)
+        self._field = diffuse(self._links, dt * self.conductances[None], 1 + LEAK * dt, self._field + dt * drive)
         return np.append(self._field + self._random.normal(0, NOISE, self._links.nodes), drive)

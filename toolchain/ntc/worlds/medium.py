@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.sparse import csc_array
+from scipy.linalg import solveh_banded
+from scipy.sparse import csc_array, diags_array
 from scipy.sparse.linalg import spsolve
 
 from ntc.errors import NtcError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LORENZ_STEP_MAX = 0.05  # RK4 leaves the attractor at about 0.13
+BAND_MAX = 128  # between the numbers of neighbours, up to which a banded solver is the faster
 
 
 def lattice_of(graph: Graph, world: str, outputs: Sequence[Output]) -> Lattice:
@@ -46,20 +48,17 @@ def lorenz_step(state: Floats, dt: float) -> Floats:
     return state + dt / 6 * (first + 2 * second + 2 * third + slope(state + dt * third))
 
 
-class Laplacian:
-    """Solves (diag(leak) + L) u = load for a batch of weighted copies of one graph, as one sparse system."""
-
-    def __init__(self, topology: Topology, batch: int) -> None:
-        self._topology, nodes = topology, np.arange(topology.nodes)
-        offsets = topology.nodes * np.arange(batch)[:, None]
-        rows, columns = ((np.append(ends, nodes) + offsets).ravel() for ends in (topology.owner, topology.neighbour))
-        self._matrix = csc_array((np.arange(len(rows), dtype=np.float64), (rows, columns)))
-        self._order = self._matrix.data.astype(np.int64)
-
-    def solve(self, conductances: Floats, leak: Floats | float, load: Floats) -> Floats:
-        by_link = conductances[:, self._topology.edge]
-        self._matrix.data = np.hstack([-by_link, leak + self._topology.total(by_link)]).ravel()[self._order]
-        return np.asarray(spsolve(self._matrix, load.ravel(), permc_spec="MMD_AT_PLUS_A")).reshape(load.shape)
+def diffuse(topology: Topology, conductances: Floats, leak: Floats | float, load: Floats) -> Floats:
+    """Solves (diag(leak) + L) u = load for a batch of weighted copies of one graph, as one system."""
+    diagonal = (leak + topology.total(conductances[:, topology.edge])).ravel()
+    low, high = np.sort(topology.edges).T
+    columns, below = (low + topology.nodes * np.arange(len(load))[:, None]), high - low
+    if below.max() <= BAND_MAX:
+        bands = np.zeros((below.max() + 1, load.size))
+        bands[0], bands[below, columns] = diagonal, -conductances
+        return np.reshape(solveh_banded(bands, load.ravel(), lower=True, check_finite=False), load.shape)
+    lower = csc_array((-conductances.ravel(), ((columns + below).ravel(), columns.ravel())), (load.size, load.size))
+    return np.reshape(spsolve(lower + lower.T + diags_array(diagonal), load.ravel(), "MMD_AT_PLUS_A"), load.shape)
 
 
 def plan_of(lattice: Lattice) -> Floats:

@@ -8,7 +8,7 @@ from ntc.ir.arrays import Floats, State
 from ntc.ir.graph import Graph
 from ntc.ops.lattice.topology import unit
 from ntc.worlds.base import Info, Transition, World
-from ntc.worlds.medium import Laplacian, draw_edges, lattice_of, lorenz_step, plan_of
+from ntc.worlds.medium import diffuse, draw_edges, lattice_of, lorenz_step, plan_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,7 +45,6 @@ class Plant(World):
         self._lorenz = self._normal(3).T
         self._phases = np.array([random.uniform(0, 2 * np.pi, 2) for random in self._randoms]).T[..., None]
         self.chemical, self._last_target = np.zeros((2, *self.field.shape))
-        self._laplacian = Laplacian(self.lattice.topology, len(self.field))
         self._history: list[Floats] = []
         return self._advance(), {}
 
@@ -92,7 +91,8 @@ class Plant(World):
         drive = np.zeros_like(self.field)
         swell = 1 + 0.35 * np.sin(2 * np.pi * tick * dt / 8 + self._phases[1])
         drive[:, self._corners] = 5 * swell * self._lorenz[0, :, None] / 20
-        self.field = self._laplacian.solve(dt * self.conductances(tick)[1], 1 + LEAK * dt, self.field + dt * drive)
+        conductances = self.conductances(tick)[1]
+        self.field = diffuse(self.lattice.topology, dt * conductances, 1 + LEAK * dt, self.field + dt * drive)
         observed = self.field + self._noise * self._normal(self.field.shape[1])
         return np.hstack([observed, drive]).reshape(*self._shape, -1)
 
