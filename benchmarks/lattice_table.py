@@ -45,9 +45,12 @@ def published_graph(turning: bool = True) -> Graph:
 
 
 def closed_loop(plant: Plant, seeds: Ints, steps: int) -> Iterator[tuple[Floats, State]]:
-    """Yields the true field and the learner's state. Unlike on a device, the true field releases the chemical."""
+    """Yields the true field and the learner's state.
+
+    Unlike on a device, the jump to the first sample is learned from, and the true field releases the chemical.
+    """
     inputs, _ = plant.reset(seed=seeds)
-    state = plant.lattice.initial(len(seeds)) | {"angles": plant.angles}
+    state = plant.lattice.initial(len(seeds)) | {"angles": plant.angles, "started": np.ones((len(seeds), 1))}
     for _ in range(steps):
         field = plant.field
         state = plant.lattice.advance(state, inputs, field)

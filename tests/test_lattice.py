@@ -1,9 +1,11 @@
 """The lattice as an operator: its three forms agree, it is safe on any input, and it refuses bad graphs."""
 
+import re
+
 import numpy as np
 import pytest
 
-from helpers import ROOT, cli, cli_json, host_engine, refusal, virtual_m4
+from helpers import ROOT, cli, cli_json, generated, refusal, virtual_m4
 from learners import assert_clean_under_sanitizers, in_c, model, net
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.ops.lattice.integer import unit_codes
@@ -12,8 +14,8 @@ from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
 
 ALL = ["target", "prediction", "chemical", "angles", "weights"]
-# A hub of the highest degree, with a tail and a triangle; some edges are listed from their higher end.
-HUB = [[0, k] for k in range(1, 33)] + [[33, 32], [34, 33], [2, 1]]
+# A hub of the highest degree, with a tail and a triangle; an island; and 35 and 38 alone.
+HUB = [[0, k] for k in range(1, 33)] + [[33, 32], [34, 33], [2, 1], [36, 37]]
 KITE = [[0, 1], [2, 1], [0, 2], [2, 3], [4, 3]]
 KITE_CONDUCTANCES = np.array([1.0, 2, 3, 4, 5])
 
@@ -48,17 +50,13 @@ def kite_frames(steps, dt=0.01):
     return np.array(frames)
 
 
-@pytest.fixture(scope="module")
-def hub(tmp_path_factory):
-    keys = {"positions": np.random.default_rng(0).normal(size=(35, 3)).tolist(), "floor": 1e-6, "sweeps": 1}
-    layer = lattice(edges=HUB, outputs=ALL[::-1], slow_every=3, chemical={"wind": [0.4, -0.3, 0.2]}, **keys)
-    return model(layer, path=tmp_path_factory.mktemp("hub") / "net.yaml", input={"range": [-4, 4]})
-
-
-def test_c_is_bit_exact_on_an_irregular_graph(hub):
+def test_c_is_bit_exact_on_an_irregular_graph():
+    keys = {"positions": np.random.default_rng(0).normal(size=(39, 3)).tolist(), "floor": 1e-6, "sweeps": 1}
+    layer = lattice(edges=HUB, nodes=39, outputs=ALL[::-1], slow_every=3, chemical={"wind": [0.4, -0.3, 0.2]}, **keys)
+    hub = model(layer, input={"ranges": [[-4, 4], [-100, 3]]})
     inputs = stress_inputs(hub.graph, 12) * np.array([1e-3, 1, 1, 1])[:, None, None]
-    assert compare_exactly(host_engine(hub.program), inputs).ok
-    assert_clean_under_sanitizers(hub.program, inputs.reshape(-1, 70))
+    assert compare_exactly(in_c(hub.program), inputs).ok
+    assert_clean_under_sanitizers(hub.program, inputs.reshape(-1, 78))
 
 
 def test_firmware_is_bit_exact():
@@ -73,16 +71,35 @@ def test_it_may_read_spikes_and_feed_another_layer():
     assert compare_exactly(in_c(chain.program), stress_inputs(chain.graph, 8)).ok
 
 
-@pytest.mark.parametrize(("size", "offset"), [(1, 0), (1e-6, 0), (1e5, 0), (1, 20)])
-def test_the_coefficients_are_the_true_conductances_at_any_scale_and_offset(size, offset):
-    frames = size * (kite_frames(700) + np.repeat([offset, 0], 5))
-    kite = built(peak=2 * abs(frames).max(), edges=KITE, outputs=["target", "prediction"])
+@pytest.mark.parametrize(("size", "offset", "time"), [(1e-6, 0, 1e7), (1e5, 0, 1e-6), (1, 3000, 1)])
+def test_the_coefficients_are_the_true_conductances_in_any_units(size, offset, time):
+    """`time` is the unit in which the kite has its conductances. The ranges come from the data."""
+    np.savez("data.npz", inputs=[size * (kite_frames(400) + np.repeat([offset, 0], 5)) / np.repeat([1, time], 5)])
+    kite = model(lattice(edges=KITE, dt=0.01 * time, outputs=["weights"]), data="data.npz")
     engine, links = started(in_c(kite.program)), kite.graph["sheet"].topology
-    played(engine, frames)
-    coefficients = engine.state()["sheet"]["fast_coefficients"][0] * float(
-        kite.program["sheet"].learned["fast_coefficients"].step
-    )
+    played(engine, kite.data.inputs[0])
+    step = float(kite.program["sheet"].learned["slow_coefficients"].step)
+    coefficients = engine.state()["sheet"]["slow_coefficients"][0] * step * time
     np.testing.assert_allclose(coefficients, KITE_CONDUCTANCES[links.edge], rtol=0.1, atol=0.1)
+
+
+def test_observations_share_a_range_and_so_do_drives():
+    frames = kite_frames(20) * [1, 1, 0, 1, 1, 0, 0, 0, 0, 0]
+    np.savez("data.npz", inputs=[frames * 1e3])
+    undriven = model(lattice(edges=KITE), data="data.npz")
+    assert len(set(undriven.graph.layers[0].ranges)) == 1
+    header = generated(undriven.program)[1]["src/net.h"]
+    assert re.findall(rb"define NET_INPUT_(\d+)_EXPONENT", header) == [b"0", b"5"]
+    assert "2 runs of 5 values" in refusal("compile", net(lattice(edges=KITE), input={"ranges": [[0, 1]] * 10}))
+
+
+def test_a_node_without_edges_changes_nothing_for_the_others():
+    frames, outputs = kite_frames(60), ["prediction", "weights"]
+    padded = np.insert(frames, [0, 5], 1, axis=1)
+    for engine in (lambda m: FloatEngine(m.graph), lambda m: IntEngine(m.program)):
+        alone = played(started(engine(built(edges=KITE, outputs=outputs))), frames)
+        beside = played(started(engine(built(edges=np.add(KITE, 1).tolist(), nodes=6, outputs=outputs))), padded)
+        np.testing.assert_array_equal(beside, np.insert(alone, 0, 0, axis=1))
 
 
 def test_the_default_rates_suit_any_time_step():
@@ -117,12 +134,12 @@ def test_a_checkpoint_moves_to_another_input_range():
 
 @pytest.mark.parametrize("make", [lambda m: FloatEngine(m.graph, m.program), lambda m: in_c(m.program)])
 def test_freezing_holds_all_that_is_learned_and_goes_on_predicting(make):
-    kite, frames = built(edges=KITE, outputs=["target", "prediction"]), kite_frames(400)
+    kite, frames = built(edges=KITE, outputs=ALL), kite_frames(250)
     engine = started(make(kite))
-    played(engine, frames[:300])
+    played(engine, frames[:150])
     engine.control("sheet", "freeze", 1)
     before = engine.save()
-    target, prediction = np.hsplit(played(engine, frames[300:]), 2)
+    target, prediction = np.hsplit(played(engine, frames[150:])[:, :10], 2)
     assert engine.save() == before
     assert np.square(target - prediction).sum() < 0.01 * np.square(target).sum()
     engine.control("sheet", "freeze", 0)
@@ -130,8 +147,16 @@ def test_freezing_holds_all_that_is_learned_and_goes_on_predicting(make):
     assert engine.save() != before
 
 
+def test_a_restart_on_a_high_field_keeps_what_was_learned():
+    engine, frames = started(in_c(built(400, edges=KITE, outputs=["weights"]).program)), kite_frames(450)
+    frames[:, :5] += 300
+    before = played(engine, frames[:400])[-1]
+    engine.clear()
+    np.testing.assert_allclose(played(engine, frames[400:])[-1], before, rtol=0.1)
+
+
 def test_freezing_some_instances_is_bit_exact():
-    kite = built(edges=KITE, outputs=["target", "prediction"])
+    kite = built(edges=KITE, outputs=ALL)
     engines = IntEngine(kite.program), in_c(kite.program)
     for engine in engines:
         engine.reset(2)
@@ -141,14 +166,18 @@ def test_freezing_some_instances_is_bit_exact():
     np.testing.assert_array_equal(*(engine.words() for engine in engines))
 
 
-def test_silence_leaves_nothing_behind():
-    kite = built(edges=KITE, outputs=ALL, chemical={"threshold": 0.01})
-    engine = started(in_c(kite.program))
-    played(engine, kite_frames(300))
-    assert engine.state()["sheet"]["chemical"].all()
-    played(engine, np.zeros((15_000, 10)))
-    state = engine.state()["sheet"]
-    assert not any(state[name].any() for name in ("windows", "fast_moments", "slow_moments", "chemical", "weights"))
+@pytest.mark.parametrize("make", [lambda m: FloatEngine(m.graph, m.program), lambda m: in_c(m.program)])
+def test_a_level_field_leaves_the_weights_as_they_were(make):
+    """The rates are high, so that this is long enough for the moments to fade to nothing."""
+    keys = {"rate": 40, "slow_rate": 10, "slow_every": 2, "chemical": {"threshold": 0.01, "decay": 5}}
+    engine, levels = make(built(edges=KITE, outputs=ALL, **keys)), np.repeat([[0, 0], [3, 0]], 5, axis=1)
+    engine.reset(2)
+    frames = np.vstack([kite_frames(100), np.zeros((500, 10))])
+    outputs = np.array([engine.step(frame + levels) for frame in frames])
+    chemical, weights = outputs[:, 0, 10:15], outputs[..., -5:]
+    assert chemical[100].min() > 1e-6 > 1e-12 > chemical[-1].max()
+    assert weights[-1].min() > 0.5
+    np.testing.assert_array_equal(weights[-1], weights[400])
 
 
 def test_unit_vectors_are_right_at_every_length():
@@ -171,7 +200,10 @@ def test_unit_vectors_are_right_at_every_length():
         ({"edges": [[0, 1], [1, 1]]}, "joins a node to itself"),
         ({"edges": [[0, 1], [1, 0]]}, "edge 1, [1, 0], is listed twice"),
         ({"edges": [[1, 2]]}, "node 0 has no edge"),
-        ({"edges": [*HUB, [0, 34]]}, "node 0 has 33 edges"),
+        ({"edges": KITE, "nodes": 4}, "numbered 0 to 3"),
+        ({"edges": [], "nodes": 1}, "edges"),
+        ({"nodes": 8}, "the grid has 9 nodes"),
+        ({"edges": [*HUB[:33], [0, 33]]}, "node 0 has 33 edges"),
         ({"edges": KITE, "positions": [[0, 0]]}, "for each of 5 nodes"),
         ({"edges": KITE, "chemical": {"wind": [1, 0, 0]}}, "needs the nodes' `positions`"),
         ({"edges": KITE, "relief": 1}, "only to a `grid`"),
@@ -182,8 +214,8 @@ def test_unit_vectors_are_right_at_every_length():
         ({"slow_rate": 1e-9}, "`slow_rate` is 5e-11 a step"),
         ({"chemical": {"diffusion": 30}}, "unstable"),
         ({"floor": 1e3}, "`floor`"),
-        ({"dt": 1e7}, "units of time"),
-        ({"dt": 1e-7, "outputs": ALL}, "too few bits for angles"),
+        ({"dt": 1e7}, "give each its range"),
+        ({"dt": 1e-7, "outputs": ALL}, "too few bits for chemical"),
     ],
 )
 def test_refusals(keys, message):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ntc.ir.arrays import Ints
 from ntc.ops.estimators.solver import Sweep
+from ntc.ops.estimators.terms import Tap
 from ntc.ops.fixed import Factor
 from ntc.ops.lattice.parameters import CHEMICAL_MAX, COEFFICIENT_MAX
 
@@ -26,11 +27,10 @@ ROOT_STEPS = 5
 
 @dataclass(frozen=True, eq=False)
 class Estimation:
-    """Observations, drives, windows and regressors share one step. Targets are in `target_unit` times that."""
+    """Observations, their windows and the regressors share one step. Drives and targets have `target_unit` times it."""
 
-    widen: Factor  # from the source's codes
+    tap: Tap  # from the source's codes
     slope: Factor
-    drive: Factor
     target_max: int
     window_rate: int  # Q31
     fast_rate: int  # Q32

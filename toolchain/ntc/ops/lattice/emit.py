@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel
+from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, per_neuron
 from ntc.ir.learned import CLIPPED
 from ntc.ops.estimators.averages import MOMENTS, SMOOTH
 from ntc.ops.fixed import Factor
@@ -25,6 +25,7 @@ ESTIMATOR_PARTS = {
 MEANINGS = {
     "windows": "of the observations, then of the drives",
     "carries": "what rounding dropped from each window",
+    "started": "0 until the first sample",
     **{f"{kind}_{part}": meaning for kind in ESTIMATORS for part, meaning in ESTIMATOR_PARTS.items()},
     "weights": "by edge",
     "chemical": "Q28",
@@ -42,7 +43,7 @@ def c_layer(layer: "IntLattice") -> CLayer:
         for name, length in layer.variables.items()
     }
     scratch = {
-        "observed": Buffer(word, nodes, "in the windows' format"),
+        "observed": Buffer(word, nodes, "in the format of its window"),
         "target": Buffer(word, nodes, "of each node's law"),
         "prediction": Buffer(word, nodes, "of the target"),
         "spare": Buffer(word, 3 * nodes, "new values, while the old ones are still read"),
@@ -64,9 +65,9 @@ def _graph(layer: "IntLattice") -> dict[str, Constant]:
 
 def _estimation(p: constants.Estimation) -> dict[str, Constant]:
     return {
-        **_factor("widen", p.widen, "from the source's codes to the windows'"),
+        "widen": per_neuron(p.tap.scales, "from the source's codes to the windows'", len(p.tap.scales) // 2),
+        "widen_shift": _constant(p.tap.shift, "the fractional bits of widen", np.uint32),
         **_factor("slope", p.slope, "from an observation's lead over its window to the target"),
-        **_factor("drive", p.drive, "from a drive's window to the target"),
         "target_max": _constant(p.target_max, "no target passes this; predictions are clamped to it"),
         "window_rate": _constant(p.window_rate, "Q31"),
         "fast_rate": _constant(p.fast_rate, "Q32"),

@@ -9,7 +9,7 @@ from ntc.ir.c_layer import CLayer
 from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
 from ntc.ir.program import IntLayer
 from ntc.ops.estimators.averages import MOMENT_BITS, average_moments, smooth, triangle
-from ntc.ops.estimators.solver import bit_length, diagonal_of, ridge_of
+from ntc.ops.estimators.solver import HOLD, bit_length, diagonal_of, ridge_of
 from ntc.ops.fixed import INT32_MAX, rescale, round_shift
 from ntc.ops.generator import CLOCK, CLOCK_MASK
 from ntc.ops.lattice.constants import (
@@ -39,7 +39,6 @@ GOLDEN = 0x9E3779B9  # its multiples spread evenly over 32 bits
 
 @dataclass(frozen=True, eq=False)
 class IntLattice(IntLayer):
-    source: str
     topology: Topology
     lifts: dict[Output, int]  # the parts of the output, each with the bits by which its codes are raised
     coefficient_exponent: int
@@ -50,7 +49,7 @@ class IntLattice(IntLayer):
     @property
     def variables(self) -> dict[str, int]:
         inputs = 2 * self.topology.nodes
-        return {"windows": inputs, "carries": inputs, **learned_sizes(self.topology), CLIPPED: 1}
+        return {"windows": inputs, "carries": inputs, "started": 1, **learned_sizes(self.topology), CLIPPED: 1}
 
     @property
     def controls(self) -> tuple[str, ...]:
@@ -79,9 +78,11 @@ class IntLattice(IntLayer):
 
     def step(self, state: State, signals: Signals) -> State:
         links, nodes, p = self.topology, self.topology.nodes, self.estimation
-        inputs = p.widen(signals[self.source])
+        inputs = p.tap(signals)
         windows, carries = smooth(state["windows"], state["carries"], inputs, p.window_rate)
-        target = p.slope((inputs - state["windows"])[:, :nodes]) - p.drive(windows[:, nodes:])
+        slope = p.slope((inputs - state["windows"])[:, :nodes])
+        windows[:, nodes:] += np.where(state["started"], 0, slope)
+        target = slope - windows[:, nodes:]
         regressors = windows[:, links.neighbour] - windows[:, links.owner]
         free = round_shift(links.total(state["fast_coefficients"] * regressors), COEFFICIENT_BITS)
         prediction = np.clip(free, -p.target_max, p.target_max)
@@ -103,6 +104,7 @@ class IntLattice(IntLayer):
         return after | {
             "windows": windows,
             "carries": carries,
+            "started": np.ones_like(state["started"]),
             CLIPPED: np.minimum(state[CLIPPED] + clipped, INT32_MAX),
             OUT: np.hstack([rescale(parts[part], lift) for part, lift in self.lifts.items()]),
         }
@@ -120,6 +122,7 @@ class IntLattice(IntLayer):
             trace = gram[..., diagonal_of(peers.degree)].sum(axis=2, keepdims=True)
             floor = p.floor >> np.minimum(2 * (scale - p.lowest_scale), 31)
             ridge = np.maximum(ridge_of(trace, p.ridge_shares[peers.degree]) + floor, RIDGE_CODE_MIN)
+            ridge = np.where(values[..., :-1].any(axis=2, keepdims=True), ridge, HOLD)
             coefficients = all_coefficients[:, peers.links]
             for _ in range(p.sweeps):
                 coefficients, clamped = SWEEP(coefficients, gram, right, ridge)
@@ -173,8 +176,8 @@ class IntLattice(IntLayer):
         return c_layer(self)
 
     def __str__(self) -> str:
-        shape = f"a lattice of {self.topology.nodes} nodes and {len(self.topology.edges)} edges from {self.source}"
-        return f"{self.name}: {shape}; emits {', '.join(self.lifts)} as {self.format}"
+        shape = f"a lattice of {self.topology.nodes} nodes and {len(self.topology.edges)} edges"
+        return f"{self.name}: {shape} from {self.estimation.tap.source}; emits {', '.join(self.lifts)} as {self.format}"
 
 
 def unit_codes(vectors: Ints) -> Ints:

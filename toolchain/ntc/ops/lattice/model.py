@@ -24,6 +24,7 @@ from ntc.ops.lattice.quantise import quantise
 from ntc.ops.lattice.topology import unit
 
 RIDGE_MIN = 1e-30  # beside moments of about 1: a silent node's equations stay solvable
+SIGNAL_MIN = 2.0**-120  # a smaller difference counts as none, before the moments run out of scale
 CHEMICAL_MIN = 1e-9  # below this, the strongest node no longer counts as strong
 
 
@@ -36,6 +37,10 @@ class Lattice(Parameters, Learner):
     weights     the slow coefficients of an edge's two ends, averaged and smoothed over adjacent edges
     chemical    released where |o| is large; it diffuses, decays and is moved by the wind
     angles      unit vectors that turn to their neighbours', by the weights, where the chemical is strongest
+
+    Windows start at zero, so the first sample looks like a jump of the field. It is entered as a drive too: the two
+    fade alike, and cancel in the target.
+    A node that differs from no neighbour keeps its coefficients, so a silence of any length loses nothing.
 
     A node's moments are held as m 4^scale, with m within +-1. In float that changes no result; it lets the integer
     model follow any size of signal, and lets the two exchange checkpoints.
@@ -50,6 +55,14 @@ class Lattice(Parameters, Learner):
         return False
 
     @property
+    def reads_own_steps(self) -> bool:
+        return True
+
+    @property
+    def alike_values(self) -> int:
+        return self.topology.nodes
+
+    @property
     def learned(self) -> tuple[str, ...]:
         return tuple(learned_sizes(self.topology))
 
@@ -59,11 +72,12 @@ class Lattice(Parameters, Learner):
 
     @property
     def identity(self) -> Mapping[str, Array]:
-        return {"edges": self.topology.edges, "dt": np.array(self.dt), "rate": np.array(self.rate)}
+        numbers = {"nodes": self.topology.nodes, "edges": self.topology.edges, "dt": self.dt, "rate": self.rate}
+        return {name: np.array(value) for name, value in numbers.items()}
 
     def initial(self, batch: int) -> State:
-        sizes = {OUT: self.size, FREEZE: 1, "windows": 2 * self.topology.nodes, **learned_sizes(self.topology)}
-        state = {name: np.zeros((batch, size)) for name, size in sizes.items()}
+        sizes = {OUT: self.size, FREEZE: 1, "windows": 2 * self.topology.nodes, "started": 1}
+        state = {name: np.zeros((batch, size)) for name, size in (sizes | learned_sizes(self.topology)).items()}
         return state | {"angles": np.tile(self.start_angles.ravel(), (batch, 1))}
 
     def step(self, state: State, signals: Signals) -> State:
@@ -74,9 +88,13 @@ class Lattice(Parameters, Learner):
         """A step in which `stimulus` releases the chemical. A device has only its observations for that."""
         links, nodes = self.topology, self.topology.nodes
         lead = inputs - state["windows"]
-        windows = state["windows"] + self.shares["fast"] * lead
-        target = self.slope_gain * lead[:, :nodes] - windows[:, nodes:]
+        windows, slope = state["windows"] + self.shares["fast"] * lead, self.slope_gain * lead[:, :nodes]
+        windows[:, nodes:] += np.where(state["started"], 0, slope)
+        target = slope - windows[:, nodes:]
         regressors = windows[:, links.neighbour] - windows[:, links.owner]
+        # Rounding stops a window short of a constant input, by up to half a unit in the last place over its share.
+        rounding = 2 * np.spacing(abs(windows[:, links.owner])) / self.shares["fast"]
+        regressors = np.where(abs(regressors) > rounding + SIGNAL_MIN, regressors, 0)
         prediction = links.total(state["fast_coefficients"] * regressors)
 
         new = self._fitted("fast", state, regressors, target)
@@ -90,7 +108,8 @@ class Lattice(Parameters, Learner):
 
         after = state | {name: np.where(state[FREEZE], state[name], values) for name, values in new.items()}
         parts = after | {"target": target, "prediction": prediction}
-        return after | {"windows": windows, OUT: np.hstack([parts[part] for part in self.outputs])}
+        output = np.hstack([parts[part] for part in self.outputs])
+        return after | {"windows": windows, "started": np.ones_like(state["started"]), OUT: output}
 
     def _fitted(self, estimator: str, state: State, regressors: Floats, target: Floats) -> State:
         """Each node's ridge regression after one more sample."""
@@ -111,7 +130,8 @@ class Lattice(Parameters, Learner):
             ridge = self.ridge * np.trace(gram, axis1=2, axis2=3) / max(degree, RIDGE_ROWS_MIN) + self.floor
             ridge = np.maximum(ridge, RIDGE_MIN * size)
             matrix, last = gram + ridge[..., None, None] * np.eye(degree), coefficients[:, peers.links]
-            coefficients[:, peers.links] = self.solved(matrix, right * self.target_unit, last)
+            informed = values[..., :-1].any(axis=2, keepdims=True)
+            coefficients[:, peers.links] = np.where(informed, self.solved(matrix, right * self.target_unit, last), last)
         return dict(zip(names, (moments, scales, coefficients), strict=True))
 
     def solved(self, matrix: Floats, right: Floats, last: Floats) -> Floats:
@@ -130,7 +150,7 @@ class Lattice(Parameters, Learner):
     def _weights(self, coefficients: Floats) -> Floats:
         links = self.topology
         weights = coefficients[:, links.links_of_edges].mean(axis=2)
-        at_nodes = links.total(weights[:, links.edge]) / links.degrees
+        at_nodes = links.total(weights[:, links.edge]) / np.maximum(links.degrees, 1)
         return np.asarray((weights + links.along_edges(at_nodes)) / 2)
 
     def _spread(self, chemical: Floats, stimulus: Floats) -> Floats:
@@ -154,7 +174,7 @@ class Lattice(Parameters, Learner):
         return {"chemical": state["chemical"], "alignment": self.topology.alignment(state["angles"]).mean(axis=1)}
 
     def lower(self, formats: Mapping[str, Format]) -> IntLayer:
-        return quantise(self.name, self.size, self, formats[self.source])
+        return quantise(self.name, self.size, self, formats)
 
     def __str__(self) -> str:
         return f"{self.name}: a lattice of {self.topology.nodes} nodes and {len(self.topology.edges)} edges"

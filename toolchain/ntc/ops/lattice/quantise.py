@@ -1,6 +1,7 @@
 """Chooses the formats of a lattice from the range of its source."""
 
 import math
+from collections.abc import Mapping
 from fractions import Fraction
 
 import numpy as np
@@ -10,6 +11,7 @@ from ntc.ir.arrays import Floats, Ints
 from ntc.ir.formats import Format
 from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, SMOOTH_BITS
 from ntc.ops.estimators.solver import SHARE_BITS
+from ntc.ops.estimators.terms import Term
 from ntc.ops.fixed import Factor
 from ntc.ops.lattice.constants import (
     BITS,
@@ -27,14 +29,15 @@ from ntc.ops.lattice.topology import unit
 
 HEADROOM = 1.001  # for the rounding of factors
 LIFT_MAX = 24  # bits by which small values are raised before they enter the moments
-SIGNAL_BITS_MIN = 14  # that the source's range must keep inside the layer
-OUTPUT_BITS_MIN = 10  # that each part's range must keep in the output
+SIGNAL_BITS_MIN = 16  # that the observations' range must keep inside the layer
+# That each part's range must keep in the output. The chemical and the angles use most of theirs, the others little.
+OUTPUT_BITS_MIN = {"target": 18, "prediction": 18, "chemical": 10, "angles": 10, "weights": 16}
 RATE_CODE_MIN = 64  # which holds a rate to within 1%
 FACTOR_MAX = 2.0**29
 
 
-def quantise(name: str, size: int, lattice: Parameters, source: Format) -> IntLattice:
-    estimation = _estimation(name, lattice, source)
+def quantise(name: str, size: int, lattice: Parameters, formats: Mapping[str, Format]) -> IntLattice:
+    estimation = _estimation(name, lattice, formats)
     exponent = estimation.top_scale - MOMENT_BITS
     target_peak = math.ldexp(estimation.target_max, exponent) * lattice.target_unit
     unit_exponent = round(math.log2(lattice.target_unit))
@@ -50,7 +53,6 @@ def quantise(name: str, size: int, lattice: Parameters, source: Format) -> IntLa
         name,
         size,
         output,
-        lattice.source,
         lattice.topology,
         lifts,
         own["weights"][1],
@@ -62,34 +64,42 @@ def quantise(name: str, size: int, lattice: Parameters, source: Format) -> IntLa
 
 def _output_format(name: str, parts: dict[Output, tuple[float, int]]) -> tuple[Format, dict[Output, int]]:
     """From each part's peak and exponent: their one format, and the bits by which each is raised into it."""
-    largest, smallest = (choose(parts, key=parts.__getitem__) for choose in (max, min))
+    largest = max(parts, key=parts.__getitem__)
     exponent = math.ceil(math.log2(parts[largest][0])) - 30
-    if parts[smallest][0] < 2.0 ** (exponent + OUTPUT_BITS_MIN):
-        raise NtcError(
-            f"layer {name!r}: its outputs share one step, and {largest} up to {parts[largest][0]:.3g} leaves too few "
-            f"bits for {smallest}; remove one of them from `outputs`, or scale the input nearer to 1"
-        )
+    for part, (peak, _) in parts.items():
+        if peak < 2.0 ** (exponent + OUTPUT_BITS_MIN[part]):
+            raise NtcError(
+                f"layer {name!r}: its outputs share one step, and {largest} up to {parts[largest][0]:.3g} leaves too "
+                f"few bits for {part}; remove one of them from `outputs`, or scale the input nearer to 1"
+            )
     lifts = {part: own - exponent for part, (_, own) in parts.items()}
     return Format("analog", -(2**30), 2**30, Fraction(2) ** exponent), lifts
 
 
-def _top_scale(name: str, lattice: Parameters, peak: float) -> int:
-    """Every regressor, and every target in its unit, is below 2^scale."""
-    scale = math.frexp(HEADROOM * peak * max(2, (2 * lattice.slope_gain + 1) / lattice.target_unit))[1]
-    if peak < 2.0 ** (scale - MOMENT_BITS + SIGNAL_BITS_MIN) or abs(scale) > SCALE_MAX - LIFT_MAX:
+def _top_scale(name: str, lattice: Parameters, observed: float, driven: float) -> int:
+    """For inputs with these peaks, every regressor, and every target in its unit, is below 2^scale."""
+    target = (2 * lattice.slope_gain * observed + driven) / lattice.target_unit
+    scale = math.frexp(HEADROOM * max(2 * observed, target))[1]
+    if observed < 2.0 ** (scale - MOMENT_BITS + SIGNAL_BITS_MIN):
         raise NtcError(
-            f"layer {name!r}: with dt = {lattice.dt:g} and inputs up to {peak:g}, observations and drives do not fit "
-            "one format; choose units of time and of the signal that bring these nearer to 1"
+            f"layer {name!r}: in a step of dt = {lattice.dt:g}, drives up to {driven:g} dwarf observations up to "
+            f"{observed:g}; check `dt`, or give each its range, as in `input: {{ranges: [[-1, 1], [-0.01, 0.01]]}}`"
+        )
+    if abs(scale) > SCALE_MAX - LIFT_MAX:
+        raise NtcError(
+            f"layer {name!r}: observations up to {observed:g} fit no format; choose a unit nearer their size"
         )
     return scale
 
 
-def _estimation(name: str, lattice: Parameters, source: Format) -> Estimation:
-    shares, peak = lattice.shares, max(source.high, -source.low, 1)
-    top_scale = _top_scale(name, lattice, peak * float(source.step))
-    widen = Factor.near(math.ldexp(source.step, MOMENT_BITS - top_scale))
-    slope, drive = (Factor.near(gain / lattice.target_unit) for gain in (lattice.slope_gain, 1))
-    widest = widen(np.array(peak))
+def _estimation(name: str, lattice: Parameters, formats: Mapping[str, Format]) -> Estimation:
+    shares, nodes = lattice.shares, lattice.topology.nodes
+    inputs = Term(lattice.source, 0, 2 * nodes, 1)
+    observed, driven = np.reshape(inputs.peaks(formats), (2, nodes)).max(axis=1).tolist()
+    top_scale = _top_scale(name, lattice, observed, driven)
+    exponents = top_scale - MOMENT_BITS + np.array([0, round(math.log2(lattice.target_unit))])
+    widest = np.ceil(np.ldexp([observed, driven], -exponents)).astype(np.int64)
+    slope = Factor.near(lattice.slope_gain / lattice.target_unit)
     lowest_scale = top_scale - LIFT_MAX
     if lattice.floor:  # moments far below the floor need no more bits, and the floor itself must fit
         lowest_scale = max(lowest_scale, math.ceil(math.log2(4 * lattice.floor) / 2))
@@ -97,10 +107,9 @@ def _estimation(name: str, lattice: Parameters, source: Format) -> Estimation:
         raise NtcError(f"layer {name!r}: `floor` is about the square of the input's range, or more; lower it")
     degrees = np.arange(lattice.topology.degrees.max() + 1)
     return Estimation(
-        widen=widen,
+        tap=inputs.tap(formats, np.repeat(exponents, nodes)),
         slope=slope,
-        drive=drive,
-        target_max=int(slope(2 * widest) + drive(widest)) + 1,
+        target_max=int(slope(2 * widest[0]) + widest[1]) + 4,  # for the rounding of the windows and the slope
         window_rate=_rate(name, "rate", shares["fast"], SMOOTH_BITS),
         fast_rate=_rate(name, "rate", shares["fast"], MOMENT_RATE_BITS),
         slow_rate=_rate(name, "slow_rate", shares["slow"], MOMENT_RATE_BITS),

@@ -47,6 +47,7 @@ class LatticeSpec(LayerSpec):
     grid: tuple[Size, Size] | None = None
     relief: Number = 0
     edges: Numbers = None
+    nodes: Annotated[Size, Field(le=NODES_MAX)] | None = None
     positions: Numbers = None
     outputs: tuple[Annotated[Output, ANY_CASE], ...] = ("target", "prediction", "chemical", "angles")
     dt: Annotated[Positive, Field(ge=1e-9, le=1e9)]
@@ -91,10 +92,12 @@ class LatticeSpec(LayerSpec):
         if (self.grid is None) == (self.edges is None):
             raise builder.error("give either `grid: [rows, columns]`, or `edges:` as a list of pairs of nodes")
         if self.grid is None:
-            return _checked_topology(builder, builder.array(self.edges, "edges"))
-        if not 2 <= math.prod(self.grid) <= NODES_MAX:
-            raise builder.error(f"a lattice has 2 to {NODES_MAX:,} nodes, not {math.prod(self.grid):,}", "grid")
-        return Topology(grid_edges(*self.grid))
+            return _checked_topology(builder, builder.array(self.edges, "edges"), self.nodes)
+        if not 2 <= (nodes := math.prod(self.grid)) <= NODES_MAX:
+            raise builder.error(f"a lattice has 2 to {NODES_MAX:,} nodes, not {nodes:,}", "grid")
+        if self.nodes not in (None, nodes):
+            raise builder.error(f"the grid has {nodes:,} nodes; remove `nodes`", "nodes")
+        return Topology(nodes, grid_edges(*self.grid))
 
     def _size(self, builder: Builder, topology: Topology) -> int:
         if not self.outputs or len(set(self.outputs)) < len(self.outputs):
@@ -131,22 +134,24 @@ class LatticeSpec(LayerSpec):
         return unit(angles)
 
 
-def _checked_topology(builder: Builder, edges: Floats) -> Topology:
+def _checked_topology(builder: Builder, edges: Floats, nodes: int | None) -> Topology:
+    limit = nodes or NODES_MAX
     if edges.ndim != 2 or edges.shape[1] != 2:
         raise builder.error(f"the shape is {list(edges.shape)}; give a pair of nodes for each edge", "edges")
     repeats = np.ones(len(edges), bool)
     repeats[np.unique(np.sort(edges), axis=0, return_index=True)[1]] = False
     faults = {
-        f"must join nodes numbered 0 to {NODES_MAX - 1:,}": ~np.isin(edges, np.arange(NODES_MAX)).all(axis=1),
+        f"must join nodes numbered 0 to {limit - 1:,}": ~np.isin(edges, np.arange(limit)).all(axis=1),
         "joins a node to itself; remove it": edges[:, 0] == edges[:, 1],
         "is listed twice; edges have no direction, so remove one": repeats,
     }
     for fault, found in faults.items():
         for index in np.flatnonzero(found):
             raise builder.error(f"edge {index}, [{edges[index, 0]:g}, {edges[index, 1]:g}], {fault}", "edges")
-    topology = Topology(edges.astype(np.int64))
-    for node in np.flatnonzero(topology.degrees == 0):
-        raise builder.error(f"node {node} has no edge; number the nodes from 0, without gaps", "edges")
+    topology = Topology(nodes or int(edges.max()) + 1, edges.astype(np.int64))
+    if nodes is None and not topology.degrees.all():  # most often they were numbered from 1
+        remedy = f"number the nodes from 0, or if that is meant, state their number, as in `nodes: {topology.nodes}`"
+        raise builder.error(f"node {topology.degrees.argmin()} has no edge; {remedy}", "edges")
     for node in np.flatnonzero(topology.degrees > DEGREE_MAX):
         message = f"node {node} has {topology.degrees[node]:,} edges, past the limit of {DEGREE_MAX}; remove some"
         raise builder.error(message, "edges")

@@ -20,17 +20,14 @@ class Peers:
 
 @dataclass(frozen=True, eq=False)
 class Topology:
-    """Every node has an edge; no edge is repeated or joins a node to itself."""
+    """There is at least one edge. None is repeated or joins a node to itself."""
 
+    nodes: int
     edges: Ints  # [edges, 2]
 
     @cached_property
     def degrees(self) -> Ints:
-        return np.bincount(self.edges.ravel())
-
-    @property
-    def nodes(self) -> int:
-        return len(self.degrees)
+        return np.bincount(self.edges.ravel(), minlength=self.nodes)
 
     @cached_property
     def _order(self) -> Ints:
@@ -61,13 +58,13 @@ class Topology:
 
     @cached_property
     def moment_counts(self) -> Ints:
-        """Of each node: the products of its regressors and its target with one another."""
-        return (self.degrees + 1) * (self.degrees + 2) // 2
+        """Of each node: the products of its regressors and its target with one another, if it has an edge."""
+        return np.where(self.degrees > 0, (self.degrees + 1) * (self.degrees + 2) // 2, 0)
 
     @cached_property
     def peers(self) -> tuple[Peers, ...]:
         first_moment, groups = np.cumsum(self.moment_counts) - self.moment_counts, []
-        for degree in np.unique(self.degrees).tolist():
+        for degree in np.unique(self.degrees[self.owner]).tolist():
             nodes = np.flatnonzero(self.degrees == degree)
             links = self.first_link[nodes, None] + np.arange(degree)
             moments = first_moment[nodes, None] + np.arange(self.moment_counts[nodes[0]])
@@ -76,7 +73,9 @@ class Topology:
 
     def total(self, by_link: Array) -> Array:
         """From [batch, links, ...] to the sum at each node, [batch, nodes, ...]."""
-        return np.add.reduceat(by_link, self.first_link, axis=1)
+        sums, linked = np.zeros((len(by_link), self.nodes, *by_link.shape[2:]), by_link.dtype), self.degrees > 0
+        sums[:, linked] = np.add.reduceat(by_link, self.first_link[linked], axis=1)
+        return sums
 
     def along_edges(self, at_nodes: Floats) -> Floats:
         """The mean of each edge's ends."""
