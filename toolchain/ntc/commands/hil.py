@@ -118,10 +118,11 @@ def run_on_bench(
         **cost_facts,
         "links": [dataclasses.asdict(link) for link in links],
     }
+    spikes = ("spike agreement", f"{exactness.spike_agreement:.2%} between the board and the integer model")
     lines = [
         ("model", f"{subject.context.prefix} on {port}, hash {program.hash:016x}"),
         *(link.line() for link in links),
-        ("spike agreement", f"{exactness.spike_agreement:.2%} between the board and the integer model"),
+        *([spikes] if any(layer.format.kind != "analog" for layer in program.layers) else []),
         *(agreement.lines() if agreement else []),
         *(course.lines() if chosen else []),
         *cost_lines,

@@ -56,7 +56,8 @@ class Agreement:
             lines.append(("equal counts", f"{self.equal_counts_share:.1%} of samples, {scope}"))
         if self.rate_correlation is not None:
             lines.append(("rate correlation", f"{self.rate_correlation:.6f}, {scope}"))
-        lines.append(("same class", f"{self.class_share:.1%} of samples, against {self.reference}"))
+        if self.identical_share is not None or self.accuracy is not None:  # without spikes or labels, it has no class
+            lines.append(("same class", f"{self.class_share:.1%} of samples, against {self.reference}"))
         return lines
 
 

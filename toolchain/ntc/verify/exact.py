@@ -33,7 +33,8 @@ class Exactness:
             return f"first differs at {self.difference}"
         where = "every state word" if self.labels is None else "every state word and checkpoint byte"
         taught = f" with {self.labels:,} labels" if self.labels else ""
-        return f"bit-exact in {where}, over {self.steps:,} steps of {self.samples:,} samples{taught}"
+        samples = "one sample" if self.samples == 1 else f"{self.samples:,} samples"
+        return f"bit-exact in {where}, over {self.steps:,} steps of {samples}{taught}"
 
 
 def compare_exactly(engine: IntegerEngine, inputs: Array, labels: Array | None = None) -> Exactness:
