@@ -159,7 +159,7 @@ def test_a_wrong_build_fails_on_the_page_and_in_the_exit_status():
     facts = cli_json("report", "build", "--port", "sim://cortex-m4?count=instructions", "--samples", 1, status=1)
     page = Page(facts["file"])
     assert page.text("verdict").startswith("FAILED: integer == host C, integer == board")
-    assert "has been edited" in page.text("verdict") and "only the first 1 of 2 samples" in page.text("verdict")
+    assert "has been edited" in page.text("verdict") and "only the first of 2 samples" in page.text("verdict")
     assert "Instructions a step" in page.text("layers") and "estimated" not in text_of(page.root).lower()
 
 
@@ -170,6 +170,7 @@ def test_a_learner_without_data_spikes_or_labels():
     assert "3 could not be checked" in page.text("verdict") and "made-up inputs" in page.text("learning")
     assert "No layer spikes" in page.text("agreement") and "'bank' has no proof" in page.text("certificates")
     assert [len(page.all("learning", f"polyline[@class='line {side}']")) for side in ("float", "integer")] == [5, 5]
+    assert not re.search("spike agreement|same class|give --data|clock:", text_of(page.root))
     assert not re.search(r"\b(nan|inf|None)\b", Path("report.html").read_text(encoding="utf-8"))
 
 
@@ -243,7 +244,16 @@ def test_the_spikes_inside_a_reservoir_are_drawn_and_counted():
     assert 0 < spikes.sum() == tally.activations - tally.zero_activations
     assert tally.effective_acs == 6 * wiring.sensors.size + spikes[:-1, wiring.sources].sum()
     assert tally.weights - tally.zero_weights == wiring.sensors.size + wiring.edges
-    assert [raster.title for raster in drawn.layers] == ["input", "brain, spikes", "brain"]
+    assert [raster.title for raster in drawn.layers] == ["input", "brain, spikes"]
+    assert [trace.title for trace in drawn.traces] == ["brain, value 0", "brain, value 1"]
+
+
+def test_an_estimator_is_drawn_as_curves_without_its_counters():
+    seen, drawn = surveyed(EXAMPLE.parents[1] / "forecast/net.yaml", np.sin(np.arange(70.0))[None, :, None])
+    assert seen.learning.moving == [("next", "coefficients"), ("next", "moments")]
+    assert [raster.title for raster in drawn.layers] == ["past"]
+    marked = {trace.title: trace.mark is not None for trace in drawn.traces}
+    assert marked == {"input, value 0": False, "next, value 0": True}
 
 
 def test_work_and_rasters_stay_bounded():

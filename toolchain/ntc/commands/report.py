@@ -15,6 +15,7 @@ from ntc.commands.result import PathName, Result, optional_path
 from ntc.cost.bound import cycle_bound
 from ntc.errors import NtcError
 from ntc.files import check_writable, write_stamped
+from ntc.frontend.load import Model
 from ntc.reporting.chain import chain, headline
 from ntc.reporting.charts import margin_histogram
 from ntc.reporting.conventions import rules
@@ -86,7 +87,7 @@ def report(
         spiking=spiking,
         rasters=rasters(model, scope.shown, course.play, course.in_order, seen.divergence or seen.largest_error),
         certified=certified.facts,
-        certificate_lines=_details(certified),
+        certificate_lines=_certificate_lines(model, certified),
         margins=margin_histogram(ratios) if spiking and ratios.any() else None,
         metrics=metrics,
         overall=overall,
@@ -125,6 +126,11 @@ def _virtual_board(net: Path) -> str:
     target = load_target(read_manifest(net).target if net.is_dir() else DEFAULT_TARGET)
     core = target.name if target.firmware else DEFAULT_TARGET
     return f"{'sim' if core in CORES else 'qemu'}://{core}"
+
+
+def _certificate_lines(model: Model, certified: Result) -> Lines:
+    """A layer without a proof declines every sample alike, so the page says only which layer, and why."""
+    return _details(certify_model(model, None), {"samples"}) if certified["unsupported"] else _details(certified)
 
 
 def _details(result: Result, shown: Collection[str] = ()) -> Lines:

@@ -47,8 +47,9 @@ def layer_rows(graph: Graph, context: Context, seen: Survey) -> list[LayerRow]:
 
 def _variables(layer: IntLayer, seen: Survey) -> list[Variable]:
     output = layer.format
+    step_of_all, *other_steps = {float(value.step) for value in output.each or (output,)}
     formats: dict[str, tuple[Span, float | None]] = {
-        OUT: ((output.low, output.high), None if output.each else float(output.step)),
+        OUT: ((output.low, output.high), None if other_steps else step_of_all),
         **{name: ((held.low, held.high), float(held.step)) for name, held in layer.learned.items()},
     }
     rows = []

@@ -6,9 +6,8 @@ import numpy as np
 
 from ntc.data import Data
 from ntc.ir.arrays import Floats, State
-from ntc.ir.learned import CLIPPED, NO_LABEL
+from ntc.ir.learned import NO_LABEL, WHOLE
 from ntc.ir.program import Program
-from ntc.ops.generator import CLOCK
 from ntc.reporting.charts import SIDES, Chart, line_chart
 
 POINTS = 160
@@ -22,7 +21,7 @@ class LearningLog:
     def __init__(self, program: Program, data: Data, in_order: bool) -> None:
         self._program, self._data, self.in_order = program, data, in_order
         self._steps = int(data.inputs.shape[1])
-        self._stride = -(-self._steps * (len(data) if in_order else 1) // POINTS)
+        self.stride = -(-self._steps * (len(data) if in_order else 1) // POINTS)
         self._totals = np.zeros((len(SIDES), len(data), program.classes and program[program.output].size))
         self._times: list[int] = []
         self._outputs: list[Floats] = []  # [sides, outputs] each
@@ -38,7 +37,7 @@ class LearningLog:
         if self._program.classes:
             self._totals[:, batch] += outputs
         time = batch.start * self._steps + step
-        if time % self._stride == 0:
+        if time % self.stride == 0:
             self._times.append(time)
             self._outputs.append(np.array([side[0, :OUTPUTS_SHOWN] for side in outputs]))
             self._errors.append(0.0)
@@ -47,8 +46,10 @@ class LearningLog:
 
     def _note_variables(self, floats: dict[str, State], codes: dict[str, State]) -> None:
         for layer in self._program.learners:
-            for name in (name for name in layer.learned if name not in (CLOCK, CLIPPED)):
-                sides = {"integer": codes[layer.name][name][0] * float(layer.learned[name].step)}
+            for name, held in layer.learned.items():
+                if held.step is WHOLE:  # it was given no unit: a counter, an exponent, or one word of a long sum
+                    continue
+                sides = {"integer": codes[layer.name][name][0] * float(held.step)}
                 if name in floats[layer.name] and not layer.basis:  # a refitted layer's variables mean other things
                     sides = {"float": floats[layer.name][name][0], **sides}
                 for side, values in sides.items():

@@ -17,6 +17,7 @@ from ntc.verify.difference import Difference
 STEPS, NEURONS, LAYERS = 80, 48, 5  # shown at most, which bounds the page's size
 SHADES = 5
 CROSSES = 150
+NARROW = 3  # an analog layer of so few values reads better as curves than as shades
 ROW_HEIGHT, LEAST_HEIGHT, MOST_HEIGHT = 9, 36, 168
 
 
@@ -42,7 +43,7 @@ class Raster:
 class Rasters:
     layers: list[Raster]
     left_out: int
-    trace: Chart | None  # of the marked value, unless it is a spike
+    traces: list[Chart]  # of narrow analog layers, and of the marked value unless it is a spike
 
 
 def rasters(model: Model, data: Data, play: Play, in_order: bool, mark: Difference) -> Rasters:
@@ -60,12 +61,23 @@ def rasters(model: Model, data: Data, play: Play, in_order: bool, mark: Differen
             run.append(np.concatenate(signal.values(in_float.state(), in_int.state())))
 
     marks = {marked: mark} if mark.expected != mark.got else {}
-    trace = None
-    if marks and not marked.whole:
-        series = dict(zip(SIDES, np.array(runs[marked])[:, :, mark.neuron].T, strict=True))
-        trace = line_chart(f"{mark.layer}, output {mark.neuron}", "step", np.array(steps), series, mark.step)
-    drawn = [_raster(signal, np.stack(run, axis=1), steps, marks.get(signal)) for signal, run in runs.items()]
-    return Rasters(drawn, len(watched) - len(drawn), trace)
+    drawn, traces = [], []
+    for signal, rows in runs.items():
+        run, own_mark = np.stack(rows, axis=1), marks.get(signal)
+        curved = not signal.whole and len(steps) > 1
+        if curved and run.shape[2] <= NARROW:
+            traces += [_trace(signal, run, steps, index, own_mark) for index in range(run.shape[2])]
+            continue
+        drawn.append(_raster(signal, run, steps, own_mark))
+        if curved and own_mark:
+            traces.append(_trace(signal, run, steps, own_mark.neuron, own_mark))
+    return Rasters(drawn, len(watched) - len(runs), traces)
+
+
+def _trace(signal: Signal, run: Floats, steps: range, index: int, mark: Difference | None) -> Chart:
+    series = dict(zip(SIDES, run[:, :, index], strict=True))
+    marked = mark.step if mark and mark.neuron == index else None
+    return line_chart(f"{signal.layer}, value {index}", "step", np.array(steps), series, marked)
 
 
 def _around(centre: int, count: int, length: int) -> range:

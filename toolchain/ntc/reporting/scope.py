@@ -45,8 +45,8 @@ class Scope:
             others = f", in the first of {all_samples:,} samples" * (all_samples > 1)
             return f"only the first {steps:,} of {all_steps:,} steps{others}"
         if samples < all_samples:
-            return f"only the first {samples:,} of {all_samples:,} samples"
-        return f"all {samples:,} samples" if samples > 1 else "the one sample"
+            return f"only the first{f' {samples:,}' * (samples > 1)} of {all_samples:,} samples"
+        return {1: "the one sample", 2: "both samples"}.get(samples, f"all {samples:,} samples")
 
     def facts(self) -> dict[str, object]:
         parts = {"given": self.given, "host": self.on_host, "board": self.on_board}
