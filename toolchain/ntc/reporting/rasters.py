@@ -57,8 +57,8 @@ def rasters(model: Model, data: Data, play: Play, in_order: bool, mark: Differen
     before = (len(replayed) - 1) * data.inputs.shape[1]
     both = zip(play(in_float, replayed), play(in_int, replayed), strict=True)
     for _ in itertools.islice(both, before + steps.start, before + steps.stop):
-        for signal, run in runs.items():
-            run.append(np.concatenate(signal.values(in_float.state(), in_int.state())))
+        for signal, rows in runs.items():
+            rows.append(np.concatenate(signal.values(in_float.state(), in_int.state())))
 
     marks = {marked: mark} if mark.expected != mark.got else {}
     drawn, traces = [], []
