@@ -168,7 +168,7 @@ def test_a_learner_without_data_spikes_or_labels():
     page = Page("report.html")
     assert result.ok and result["divergence"] is None and result["neurobench"]["dense"] is None
     assert "3 could not be checked" in page.text("verdict") and "made-up inputs" in page.text("learning")
-    assert "No layer spikes" in page.text("agreement") and "'bank' has no proof" in page.text("certificates")
+    assert "No layer spikes" in page.text("agreement") and "no proof for 'bank'" in page.text("certificates")
     assert [len(page.all("learning", f"polyline[@class='line {side}']")) for side in ("float", "integer")] == [5, 5]
     assert not re.search("spike agreement|same class|give --data|clock:", text_of(page.root))
     assert not re.search(r"\b(nan|inf|None)\b", Path("report.html").read_text(encoding="utf-8"))

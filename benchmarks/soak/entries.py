@@ -174,6 +174,16 @@ def spline(d: Draft, _: str) -> tuple[Keys, int]:
     return keys | {"emit": emit}, 1 if emit == "value" else coefficient_count(cells)
 
 
+def lattice(d: Draft, _: str) -> tuple[Keys, int]:
+    nodes = d.wants(2 * d.whole(2, 12)) // 2
+    pairs = [[a, b] for b in range(nodes) for a in range(b) if a == b - 1 or d.random.random() < 0.25]
+    keys: Keys = {"edges": pairs, "positions": d.stored(d.random.normal(size=(nodes, 3))), "dt": 0.01}
+    keys |= {"slow_every": d.whole(1, 4), "angles": {"wait": d.whole(0, 3), "ramp": d.whole(1, 4), "gate": 0.1}}
+    chemical = {"wind": [d.real(-1, 1), d.real(-1, 1), 0], "release": d.real(0.1, 20)}
+    keys |= d.some(rate=d.real(1, 30), derivative="weak", sweeps=d.whole(1, 6), floor=0.1, chemical=chemical)
+    return keys | {"outputs": ["prediction", "angles"], "seed": d.whole(0, 99)}, 4 * nodes
+
+
 LAYERS: dict[str, Callable[[Draft, str], tuple[Keys, int]]] = {
     **dict.fromkeys(("lif", "cubalif", "if", "li", "cubali", "i"), neurons),
     **dict.fromkeys(("sumpool", "maxpool"), pool),
@@ -185,6 +195,7 @@ LAYERS: dict[str, Callable[[Draft, str], tuple[Keys, int]]] = {
     "readout": readout,
     "smooth": smooth,
     "ridge": ridge,
+    "lattice": lattice,
     "spline": spline,
 }
 

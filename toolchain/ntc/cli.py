@@ -284,7 +284,7 @@ def boards(
 def example(
     folder: Annotated[Path | None, typer.Argument(help="Where to put it. [default: its name]")] = None,
     name: Annotated[
-        str | None, typer.Option(help="vowels, consolidation or continual. [default: the folder's name, or vowels]")
+        str | None, typer.Option(help="Such as continual, identify or pong. [default: the folder's name, or vowels]")
     ] = None,
     as_json: Json = False,
 ) -> None:

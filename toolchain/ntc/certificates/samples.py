@@ -48,7 +48,7 @@ def certify_batch(network: Network, inputs: Array, advance: Advance = unwatched)
 def certify_samples(network: Network, data: Data, advance: Advance = unwatched) -> list[Verdict]:
     if network.unsupported:
         name = network.unsupported[0]
-        reason = f"layer {name!r} is of a type that has no error bound: {network.graph[name].why_unproved}"
+        reason = f"layer {name!r} has no proof: {network.graph[name].why_unproved}"
         return [Verdict.declined(reason, "unsupported operator", name)] * len(data)
     verdicts: list[Verdict] = []
     for start in range(0, len(data), network.batch):

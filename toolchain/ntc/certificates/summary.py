@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from scipy.special import betaincinv
@@ -29,9 +29,10 @@ def all_input_facts(network: Network, saturations: list[Saturation]) -> dict[str
 
 
 def all_input_lines(network: Network, saturations: list[Saturation], reference: str) -> Lines:
-    lines = [
-        ("declined", f"layer {name!r} has no proof: {network.graph[name].why_unproved}") for name in network.unsupported
-    ]
+    unproved = defaultdict[str, list[str]](list)
+    for name in network.unsupported:
+        unproved[network.graph[name].why_unproved].append(repr(name))
+    lines = [("declined", f"no proof for {', '.join(names)}: {why}") for why, names in unproved.items()]
     if not (saturations or network.unsupported):
         lines.append(
             ("all inputs", "proved: nothing overflows or saturates, in any number of steps on inputs in range")
@@ -89,6 +90,8 @@ def certificate_lines(network: Network, verdicts: list[Verdict]) -> Lines:
         lines.append(("output error", f"proved at most {max(errors):.3g}, where the spikes are certified"))
 
     declines = {index: verdict.declined for index, verdict in enumerate(spikes) if verdict.declined}
+    if network.unsupported:  # the lines on all inputs say why
+        return lines
     if len(declines) == len(verdicts) and len({str(decline) for decline in declines.values()}) == 1:
         return [*lines, ("declined", f"every sample: {declines[0]}")]
     lines += [("declined", f"sample {index}: {declines[index]}") for index in list(declines)[:DECLINES_SHOWN]]

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from ntc.commands.result import PathName, Result, optional_path
+from ntc.errors import NtcError
 from ntc.files import check_writable, relative_path, write_stamped
 from ntc.frontend.load import load_nir
 from ntc.frontend.schema import NetSpec
@@ -23,6 +24,8 @@ def init(
 ) -> Result:
     """Settle the conventions and ranges of a NIR model, and write them to a net.yaml."""
     model, output, data_path = Path(model), Path(output), optional_path(data)
+    if model.suffix.lower() in (".yaml", ".yml"):
+        raise NtcError(f"{model}: init writes such a file from a NIR model; go on with `ntc check {model}`")
     check_writable(output, "init")
     source = YamlSource(model)
     layout = {"time_first": time_first, "bin": bin, "sensor": sensor}

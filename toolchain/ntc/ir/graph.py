@@ -71,7 +71,7 @@ class Layer(ABC):
     @property
     def why_unproved(self) -> str:
         """What `certify` says of a layer without a `prover`."""
-        return "it learns, or it is an encoder or a count that rounds"
+        return "ntc has no error bound for that type of layer"
 
     def snapped(self, lowered: IntLayer) -> "Layer":
         """The layer with parameters that quantisation keeps."""
