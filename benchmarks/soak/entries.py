@@ -97,6 +97,13 @@ def neurons(d: Draft, kind: str) -> tuple[Keys, int]:
     return keys, size
 
 
+def alif(d: Draft, _: str) -> tuple[Keys, int]:
+    keys, size = synapses(d)
+    keys |= {key: d.pick([d.each(size, 0.3, 0.999), 0, 1]) for key in ("decay", "adaptation_decay")}
+    keys |= d.some(fire=">=", threshold=d.each(size, 0.3, 1.2), subtracts="adapted", span=d.pick([3.99, 1000.0]))
+    return keys | {"adaptation": d.each(size, 0, 2), "reset": d.pick(["subtract", "subtract_next", "zero"])}, size
+
+
 def pool(d: Draft, _: str) -> tuple[Keys, int]:
     shape = d.image()
     kernel = [d.whole(1, min(side, 3)) for side in shape[1:]]
@@ -190,9 +197,11 @@ LAYERS: dict[str, Callable[[Draft, str], tuple[Keys, int]]] = {
     **dict.fromkeys(("consolidation", "bounded"), bank),
     **dict.fromkeys(("falandays", "sorn"), reservoir),
     **dict.fromkeys(("lags", "pick"), lags),
+    "alif": alif,
     "delay": delay,
     "count": count,
     "readout": readout,
+    "constant": lambda d, _: ({}, 1),
     "smooth": smooth,
     "ridge": ridge,
     "lattice": lattice,

@@ -14,6 +14,9 @@ from ntc.codegen.render import Files, render, render_library
 from ntc.files import write_all
 from ntc_hil import zig
 
+# A 64-bit sum that is cut on its way into a function is right on ordinary data, so no comparison would show it.
+C_FLAGS = ("-std=c99", "-Werror=shorten-64-to-32")
+
 
 @dataclass(frozen=True)
 class HostLibrary:
@@ -56,7 +59,7 @@ def copy_parameters(library: HostLibrary, context: Context) -> None:
 def _compile(files: Files, folder: Path) -> Path:
     write_all(folder, files)
     sources = [path for path in files if path.endswith(".c")]
-    zig.cc(*zig.HOST_LIBRARY_FLAGS, "-std=c99", *sources, "-o", "model.so", folder=folder)
+    zig.cc(*zig.HOST_LIBRARY_FLAGS, *C_FLAGS, *sources, "-o", "model.so", folder=folder)
     return folder / "model.so"
 
 
