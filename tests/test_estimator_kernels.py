@@ -11,17 +11,20 @@ from helpers import tool
 from ntc.codegen.render import environment
 from ntc.ir.c_layer import Tuning
 from ntc.ops.estimators.averages import MOMENTS, NEAREST, SMOOTH, average_moments, pairs, smooth, triangle
+from ntc.ops.estimators.elimination import Elimination, quotient
 from ntc.ops.estimators.solver import BIT_LENGTH, ENTRY_MAX, HOLD, Sweep, widest_limit
 from test_differential import STRICT
 
 SWEEPS = {size: Sweep.of(20, widest_limit(size)) for size in (1, 2, 4, 25)}
+ELIMINATIONS = {size: Elimination.of(20, min(widest_limit(size), 2**30 - size)) for size in (1, 3, 8)}
 
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kernels")
-    text = "#include <stdint.h>\n#define NET_SELDOM(x) (x)\n#define NET_MAYBE_UNUSED\n#define NET_UNROLLED\n"
-    for kernel in (SMOOTH, BIT_LENGTH, MOMENTS, *SWEEPS.values()):
+    text = "#include <stdint.h>\n#define NET_SELDOM(x) (x)\n"
+    text += "".join(f"#define NET_{hint}\n" for hint in ("MAYBE_UNUSED", "UNROLLED", "ROLLED", "ONE_COPY"))
+    for kernel in (SMOOTH, BIT_LENGTH, MOMENTS, *SWEEPS.values(), *ELIMINATIONS.values()):
         variables = {"name": "net", "NAME": "NET", "tuning": Tuning(), "dsp": False}
         macros = environment().get_template(kernel.template).make_module(variables)
         text += macros.declare(kernel) + macros.define(kernel)
@@ -30,6 +33,7 @@ def library(tmp_path_factory):
     subprocess.run([tool("gcc"), *STRICT, *flags, "k.c", "-o", "k.so"], cwd=folder, check=True)
     ffi = cffi.FFI()
     ffi.cdef("".join(f"uint32_t net_{k.name}(void *, void *, void *, void *, uint32_t);" for k in SWEEPS.values()))
+    ffi.cdef("".join(f"uint32_t net_{k.name}(void *, void *, void *, uint32_t);" for k in ELIMINATIONS.values()))
     ffi.cdef("void net_moments(void *, void *, uint32_t, int32_t, uint32_t);")
     functions = ffi.dlopen(str(folder / "k.so"))
 
@@ -49,20 +53,38 @@ def hard(random, limit, size):
     return random.integers(-limit, limit + 1, size) >> random.integers(0, 31)
 
 
-@pytest.mark.parametrize(("size", "sweep"), SWEEPS.items())
-def test_the_sweep_is_the_same_in_c(library, size, sweep):
+@pytest.mark.parametrize(("size", "solver"), [*SWEEPS.items(), *ELIMINATIONS.items()])
+def test_the_solver_is_the_same_in_c(library, size, solver):
     random = np.random.default_rng(0)
     for _ in range(150):
-        a, ridges = hard(random, sweep.limit, size), abs(hard(random, 2**31 - 1, size))
-        arguments = (
-            a,
-            hard(random, ENTRY_MAX, triangle(size)),
-            hard(random, ENTRY_MAX, size),
-            ridges,
+        a, ridges = hard(random, solver.limit, size), abs(hard(random, 2**31 - 1, size)) * (random.random(size) < 0.8)
+        system = hard(random, ENTRY_MAX, triangle(size)), hard(random, ENTRY_MAX, size)
+        solved, clamped = solver(a, *system, ridges)
+        in_c, clamped_in_c = library(
+            solver, a, *(system if isinstance(solver, Sweep) else [np.hstack(system)]), ridges, size
         )
-        (swept, clamped), (in_c, clamped_in_c) = sweep(*arguments), library(sweep, *arguments, size)
-        assert (swept.tolist(), clamped.item()) == (in_c.tolist(), clamped_in_c)
-        assert (swept == a)[ridges == HOLD].all()
+        assert (solved.tolist(), clamped.item()) == (in_c.tolist(), clamped_in_c)
+        assert (solved == a)[ridges == HOLD].all()
+
+
+def test_a_quotient_is_right_to_28_bits():
+    random = np.random.default_rng(0)
+    powers = 2 ** np.arange(32)
+    divisors = np.hstack([powers, 2 * powers - 1, 2 ** random.uniform(0, 32, 9999)]).astype(np.int64)
+    exact = (random.choice([-1, 1], len(divisors)) * 2 ** random.uniform(0, 30, len(divisors))).astype(np.int64)
+    assert (abs(quotient(exact * divisors, divisors) - exact) <= 2 + abs(exact) / 2**28).all()
+    assert quotient((2**30 + 8) * divisors, divisors).min() > 2**30
+
+
+@pytest.mark.parametrize("held", [[], [0], [2, 5], [7]])
+def test_elimination_solves_nearly_collinear_equations_at_once(held):
+    random, free = np.random.default_rng(1), np.delete(np.arange(8), held)
+    z, law = 1 + 0.02 * random.normal(size=(99, 8)), random.normal(size=8)
+    matrix, ridges = np.rint(z.T @ z / 99 * 2**26).astype(np.int64), np.zeros(8, np.int64)
+    start = np.rint(law * 2**20).astype(np.int64)
+    start[free], ridges[free] = 0, 1
+    solved, _ = ELIMINATIONS[8](start, matrix[pairs(8)], np.rint(matrix @ law).astype(np.int64), ridges)
+    assert solved / 2**20 == pytest.approx(law, abs=2e-3)
 
 
 @pytest.mark.parametrize(("size", "sweep"), SWEEPS.items())

@@ -83,16 +83,31 @@ def test_lags_come_newest_first_and_pick_chooses_channels_and_signs():
         assert found[0].tolist() == [[-2, -4, 0, 0], [0, -6, -2, -4], [-8, 0, 0, -6]]
 
 
-@pytest.mark.parametrize("ridge_of", ["diagonal", "trace"])
-def test_the_coefficients_solve_the_weighted_normal_equations(ridge_of):
+@pytest.mark.parametrize(("ridge_of", "sweeps"), [("diagonal", None), ("trace", None), ("diagonal", 16), ("trace", 16)])
+def test_the_coefficients_solve_the_weighted_normal_equations(ridge_of, sweeps):
     inputs = samples([1.5, -0.5], sizes=[1, 4], noise=0.3) + 1
     z, weights = np.column_stack([inputs[0, :, :2], np.ones(300)]), np.exp(-np.arange(300)[::-1] / 50)
     matrix = z.T * weights @ z
     penalty = np.diag(np.diag(matrix)) if ridge_of == "diagonal" else np.eye(3) * matrix.trace() / 3
     expected = np.linalg.solve(matrix + 0.05 * penalty, z.T * weights @ inputs[0, :, 2])
-    model = load(net([ridge(2, intercept=True, ridge=0.05, ridge_of=ridge_of, sweeps=16)], 3))
+    model = load(net([ridge(2, intercept=True, ridge=0.05, ridge_of=ridge_of, sweeps=sweeps)], 3))
     for engine, tolerance in zip(engines(model), (1e-10, 1e-4), strict=True):
         assert outputs_of(engine, inputs)[0, -1] == pytest.approx(expected, abs=tolerance)
+
+
+def test_a_level_that_varies_little_about_its_mean_is_told_from_the_intercept():
+    celsius = 25 + samples([1], steps=100)[..., :1]
+    inputs = np.dstack([celsius, 2 * celsius - 30])
+    for engine in engines(load(net([ridge(1, intercept=True)], 2))):
+        assert outputs_of(engine, inputs)[0, -1] == pytest.approx([2, -30], rel=0.03)
+
+
+def test_the_derivative_of_a_constant_is_the_windows_transient_and_ends():
+    layers = [{"name": "one", "type": "constant"}, {"name": "s", "type": "smooth", "rate": 0.2, "emit": "derivative"}]
+    for engine in engines(load(net(layers))):
+        found = outputs_of(engine, np.zeros((1, 250, 1))).ravel()
+        assert found == pytest.approx(-np.diff(np.exp(-0.2 * np.arange(251))), abs=1e-8)
+        assert found[-1] == 0
 
 
 def test_predictions_and_residuals_are_made_before_the_target_is_seen():
@@ -155,6 +170,8 @@ SINK = [
     {"name": "slope", "type": "smooth", "rate": 8, "dt": 0.1, "emit": "derivative", **channels("1..2")},
     {"name": "past", "type": "lags", "count": 4, **channels("0..1")},
     {"name": "one", "type": "pick", **channels(3, "past")},
+    {"name": "unit", "type": "constant"},
+    ridge(2, "swept", regressors=["average", "unit"], sweeps=2),
     ridge(2, "own", memory=2, intercept=True, span=0.5, ridge=1e-6),
     ridge(2, "shared", regressors=["past", "slope"], query=["slope", "past"], ridge_of="trace", ridge=1, memory=65536),
     ridge(1, "rest", regressors=["one", "average"], emit="residual", intercept=True, warmup=3, memory=3),

@@ -13,7 +13,7 @@ from ntc.ir.program import Flag, IntLayer
 from ntc.ops.estimators.averages import MOMENT_BITS, MOMENTS, average_moments, triangle
 from ntc.ops.estimators.ranging import EXPONENT_MAX, RANGING, Groups, shifted
 from ntc.ops.estimators.ridge_parameters import SEEN_MAX
-from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, Sweep, diagonal_of, ridge_of
+from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, Solver, diagonal_of, ridge_of
 from ntc.ops.estimators.terms import Tap
 from ntc.ops.fixed import round_shift
 from ntc.ops.generator import CLOCK, CLOCK_MASK, ticked
@@ -39,9 +39,9 @@ class Prediction:
 
 @dataclass(frozen=True, eq=False)
 class IntRidge(IntLayer):
-    """The equations of `Ridge`, with a few sweeps of the solver in place of the exact solve.
+    """The equations of `Ridge`, with a solver in integers.
 
-    The coefficients keep one format, in the user's units. For the sweeps they are brought to the moments' ranges.
+    The coefficients keep one format, in the user's units. For the solver they are brought to the moments' ranges.
     """
 
     golden: ClassVar[int] = 0x9E3779B9  # its multiples spread evenly over 32 bits
@@ -58,8 +58,8 @@ class IntRidge(IntLayer):
     coefficient_unit: int  # likewise
     rate: int
     share: int  # of the ridge
-    sweep: Sweep
-    sweeps: int
+    solver: Solver
+    sweeps: int | None  # None if the solver is direct
     warmup: int
     prediction: Prediction | None
     span: float = field(compare=False)
@@ -127,7 +127,7 @@ class IntRidge(IntLayer):
         moments, exponents, values, idle = self.groups.follow(state["moments"], state["exponents"], values, self.units)
         moments = average_moments(moments, values, self.rate, state[CLOCK] * self.golden % 2**32)
         held = idle[:, self.groups.of_channel[:-1]] | (state["seen"] < self.unknowns)
-        coefficients, clipped = self._swept(state["coefficients"], moments, exponents, held)
+        coefficients, clipped = self._solved(state["coefficients"], moments, exponents, held)
         at_span = ((abs(coefficients) == COEFFICIENT_MAX) & ~held).any(axis=1, keepdims=True)
         pinned = np.minimum(state["pinned"] + 1, self.patience) * at_span
         return {
@@ -141,23 +141,23 @@ class IntRidge(IntLayer):
             "pinned": pinned,
         }
 
-    def _swept(self, coefficients: Ints, moments: Ints, exponents: Ints, held: Array) -> tuple[Ints, Ints]:
+    def _solved(self, coefficients: Ints, moments: Ints, exponents: Ints, held: Array) -> tuple[Ints, Ints]:
         """The new coefficients, and how often the solver clamped one."""
         diagonal = moments[:, diagonal_of(self.unknowns)]
         levels = diagonal.sum(axis=1, keepdims=True) if self.groups.shared else diagonal
         ridges = np.where(held, HOLD, ridge_of(levels, self.share))
         bits = exponents[:, self.groups.of_channel[:-1]] - exponents[:, -1:] + self.solver_bits
-        solving = shifted(coefficients, bits, self.sweep.limit)
+        solving = shifted(coefficients, bits, self.solver.limit)
         clipped = np.zeros_like(moments[:, :1])
-        for _ in range(self.sweeps):
-            solving, more = self.sweep(solving, moments, moments[:, triangle(self.unknowns) : -1], ridges)
+        for _ in range(self.sweeps or 1):
+            solving, more = self.solver(solving, moments, moments[:, triangle(self.unknowns) : -1], ridges)
             clipped += more
         return np.where(held, coefficients, shifted(solving, -bits, COEFFICIENT_MAX)), clipped
 
     @property
     def solver_bits(self) -> int:
         """From a coefficient's code to the solver's, where its regressor has the range of the target."""
-        return self.coefficient_unit + self.sweep.fraction_bits
+        return self.coefficient_unit + self.solver.fraction_bits
 
     def in_c(self) -> CLayer:
         def constant(values: object, meaning: str, dtype: type = np.int32) -> Constant:
@@ -177,6 +177,12 @@ class IntRidge(IntLayer):
             constants |= {f"query{index}": term.tap.constant for index, term in enumerate(self.prediction.terms)}
             constants |= {"target": self.prediction.target.constant} if self.prediction.target else {}
         lengths = self.variables
+        scratch = {
+            "values": buffer(self.unknowns + 1, "the regressors and the target; then the solver's coefficients"),
+            "ridges": buffer(self.unknowns, "0 for a coefficient that is held"),
+        }
+        if not self.sweeps:
+            scratch["work"] = buffer(lengths["moments"] - 1, "a copy of the moments for the solver")
         return CLayer(
             "estimators/ridge.c.j2",
             self,
@@ -190,11 +196,8 @@ class IntRidge(IntLayer):
                 CLIPPED: buffer(1, "how often the solver clamped a coefficient"),
                 "pinned": buffer(1, "steps on end with a coefficient at its span"),
             },
-            scratch={
-                "values": buffer(self.unknowns + 1, "the regressors and the target; then the solver's coefficients"),
-                "ridges": buffer(self.unknowns, "0 for a coefficient that is held"),
-            },
-            kernels=(*self.sweep.kernels, RANGING, MOMENTS),
+            scratch=scratch,
+            kernels=(*self.solver.kernels, RANGING, MOMENTS),
         )
 
     def __str__(self) -> str:

@@ -23,7 +23,7 @@ class Parameters:
     ridge: float
     by_trace: bool  # whether the ridge is a share of the mean of the diagonal, or of each coefficient's own entry
     span: float  # of a coefficient
-    sweeps: int
+    sweeps: int | None  # of the integer solver in each step; None to solve directly
     warmup: int  # it emits 0 until it has learned from so many samples
 
     @cached_property

@@ -9,10 +9,11 @@ import numpy as np
 from ntc.errors import NtcError
 from ntc.ir.formats import Format
 from ntc.ops.estimators.averages import MOMENT_RATE_BITS
+from ntc.ops.estimators.elimination import Elimination
 from ntc.ops.estimators.ranging import EXPONENT_MAX
 from ntc.ops.estimators.ridge_integer import COEFFICIENT_MAX, INTERCEPT_BITS, IntRidge, Placed, Prediction
 from ntc.ops.estimators.ridge_parameters import Parameters
-from ntc.ops.estimators.solver import SHARE_BITS, Sweep, widest_limit
+from ntc.ops.estimators.solver import SHARE_BITS, Solver, Sweep, widest_limit
 from ntc.ops.estimators.terms import SHIFT_MAX, VALUE_BITS, Term, unit_for
 from ntc.ops.fixed import INT32_MAX
 
@@ -48,7 +49,7 @@ def quantise(name: str, size: int, p: Parameters, formats: Mapping[str, Format])
         coefficient_unit=coefficient_unit,
         rate=round(math.ldexp(p.rate, MOMENT_RATE_BITS)),
         share=min(round(math.ldexp(share, SHARE_BITS)), INT32_MAX),
-        sweep=_sweep(p),
+        solver=_solver(p),
         sweeps=p.sweeps,
         warmup=p.warmup,
         prediction=_prediction(name, p, formats, output_unit, coefficient_unit) if predicts else None,
@@ -60,11 +61,11 @@ def _placed(terms: tuple[Term, ...]) -> Iterator[tuple[Term, int]]:
     return ((term, sum(other.count for other in terms[:index])) for index, term in enumerate(terms))
 
 
-def _sweep(p: Parameters) -> Sweep:
+def _solver(p: Parameters) -> Solver:
     """A ridge keeps a coefficient below the ratio of two RMS values over 2 sqrt(ridge). Ranging keeps that near 8."""
     bits = min(widest_limit(p.unknowns).bit_length() - 1, VALUE_BITS)
     whole_bits = min(math.ceil(math.log2(4 / math.sqrt(p.ridge))), SOLVER_WHOLE_BITS_MAX)
-    return Sweep.of(bits - whole_bits, 2**bits)
+    return (Sweep if p.sweeps else Elimination).of(bits - whole_bits, 2**bits)
 
 
 def _prediction(

@@ -11,7 +11,7 @@ from ntc.ops.estimators.terms import TermKeys
 from ntc.ops.spec import ANY_CASE, AS_NUMBER, Builder, LayerSpec, Positive
 
 UNKNOWNS_MAX = 64
-FEW_UNKNOWNS, SWEEPS_OF_FEW = 4, 2  # their sweeps cost little
+DIRECT_MAX = 8  # unknowns; the cost of elimination grows with their cube
 
 
 def _named(value: object) -> object:
@@ -72,6 +72,6 @@ class RidgeSpec(LayerSpec):
             ridge=self.ridge,
             by_trace=self.ridge_of == "trace",
             span=self.span,
-            sweeps=self.sweeps or (SWEEPS_OF_FEW if unknowns <= FEW_UNKNOWNS else 1),
+            sweeps=self.sweeps or (None if unknowns <= DIRECT_MAX else 1),
             warmup=self.warmup,
         )

@@ -48,8 +48,11 @@ class Smooth(OneTermLayer):
         return dict.fromkeys((OUT, "average"), np.zeros((batch, self.size)))
 
     def step(self, state: State, signals: Signals) -> State:
-        gap = self.term(signals) - state["average"]
+        sample = self.term(signals)
+        gap = sample - state["average"]
         average = state["average"] + self.share * gap
+        # Rounding would stop it short, and a regression would magnify the derivative that is left.
+        average = np.where(average == state["average"], sample, average)
         return {OUT: average if self.emit == "average" else self.gain * gap, "average": average}
 
     def lower(self, formats: Mapping[str, Format]) -> "IntSmooth":

@@ -4,6 +4,7 @@ The C twins are in `templates/estimators`. A layer lists those that it calls in 
 """
 
 import functools
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +36,7 @@ def diagonal_of(size: int) -> Ints:
 
 
 @functools.cache
-def _whole_rows(size: int) -> Ints:
+def whole_rows(size: int) -> Ints:
     """Where each entry of a symmetric matrix lies in its lower triangle."""
     j, k = np.ogrid[:size, :size]
     return np.asarray(diagonal_of(size)[np.maximum(j, k)] - abs(j - k))
@@ -47,21 +48,11 @@ def widest_limit(size: int) -> int:
 
 
 @dataclass(frozen=True)
-class Sweep(Kernel):
-    """One sweep from the last coefficients, each moved in turn by its residual over its diagonal.
-
-    The divisor is rounded up to a power of two. That relaxes each move by a factor in (1/2, 1], with which the sweeps
-    converge for any positive definite matrix.
-
-    C is given as its lower triangle, by rows. C, r and the ridges share one format, of any step.
-    """
+class Solver(Kernel, ABC):
+    """C is given as its lower triangle, by rows. C, r and the ridges share one format, of any step."""
 
     fraction_bits: int  # of a coefficient; at most 30
     limit: int  # where a coefficient's code is clamped
-
-    @staticmethod
-    def of(fraction_bits: int, limit: int) -> "Sweep":
-        return Sweep(f"sweep_q{fraction_bits}_to{limit}", "estimators/sweep.c.j2", fraction_bits, limit)
 
     @property
     def kernels(self) -> tuple[Kernel, ...]:
@@ -73,16 +64,37 @@ class Sweep(Kernel):
 
         Needs coefficients within `limit`, entries of C and r within ENTRY_MAX, and ridges in 0..2^31 - 1.
         """
-        size = coefficients.shape[-1]
-        if self.limit > widest_limit(size):
+        if self.limit > widest_limit(coefficients.shape[-1]):
             raise ValueError("a residual could pass 64 bits")
+        solved, free = self._solve(coefficients, matrix, right, ridges)
+        return solved, (solved != free).sum(axis=-1, keepdims=True)
+
+    @abstractmethod
+    def _solve(self, coefficients: Ints, matrix: Ints, right: Ints, ridges: Ints) -> tuple[Ints, Ints]:
+        """The new coefficients, and each as it was before its clamp."""
+
+
+@dataclass(frozen=True)
+class Sweep(Solver):
+    """One sweep from the last coefficients, each moved in turn by its residual over its diagonal.
+
+    The divisor is rounded up to a power of two. That relaxes each move by a factor in (1/2, 1], with which the sweeps
+    converge for any positive definite matrix.
+    """
+
+    @staticmethod
+    def of(fraction_bits: int, limit: int) -> "Sweep":
+        return Sweep(f"sweep_q{fraction_bits}_to{limit}", "estimators/sweep.c.j2", fraction_bits, limit)
+
+    def _solve(self, coefficients: Ints, matrix: Ints, right: Ints, ridges: Ints) -> tuple[Ints, Ints]:
+        size = coefficients.shape[-1]
         shifts = bit_length(np.maximum(matrix[..., diagonal_of(size)] + ridges - 1, 0))
         known = (right << self.fraction_bits) - ridges * coefficients + (1 << shifts >> 1)
         moves = np.broadcast_to(ridges != HOLD, coefficients.shape)
         swept, free = coefficients.copy(), coefficients.copy()
-        whole = matrix[..., _whole_rows(size)]
+        whole = matrix[..., whole_rows(size)]
         for j in range(size):
             residual = known[..., j] - np.vecdot(whole[..., j, :], swept)
             free[..., j] += (residual >> shifts[..., j]) * moves[..., j]
             swept[..., j] = np.minimum(np.maximum(free[..., j], -self.limit), self.limit)
-        return swept, (swept != free).sum(axis=-1, keepdims=True)
+        return swept, free
