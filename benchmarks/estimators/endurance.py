@@ -48,7 +48,7 @@ def _cycles(period: float) -> Floats:
 
 
 def _plant_error(device: Device) -> float:
-    return float(abs(device.play(plant(*NEW_PLANT, 0.05, 1, 1, BLOCK)[0])[-1] / NEW_PLANT - 1).max())
+    return float(abs(device.play(plant(*NEW_PLANT, 0.05, 1, 0, 1, BLOCK)[0])[-1] / NEW_PLANT - 1).max())
 
 
 def _forecast_error(device: Device) -> float:
@@ -59,7 +59,7 @@ def _forecast_error(device: Device) -> float:
 def report(samples: int = 10**7) -> bool:
     noise = 0.3 * np.random.default_rng(0).normal(size=(BLOCK, 1))
     subjects: list[tuple[str, Floats, Floats, Callable[[Device], float]]] = [
-        (IDENTIFY, plant(2, 3, 0.2, 1, 1, BLOCK)[0], np.array([1.5, 1]), _plant_error),
+        (IDENTIFY, plant(2, 3, 0.2, 1, 0, 1, BLOCK)[0], np.array([1.5, 1]), _plant_error),
         (FORECAST, _cycles(11) + noise, np.array([1.5]), _forecast_error),
     ]
     met = True

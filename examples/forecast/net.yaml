@@ -10,7 +10,7 @@ layers:
     target: {from: past, channels: 0}            # learn x[t] ...
     regressors: {from: past, channels: 1..24}    # ... from the 24 values before it,
     query: {from: past, channels: 0..23}         # then apply that law one step on
-    memory: 200                                  # steps
+    memory: 250                                  # steps
     warmup: 48                                   # steps for which the forecast is 0
-    ridge: 0.01
+    ridge: 0.003
     ridge_of: trace
