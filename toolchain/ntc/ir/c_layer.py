@@ -46,6 +46,11 @@ class Buffer:
     length: int
     meaning: str
 
+    @property
+    def padding(self) -> int:
+        """The bytes that follow it, so that every array starts on a word: kernels read narrow values as words."""
+        return -self.dtype.itemsize * self.length % 4
+
 
 @dataclass(frozen=True)
 class Records:
@@ -106,7 +111,7 @@ class CLayer:
     exported(layer, variable) element `j` of the canonical state, if the variable is not stored so
     learn(layer)              if the layer takes labels
     refresh(layer)            if it has caches
-    output(layer)             if it is elementwise: element `j` of its last output, from its variables
+    output(layer)             if it can write the caller's array: element `j` of its last output, from its variables
     """
 
     template: str
@@ -118,6 +123,7 @@ class CLayer:
     records: Records | None = None
     caches: Mapping[str, Buffer] = field(default_factory=dict)  # follow from learned variables; never saved
     forcing: Forcing | None = None  # without one, a model gets no bound on its cycles
+    writes_output: bool = False  # as the last layer it can fill the caller's array, in place of an event list
     elementwise: str | None = None
     """The source, if element j of the output needs only element j of it. At either end of the network such a layer
     uses the caller's arrays in place of event lists."""

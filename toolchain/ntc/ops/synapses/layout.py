@@ -91,7 +91,7 @@ def sum_offsets(plans: Sequence[SynapsesInC]) -> list[int]:
     offsets, end = [], 0
     for plan in plans:
         offsets.append(end + -end % (plan.sum_bits // 8))
-        end = offsets[-1] + sum(buffer.dtype.itemsize * buffer.length for buffer in plan.scratch().values())
+        end = offsets[-1] + sum(b.dtype.itemsize * b.length + b.padding for b in plan.scratch().values())
     return offsets
 
 
