@@ -112,7 +112,7 @@ def budget(workload: Workload, bits: int) -> float:
     groups = [(layer, group) for layer in workload.neurons for group in layer.parameters.synapses]
     events = sum(shares[group.source].sum() * layer.size for layer, group in groups)
     variables = sum(layer.size * len(layer.variables) for layer in workload.neurons)
-    spikes = sum(share.sum() for share in shares.values())
+    spikes = sum(shares[layer.name].sum() for layer in program.layers if layer.format.kind != "analog")
     return float(bits / 8 * events + 14 * variables + 14 * spikes + program.input.size / 4 + 300)
 
 

@@ -130,12 +130,12 @@ class Context:
 
 
 def _without_events(program: Program, in_c: Mapping[str, CLayer]) -> set[str]:
-    """The input if one elementwise layer alone reads it, and an elementwise output that no layer reads."""
+    """The input if one elementwise layer alone reads it, and an output that no layer reads and that needs no list."""
     unlisted, source, output = set(), program.input, program.output
     readers = program.readers.get(source.name, ())
     if len(readers) == 1 and in_c[readers[0]].elementwise == source.name and source.format.kind != "binary":
         unlisted.add(source.name)
-    if in_c[output].elementwise and program.readers.get(output) == ():
+    if (in_c[output].elementwise or in_c[output].writes_output) and program.readers.get(output) == ():
         unlisted.add(output)
     return unlisted
 

@@ -13,7 +13,7 @@ from ntc.ops.neurons.rest import fires_again, rests, saturates_only_on_spikes
 from ntc.ops.neurons.rules import Firing
 from ntc.ops.neurons.settle_kernel import SettleKernel, settle_kernel
 from ntc.ops.neurons.thumb1_kernel import Thumb1Kernel, thumb1_kernel
-from ntc.ops.neurons.update_kernel import UpdateKernel, update_kernel
+from ntc.ops.neurons.update_kernel import UpdateKernel, idle_kernel, update_kernel
 from ntc.ops.synapses.kernels import plan
 from ntc.ops.synapses.layout import SynapsesInC
 from ntc.ops.synapses.scatter import ByPosition
@@ -29,6 +29,7 @@ class NeuronsInC:
     emits_spikes: bool
     saturating: frozenset[str]
     kernel: UpdateKernel | Thumb1Kernel | SettleKernel | None  # the loop over the neurons, in assembly
+    idle: UpdateKernel | None  # the same, for a step in which no event arrives
     saturates_on_spikes: bool  # the membrane needs its check only where the neuron fires
     fires_again: str  # for a layer that updates only what was touched; see `fires_again`
 
@@ -47,6 +48,7 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
         emits_spikes=p.emit == "spikes",
         saturating=bounds.saturating,
         kernel=kernel or settle,
+        idle=idle_kernel(p, bounds, update, tuning) if isinstance(kernel, UpdateKernel) else None,
         saturates_on_spikes="v" in bounds.saturating and saturates_only_on_spikes(p),
         fires_again=fires_again(p) if touched else "",
     )
@@ -73,7 +75,8 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
         constants=constants,
         variables={name: variable(name) for name in bounds.variables},
         scratch={name: buffer for synapses in plans for name, buffer in synapses.scratch().items()},
-        kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), context.kernel) if k),
+        kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), context.kernel, context.idle) if k),
+        writes_output=p.emit == "membrane",
         forcing=forcing(p, update, touched.group_outputs if touched else 1, copies_scales=settle is not None),
     )
 

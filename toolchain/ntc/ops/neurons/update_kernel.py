@@ -20,7 +20,9 @@ WORKING_REGISTERS = (4, 5, 6)  # the fewest that serve are taken, as the rest ho
 BURST = 6  # the registers left to loads, before a constant that only spikes need may keep one
 REACH = 4000  # bytes from a pointer that a load's immediate offset covers, with room for a turn of the loop
 UNROLL = 8
-LONG_RUN = 256  # neurons, from which on twice that repays its flash
+LONG_RUN = 48  # neurons, from which on twice that repays its flash
+IDLE_UNROLL = 4
+IDLE_SIZE_MIN = 8  # neurons, from which on a loop without sums repays its flash
 HEAD_BYTES = 8  # a layer's struct starts with its flags and its count
 FRAME_WORDS = 2  # on the stack, ahead of the constants there: the flags, and where a channel's whole turns end
 SIZE_MAX = 0xFFFF  # the assembly takes it as an immediate
@@ -39,6 +41,7 @@ class Block:
 class UpdateKernel(Kernel):
     size: int
     run: int  # neurons of one channel
+    sums: bool  # if not, it takes them all as zero
     pointers: tuple[tuple[str, str, int], ...]  # register, argument, and bytes from it
     shared: tuple[tuple[str, str, int], ...]  # register, constant, and its offset in the parameters
     stacked: tuple[tuple[str, int], ...]  # the shared constants that have no register, and their offsets
@@ -66,6 +69,17 @@ def update_kernel(
         return None
     form = _form(p, bounds, plans, constants, tuning.dsp)
     unroll = 2 if tuning.small else UNROLL * (2 if constants.run >= LONG_RUN and len(bounds.variables) == 1 else 1)
+    return _built(form, constants, unroll)
+
+
+def idle_kernel(p: IntParameters, bounds: Bounds, constants: UpdateConstants, tuning: Tuning) -> UpdateKernel | None:
+    """For a layer that has an `update_kernel`. With one variable, the sums are about half of an update."""
+    if tuning.small or len(bounds.variables) > 1 or constants.size < IDLE_SIZE_MIN:
+        return None
+    return _built(_form(p, bounds, (), constants, tuning.dsp), constants, IDLE_UNROLL)
+
+
+def _built(form: Form, constants: UpdateConstants, unroll: int) -> UpdateKernel | None:
     for working in WORKING_REGISTERS:
         try:
             return _Builder(form, constants, working).kernel(unroll)
@@ -155,7 +169,7 @@ class _Builder:
         steps: list[Step] = []
         for k in range(neurons):
             own: dict[str, Place | None] = {f"spare{synapses.tag}": None for synapses in self.form.plans}
-            own["high"] = None
+            own |= {"high": None, "fresh": None}
             for name, (register, offset, width) in self.arrays.items():
                 loaded = 4 if name in pairs else width
                 advance = loaded if name.startswith("sum") and not offset else 0
@@ -186,10 +200,11 @@ class _Builder:
         unroll = min(range(unroll, unroll // 2, -2), key=lambda n: run % n) if run > unroll else run
         shared = [(self.resident[n], n, 4 * at) for at, n in enumerate(constants.shared) if n in self.resident]
         kernel = UpdateKernel(
-            name=f"update_n{constants.size}",
+            name=f"{'update' if self.form.plans else 'idle'}_n{constants.size}",
             template="kernels/update.c.j2",
             size=constants.size,
             run=run,
+            sums=bool(self.form.plans),
             pointers=tuple(self.pointers),
             shared=tuple(shared),
             stacked=tuple((name, 4 * constants.shared.index(name)) for name in self.stacked),

@@ -40,8 +40,9 @@ class Form:
 
 
 def neuron_steps(form: Form, odd: bool) -> Iterator[Step]:
-    first = form.plans[0].tag
-    u = f"{{sum{first}}}" if first not in form.paired else "{bias}" if form.own_bias else f"{{spare{first}}}"
+    u = "{bias}" if form.own_bias else "{fresh}"
+    if form.plans and form.plans[0].tag not in form.paired:
+        u = f"{{sum{form.plans[0].tag}}}"
     reached, below = ("gt", "le") if form.above else ("ge", "lt")
 
     def named(code: str) -> str:
@@ -56,6 +57,8 @@ def neuron_steps(form: Form, odd: bool) -> Iterator[Step]:
 
 def _input(form: Form, odd: bool) -> Iterator[Step]:
     start = "{v}" if form.only_adds else "{bias}" if "bias" in form.constants else ""
+    if not form.plans and not form.own_bias:
+        yield Step(f"mov {{u}}, {start or '#0'}")
     halves = "tt" if odd else "bb"
     for synapses in form.plans:
         multiply, accumulate = (f"smul{halves}", f"smla{halves}") if synapses.tag in form.paired else ("mul", "mla")
