@@ -1,7 +1,7 @@
 """How a variable that outlasts a sample is held in integers. A checkpoint records this beside its codes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ntc.errors import NtcError
 
@@ -41,6 +41,7 @@ class Learned:
     low: int
     high: int
     step: Step = WHOLE
+    mantissa: bool = field(default=False, compare=False)  # it means nothing without the exponents in another variable
 
     @staticmethod
     def symmetric(bits: int, step: Step) -> "Learned":

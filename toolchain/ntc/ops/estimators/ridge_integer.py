@@ -82,7 +82,7 @@ class IntRidge(IntLayer):
         """None of these depends on a source's format, so a checkpoint outlives a change of the input's range."""
         return {
             "coefficients": Learned(-COEFFICIENT_MAX, COEFFICIENT_MAX, Step.near(2.0**self.coefficient_unit)),
-            "moments": Learned(-ENTRY_MAX, ENTRY_MAX, Step.near(2.0**-MOMENT_BITS)),
+            "moments": Learned(-ENTRY_MAX, ENTRY_MAX, Step.near(2.0**-MOMENT_BITS), mantissa=True),
             "exponents": Learned(-EXPONENT_MAX, EXPONENT_MAX),
             "seen": Learned(0, SEEN_MAX),
             CLOCK: Learned(0, CLOCK_MASK),

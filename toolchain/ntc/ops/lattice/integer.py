@@ -59,7 +59,7 @@ class IntLattice(IntLayer):
     def learned(self) -> dict[str, Learned]:
         coefficient = Learned(-SWEEP.limit, SWEEP.limit, Step.near(2.0**self.coefficient_exponent))
         parts = {
-            "moments": Learned(-(2**MOMENT_BITS), 2**MOMENT_BITS, Step.near(2.0**-MOMENT_BITS)),
+            "moments": Learned(-(2**MOMENT_BITS), 2**MOMENT_BITS, Step.near(2.0**-MOMENT_BITS), mantissa=True),
             "scale": Learned(-SCALE_MAX, SCALE_MAX),
             "coefficients": coefficient,
         }
