@@ -248,9 +248,9 @@ def test_the_spikes_inside_a_reservoir_are_drawn_and_counted():
     assert [trace.title for trace in drawn.traces] == ["brain, value 0", "brain, value 1"]
 
 
-def test_an_estimator_is_drawn_as_curves_without_its_counters():
+def test_an_estimator_is_drawn_as_curves_without_its_counters_and_mantissas():
     seen, drawn = surveyed(EXAMPLE.parents[1] / "forecast/net.yaml", np.sin(np.arange(70.0))[None, :, None])
-    assert seen.learning.moving == [("next", "coefficients"), ("next", "moments")]
+    assert seen.learning.moving == [("next", "coefficients")]
     assert [raster.title for raster in drawn.layers] == ["past"]
     marked = {trace.title: trace.mark is not None for trace in drawn.traces}
     assert marked == {"input, value 0": False, "next, value 0": True}

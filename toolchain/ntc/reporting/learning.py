@@ -47,7 +47,7 @@ class LearningLog:
     def _note_variables(self, floats: dict[str, State], codes: dict[str, State]) -> None:
         for layer in self._program.learners:
             for name, held in layer.learned.items():
-                if held.step is WHOLE:  # it was given no unit: a counter, an exponent, or one word of a long sum
+                if held.step is WHOLE or held.mantissa:  # it has no unit: a counter, or one part of a number
                     continue
                 sides = {"integer": codes[layer.name][name][0] * float(held.step)}
                 if name in floats[layer.name] and not layer.basis:  # a refitted layer's variables mean other things
@@ -77,7 +77,7 @@ class LearningLog:
         charts.append(line_chart("Output: largest |float - integer|", unit, x, {"error": np.array(self._errors)}))
         for layer, name in self.moving[:VARIABLES_SHOWN]:
             series = {side: np.array(values) for side, values in self._moved[layer, name].items()}
-            charts.append(line_chart(f"{layer}, {name}: RMS change since the first step", unit, x, series))
+            charts.append(line_chart(f"{layer}, {name}: RMS change from the start", unit, x, series))
         return charts
 
     def _accuracy(self) -> list[Chart]:
