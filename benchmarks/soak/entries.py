@@ -37,7 +37,7 @@ class Draft:
         return self.width
 
     def pick(self, choices: Sequence[Choice]) -> Choice:
-        return choices[self.random.integers(len(choices))]
+        return choices[self.whole(0, len(choices) - 1)]
 
     def whole(self, low: int, high: int) -> int:
         return int(self.random.integers(low, high, endpoint=True))
