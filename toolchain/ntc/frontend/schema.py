@@ -8,14 +8,10 @@ from ntc.frontend.data.layout import DataFormat
 from ntc.ir.formats import Kind
 from ntc.ops.neurons.spec import LayerOptions, Rules
 from ntc.ops.neurons.weighted import Precision
-from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec
+from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec, listed
 
 FORMAT = 1
 FrameworkName = Literal["snntorch", "norse", "sinabs", "rockpool", "spikingjelly", "nir"]
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, dict) else value
 
 
 class InputSpec(Spec):
@@ -39,9 +35,7 @@ class NetSpec(FrameworkRules):
     name: Name | None = None
     data: Name | None = None
     input: InputSpec = InputSpec()
-    encoder: Annotated[list[dict[str, Any]], BeforeValidator(_listed), Field(max_length=8)] = Field(
-        default_factory=list
-    )
+    encoder: Annotated[list[dict[str, Any]], BeforeValidator(listed), Field(max_length=8)] = Field(default_factory=list)
     data_format: DataFormat = DataFormat()
     precision: Precision = Precision()
 

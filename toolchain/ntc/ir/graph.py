@@ -12,7 +12,7 @@ from ntc.ir.proof import Prover
 
 @dataclass(frozen=True, eq=False)
 class Layer(ABC):
-    """An operator in float. docs/internals.md says how to add one."""
+    """An operator in float. docs/operators.md says how to add one."""
 
     name: str
     size: int
@@ -23,9 +23,9 @@ class Layer(ABC):
         """The layers whose output it reads."""
 
     @property
-    @abstractmethod
     def spiking(self) -> bool:
         """Whether its output is spikes, which are compared exactly."""
+        return False
 
     @property
     def spike_variable(self) -> str | None:
@@ -85,6 +85,15 @@ class Layer(ABC):
     def with_weight_bits(self, bits: int) -> "Layer":
         """The layer as `precision: {weights: bits}` makes it."""
         return self
+
+
+@dataclass(frozen=True, eq=False)
+class OneSource(Layer):
+    source: str
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.source,)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from ntc.ir.arrays import FLAGS, OUT, Floats, Ints, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer, per_neuron
 from ntc.ir.forcing import Data, Forcing
 from ntc.ir.formats import BINARY, Format
-from ntc.ir.graph import Layer
+from ntc.ir.graph import Layer, OneSource
 from ntc.ir.program import Flag, IntLayer
 from ntc.ops.fixed import STATE_MAX, decay, loss_of, round_shift
 from ntc.ops.neurons.weighted import WeightedSpec
@@ -97,20 +97,15 @@ class Rule:
 
 
 @dataclass(frozen=True, eq=False)
-class Alif(Layer):
+class Alif(OneSource):
     why_unproved: ClassVar[str] = "its threshold adapts"
 
-    source: str
     rule: Rule
     decay: Floats
     threshold: Floats
     adaptation: Floats
     adaptation_decay: Floats
     span: float | None
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return (self.source,)
 
     @property
     def spiking(self) -> bool:

@@ -13,7 +13,7 @@ from ntc.ir.arrays import OUT, Array, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer
 from ntc.ir.forcing import Forcing
 from ntc.ir.formats import Format
-from ntc.ir.graph import Layer
+from ntc.ir.graph import Layer, OneSource
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
 from ntc.ops.fixed import STATE_MAX
@@ -37,17 +37,8 @@ def _step(state: State, values: Array) -> State:
 
 
 @dataclass(frozen=True, eq=False)
-class SlidingCount(Layer):
-    source: str
+class SlidingCount(OneSource):
     window: int
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return (self.source,)
-
-    @property
-    def spiking(self) -> bool:
-        return False
 
     def initial(self, batch: int) -> State:
         sizes = {OUT: self.size, **_variables(self.size, self.window)}

@@ -13,7 +13,7 @@ from ntc.ir.arrays import OUT, Array, Ints, Signals, State, describe
 from ntc.ir.c_layer import Buffer, CLayer, per_neuron
 from ntc.ir.forcing import Data, Forcing
 from ntc.ir.formats import Format
-from ntc.ir.graph import Layer
+from ntc.ir.graph import OneSource
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
 from ntc.ops.monotone_proof import MonotoneProver
@@ -36,8 +36,7 @@ def _step(steps: Ints, state: State, values: Array) -> State:
 
 
 @dataclass(frozen=True, eq=False)
-class Delay(Layer):
-    source: str
+class Delay(OneSource):
     steps: Ints
 
     @staticmethod
@@ -48,14 +47,6 @@ class Delay(Layer):
         if (whole.max() + 1) * len(steps) > limits.DELAY_VALUES:
             raise NtcError(f"it would hold more than {limits.DELAY_VALUES:,} values; shorten it")
         return Delay(name, len(steps), source, whole.astype(np.int64))
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return (self.source,)
-
-    @property
-    def spiking(self) -> bool:
-        return False
 
     def initial(self, batch: int) -> State:
         return {name: np.zeros((batch, size)) for name, size in {OUT: self.size, **_variables(self.steps)}.items()}

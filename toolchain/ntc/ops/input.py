@@ -34,10 +34,6 @@ class Input(Layer):
     def sources(self) -> tuple[str, ...]:
         return ()
 
-    @property
-    def spiking(self) -> bool:
-        return False
-
     def initial(self, batch: int) -> State:
         return {OUT: np.zeros((batch, self.size))}
 

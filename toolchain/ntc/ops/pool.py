@@ -13,7 +13,7 @@ from ntc.ir.arrays import OUT, Array, Ints, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer
 from ntc.ir.forcing import Forcing
 from ntc.ir.formats import Format, Kind
-from ntc.ir.graph import Layer
+from ntc.ir.graph import OneSource
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
 from ntc.ops.fixed import STATE_MAX, round_shift
@@ -36,8 +36,7 @@ def _pool(window: Window, reduction: Reduction, values: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Pool(Layer):
-    source: str
+class Pool(OneSource):
     window: Window
     reduction: Reduction
 
@@ -48,14 +47,6 @@ class Pool(Layer):
         if reduction == "max" and (window.reads == window.plane).all(axis=1).any():
             raise NtcError("some of its windows hold only padding, which has no maximum; pad it less")
         return Pool(name, size, source, window, reduction)
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return (self.source,)
-
-    @property
-    def spiking(self) -> bool:
-        return False
 
     def initial(self, batch: int) -> State:
         return {OUT: np.zeros((batch, self.size))}

@@ -31,6 +31,11 @@ def _number(value: object) -> object:
         return value
 
 
+def listed(value: object) -> object:
+    """One item stands for a list of it."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
 def _lower_case(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
 

@@ -4,15 +4,10 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from ntc.ops.spec import AS_NUMBER, Size, Spec
-
-
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
+from ntc.ops.spec import AS_NUMBER, Size, Spec, listed
 
 Whole = Annotated[int, Field(strict=True), AS_NUMBER]
-Wholes = Annotated[tuple[Whole, ...], BeforeValidator(_listed, json_schema_input_type=int | list[int])]
+Wholes = Annotated[tuple[Whole, ...], BeforeValidator(listed, json_schema_input_type=int | list[int])]
 Shape = Annotated[tuple[Size, ...], Field(min_length=2, max_length=3)]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ntc.ir.arrays import OUT, Array, Signals, State
 from ntc.ir.formats import Format
+from ntc.ir.graph import OneSource
 from ntc.ir.learner import Activity, Learner
 from ntc.ir.program import IntLayer
 from ntc.ops.consolidation.chain import PLAIN, Chain, Dynamics
@@ -18,21 +19,12 @@ from ntc.ops.consolidation.prediction import predict
 
 
 @dataclass(frozen=True, eq=False)
-class Bank(Learner):
-    source: str
+class Bank(OneSource, Learner):
     seed: int
 
     @property
     def dynamics(self) -> Dynamics:
         return PLAIN
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return (self.source,)
-
-    @property
-    def spiking(self) -> bool:
-        return False
 
     @property
     def learned(self) -> tuple[str, ...]:

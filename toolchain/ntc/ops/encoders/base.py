@@ -9,25 +9,15 @@ import numpy as np
 from ntc.errors import NtcError
 from ntc.ir.arrays import Floats, Ints
 from ntc.ir.formats import Format
-from ntc.ir.graph import Layer
+from ntc.ir.graph import OneSource
 from ntc.ops.spec import ANY_CASE, Builder, Spec
 
 WORKING_BITS = 30  # so that the difference of two values fits 32 bits
 
 
 @dataclass(frozen=True, eq=False)
-class Encoder(Layer):
+class Encoder(OneSource):
     """Its source is the input or another encoder, and so is never in doubt in a certificate."""
-
-    source: str
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return (self.source,)
-
-    @property
-    def spiking(self) -> bool:
-        return False
 
     def levels(self, values: Floats, source: Format, key: str) -> tuple[int, Ints, float]:
         """The fraction bits that the source's codes can take on, and the values in those units.

@@ -21,10 +21,6 @@ class One(Layer):
     def sources(self) -> tuple[str, ...]:
         return ()
 
-    @property
-    def spiking(self) -> bool:
-        return False
-
     def initial(self, batch: int) -> State:
         return {OUT: np.zeros((batch, 1))}
 

@@ -37,10 +37,6 @@ class Ridge(Learner, Parameters):
         return tuple(dict.fromkeys(term.source for term in (*self.regressors, self.target, *self.query)))
 
     @property
-    def spiking(self) -> bool:
-        return False
-
-    @property
     def reads_own_steps(self) -> bool:
         return True
 

@@ -8,7 +8,7 @@ from ntc.ops.estimators.ranging import MEMORY_MAX
 from ntc.ops.estimators.ridge import Ridge
 from ntc.ops.estimators.ridge_parameters import SEEN_MAX, Emit
 from ntc.ops.estimators.terms import TermKeys
-from ntc.ops.spec import ANY_CASE, AS_NUMBER, Builder, LayerSpec, Positive
+from ntc.ops.spec import ANY_CASE, AS_NUMBER, Builder, LayerSpec, Positive, listed
 
 UNKNOWNS_MAX = 64
 DIRECT_MAX = 8  # unknowns; the cost of elimination grows with their cube
@@ -19,13 +19,9 @@ def _named(value: object) -> object:
     return {"from": value} if isinstance(value, str | int) else value
 
 
-def _listed(value: object) -> object:
-    return value if isinstance(value, list) else [value]
-
-
 OneTerm = Annotated[TermKeys, BeforeValidator(_named, json_schema_input_type=TermKeys | str | int)]
 TermList = Annotated[list[OneTerm], Field(min_length=1, max_length=UNKNOWNS_MAX)]
-Terms = Annotated[TermList, BeforeValidator(_listed, json_schema_input_type=OneTerm | TermList)]
+Terms = Annotated[TermList, BeforeValidator(listed, json_schema_input_type=OneTerm | TermList)]
 
 
 class RidgeSpec(LayerSpec):

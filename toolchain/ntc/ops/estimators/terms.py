@@ -125,9 +125,5 @@ class OneTermLayer(Layer):
         return (self.term.source,)
 
     @property
-    def spiking(self) -> bool:
-        return False
-
-    @property
     def reads_own_steps(self) -> bool:
         return True

@@ -7,6 +7,7 @@ import numpy as np
 
 from ntc.ir.arrays import OUT, Array, Floats, Signals, State
 from ntc.ir.formats import Format
+from ntc.ir.graph import OneSource
 from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer
 from ntc.ops.estimators.averages import pairs
@@ -29,7 +30,7 @@ CHEMICAL_MIN = 1e-9  # below this, the strongest node no longer counts as strong
 
 
 @dataclass(frozen=True, eq=False)
-class Lattice(Parameters, Learner):
+class Lattice(Parameters, OneSource, Learner):
     """The input is each node's observation o, then each node's drive I. With A the window of a signal:
 
     target      y_i = dA(o_i)/dt - A(I_i)
@@ -45,14 +46,6 @@ class Lattice(Parameters, Learner):
     A node's moments are held as m 4^scale, with m within +-1. In float that changes no result; it lets the integer
     model follow any size of signal, and lets the two exchange checkpoints.
     """
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return (self.source,)
-
-    @property
-    def spiking(self) -> bool:
-        return False
 
     @property
     def reads_own_steps(self) -> bool:

@@ -38,10 +38,6 @@ class Readout(Learner, Parameters):
         return (self.source, self.prior) if self.prior else (self.source,)
 
     @property
-    def spiking(self) -> bool:
-        return False
-
-    @property
     def learned(self) -> tuple[str, ...]:
         return ("centre", *self.exact_dynamics.names)
 

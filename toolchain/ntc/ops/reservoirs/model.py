@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ntc.ir.arrays import OUT, Array, Floats, State
+from ntc.ir.graph import OneSource
 from ntc.ir.learner import Learner
 from ntc.ops.reservoirs.wiring import Wiring
 
@@ -18,8 +19,7 @@ DENSE_MAX = 2**14
 
 
 @dataclass(frozen=True, eq=False)
-class Reservoir(Learner):
-    source: str
+class Reservoir(OneSource, Learner):
     wiring: Wiring
     emits_spikes: bool  # or else each effector's share of spiking nodes
     adapts: tuple[bool, bool]  # at the start, in the order of CONTROLS
@@ -29,10 +29,6 @@ class Reservoir(Learner):
     synapse_rate: float
     threshold_rate: float
     span: float | None
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return (self.source,)
 
     @property
     def spiking(self) -> bool:

@@ -13,7 +13,7 @@ from ntc.ir.arrays import Floats, Ints
 from ntc.ops.reservoirs.falandays import Falandays
 from ntc.ops.reservoirs.sorn import Sorn
 from ntc.ops.reservoirs.wiring import Wiring, draw_edges, draw_ports, with_an_edge_to_each
-from ntc.ops.spec import ANY_CASE, AS_NUMBER, Builder, LayerSpec, Name, Seed, Size
+from ntc.ops.spec import ANY_CASE, AS_NUMBER, Builder, LayerSpec, Name, Seed, Size, listed
 
 FAN, FAN_MAX = 6, 1024
 LARGEST = 1e9
@@ -42,11 +42,7 @@ class Preset:
 PRESETS = {"tracking": Preset(62, 1.875, (1.875, 0.1), 0, 0.01), "pong": Preset(46, 2.75, (0, 0.2), 0.25, 0.1)}
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-Rules = Annotated[tuple[Rule, ...], BeforeValidator(_listed, json_schema_input_type=Rule | list[Rule])]
+Rules = Annotated[tuple[Rule, ...], BeforeValidator(listed, json_schema_input_type=Rule | list[Rule])]
 
 
 class ReservoirSpec(LayerSpec):

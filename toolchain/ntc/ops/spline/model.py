@@ -7,6 +7,7 @@ import numpy as np
 
 from ntc.ir.arrays import OUT, Array, Floats, Signals, State
 from ntc.ir.formats import Format
+from ntc.ir.graph import OneSource
 from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer
 from ntc.ops.spline.basis import (
@@ -26,7 +27,7 @@ NODES, WEIGHTS = np.polynomial.legendre.leggauss(14)  # enough for float64 in ce
 
 
 @dataclass(frozen=True, eq=False)
-class Spline(Learner, Parameters):
+class Spline(Parameters, OneSource, Learner):
     """A step is an event (gap, jump, teacher). Over the gap before it the trace decays, and the last teacher y holds:
 
     x(s) = x exp(-s / tau);  G += integral of phi(x) phi(x)^T ds;  b += integral of phi(x) y ds
@@ -36,14 +37,6 @@ class Spline(Learner, Parameters):
     G and b are kept as each cell's sums. After 1, 2, 4, ... intervals, and then every `solve_every`, a cell that holds
     more time than `memory` is scaled down to that, and (G + ridge I) coefficients = b is solved.
     """
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return (self.source,)
-
-    @property
-    def spiking(self) -> bool:
-        return False
 
     @property
     def reads_own_steps(self) -> bool:
