@@ -1,5 +1,6 @@
 """Runs the firmware with its event lists full, empty and in between, and records the paths that it takes."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -56,6 +57,7 @@ class Probes:
         engine.reset()
         self._run_partly_full()
         self._run_full()
+        self._run_rare()
 
     @property
     def thorough(self) -> bool:
@@ -99,10 +101,15 @@ class Probes:
                 wanted[forcing.follows] *= forcing.thinnest()
                 self._puppet.force(wanted)
                 self._step(wanted[self._layers[0].name], extreme=True)
-            for data in forcing.rare:
-                self._puppet.force(wanted := self._wanted(self._sizes, "highest"))
-                self._puppet.set(layer, data)
-                self._step(wanted[self._layers[0].name], extreme=True)
+
+    def _run_rare(self) -> None:
+        """All layers at once, for they may share a kernel."""
+        for turn in itertools.zip_longest(*(forcing.rare for forcing in self._forcings.values())):
+            self._force(dict.fromkeys(self._sizes, 0))
+            self._puppet.force(wanted := self._wanted(self._sizes, "highest"))
+            for layer, data in zip(self._layers, turn, strict=True):
+                self._puppet.set(layer, data or {})
+            self._step(wanted[self._layers[0].name], extreme=True)
 
     def _force(self, lengths: Mapping[str, int], values: Values = "any", *, extreme: bool = False) -> None:
         self._puppet.force(wanted := self._wanted(lengths, values))

@@ -77,7 +77,7 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
         scratch={name: buffer for synapses in plans for name, buffer in synapses.scratch().items()},
         kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), context.kernel, context.idle) if k),
         writes_output=p.emit == "membrane",
-        forcing=forcing(p, update, touched.group_outputs if touched else 1, copies_scales=settle is not None),
+        forcing=forcing(p, update, touched, copies_scales=settle is not None),
     )
 
 

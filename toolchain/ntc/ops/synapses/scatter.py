@@ -109,18 +109,24 @@ class ByPosition(Scatter):
         return named_by_content(kernel) if (dsp or thumb1) and kernel.fits and not self.tuning.small else None
 
     def constants(self) -> dict[str, Constant]:
-        kernel = self.kernel
-        geometry = {f"geometry{self.tag}": Constant(kernel.geometry(), f"for {kernel.name}")} if kernel else {}
+        constants = self._filters()
+        if kernel := self.kernel:
+            constants[f"geometry{self.tag}"] = Constant(kernel.geometry(), f"for {kernel.name}")
+        if self.load:
+            constants["load"] = Constant(np.array(self.load, np.uint32), "the lanes hold magnitudes of this total")
+        return constants
+
+    def _filters(self) -> dict[str, Constant]:
         if not self.lanes:
-            return geometry | super().constants()
+            return super().constants()
         filters = np.pad(self.synapses.weights, ((0, self.channels - self.group_outputs), (0, 0))).T
         if not self.widened:
             table = filters.reshape(-1, 2, 2).transpose(0, 2, 1).astype(np.int8)
             layout = f"[source channel][tap][{self.channels} channels, as 0, 2, 1, 3]"
-            return geometry | self._weights(table, layout)
+            return self._weights(table, layout)
         words = (filters[:, ::2] + (filters[:, 1::2] << 16)) % 2**32
         layout = f"[source channel][tap][{self.words} words of w0 + w1 * 2^16]"
-        return geometry | self._weights(words.astype(np.uint32), layout)
+        return self._weights(words.astype(np.uint32), layout)
 
     def scratch(self) -> dict[str, Buffer]:
         window, half = self.window, np.dtype(np.uint16)

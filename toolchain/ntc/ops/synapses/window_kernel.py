@@ -31,6 +31,11 @@ class WindowKernel(Kernel):
         return min(-(-axis.taps // axis.stride), axis.outputs)
 
     @property
+    def one_row(self) -> bool:
+        """Whether no event reaches a second."""
+        return bool(_reach(self.window.rows)[1].max() <= 1)
+
+    @property
     def tap_bytes(self) -> int:
         return 4 * self.words
 
