@@ -14,7 +14,9 @@ from ntc.ops.synapses.layout import LANE_LOAD, LANE_MAX, SynapsesInC, signed
 
 ROW_BYTES_MAX = 0xFFFF  # the assembly takes it as an immediate
 VECTOR_WORDS = 4
-WIDE_WORDS = 16  # a row from which on a longer unrolling repays its flash
+# By the least words in a row, `RowKernel.longest`. A short row does not repay the flash of long turns, and a very
+# long one can spare them, as it spreads the fixed cost of a pass.
+TURN_WORDS = {64: 72, 10: 96, 0: 36}
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Rows(SynapsesInC):
         signs = bits == 8 and (source.low, source.high) == (-1, 1)
         name = f"sum_{'signs' if signs else 'x16' if self.value_bits else 'spikes'}_w{bits}_n{self.padded_size}"
         template = "vectors" if self.vectors else "nibbles" if bits == 4 else "rows"
-        longest = 1 if self.tuning.small else 96 if self.words >= WIDE_WORDS else 36
+        longest = 1 if self.tuning.small else next(turn for least, turn in TURN_WORDS.items() if self.words >= least)
         return RowKernel(name, f"kernels/{template}.c.j2", self.value_bits, bits, signs, self.words, longest)
 
     @property
