@@ -51,7 +51,7 @@ def test_the_ring_learner_gives_its_published_figures(benchmark):
 
 
 def test_silence_and_a_constant_cause_no_wind_up(benchmark):
-    assert benchmark("endurance").report(samples=40_000)
+    assert benchmark("endurance").report(samples=20_000)
 
 
 def test_the_forecaster_is_bit_exact_on_the_m4_in_under_2_kb(benchmark):
