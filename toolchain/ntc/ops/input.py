@@ -71,7 +71,7 @@ def _own_format(low: float, high: float) -> Format:
 
 @dataclass(frozen=True, eq=False)
 class IntInput(IntLayer):
-    run: int = field(default=1, compare=False)  # of values that the header describes together
+    run: int = field(default=1, compare=False)  # of values that have one format
 
     def step(self, state: State, signals: Signals) -> State:
         codes = signals[EXTERNAL]
@@ -87,8 +87,8 @@ class IntInput(IntLayer):
             "ops/input_values.c.j2",
             self.size // GROUP * GROUP * grouped,  # the inputs that are tested in groups
             constants={
-                "low": per_neuron(self.format.ends[0], "the lowest input"),
-                "high": per_neuron(self.format.ends[1], "the highest input"),
+                "low": per_neuron(self.format.ends[0], "the lowest input", self.run),
+                "high": per_neuron(self.format.ends[1], "the highest input", self.run),
             },
             forcing=Forcing(),
         )
