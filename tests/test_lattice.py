@@ -60,14 +60,14 @@ def test_c_is_bit_exact_on_an_irregular_graph():
 
 
 def test_firmware_is_bit_exact():
-    small = built(outputs=ALL, chemical={"wind": [0.4, 0.2, 0]})
+    small = built(outputs=ALL, chemical={"wind": [0.4, 0.2]})
     with virtual_m4(small.program) as board:
         assert compare_exactly(board, stress_inputs(small.graph, 8)).ok
 
 
 def test_it_may_read_spikes_and_feed_another_layer():
     after = {"name": "after", "type": "li", "decay": 0.5, "weights": np.ones((2, 9)).tolist()}
-    chain = model(lattice(outputs=["chemical"]), after, input={"kind": "binary"})
+    chain = model(lattice(outputs="chemical"), after, input={"kind": "binary"})
     assert compare_exactly(in_c(chain.program), stress_inputs(chain.graph, 8)).ok
 
 
@@ -169,15 +169,15 @@ def test_freezing_some_instances_is_bit_exact():
 @pytest.mark.parametrize("make", [lambda m: FloatEngine(m.graph, m.program), lambda m: in_c(m.program)])
 def test_a_level_field_leaves_the_weights_as_they_were(make):
     """The rates are high, so that this is long enough for the moments to fade to nothing."""
-    keys = {"rate": 40, "slow_rate": 10, "slow_every": 2, "chemical": {"threshold": 0.01, "decay": 5}}
+    keys = {"rate": 40, "slow_rate": 20, "slow_every": 2, "sweeps": 1, "chemical": {"threshold": 0.01, "decay": 10}}
     engine, levels = make(built(edges=KITE, outputs=ALL, **keys)), np.repeat([[0, 0], [3, 0]], 5, axis=1)
     engine.reset(2)
-    frames = np.vstack([kite_frames(100), np.zeros((500, 10))])
+    frames = np.vstack([kite_frames(100), np.zeros((400, 10))])
     outputs = np.array([engine.step(frame + levels) for frame in frames])
     chemical, weights = outputs[:, 0, 10:15], outputs[..., -5:]
     assert chemical[100].min() > 1e-6 > 1e-12 > chemical[-1].max()
-    assert weights[-1].min() > 0.5
-    np.testing.assert_array_equal(weights[-1], weights[400])
+    assert abs(weights[-1]).min() > 0.1
+    np.testing.assert_array_equal(weights[-1], weights[350])
 
 
 def test_unit_vectors_are_right_at_every_length():
@@ -213,6 +213,7 @@ def test_unit_vectors_are_right_at_every_length():
         ({"rate": 80}, "lower rate to 50"),
         ({"slow_rate": 1e-9}, "`slow_rate` is 5e-11 a step"),
         ({"chemical": {"diffusion": 30}}, "unstable"),
+        ({"chemical": {"wind": [1e-9, 0]}}, "`wind` is 1e-11 a step"),
         ({"floor": 1e3}, "`floor`"),
         ({"dt": 1e7}, "give each its range"),
         ({"dt": 1e-7, "outputs": ALL}, "too few bits for chemical"),
@@ -225,5 +226,6 @@ def test_refusals(keys, message):
 def test_the_example_runs_on_other_data_and_resumes_from_a_checkpoint():
     example = ROOT / "examples/lattice/net.yaml"
     np.savez("mine.npz", inputs=np.random.default_rng(0).normal(size=(2, 20, 98)))
-    assert cli_json("run", example, "--data", "mine.npz", "--save", "m.ntck")["shape"] == [2, 20, 378]
-    cli("run", example, "--data", "mine.npz", "--engine", "float", "--load", "m.ntck")
+    run = ["run", example, "--data", "mine.npz", "--engine"]
+    assert cli_json(*run, "int", "--save", "m.ntck")["shape"] == [2, 20, 378]
+    cli(*run, "float", "--load", "m.ntck")

@@ -126,6 +126,7 @@ def _estimation(name: str, lattice: Parameters, formats: Mapping[str, Format]) -
 
 def _chemistry(name: str, lattice: Parameters, exponent: int) -> Chemistry:
     root = math.ldexp(math.sqrt(lattice.release * lattice.dt), exponent + ROOT_BITS)
+    _rate(name, "wind", abs(lattice.wind).max() * lattice.dt, RATE_BITS)
     return Chemistry(
         diffusion=_rate(name, "diffusion", lattice.diffusion * lattice.dt, RATE_BITS),
         decay=_rate(name, "decay", lattice.decay * lattice.dt, RATE_BITS),

@@ -4,14 +4,27 @@ import math
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from ntc import limits
 from ntc.ir.arrays import Floats
 from ntc.ops.lattice.model import Lattice
 from ntc.ops.lattice.parameters import DEGREE_MAX, Output, output_sizes
 from ntc.ops.lattice.topology import Topology, grid_edges, grid_positions, unit
-from ntc.ops.spec import ANY_CASE, AS_NUMBER, Builder, LayerSpec, Name, Number, Numbers, Positive, Seed, Size, Spec
+from ntc.ops.spec import (
+    ANY_CASE,
+    AS_NUMBER,
+    Builder,
+    LayerSpec,
+    Name,
+    Number,
+    Numbers,
+    Positive,
+    Seed,
+    Size,
+    Spec,
+    listed,
+)
 
 NODES_MAX = limits.LAYER_SIZE // 2  # each has two inputs
 STEPS_MAX = 2**20
@@ -21,6 +34,9 @@ PER_STEP = {"rate": 0.03, "slow_rate": 0.004, "diffusion": 0.003, "decay": 0.002
 NotNegative = Annotated[Number, Field(ge=0)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Steps = Annotated[int, Field(ge=0, le=STEPS_MAX, strict=True), AS_NUMBER]
+Outputs = Annotated[
+    tuple[Annotated[Output, ANY_CASE], ...], BeforeValidator(listed, json_schema_input_type=Output | list[Output])
+]
 
 
 class ChemicalSpec(Spec):
@@ -28,7 +44,7 @@ class ChemicalSpec(Spec):
     decay: NotNegative | None = None
     release: NotNegative | None = None
     threshold: NotNegative = 0.1
-    wind: tuple[Number, Number, Number] = (0, 0, 0)
+    wind: Annotated[tuple[Number, ...], Field(min_length=2, max_length=3)] = (0, 0, 0)
 
 
 class AnglesSpec(Spec):
@@ -49,7 +65,7 @@ class LatticeSpec(LayerSpec):
     edges: Numbers = None
     nodes: Annotated[Size, Field(le=NODES_MAX)] | None = None
     positions: Numbers = None
-    outputs: tuple[Annotated[Output, ANY_CASE], ...] = ("target", "prediction", "chemical", "angles")
+    outputs: Outputs = ("target", "prediction", "chemical", "angles")
     dt: Annotated[Positive, Field(ge=1e-9, le=1e9)]
     rate: Positive | None = None
     derivative: Annotated[Literal["exact", "weak"], ANY_CASE] = "exact"
@@ -80,7 +96,7 @@ class LatticeSpec(LayerSpec):
             positions=self._positions(builder, topology),
             start_angles=self._start_angles(builder, topology.nodes),
             threshold=self.chemical.threshold,
-            wind=np.array(self.chemical.wind, np.float64),
+            wind=np.array([*self.chemical.wind, 0][:3], np.float64),
             **rates,
             **self.model_dump(include={"outputs", "dt", "derivative", "slow_every", "ridge", "floor", "sweeps"}),
             **self.angles.model_dump(exclude={"start"}),
