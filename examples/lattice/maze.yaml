@@ -1,5 +1,5 @@
 name: maze
-input: {range: [-10, 10]}       # 121 observations, then 121 drives
+input: {range: [-100, 100]}     # 121 observations, then 121 drives
 layers:
   - name: lattice
     type: lattice

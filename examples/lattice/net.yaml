@@ -1,6 +1,6 @@
 name: sheet
 data: data.npz
-input: {range: [-10, 10]}       # 49 observations, then 49 drives
+input: {range: [-100, 100]}     # 49 observations, then 49 drives
 layers:
   - name: lattice
     type: lattice
