@@ -1,0 +1,1 @@
+"""Faults planted in templates and integer steps, which the tests must catch."""
