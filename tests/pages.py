@@ -97,7 +97,8 @@ def _run(command, words):
         case ["python", script, *_] if script.startswith("benchmarks/"):
             assert (ROOT / script).exists()  # they take minutes; other tests run a slice
         case ["python", script, *arguments] if script.endswith(".py"):
-            with mock.patch("sys.argv", [script, *arguments]):
+            folder = str(Path(script).resolve().parent)
+            with mock.patch("sys.argv", [script, *arguments]), mock.patch("sys.path", [folder, *sys.path]):
                 runpy.run_path(script, run_name="__main__")
         case ["python", *arguments]:
             own = os.pathsep.join(str(folder / part) for folder in (Path.cwd(), ROOT) for part in ("toolchain", "hil"))
