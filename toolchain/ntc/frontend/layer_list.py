@@ -108,7 +108,8 @@ def redrawn(source: YamlSource, spec: NetSpec, draw: int) -> NetSpec:
 
 def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None, input_name: str = INPUT) -> Listed:
     """`before` is the shape of the NIR model that the layers follow, if there is one."""
-    specs, builder = layer_specs(), ListBuilder(source, spec.precision.weights)
+    specs = layer_specs() if spec.layers else {}  # importing every operator takes a sixth of a warm compile
+    builder = ListBuilder(source, spec.precision.weights)
     if before:
         builder.sizes, builder.previous = {input_name: before.inputs, **before.layers}, before.output
     elif spec.input.size:
