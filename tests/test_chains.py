@@ -9,6 +9,7 @@ import pytest
 from helpers import SIM, cli, cli_json, generated, outputs_of, refusal, tool, write
 from learners import HIDDEN, assert_clean_under_sanitizers, bank, benchmark, in_c, model, net, readout
 from ntc.build.host import load_sources
+from ntc.checkpoints.format import Layout, decode, encode
 from ntc.engines.host import HostEngine
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.files import write_all
@@ -111,6 +112,19 @@ def test_a_check_reaches_the_slowest_variable():
 
 def test_48_logical_bits_take_6_bytes():
     assert 6000 < cli_json("compile", net(bank(1000, bits=6)), "--target", "host")["ram_bytes"] <= 6000 + 24
+
+
+def test_the_count_of_clipped_stores_stops_at_its_largest():
+    program = model({"name": "bank", "type": "bounded", "synapses": 2, "bound": 7, "bits": 4}).program
+    layout, reference = Layout.of(program), IntEngine(program)
+    reference.reset()
+    nearly_full = encode(layout, decode(layout, reference.save()) | {("bank", "clipped"): np.array([2**31 - 4])})
+    for engine in (reference, in_c(program)):
+        engine.reset()
+        engine.load(nearly_full)
+        for _ in range(12):
+            engine.step(np.array([[1, -1]]))
+        assert engine.state()["bank"]["clipped"].item() == 2**31 - 1
 
 
 def test_clipping_is_counted_and_is_no_failure_but_an_input_out_of_range_is():

@@ -270,21 +270,24 @@ def test_power_cut_at_every_byte_of_a_save_leaves_the_old_or_the_new_state(block
     assert min(eeprom_old, flash_old) > 4 * Layout.of(program).size
 
 
-UPGRADED = """
+FLASH = """
 #include <assert.h>
 #include <stdio.h>
 #include <string.h>
 #include "src/net.h"
-static uint8_t slots[2][256], before[2][256];
+static uint8_t slots[2][256];
 static int get(void *c, uint32_t s, uint32_t at, void *x, uint32_t n)
 { (void)c; return !memcpy(x, &slots[s][at], n); }
 static int put(void *c, uint32_t s, uint32_t at, const void *x, uint32_t n)
 { (void)c; return !memcpy(&slots[s][at], x, n); }
 static int erase(void *c, uint32_t s) { (void)c; (void)s; return 0; } /* as on an EEPROM */
+static const net_flash_t flash = {get, put, erase, NULL, sizeof slots[0]};
+static net_state_t state;
+"""
+UPGRADED = """
 int main(void)
 {
-    static const net_flash_t flash = {get, put, erase, NULL, sizeof slots[0]};
-    static net_state_t state;
+    static uint8_t before[2][256];
     while (fread(slots, sizeof slots, 1, stdin) == 1) {
         memcpy(before, slots, sizeof slots);
         net_init(&state);
@@ -298,6 +301,34 @@ int main(void)
     return 0;
 }
 """
+RESTORED = """
+int main(void)
+{
+    uint8_t checkpoint[NET_CHECKPOINT_BYTES];
+    while (fread(slots, sizeof slots, 1, stdin) == 1) {
+        net_init(&state);
+        assert(net_restore(&state, &flash) == NET_OK);
+        net_save(&state, checkpoint);
+        fwrite(checkpoint, sizeof checkpoint, 1, stdout);
+    }
+    return 0;
+}
+"""
+
+
+def slot(sequence, checkpoint):
+    return (struct.pack("<I", sequence) + checkpoint + struct.pack("<I", sequence ^ 0xFFFFFFFF)).ljust(256, b"\xff")
+
+
+def test_the_later_slot_is_restored_also_where_its_number_has_wrapped():
+    program = model(bank(states=2, bits=8)).program
+    fresh = IntEngine(program)
+    fresh.reset()
+    old, new = fresh.save(), after_lessons(program).save()
+    flashes = [slot(1, old) + slot(2, new), slot(2**32 - 1, old) + slot(0, new), slot(0, new) + slot(2**32 - 1, old)]
+    assert old != new
+    driver = build_with(program, FLASH + RESTORED)
+    assert subprocess.check_output([driver], input=b"".join(flashes)) == new * len(flashes)
 
 
 def test_the_store_erases_a_foreign_checkpoint_only_when_asked():
@@ -305,9 +336,6 @@ def test_the_store_erases_a_foreign_checkpoint_only_when_asked():
 
     def saved(**keys):
         return after_lessons(model(layer | keys).program).save()
-
-    def slot(sequence, checkpoint):
-        return (struct.pack("<I", sequence) + checkpoint + struct.pack("<i", ~sequence)).ljust(256, b"\xff")
 
     program = model(layer).program
     own, modal, other, wide = (
@@ -322,7 +350,7 @@ def test_the_store_erases_a_foreign_checkpoint_only_when_asked():
         slot(1, own) + slot(2, modal): (Status.OK, Status.OTHER_LAYOUT, Status.OK),
         slot(3, wide) + slot(2, own): (Status.OUT_OF_RANGE, Status.OUT_OF_RANGE, Status.OK),
     }
-    got = subprocess.check_output([build_with(program, UPGRADED)], input=b"".join(cases))
+    got = subprocess.check_output([build_with(program, FLASH + UPGRADED)], input=b"".join(cases))
     assert list(got) == [status for statuses in cases.values() for status in statuses]
 
 

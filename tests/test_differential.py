@@ -156,7 +156,8 @@ def test_what_the_kernels_load_in_blocks_is_word_aligned(seed):
         params = f"net_{layer.id}_params_t"
         offsets = [ffi.offsetof(params, name) for name in layer.constants]
         offsets += [ffi.offsetof("net_state_t", "scratch", layer.id, name) for name in layer.scratch]
-        offsets += [ffi.alignof(params), ffi.offsetof("net_state_t", layer.id, "events")]
+        offsets += [ffi.offsetof("net_state_t", layer.id, "events")] if layer.lists_events else []
+        offsets += [ffi.alignof(params)]
         assert {offset % 4 for offset in offsets} == {0}
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import subprocess
+import typing
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from ntc.files import write_all
 from ntc.frontend.load import load
 from ntc.ir.graph import Graph
 from ntc.ops.input import Input
-from ntc.ops.neurons.rules import Firing
+from ntc.ops.neurons.rules import Firing, Reset
 from ntc.ops.synapses.model import Synapses
 from ntc.ops.window import Window
 from ntc.passes.lower import lower
@@ -32,7 +33,8 @@ from ntc.verify.exact import compare_exactly
 from ntc_hil.virtual import qemu
 from test_differential import assert_clean_under_sanitizers
 
-RANGES = {"binary": (0, 1), "signed": (-1, 1), "count": (0, 100)}
+SPIKES = {"binary": (0, 1), "signed": (-1, 1), "count": (0, 100)}
+RANGES = SPIKES | {"analog": (-0.7, 0.9)}
 
 
 def extreme(random, rows, fan_in):
@@ -107,6 +109,19 @@ def convolutions(kind, seed=0):
     return with_inputs(random, kind, layers, int(np.prod(shape)))
 
 
+@functools.cache
+def edges(kind):
+    """For each reset, membranes that land on the threshold, and sums that round. Last, a convolution of one neuron."""
+    random, sources, layers = np.random.default_rng(0), 16, []
+    for number, reset in enumerate(typing.get_args(Reset)):
+        weights = random.normal(0, 0.3, (6, sources)) * [[1], [0], [1], [0], [1], [1]]
+        options = {"bias": 0.25, "decay": 1, "span": 64.0, "weight_bits": (8, 16, 32)[number % 3]}
+        layers.append(neurons(f"n{number}", {"input": weights}, Firing(reset, ">="), **options))
+    lone = neurons("lone", {"input": np.zeros((1, 1))}, Firing("zero"), span=64.0)
+    filters = Synapses("n0", np.full((1, 6), 0.4), Window.of((6, 1, 1), (1, 1), (1, 1), (0, 0)), 1)
+    return with_inputs(random, kind, [*layers, replace(lone, synapses=(filters,))], sources)
+
+
 def built(program, core, optimize="speed"):
     context = Context.of(program, load_target(core), optimize=optimize)
     return context, render_library(context)
@@ -124,10 +139,11 @@ def running(program, core, optimize="speed"):
 @pytest.mark.parametrize(
     ("network", "kind", "core", "optimize"),
     [
-        *((network, kind, "cortex-m4", "speed") for network in (dense, convolutions) for kind in RANGES),
+        *((network, kind, "cortex-m4", "speed") for network in (dense, convolutions) for kind in SPIKES),
         *((dense, kind, "cortex-m0plus", "speed") for kind in ("binary", "signed")),
         (convolutions, "count", "cortex-m0plus", "speed"),
         (dense, "count", "cortex-m3", "speed"),
+        *((edges, kind, core, "speed") for kind in ("binary", "analog") for core in ("cortex-m0plus", "cortex-m4")),
         (dense, "binary", "cortex-m55", "speed"),
         (dense, "binary", "cortex-m4", "size"),
         (dense, "count", "cortex-m0plus", "size"),

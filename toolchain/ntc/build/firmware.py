@@ -20,7 +20,7 @@ BUNDLED, GCC = COMPILERS = ("bundled", "gcc")
 ZIG_TARGET = ("-target", "thumb-freestanding-eabi", "-mfloat-abi=soft")
 C_FLAGS = ("-std=c99", "-O2", "-ffreestanding", "-fomit-frame-pointer")
 REPRODUCIBLE = ("-fdebug-compilation-dir=.",)  # no scratch path in the ELF
-MODEL_FREE = ("ntc_link.c", "ntc_meter.c", "ntc_startup.c")  # parts of the harness that serve any model
+MODEL_HEADER = "ntc_model.h"  # a part of the harness that does not include it serves any model
 OVERFLOW = re.compile(r"region .(FLASH|RAM).:? overflowed by (\d+)")  # as both linkers put it
 
 
@@ -67,20 +67,21 @@ def _with_zig(context: Context, board: Board, folder: Path) -> Path:
     objects = {source: source.removesuffix(".c") + ".o" for source in c_sources(context)}
     for source, target in objects.items():
         zig.cc(*flags, "-c", source, "-o", target, folder=folder)
-    names = sorted(path.name for path in folder.glob("harness/*.c"))
-    harness = [_cached(name, flags, folder) if name in MODEL_FREE else f"harness/{name}" for name in names]
+    harness = [_source_or_cached(path.name, flags, folder) for path in sorted(folder.glob("harness/*.c"))]
     script = ["-T", "harness/link.ld", "-Wl,-e,ntc_reset"]
     zig.cc(*flags, "-Isrc", *harness, *objects.values(), *script, "-o", ELF, folder=folder)
     return folder / ELF
 
 
-def _cached(name: str, flags: list[str], folder: Path) -> str:
+def _source_or_cached(name: str, flags: list[str], folder: Path) -> str:
     def build(scratch: Path) -> Path:
         zig.cc(*flags, "-c", f"harness/{name}", "-o", str(scratch / "harness.o"), folder=folder)
         return scratch / "harness.o"
 
-    headers = (path for path in sorted(folder.glob("harness/*.h")) if path.name != "ntc_model.h")
+    headers = [path for path in sorted(folder.glob("harness/*.h")) if path.name != MODEL_HEADER]
     texts = [path.read_bytes() for path in (folder / "harness" / name, *headers)]
+    if {header.decode() for header in re.findall(rb'include\s*"(.*?)"', texts[0])} - {path.name for path in headers}:
+        return f"harness/{name}"
     return str(zig.cached(repr((name, flags, texts)), ".o", build))
 
 
