@@ -7,7 +7,7 @@ import numpy as np
 
 from ntc.closed_loop.trials import Outcome
 from ntc.ir.arrays import Array, Floats
-from ntc.ir.program import FLAG_MEANINGS, Flag, Program
+from ntc.ir.program import Flag, Program
 
 NETWORKS_SHOWN = 8
 
@@ -37,8 +37,7 @@ class Tally:
     @property
     def alerts(self) -> list[str]:
         return [
-            f"network {network}, trial {trial}, layer {layer!r}: {FLAG_MEANINGS[flag][0]}; "
-            f"widen `{FLAG_MEANINGS[flag][1]}` in net.yaml"
+            f"network {network}, trial {trial}, layer {layer!r}: {self._program[layer].explain(flag)}"
             for (layer, flag), (network, trial) in self._flagged.items()
         ]
 

@@ -82,6 +82,11 @@ class IntLayer(ABC):
         """What `ntc compile` reports of it, beyond its size."""
         return {}
 
+    def explain(self, flag: Flag) -> str:
+        """What happened when it set this flag, and the remedy."""
+        event, key = FLAG_MEANINGS[flag]
+        return f"{event}; widen `{key}` in net.yaml"
+
     def connections(self, state: State) -> tuple[Connection, ...]:
         """The weights that a step from this state uses. `ntc report` counts sparsity and operations from them."""
         return ()

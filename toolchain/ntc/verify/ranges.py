@@ -5,7 +5,7 @@ import numpy as np
 from ntc.data import Data
 from ntc.engines.base import IntegerEngine
 from ntc.errors import NtcError
-from ntc.ir.program import FLAG_MEANINGS, Flag, Program
+from ntc.ir.program import Flag, Program
 
 
 class RangeWatch:
@@ -28,8 +28,7 @@ class RangeWatch:
     @property
     def alerts(self) -> list[str]:
         return [
-            f"sample {sample}, step {step}, layer {layer!r}: {FLAG_MEANINGS[flag][0]}; "
-            f"widen `{FLAG_MEANINGS[flag][1]}` in net.yaml"
+            f"sample {sample}, step {step}, layer {layer!r}: {self._program[layer].explain(flag)}"
             for (layer, flag), (sample, step) in self._found.items()
         ]
 
