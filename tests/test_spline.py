@@ -192,6 +192,19 @@ def test_frozen_it_predicts_and_a_checkpoint_resumes_exactly(small):
         assert np.array_equal(play(engine, second), expected)
 
 
+def test_a_checkpoint_still_opens_after_a_change_of_solve_every_has_put_off_a_solve():
+    falls = np.tile([5, 3.5, 2.9], (66, 1))
+    before, after = (IntEngine(learner(cells=4, solve_every=every).program) for every in (33, 64))
+    before.reset()
+    play(before, falls)
+    after.reset()
+    after.load(before.save())
+    play(after, falls[:60])
+    passes = after.state()["f"]["passes"].max()
+    after.load(after.save())
+    assert after.state()["f"]["passes"].max() == passes > 64
+
+
 def test_a_checkpoint_opens_with_other_ranges_if_the_teachers_bound_is_kept():
     engine = IntEngine(learner().program)
     engine.reset()

@@ -27,7 +27,8 @@ from ntc.ops.spline.kernel import SplineKernel
 from ntc.ops.spline.parameters import FREEZE, SOLVE_EVERY_MAX
 
 WORD = 2**32
-TAUGHT_MAX = SOLVE_EVERY_MAX * WORD // 2 >> PASS_SHIFT
+PASSES_MAX = 2 * SOLVE_EVERY_MAX - 1  # a checkpoint of a build with another `solve_every` may put off one solve
+TAUGHT_MAX = PASSES_MAX * WORD // 2 >> PASS_SHIFT
 HIGH_WORD_MAX = 2**29 + 2**22
 """Of a sum: the longest memory, and the longest gaps from one solve to the next. Three times it fits 32 bits."""
 
@@ -73,7 +74,7 @@ class IntSpline(IntLayer):
         return {
             "intervals": Learned(0, 2 * SOLVE_EVERY_MAX - 1),
             "coefficients": Learned(-COEFFICIENT_MAX, COEFFICIENT_MAX, Step.near(float(self.format.step))),
-            "passes": Learned(0, SOLVE_EVERY_MAX),
+            "passes": Learned(0, PASSES_MAX),
             "taught": Learned(-TAUGHT_MAX, TAUGHT_MAX),
             "sums_high": Learned(-HIGH_WORD_MAX, HIGH_WORD_MAX),
             "sums_low": Learned(-WORD // 2, WORD // 2 - 1),
@@ -101,6 +102,11 @@ class IntSpline(IntLayer):
     def crossings(self) -> list[list[int]]:
         """The moments of a fall through the whole of each cell. None ever passes through the first."""
         return [[0] * POWERS] + [gauss_moments(cell, 0, CELL) for cell in range(1, self.cells)]
+
+    def explain(self, flag: Flag) -> str:
+        if flag is Flag.INPUT_RANGE:
+            return "a gap or a jump was negative, and was taken as 0; give the events in the order of time"
+        return "the trace passed its span, or the solve saturated; in net.yaml, widen `span`, or else raise `ridge`"
 
     def step(self, state: State, signals: Signals) -> State:
         after = {name: values.copy() for name, values in state.items()}
