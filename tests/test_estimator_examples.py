@@ -26,6 +26,13 @@ def test_plants_are_identified_at_any_noise_and_size(benchmark):
     assert benchmark("identify").report()
 
 
+def test_a_table_gives_u_and_i_by_name_in_either_order(benchmark):
+    inputs = benchmark("identify").plant(4, -1, 0, 1, 0, 1, 350)[0]
+    np.savetxt("theirs.csv", inputs[:, ::-1], delimiter=",", header="I,u", comments="")
+    cli("run", IDENTIFY, "--data", "theirs.csv", "--engine", "float", "-o", "out.npz")
+    assert np.load("out.npz")["outputs"][0, -1] == pytest.approx([4, -1], rel=0.01)
+
+
 def test_an_input_out_of_range_fails_the_run():
     inputs = np.zeros((1, 5, 2))
     inputs[0, 3, 1] = 9000

@@ -6,12 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import cli, cli_json, generated, host_engine, outputs_of, refusal, write
+from helpers import ROOT, cli, cli_json, generated, host_engine, outputs_of, refusal, write
 from ntc.codegen.audit import audit
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
 from ntc.ir.program import Flag
+from ntc.verify.exact import compare_exactly
 from test_differential import assert_clean_under_sanitizers, assert_exact_everywhere, hard_inputs
+
+STORED = ROOT / "tests/checkpoints"
 
 
 def net(layers, size=1, **input_keys):
@@ -165,6 +168,37 @@ def test_a_coefficient_beyond_the_span_is_flagged(span, flag):
     assert engine.flags().tolist() == [[0, flag]]
 
 
+@pytest.mark.parametrize(("emit", "slope"), [("coefficients", 3e-6), ("prediction", 2e-7)])
+def test_a_coefficient_too_small_for_its_step_fails_the_run_but_one_that_is_zero_does_not(emit, slope):
+    np.savez("data.npz", inputs=samples([slope, 0], 280, sizes=[1000, 1e-3], noise=1e-6))
+    ranges = [[-1e4, 1e4], [-1, 1], [-1, 1]]
+    net([ridge(2, emit=emit)], 3, ranges=ranges)
+    printed = cli("run", "net.yaml", "--data", "data.npz", status=1).stdout
+    assert "too small for its steps of 9.5e-07" in " ".join(printed.split())
+    net([ridge(2, emit=emit, span=1)], 3, ranges=ranges)
+    cli("run", "net.yaml", "--data", "data.npz")
+
+
+@pytest.mark.parametrize("emit", ["coefficients", "prediction"])
+def test_c_flags_lost_coefficients_at_the_same_steps(emit):
+    model = load(net([ridge(2, emit=emit)], 3, ranges=[[-1e4, 1e4], [-1, 1], [-1, 1]]))
+    slopes = np.array([0.2, -0.2, 0.7, 7, -7, 8, -8]) * 2.0**-20
+    inputs = np.concatenate([samples([slope, 1e-3], 12, sizes=[1000, 1e-3]) for slope in slopes])
+    engine = host_engine(model.program)
+    assert compare_exactly(engine, inputs).ok
+    outputs_of(engine, inputs)
+    assert np.count_nonzero(engine.state()["law"]["pinned"]) == (5 if emit == "coefficients" else 2)
+
+
+@pytest.mark.parametrize("lags", [2, 8])
+def test_by_default_the_first_predictions_do_not_saturate(lags):
+    terms = {"regressors": channels(f"1..{lags}", "past"), "target": channels(0, "past")}
+    layers = [{"name": "past", "type": "lags", "count": lags + 1}, ridge(lags, emit="prediction", **terms)]
+    engine = IntEngine(load(net(layers, range=[-6, 6])).program)
+    assert outputs_of(engine, np.random.default_rng(0).normal(size=(100, 40, 1)))[:, -1].all()
+    assert not engine.flags().any()
+
+
 SINK = [
     {"name": "average", "type": "smooth", "rate": 0.3, "scale": -0.7},
     {"name": "slope", "type": "smooth", "rate": 8, "dt": 0.1, "emit": "derivative", **channels("1..2")},
@@ -173,14 +207,15 @@ SINK = [
     {"name": "unit", "type": "constant"},
     ridge(2, "swept", regressors=["average", "unit"], sweeps=2),
     ridge(2, "own", memory=2, intercept=True, span=0.5, ridge=1e-6),
-    ridge(2, "shared", regressors=["past", "slope"], query=["slope", "past"], ridge_of="trace", ridge=1, memory=65536),
+    ridge(2, "shared", regressors=["past", "slope"], query=["slope", "past"], ridge_of="trace", ridge=1, memory=65536)
+    | {"warmup": 0},
     ridge(1, "rest", regressors=["one", "average"], emit="residual", intercept=True, warmup=3, memory=3),
-    ridge(1, "alone", emit="prediction", target=channels(0, scale=1e-3), ridge_of="trace", span=1e-2),
+    ridge(1, "alone", emit="prediction", target=channels(0, scale=1e-3), ridge_of="trace", span=1e-2, warmup=0),
 ]
 
 
 def test_spikes_can_be_read_too():
-    model = load(net([SINK[0], SINK[2], ridge(2, emit="residual")], 3, kind="binary"))
+    model = load(net([SINK[0], SINK[2], ridge(2, emit="residual", warmup=0)], 3, kind="binary"))
     assert_clean_under_sanitizers(model.program, hard_inputs(model.graph))
 
 
@@ -191,6 +226,21 @@ def test_every_option_gives_the_same_bits_in_c():
     audit(generated(model.program)[1])
     assert_exact_everywhere(model.program, inputs)
     assert_clean_under_sanitizers(model.program, inputs)
+
+
+def test_stored_checkpoints_keep_their_meaning():
+    """Each was saved after the first half of its inputs. Moments and sums are right only if learning goes on alike."""
+    random = np.random.default_rng(0)
+    inputs = {"ridge": samples([2, -1], 80, noise=1), "spline": random.random((1, 80, 3))}
+    inputs["lattice"] = np.sin(np.outer(np.arange(80), [0.11, 0.17, 0.05, 0.3, 0.2, 0.07]))[None]
+    for name, values in inputs.items():
+        unbroken, resumed = (IntEngine(load(STORED / f"v1-{name}.yaml").program) for _ in range(2))
+        outputs_of(unbroken, values[:, :40])
+        unbroken.clear()
+        resumed.reset()
+        resumed.load((STORED / f"v1-{name}.ntck").read_bytes())
+        expected = last_output(unbroken, values[:, 40:])
+        assert last_output(resumed, values[:, 40:]) == pytest.approx(expected, rel=1e-3), name
 
 
 def test_certify_and_tune_say_why_they_do_not_apply():

@@ -1,6 +1,6 @@
 # Learns a and b of the plant du/dt = -a u + b I from noisy samples of u, taken every 0.01 s.
 name: identify
-data: data.npz
+data: data.csv
 input:
   size: 2
   ranges: [[-8000, 8000], [-8000, 8000]]   # of u and I, each in its own unit

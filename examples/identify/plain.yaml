@@ -1,6 +1,6 @@
 # The classical state-variable filter: cheaper than net.yaml, but noise in u biases it toward zero.
 name: identify
-data: data.npz
+data: data.csv
 input:
   size: 2
   ranges: [[-8000, 8000], [-8000, 8000]]

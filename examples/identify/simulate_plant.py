@@ -1,4 +1,4 @@
-"""Writes my-data.npz: two runs of the plant du/dt = -2 u + 3 I, with noise of a fifth of the size of u."""
+"""Writes my-data.csv: two runs of the plant du/dt = -2 u + 3 I, with noise of a fifth of the size of u."""
 
 import numpy as np
 
@@ -11,4 +11,5 @@ u = np.zeros((RUNS, STEPS + 1))
 for t in range(STEPS):
     u[:, t + 1] = (u[:, t] + B * DT * drive[:, t]) / (1 + A * DT)
 measured = u[:, 1:] + NOISE * u.std() * random.normal(size=drive.shape)
-np.savez_compressed("my-data.npz", inputs=np.stack([measured, drive], axis=-1).astype(np.float32))
+rows = np.column_stack([np.repeat(np.arange(RUNS), STEPS), measured.ravel(), drive.ravel()])
+np.savetxt("my-data.csv", rows, "%.4g", ",", header="sample,u,I", comments="")

@@ -19,6 +19,8 @@ from ntc.ops.fixed import round_shift
 from ntc.ops.generator import CLOCK, CLOCK_MASK, ticked
 
 COEFFICIENT_MAX = 2**30
+FAINT = 8  # codes: an emitted coefficient with fewer may be over 6% wrong
+TELLING_BITS = 3  # a coefficient matters if its regressor's range moves the target by 2^-3 of its own
 INTERCEPT_BITS = 29  # in a prediction, its regressor is 1 with so many fractional bits
 
 
@@ -45,7 +47,7 @@ class IntRidge(IntLayer):
     """
 
     golden: ClassVar[int] = 0x9E3779B9  # its multiples spread evenly over 32 bits
-    patience: ClassVar[int] = 256  # steps on end at the span before the flag; the first few samples may pass it
+    patience: ClassVar[int] = 256  # steps on end out of format before the flag; the first solutions may be wild
     coefficient_max: ClassVar[int] = COEFFICIENT_MAX
     intercept_bits: ClassVar[int] = INTERCEPT_BITS
     seen_max: ClassVar[int] = SEEN_MAX
@@ -97,6 +99,22 @@ class IntRidge(IntLayer):
     def facts(self) -> Mapping[str, object]:
         return {"coefficients": self.unknowns, "coefficient_exponent": self.coefficient_unit, "sweeps": self.sweeps}
 
+    @property
+    def faint(self) -> int:
+        """A coefficient below this has lost its digits. Those of a prediction are not seen, and need only be there."""
+        return 1 if self.prediction else FAINT
+
+    @property
+    def telling(self) -> int:
+        """From this size on, a coefficient in the solver's format matters."""
+        return 1 << (self.solver.fraction_bits - TELLING_BITS)
+
+    def explain(self, flag: Flag) -> str:
+        step = 2.0**self.coefficient_unit
+        fault = f"a coefficient passed {COEFFICIENT_MAX * step:g}, or was too small for its steps of {step:.2g}"
+        fault += "; in net.yaml, bring `span` nearer the coefficients, or `scale` a regressor"
+        return fault + ". Or a prediction left its range; raise `warmup`, or widen the input's" * bool(self.prediction)
+
     def step(self, state: State, signals: Signals) -> State:
         values = [term.tap(signals) for term in self.terms]
         if self.one is not None:
@@ -127,9 +145,10 @@ class IntRidge(IntLayer):
         moments, exponents, values, idle = self.groups.follow(state["moments"], state["exponents"], values, self.units)
         moments = average_moments(moments, values, self.rate, state[CLOCK] * self.golden % 2**32)
         held = idle[:, self.groups.of_channel[:-1]] | (state["seen"] < self.unknowns)
-        coefficients, clipped = self._solved(state["coefficients"], moments, exponents, held)
-        at_span = ((abs(coefficients) == COEFFICIENT_MAX) & ~held).any(axis=1, keepdims=True)
-        pinned = np.minimum(state["pinned"] + 1, self.patience) * at_span
+        coefficients, solved, clipped = self._solved(state["coefficients"], moments, exponents, held)
+        lost = (abs(coefficients) < self.faint) & (abs(solved) >= self.telling)
+        unfit = (((abs(coefficients) == COEFFICIENT_MAX) | lost) & ~held).any(axis=1, keepdims=True)
+        pinned = np.minimum(state["pinned"] + 1, self.patience) * unfit
         return {
             FLAGS: state[FLAGS] | (pinned == self.patience) * Flag.STATE_RANGE.value,
             "coefficients": coefficients,
@@ -141,8 +160,8 @@ class IntRidge(IntLayer):
             "pinned": pinned,
         }
 
-    def _solved(self, coefficients: Ints, moments: Ints, exponents: Ints, held: Array) -> tuple[Ints, Ints]:
-        """The new coefficients, and how often the solver clamped one."""
+    def _solved(self, coefficients: Ints, moments: Ints, exponents: Ints, held: Array) -> tuple[Ints, Ints, Ints]:
+        """The new coefficients, the same in the solver's format, and how often it clamped one."""
         diagonal = moments[:, diagonal_of(self.unknowns)]
         levels = diagonal.sum(axis=1, keepdims=True) if self.groups.shared else diagonal
         ridges = np.where(held, HOLD, ridge_of(levels, self.share))
@@ -152,7 +171,7 @@ class IntRidge(IntLayer):
         for _ in range(self.sweeps or 1):
             solving, more = self.solver(solving, moments, moments[:, triangle(self.unknowns) : -1], ridges)
             clipped += more
-        return np.where(held, coefficients, shifted(solving, -bits, COEFFICIENT_MAX)), clipped
+        return np.where(held, coefficients, shifted(solving, -bits, COEFFICIENT_MAX)), solving, clipped
 
     @property
     def solver_bits(self) -> int:
@@ -194,7 +213,7 @@ class IntRidge(IntLayer):
                 "seen": buffer(1, "samples that it has learned from, up to a limit"),
                 CLOCK: buffer(1, "varies the rounding of the moments"),
                 CLIPPED: buffer(1, "how often the solver clamped a coefficient"),
-                "pinned": buffer(1, "steps on end with a coefficient at its span"),
+                "pinned": buffer(1, "steps on end with a coefficient at its span, or too small for its step"),
             },
             scratch=scratch,
             kernels=(*self.solver.kernels, RANGING, MOMENTS),

@@ -12,6 +12,7 @@ from ntc.ops.spec import ANY_CASE, AS_NUMBER, Builder, LayerSpec, Positive, list
 
 UNKNOWNS_MAX = 64
 DIRECT_MAX = 8  # unknowns; the cost of elimination grows with their cube
+SPARE_SAMPLES = 8
 
 
 def _named(value: object) -> object:
@@ -37,7 +38,7 @@ class RidgeSpec(LayerSpec):
     ridge_of: Annotated[Literal["diagonal", "trace"], ANY_CASE] = "diagonal"
     span: Annotated[Positive, Field(ge=1e-12, le=1e12)] = 1024.0
     sweeps: Annotated[int, Field(ge=1, le=64, strict=True), AS_NUMBER] | None = None
-    warmup: Annotated[int, Field(ge=0, lt=SEEN_MAX, strict=True), AS_NUMBER] = 0
+    warmup: Annotated[int, Field(ge=0, lt=SEEN_MAX, strict=True), AS_NUMBER] | None = None
 
     def build(self, builder: Builder) -> Ridge:
         regressors, query = (
@@ -56,6 +57,8 @@ class RidgeSpec(LayerSpec):
             raise builder.error("a query is for predictions; remove it, or `emit`", "query")
         if query and (asked := sum(term.count for term in query)) != count:
             raise builder.error(f"the query has {asked} values and the regressors {count}; make them agree", "query")
+        # With barely more samples than unknowns, a prediction is often wild enough to saturate.
+        usual_warmup = 0 if emit == "coefficients" else 2 * unknowns + SPARE_SAMPLES
         return Ridge(
             self.name,
             unknowns if emit == "coefficients" else 1,
@@ -69,5 +72,5 @@ class RidgeSpec(LayerSpec):
             by_trace=self.ridge_of == "trace",
             span=self.span,
             sweeps=self.sweeps or (None if unknowns <= DIRECT_MAX else 1),
-            warmup=self.warmup,
+            warmup=usual_warmup if self.warmup is None else self.warmup,
         )
