@@ -38,6 +38,8 @@ def copy(example):
         with np.load("data.npz") as data:
             short = {key: values[:20, :60] if values.ndim > 1 else values[:20] for key, values in data.items()}
         np.savez("data.npz", **short)
+    if (table := Path("data.csv")).exists():
+        table.write_text("\n".join(table.read_text().splitlines()[:61]))
     return "\ndata:" in Path("net.yaml").read_text()
 
 
