@@ -243,6 +243,13 @@ def test_stored_checkpoints_keep_their_meaning():
         assert last_output(resumed, values[:, 40:]) == pytest.approx(expected, rel=1e-3), name
 
 
+@pytest.mark.parametrize("change", [{"channels": 1}, {"scale": 1e3}, {"rate": 2}, {"dt": 0.1}, {"emit": "derivative"}])
+def test_a_checkpoint_is_tied_to_the_signals_that_it_learned_from(change):
+    window = {"name": "s", "type": "smooth", "channels": 0, "rate": 1}
+    old, new = (load(net([window | keys, ridge(1, regressors="s")], 3)) for keys in ({}, change))
+    assert old.identity != new.identity
+
+
 def test_certify_and_tune_say_why_they_do_not_apply():
     net([ridge(2)], 3)
     np.savez("data.npz", inputs=np.concatenate([samples([1, 2], 10)] * 2))

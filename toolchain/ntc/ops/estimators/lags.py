@@ -64,6 +64,7 @@ class LagsSpec(LayerSpec, TermKeys):
         term = self.term(builder)
         if (size := self.count * term.count) > limits.LAYER_SIZE:
             raise builder.error(f"it would emit {size:,} values, past the limit of {limits.LAYER_SIZE:,}", "count")
+        self.note_for_checkpoints(builder, term)
         return Lags(self.name, size, term)
 
 
@@ -72,4 +73,5 @@ class PickSpec(LayerSpec, TermKeys):
 
     def build(self, builder: Builder) -> Lags:
         term = self.term(builder)
+        self.note_for_checkpoints(builder, term)
         return Lags(self.name, term.count, term)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, get_args
 
 import numpy as np
 
@@ -123,4 +123,5 @@ class SmoothSpec(LayerSpec, TermKeys):
         if not 0.1 <= steps <= STEPS_MAX:
             message = f"the window lasts 1 / (rate * dt) = {steps:.3g} steps, outside 0.1..{STEPS_MAX:,}"
             raise builder.error(f"{message}; give `rate` and `dt` in one unit of time", "rate")
+        self.note_for_checkpoints(builder, term, rate=self.rate, dt=self.dt, emit=get_args(Emit).index(self.emit))
         return Smooth(self.name, term.count, term, self.rate, self.dt, self.emit)

@@ -100,6 +100,11 @@ class TermKeys(Spec):
     channels: Annotated[str, BeforeValidator(str, json_schema_input_type=str | int)] | None = None
     scale: Number = 1.0
 
+    def note_for_checkpoints(self, builder: Builder, term: Term, **numbers: float) -> None:
+        """A regression that reads this layer learns another law if one of these changes."""
+        for key, number in {"channels": term.first, "scale": term.scale, **numbers}.items():
+            builder.array(number, key)
+
     def term(self, builder: Builder, *place: str | int) -> Term:
         source = self.source or builder.previous
         size = builder.size_of(source, *place, "from")
