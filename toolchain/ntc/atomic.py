@@ -3,14 +3,13 @@
 import contextlib
 import hashlib
 import os
-import signal
 import tempfile
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from filelock import FileLock
 
+from ntc_hil.signals import uninterrupted
 from ntc_hil.zig import cache_folder
 
 
@@ -23,15 +22,7 @@ def locked(folder: Path) -> FileLock:
 @contextlib.contextmanager
 def changing(folder: Path) -> Iterator[None]:
     """Look at what is there and replace it inside this block. A request to stop takes effect after it."""
-    with locked(folder), contextlib.ExitStack() as afterwards:
-        requests = afterwards.enter_context(contextlib.ExitStack())
-
-        def hold(number: int, _: object) -> None:
-            requests.callback(signal.raise_signal, number)
-
-        if threading.current_thread() is threading.main_thread():  # no other is ever interrupted
-            for number in (signal.SIGINT, signal.SIGTERM):
-                afterwards.callback(signal.signal, number, signal.signal(number, hold))
+    with locked(folder), uninterrupted():
         yield
 
 

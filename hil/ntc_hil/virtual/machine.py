@@ -17,6 +17,7 @@ from unicorn.unicorn_py3.unicorn import uclib
 from ntc_hil import zig
 from ntc_hil.errors import NtcError
 from ntc_hil.link import hard_fault
+from ntc_hil.signals import uninterrupted
 from ntc_hil.symbols import read_symbols
 from ntc_hil.virtual import timing
 
@@ -197,7 +198,8 @@ class Machine:
         board = self._board
         board.polls = board.output_used = 0
         try:
-            self._cpu.emu_start(start | 1, until=until)
+            with uninterrupted():  # ctypes would swallow an exception in `price`, and make up a price
+                self._cpu.emu_start(start | 1, until=until)
         except unicorn.UcError as error:
             raise NtcError(f"{hard_fault(self._pc)} ({error})") from None
         if board.cycles >= board.deadline:
