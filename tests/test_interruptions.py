@@ -5,6 +5,8 @@ import itertools
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,12 +16,13 @@ import numpy as np
 import pytest
 
 import ntc
-from helpers import SIM, cli, refusal, write
+from helpers import SIM, cli, refusal, tiny_program, virtual_m4, write
 from learners import bank, net
 from ntc.build.folder import publish, read_manifest
 from ntc.checkpoints.files import write_checkpoint
 from ntc.engines.numpy_models import IntEngine
 from ntc.frontend.load import load
+from ntc_hil.virtual.timing import Timing
 
 BUILD, SAVED = Path("build"), Path("saved/a.ntck")
 
@@ -99,6 +102,28 @@ def test_ctrl_c_waits_for_the_change_to_be_whole(monkeypatch, change, function):
 
     for _, found, new in at_every_call(monkeypatch, change, function, interrupt, KeyboardInterrupt):
         assert found == new
+
+
+def test_ctrl_c_stops_the_emulator_even_within_its_callback(monkeypatch):
+    price = Timing.price
+    with virtual_m4(tiny_program()) as engine:
+        engine.reset()
+        monkeypatch.setattr(Timing, "price", lambda *block: signal.raise_signal(signal.SIGINT) or price(*block))
+        with pytest.raises(KeyboardInterrupt):
+            engine.step(np.ones((1, 9)))
+
+
+def test_ctrl_c_before_the_command_line_is_read_prints_nothing():
+    write("typer.py", "import signal; signal.default_int_handler(signal.SIGINT, None)")
+    done = subprocess.run([sys.executable, "-m", "ntc", "boards"], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
+def test_a_full_disk_under_standard_output_is_not_a_failed_check():
+    with Path("/dev/full").open("w") as full:
+        command, buffered = [sys.executable, "-m", "ntc", "boards", "--json"], os.environ | {"PYTHONUNBUFFERED": ""}
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, env=buffered)
+    assert (done.returncode, done.stderr) == (2, b"error: standard output: No space left on device\n")
 
 
 def test_a_full_disk_changes_nothing(monkeypatch, change):

@@ -1,5 +1,7 @@
 """The command line. Exit status: 0 success, 1 a check failed, 2 bad input or set-up."""
 
+import contextlib
+import errno
 import json
 import logging
 import signal
@@ -48,17 +50,35 @@ def _report(verb: Callable[[], Result], as_json: bool) -> None:
     try:
         result = verb()
     except (NtcError, OSError) as error:
-        named = isinstance(error, OSError) and error.filename
-        message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else str(error)
+        message = _message(error)
         print(f"error: {message}", file=sys.stderr)
         if as_json:
-            print(json.dumps({"ok": False, "error": message}))
+            _print(json.dumps({"ok": False, "error": message}))
         raise typer.Exit(2) from None
-    if as_json:
-        print(json.dumps({"ok": result.ok, **result.facts}))
-    if not (as_json and result.ok):
-        print(result, file=sys.stderr if as_json else sys.stdout)
+    _print(json.dumps({"ok": result.ok, **result.facts}) if as_json else str(result))
+    if as_json and not result.ok:
+        print(result, file=sys.stderr)
     raise typer.Exit(0 if result.ok else 1)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:  # an output would be named
+        return f"{error.strerror}; make room in the temporary folder (TMPDIR) and in ntc's cache (~/.cache/ntc)"
+    return str(error)
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        raise  # Typer ends quietly
+    except OSError as error:
+        print(f"error: standard output: {error.strerror}", file=sys.stderr)
+        with contextlib.suppress(OSError):
+            sys.stdout.close()  # or Python would try again as it exits
+        raise typer.Exit(2) from None
 
 
 def _print_version(asked: bool) -> None:
