@@ -65,3 +65,10 @@ def test_each_command(example):
             assert reason in line
         else:
             assert cli_json(verb, *arguments)["ok"]
+
+
+def test_a_mistyped_name_does_not_copy_the_default_example():
+    assert "did you mean 'pong'" in refusal("example", "pnog")
+    assert "the example pong to Pong" in cli("example", "Pong").stdout
+    assert "the example vowels to pnog" in cli("example", "pnog", "--name", "vowels").stdout
+    assert "ntc hil 'my first/net.yaml'" in cli("example", "my first").stdout

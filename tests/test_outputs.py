@@ -38,6 +38,13 @@ def test_one_command_does_not_replace_another_s_output():
     assert "did not write this file" in refusal("check", net(), "--junit", "result")
 
 
+def test_a_folder_for_a_file_or_a_file_for_a_folder_is_refused_before_any_work():
+    Path("folder").mkdir()
+    assert "folder: this is a folder; name a file" in refusal("run", "folder")
+    assert "folder: this is a folder; name the file" in refusal("report", "absent.yaml", "-o", "folder")
+    assert "net.yaml: this command did not write" in refusal("report", "absent.yaml", "-o", f"{net()}/a/b.html")
+
+
 def test_a_damaged_elf_is_not_quietly_rebuilt():
     cli("compile", net())
     write("build/firmware.elf", "")

@@ -8,7 +8,7 @@ from typing import Annotated
 import pydantic
 from pydantic import Field
 
-from ntc.errors import NtcError, suggest
+from ntc.errors import NtcError, require_file, suggest
 from ntc.explain import explain
 from ntc.ops.spec import ANY_CASE
 from ntc.resources import BOARDS, FIRMWARE
@@ -101,8 +101,7 @@ def default_board(target: Target) -> Board:
 
 
 def _read(path: Path) -> Board:
-    if not path.is_file():
-        raise NtcError(f"{path}: no such file")
+    require_file(path)
     if path.stat().st_size > FILE_BYTES_MAX:
         raise NtcError(f"{path}: past the limit of {FILE_BYTES_MAX:,} bytes for a board file")
     try:

@@ -2,10 +2,11 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 from ntc_hil.errors import NtcError
 
-__all__ = ["NtcError", "silenced", "suggest"]
+__all__ = ["NtcError", "require_at_least", "require_file", "silenced", "suggest"]
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:
@@ -15,6 +16,19 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     if close:
         return f"did you mean {close[0]!r}?"
     return "choose from " + ", ".join(known)
+
+
+def require_file(path: Path) -> None:
+    if path.is_dir():
+        raise NtcError(f"{path}: this is a folder; name a file")
+    if not path.is_file():
+        raise NtcError(f"{path}: no such file")
+
+
+def require_at_least(least: int, **options: int | None) -> None:
+    for option, value in options.items():
+        if value is not None and value < least:
+            raise NtcError(f"--{option.replace('_', '-')} is {value}; give at least {least}")
 
 
 def silenced(layer: str, evidence: str) -> NtcError:

@@ -49,8 +49,17 @@ def foreign(path: Path) -> NtcError:
     )
 
 
+def check_parents(path: Path) -> None:
+    for parent in path.parents:
+        if parent.exists() and not parent.is_dir():
+            raise foreign(parent)
+
+
 def check_writable(path: Path, verb: str) -> None:
     """A verb replaces only its own kind of output, or an empty file such as `mktemp` makes."""
+    check_parents(path)
+    if path.is_dir():
+        raise NtcError(f"{path}: this is a folder; name the file to write")
     if path.is_file() and not path.is_symlink():
         old = path.read_bytes()
         if not old or _stamped(old, verb) == old:

@@ -9,7 +9,7 @@ import pydantic
 from ntc.atomic import changing, staged
 from ntc.codegen.render import Files
 from ntc.errors import NtcError
-from ntc.files import checksum, foreign
+from ntc.files import check_parents, checksum, foreign
 from ntc.ir.c_layer import Optimize
 from ntc_hil.zig import cache_folder
 
@@ -72,10 +72,8 @@ def publish(folder: Path, files: Files, manifest: Manifest) -> None:
 
 def _require_own(folder: Path, files: Files, old: Manifest) -> None:
     for name, content in files.items():
-        for parent in (folder / name).parents:
-            if parent.exists() and not parent.is_dir():
-                raise foreign(parent)
         path = folder / name
+        check_parents(path)
         unchanged = path.is_file() and not path.is_symlink() and path.read_bytes() == content
         if os.path.lexists(path) and not (unchanged or old.wrote(folder, name)):
             raise foreign(path)

@@ -8,7 +8,8 @@ from pathlib import Path
 from ntc import limits
 from ntc.atomic import changing, replace_all
 from ntc.checkpoints.format import Layout, RefusedCheckpointError, decode, saved_formats
-from ntc.errors import NtcError
+from ntc.errors import NtcError, require_file
+from ntc.files import check_parents
 from ntc.ir.program import Program
 
 log = logging.getLogger("ntc")
@@ -35,6 +36,7 @@ def read_checkpoint(path: Path, program: Program) -> bytes:
 def check_replaceable(path: Path, program: Program) -> None:
     """Only a checkpoint of the same model is replaced, or an empty file such as `mktemp` makes."""
     _require_learner(path, program)
+    check_parents(path)
     if not (path.exists() or path.is_symlink()):
         return
     if path.is_file() and not path.is_symlink():
@@ -71,8 +73,7 @@ def write_checkpoint(path: Path, checkpoint: bytes, program: Program, start: byt
 
 
 def _read(path: Path) -> bytes:
-    if not path.is_file():
-        raise NtcError(f"{path}: no such file")
+    require_file(path)
     if path.stat().st_size > limits.CHECKPOINT_BYTES:
         raise NtcError(f"{path}: past the limit of {limits.CHECKPOINT_BYTES:,} bytes, so it is not a checkpoint")
     return path.read_bytes()

@@ -8,7 +8,7 @@ from ntc.certificates.samples import CONTRADICTED, certify_samples, work
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.commands.snapping import check_outputs, write_snapped
 from ntc.data import Data
-from ntc.errors import NtcError, suggest
+from ntc.errors import NtcError, require_at_least, suggest
 from ntc.frontend.load import Model, load
 from ntc.ir.proof import UNIT_ROUNDOFF
 from ntc.progress import progress
@@ -33,8 +33,7 @@ def certify(
     """Prove what holds for all inputs, and for each sample that its spikes or its class are kept, or decline."""
     if reference not in UNIT_ROUNDOFF:
         raise NtcError(f"--reference is {reference!r}; {suggest(reference, UNIT_ROUNDOFF)}")
-    if samples is not None and samples < 1:
-        raise NtcError(f"--samples is {samples}; give at least 1")
+    require_at_least(1, samples=samples)
     if snapped is not None:
         check_outputs(Path(snapped))
     model = load(Path(net), optional_path(data))

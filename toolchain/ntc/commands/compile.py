@@ -10,7 +10,7 @@ from ntc.build.fit import check_fit
 from ntc.build.folder import DEFAULT_FOLDER, Manifest, publish
 from ntc.build.host import load_sources
 from ntc.codegen.render import Files
-from ntc.commands.result import PathName, Result, optional_path
+from ntc.commands.result import Lines, PathName, Result, optional_path
 from ntc.commands.subject import Subject, generate
 from ntc.cost.bound import cycle_bound
 from ntc.errors import NtcError
@@ -19,8 +19,6 @@ from ntc.ir.c_layer import Optimize
 from ntc.ir.program import IntLayer
 from ntc.targets import load_target
 from ntc.verify.recording import require_recording
-
-Lines = list[tuple[str, str]]
 
 
 def compile(

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ntc.checkpoints.files import check_replaceable, read_checkpoint
+from ntc.commands.result import Lines
 from ntc.data import Data
 from ntc.engines.base import Engine, IntegerEngine
 from ntc.engines.numpy_models import IntEngine
@@ -83,7 +84,7 @@ class Course:
         files = {"checkpoint": self.save and str(self.save), "kept": self.kept and str(self.kept)}
         return {"labels_taught": self._taught, "clipped": self.clipped, **files}
 
-    def lines(self) -> list[tuple[str, str]]:
+    def lines(self) -> Lines:
         if not self.learns:
             return []
         how = "carried from sample to sample" if self.in_order else "not carried between samples"

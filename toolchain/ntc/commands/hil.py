@@ -8,17 +8,17 @@ from ntc.build.elf import read_sizes
 from ntc.checkpoints.files import write_checkpoint
 from ntc.commands.bench import Bench, set_up
 from ntc.commands.check import STRESS_STEPS, agreement_facts
-from ntc.commands.compile import Lines, size_lines
+from ntc.commands.compile import size_lines
 from ntc.commands.course import Course
-from ntc.commands.result import PathName, Result, optional_path
+from ntc.commands.result import Lines, PathName, Result, optional_path
 from ntc.cost.profile import Profile
 from ntc.data import Data
 from ntc.engines.board import BoardEngine
 from ntc.engines.numpy_models import IntEngine
-from ntc.errors import NtcError
+from ntc.errors import NtcError, require_at_least
 from ntc.files import check_writable, write_stamped
 from ntc.progress import progress
-from ntc.verify.budgets import UNKNOWN, Cycles, cycle_budget, ram_budget
+from ntc.verify.budgets import UNKNOWN, Cycles, cycle_budget, cycle_facts, ram_budget
 from ntc.verify.exact import compare_exactly, compare_learning
 from ntc.verify.junit import Link, junit_xml
 from ntc.verify.probes import stress_inputs
@@ -43,9 +43,8 @@ def hil(
     For a model that learns, `push` is a checkpoint to start from, and `pull` the file for what the board then knows.
     """
     transfers = push is not None or pull is not None
-    for option, value in {"--samples": samples, "--max-cycles": max_cycles, "--max-ram": max_ram}.items():
-        if value is not None and value < 1 and not (transfers and (option, value) == ("--samples", 0)):
-            raise NtcError(f"{option} is {value}; give at least 1")
+    require_at_least(0 if transfers else 1, samples=samples)
+    require_at_least(1, max_cycles=max_cycles, max_ram=max_ram)
     if junit is not None:
         check_writable(Path(junit), "hil")
     bench = set_up(optional_path(net), optional_path(data), port, flash)
@@ -161,7 +160,7 @@ def _cost(
     clock_hz = bench.clock_hz or hello.counter.clock_hz
     time = cycles and cycles.microseconds(clock_hz)
     facts = {
-        "cycles": dataclasses.asdict(cycles) if cycles else dict.fromkeys(("source", "min", "mean", "max")),
+        "cycles": cycle_facts(cycles),
         "clock_hz": clock_hz,
         "step_us": time,
         "stack_bytes": engine.stack_bytes,

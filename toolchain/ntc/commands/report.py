@@ -8,12 +8,11 @@ from ntc.build.folder import read_manifest
 from ntc.commands.bench import set_up
 from ntc.commands.certify import certify_model
 from ntc.commands.check import check_subject
-from ntc.commands.compile import Lines
 from ntc.commands.course import Course
 from ntc.commands.hil import run_on_bench
-from ntc.commands.result import PathName, Result, optional_path
+from ntc.commands.result import Lines, PathName, Result, optional_path
 from ntc.cost.bound import cycle_bound
-from ntc.errors import NtcError
+from ntc.errors import require_at_least
 from ntc.files import check_writable, write_stamped
 from ntc.frontend.load import Model
 from ntc.reporting.chain import chain, headline
@@ -42,8 +41,7 @@ def report(
     output: PathName = "report.html",
 ) -> Result:
     """Check, certify and measure a model, and write the findings as one HTML page, whether or not a link fails."""
-    if samples is not None and samples < 1:
-        raise NtcError(f"--samples is {samples}; give at least 1")
+    require_at_least(1, samples=samples)
     net, output = Path(net), Path(output)
     check_writable(output, "report")
     port = port or _virtual_board(net)

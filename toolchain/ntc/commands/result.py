@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 PathName = str | PathLike[str]
+Lines = list[tuple[str, str]]
 
 
 @dataclass(frozen=True)

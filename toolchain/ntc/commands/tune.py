@@ -11,7 +11,7 @@ from ntc.certificates.network import Network
 from ntc.certificates.samples import certify_samples, work
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.data import Data
-from ntc.errors import NtcError, suggest
+from ntc.errors import NtcError, require_at_least, suggest
 from ntc.files import check_writable, write_stamped
 from ntc.frontend.load import Model, load
 from ntc.frontend.yaml_precision import with_precision
@@ -49,7 +49,8 @@ def tune(
 ) -> Result:
     """Choose the cheapest weight widths on one half of the samples, and report how they do on the other."""
     net, output, share = Path(net), Path(output), DEFAULT_SHARE if share is None else share
-    _check_options(keep, share, {"--max-flash": max_flash, "--max-cycles": max_cycles})
+    _check_options(keep, share)
+    require_at_least(1, max_flash=max_flash, max_cycles=max_cycles)
     check_writable(output, "tune")
     model = load(net, optional_path(data))
     tuning, held_out = _halves(net, model, model.samples(optional_path(data)), keep)
@@ -108,14 +109,11 @@ def tune(
     return Result(True, facts, lines)
 
 
-def _check_options(keep: str, share: float, budgets: dict[str, int | None]) -> None:
+def _check_options(keep: str, share: float) -> None:
     if keep not in KEEPS:
         raise NtcError(f"--keep is {keep!r}; {suggest(keep, KEEPS)}")
     if not 0 < share <= 1:
         raise NtcError(f"--share is {share:g}; give a share above 0 and at most 1, such as {DEFAULT_SHARE}")
-    for option, budget in budgets.items():
-        if budget is not None and budget < 1:
-            raise NtcError(f"{option} is {budget}; give at least 1")
 
 
 def _halves(net: Path, model: Model, samples: Data | None, keep: str) -> tuple[Data, Data]:

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from ntc import limits
-from ntc.errors import NtcError, suggest
+from ntc.errors import NtcError, require_file, suggest
 from ntc.frontend.numpy_files import checked_numbers
 from ntc.ir.arrays import Floats
 from ntc.ops.window import Window
@@ -82,8 +82,7 @@ class NirFile:
 
 
 def read_nir(path: Path) -> NirFile:
-    if not path.is_file():
-        raise NtcError(f"{path}: no such file")
+    require_file(path)
     file = NirFile(path, {}, [])
     try:
         with h5py.File(path, "r", locking=False) as hdf5:

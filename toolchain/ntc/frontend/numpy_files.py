@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ntc import limits
-from ntc.errors import NtcError
+from ntc.errors import NtcError, require_file
 from ntc.ir.arrays import Array
 
 HEADER_START_BYTES = 32  # a .npy header opens with its dtype, which for records is a list
@@ -19,8 +19,7 @@ class NumpyFile:
     """The arrays of a .npz file by name, each read on demand. A .npy file holds one, named ""."""
 
     def __init__(self, path: Path) -> None:
-        if not path.is_file():
-            raise NtcError(f"{path}: no such file")
+        require_file(path)
         self.path = path
         self.names = [""]
         unpacked = path.stat().st_size

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML, MappingNode, SequenceNode
 from ruamel.yaml.error import YAMLError
 
 from ntc import limits
-from ntc.errors import NtcError
+from ntc.errors import NtcError, require_file
 from ntc.explain import QUOTE_FIRE, explain
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
@@ -23,8 +23,7 @@ class YamlSource:
 
     @staticmethod
     def read(path: Path) -> "YamlSource":
-        if not path.is_file():
-            raise NtcError(f"{path}: no such file")
+        require_file(path)
         if path.stat().st_size > limits.YAML_BYTES:
             raise NtcError(f"{path}: past the limit of {limits.YAML_BYTES:,} bytes; keep arrays in .npy files")
         text = path.read_bytes()

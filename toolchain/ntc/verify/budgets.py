@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 
 from ntc.verify.junit import Link
 from ntc_hil.counter import Source
@@ -38,6 +38,10 @@ class Cycles:
 
     def __str__(self) -> str:
         return f"{self.min:,} min, {self.mean:,.0f} mean, {self.max:,} max, {SOURCES[self.source]}"
+
+
+def cycle_facts(cycles: Cycles | None) -> dict[str, object]:
+    return asdict(cycles) if cycles else dict.fromkeys(field.name for field in fields(Cycles))
 
 
 def cycle_budget(cycles: Cycles | None, budget: int) -> Link:
