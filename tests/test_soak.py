@@ -1,7 +1,9 @@
-"""A seeded slice of benchmarks/soak."""
+"""A seeded slice of benchmarks/soak, and the list of benchmarks/planted."""
 
+import tomllib
 from pathlib import Path
 
+from helpers import ROOT
 from soak import trial
 from soak.entries import ENCODERS, LAYERS
 
@@ -27,3 +29,9 @@ def test_wrong_c_is_a_fault(monkeypatch):
 
     monkeypatch.setattr(trial, "render_library", without_a_step)
     assert "layer 'a'" in trial.run(0).fault
+
+
+def test_each_planted_fault_still_has_its_place_and_its_tests():
+    for fault in tomllib.loads((ROOT / "benchmarks/planted/faults.toml").read_text())["fault"]:
+        assert (ROOT / fault["file"]).read_text().count(fault["right"]) == 1, fault["name"]
+        assert all((ROOT / f"tests/test_{name}.py").is_file() for name in fault["tests"]), fault["name"]
