@@ -3,9 +3,10 @@
 import tomllib
 from pathlib import Path
 
-from helpers import ROOT
 from soak import trial
 from soak.entries import ENCODERS, LAYERS
+
+from helpers import ROOT
 
 
 def test_each_generator_has_drafts_that_are_accepted():
