@@ -122,6 +122,18 @@ def edges(kind):
     return with_inputs(random, kind, [*layers, replace(lone, synapses=(filters,))], sources)
 
 
+def long_filters(kind):
+    """The longest rows of code that a branch on ARMv6-M must span, and a row that would be longer."""
+    random, layers = np.random.default_rng(0), []
+    for channels, taps in ((2, 64), (4, 48), (2, 96)):
+        window = Window.of((1, 1, 191), (1, taps), (1, 1), (0, 0))
+        layer = neurons(f"n{taps}", {"input": np.zeros((channels * window.positions, 1))}, decay=0.5, weight_bits=8)
+        filters = Synapses("input", extreme(random, channels, taps), window, window.positions)
+        layers.append(replace(layer, synapses=(filters,)))
+    program, inputs = with_inputs(random, kind, layers, 191)
+    return program, inputs[:1, :6]
+
+
 def built(program, core, optimize="speed"):
     context = Context.of(program, load_target(core), optimize=optimize)
     return context, render_library(context)
@@ -142,6 +154,7 @@ def running(program, core, optimize="speed"):
         *((network, kind, "cortex-m4", "speed") for network in (dense, convolutions) for kind in SPIKES),
         *((dense, kind, "cortex-m0plus", "speed") for kind in ("binary", "signed")),
         (convolutions, "count", "cortex-m0plus", "speed"),
+        (long_filters, "signed", "cortex-m0plus", "speed"),
         (dense, "count", "cortex-m3", "speed"),
         *((edges, kind, core, "speed") for kind in ("binary", "analog") for core in ("cortex-m0plus", "cortex-m4")),
         (dense, "binary", "cortex-m55", "speed"),
@@ -178,7 +191,7 @@ def test_the_networks_reach_every_kernel():
     def layers(network, kind, core="cortex-m4"):
         return Context.of(network(kind)[0], load_target(core)).layers[1:]
 
-    everything = [layer for network in (dense, convolutions) for kind in RANGES for layer in layers(network, kind)]
+    everything = [layer for network in (dense, convolutions) for kind in SPIKES for layer in layers(network, kind)]
     kernels = [kernel for layer in [*everything, *layers(dense, "binary", "cortex-m55")] for kernel in layer.kernels]
     plans = [layer.op.synapses[0] for layer in everything]
     assert {Path(k.template).name.split(".")[0] for k in kernels} == {

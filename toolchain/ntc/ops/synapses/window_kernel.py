@@ -13,6 +13,7 @@ OFFSET_MAX = 4095  # of a load
 IMMEDIATE_MAX = 0xFFFF
 THUMB1_IMMEDIATE_MAX = 0xFF
 THUMB1_SOURCES_MAX = 2**15  # it divides an index by one short multiply
+THUMB1_COLUMNS_MAX = 64  # a column takes at least 22 bytes, and a branch over them all spans 2 kB
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class WindowKernel(Kernel):
         if self.columns * self.words > WORDS_MAX or self.value_bits > 16:
             return False
         if self.widened:
-            short = self.tap_bytes + self.column_step <= THUMB1_IMMEDIATE_MAX
+            short = self.tap_bytes + self.column_step <= THUMB1_IMMEDIATE_MAX and self.columns <= THUMB1_COLUMNS_MAX
             return short and not self.mark_shift and self.window.sources <= THUMB1_SOURCES_MAX
         near = (
             max(self.columns * max(self.column_step, self.position_bytes), 16 * self.window.rows.size + 12)
