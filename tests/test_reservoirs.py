@@ -175,6 +175,18 @@ def test_integers_follow_float_and_the_c_follows_integers_while_switches_flip(ki
                 np.testing.assert_allclose(ours, theirs, atol=2e-3 if kind == "falandays" else 1e-5)
 
 
+def test_a_slow_rule_is_not_rounded_away_among_many_active_edges():
+    loaded = model(brain("falandays", nodes=200, connectivity=1, synapse_rate=1e-3, scale=0.003, adapt="synapses"))
+    changes = []
+    for engine in (FloatEngine(loaded.graph), IntEngine(loaded.program)):
+        engine.reset()
+        first = engine.state()["brain"]["weights"].copy()
+        for row in sensors(20):
+            engine.step(np.sign(row)[None])
+        changes.append(abs(engine.state()["brain"]["weights"] - first).mean())
+    assert changes[1] * float(loaded.program["brain"].learned["weights"].step) == pytest.approx(changes[0], rel=0.03)
+
+
 def test_sorn_keeps_its_firing_its_budget_and_its_pruned_edges_in_integers():
     program = model(brain("sorn", scale=0.03)).program
     layer, engine, pruned, spikes = program["brain"], in_c(program), False, 0
@@ -273,7 +285,8 @@ def test_certify_declines_and_says_why(kind):
     ("layer", "message"),
     [
         (brain("sorn", threshold_rate=1e-9), "`threshold_rate` a step of 1e-10 rounds to zero"),
-        (brain("falandays", synapse_rate=1e-8), "`synapse_rate` a step of 1e-08 rounds to zero"),
+        (brain("falandays", synapse_rate=1e-8, nodes=8), "`synapse_rate` a step of 1e-08 rounds to zero"),
+        (brain("falandays", synapse_rate=2e-4, nodes=300, connectivity=0.5), "with this `synapse_rate`"),
         (brain("falandays", span=1), "does not hold its weights and inputs"),
         (brain("falandays", nodes=60000), "past the limit"),
         (brain("sorn", nodes=60000, connectivity=0), "past the limit"),

@@ -8,7 +8,7 @@ import numpy as np
 from ntc.ir.arrays import OUT, Array, Signals, State
 from ntc.ir.formats import Format
 from ntc.ops.fixed import loss_of
-from ntc.ops.reservoirs.codes import Needs, choose_codes, rate_code
+from ntc.ops.reservoirs.codes import CODES_MIN, Needs, choose_codes, rate_code
 from ntc.ops.reservoirs.integer import shared_fields
 from ntc.ops.reservoirs.integer_falandays import ACTIVATION, IntFalandays
 from ntc.ops.reservoirs.model import INTRINSIC, SPIKES, SYNAPTIC, THRESHOLDS, WEIGHTS, Reservoir
@@ -59,6 +59,8 @@ class Falandays(Reservoir):
         recurrent = float(np.bincount(self.wiring.targets, abs(self.weights), 1).max())
         rates = {"synapse_rate": self.synapse_rate, "threshold_rate": self.threshold_rate, "leak": self.leak}
         steps = {key: rate * self.target for key, rate in rates.items()}
+        # The active edges share the change, and each must get a whole code even when all of a node's are active.
+        steps["synapse_rate"] /= max(self.wiring.in_degree / CODES_MIN, 1)
         steps |= {"input_weight": self.input_weight * peak, "target": self.target}
         # The weights move to cancel the drive, so they need room for it too.
         likely = Needs(4 * (drive + recurrent) / max(self.leak, LEAK_MIN) + 8 * self.target, 2 * max(weight, drive))
