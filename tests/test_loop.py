@@ -3,6 +3,7 @@
 import math
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from PIL import Image
 import ntc
 from helpers import ROOT, SIM, cli, cli_json, refusal, write
 from learners import benchmark, net
+from ntc.errors import NtcError
 from ntc.worlds.pong import Pong
 from ntc.worlds.tracking import Tracking
 
@@ -142,10 +144,73 @@ def test_a_world_of_the_users_own():
         (("(), 2", "(), 3"), "has 3 actions"),
         (("(), 2", "(1,), 0"), "takes actions of size 1"),
         (("def step", "def move"), "no class there has `reset` and `step`"),
+        (("self.left -= 1", "raise SystemExit"), "own.py:20: SystemExit"),
         (("class Space:", "class Space"), "SyntaxError"),
     ]:
         write("own.py", OWN_WORLD.replace(*fault))
         assert message in refusal(*options)
+
+
+class Ring:
+    """Three places and two moves. It states its length, and never says that a trial is over."""
+
+    ticks = 12
+    observation_space, action_space = SimpleNamespace(n=3, start=1), SimpleNamespace(n=2, start=1)
+
+    def reset(self, seed):
+        self.place = np.asarray(seed) % 3 + 1
+        return self.place, {}
+
+    def step(self, action):
+        self.place = (self.place + action) % 3 + 1
+        return self.place, self.place * action, np.zeros(np.shape(action), bool), False, {}
+
+
+class Ramp:
+    """It gives the same array each tick."""
+
+    ticks = 5
+
+    def reset(self, seed):
+        self.level = np.zeros((*np.shape(seed), 1))
+        return self.level, {}
+
+    def step(self, action):
+        self.level += 0.125
+        return self.level, action[..., 0], False, False, {}
+
+
+def variant(world, **members):
+    return type(world.__name__, (world,), members)
+
+
+@pytest.mark.parametrize(
+    ("world", "layer"), [(Ring, SMALL), (Ramp, {"name": "late", "type": "delay", "steps": 1, "from": "input"})]
+)
+def test_a_world_plays_the_same_in_a_batch_and_for_the_ticks_that_it_states(world, layer):
+    path = net(layer, input={"size": layer.get("sensors", 1), "range": [0, 1]})
+    alone, together = (ntc.loop(path, world=variant(world, batched=b), trials=4, engine="float") for b in (False, True))
+    assert alone["ticks"] == [[world.ticks] * 4]
+    assert alone["scores"] == together["scores"]
+
+
+@pytest.mark.parametrize(
+    ("world", "message"),
+    [
+        (lambda one=Ring(): one, "gives the same world each time"),  # noqa: B008
+        (variant(Ring, reset=lambda self, seed: (0, {})), "not from 1 to 3"),
+        (variant(Ring, batched=True, score=lambda self: np.ones((2, 1))), "give a number for each trial"),
+        (variant(Ring, batched=True, step=lambda self, a: (a, a, [True, False], False, {})), "must end together"),
+    ],
+)
+def test_a_world_that_would_score_wrongly_is_refused(world, message):
+    with pytest.raises(NtcError, match=message):
+        ntc.loop(net(SMALL), world=world, trials=2, engine="float")
+
+
+def test_ticks_past_the_end_of_a_world_are_pointed_out(caplog):
+    cli("loop", TRACKING, "--world", "tracking", "--engine", "float", "--set", "ticks=2", "--ticks", 5)
+    assert "ends a trial after 2 ticks" in caplog.text
 
 
 def test_what_a_trial_learned_starts_the_next():

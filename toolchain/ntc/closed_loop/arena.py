@@ -28,8 +28,9 @@ class Arena(ABC):
         self.over = np.zeros(trials, bool)
         self._returns = np.zeros(trials)
         self.world = self._make()  # that of the first trial
-        ticks = getattr(self.world, "ticks", None)
-        self.length = ticks if isinstance(ticks, int) else None  # of a trial at most, if the world says
+        ticks = getattr(self.world, "ticks", 0)
+        stated = isinstance(ticks, int | np.integer) and ticks > 0  # at 0 it is a count of the ticks so far
+        self.length = int(ticks) if stated else None  # of a trial at most
 
     @staticmethod
     def of(maker: Maker, graph: Graph, seeds: Sequence[int]) -> "Arena":
@@ -64,10 +65,20 @@ class Arena(ABC):
     def _moved(self, world: Any, action: object) -> tuple[Any, Any, bool]:
         parts = ("observation", "reward", "terminated", "truncated", "info")
         observation, reward, terminated, truncated, _ = self._answer("step", world.step(action), *parts)
-        return observation, reward, bool(terminated or truncated)
+        ended = np.logical_or(terminated, truncated)
+        if ended.any() != ended.all():
+            raise NtcError(f"{self.name}: the trials of a batched world must end together; make `batched` False")
+        return observation, reward, bool(ended.all())
 
-    def _checked(self, observation: Any, rows: int) -> Floats:
-        values, inputs = np.asarray(observation, np.float64).reshape(rows, -1), self.observations.shape[1]
+    def _inputs(self, observation: Any, rows: int) -> Floats:
+        """A copy, as an engine's state may hold them while the world reuses its array."""
+        if choices := _choices(self.world, "observation_space"):
+            if not np.isin(observation, choices).all():
+                raise NtcError(
+                    f"{self.name}: an observation is not from {choices[0]} to {choices[-1]}, as its space is"
+                )
+            observation = np.equal.outer(observation, choices)
+        values, inputs = np.array(observation, np.float64).reshape(rows, -1), self.observations.shape[1]
         if values.shape[1] != inputs:
             raise NtcError(
                 f"{self.name} gives {values.shape[1]} values a tick and the model takes {inputs}; "
@@ -77,27 +88,46 @@ class Arena(ABC):
             raise NtcError(f"{self.name}: an observation is not finite; keep the world's state bounded")
         return values
 
+    def _action(self, outputs: Floats) -> Array | int:
+        """From the outputs of one trial, or from a row for each."""
+        choices, (*rows, size) = _choices(self.world, "action_space"), outputs.shape
+        shape = getattr(getattr(self.world, "action_space", None), "shape", None) or (size,)
+        if (count := len(choices) or math.prod(shape)) != size:
+            what = f"has {count} actions" if choices else f"takes actions of size {count}"
+            raise NtcError(f"{self.name} {what}; give the model as many outputs, not {size}")
+        if not choices:
+            return outputs.reshape(*rows, *shape).copy()
+        chosen = choices.start + outputs.argmax(axis=-1)
+        return chosen if rows else int(chosen)
+
 
 class _Batched(Arena):
     def __init__(self, maker: Maker, graph: Graph, seeds: Sequence[int]) -> None:
         super().__init__(maker, graph, len(seeds))
-        self.observations = self._checked(self._started(self.world, np.array(seeds)), len(seeds))
+        self.observations = self._inputs(self._started(self.world, np.array(seeds)), len(seeds))
 
     def _step(self, actions: Floats) -> None:
-        observations, self.rewards[:], self.over[:] = self._moved(self.world, actions)
-        self.observations = self._checked(observations, len(actions))
+        observations, self.rewards[:], self.over[:] = self._moved(self.world, self._action(actions))
+        self.observations = self._inputs(observations, len(actions))
 
     def _results(self) -> tuple[Floats, dict[str, Floats]]:
-        figures = {name: np.array(values, np.float64) for name, values in _figures(self.world).items()}
-        return np.array(_score(self.world, self._returns), np.float64), figures
+        figures = {name: self._each(name, values) for name, values in _figures(self.world).items()}
+        return self._each("score", _score(self.world, self._returns)), figures
+
+    def _each(self, name: str, values: Any) -> Floats:
+        if np.shape(values) not in ((), self.over.shape):
+            raise NtcError(f"{self.name}: its {name} has the shape {np.shape(values)}; give a number for each trial")
+        return np.full(self.over.shape, values, np.float64)
 
 
 class _OneByOne(Arena):
     def __init__(self, maker: Maker, graph: Graph, seeds: Sequence[int]) -> None:
         super().__init__(maker, graph, len(seeds))
         self._worlds = [self.world, *(self._make() for _ in seeds[1:])]
+        if len({id(world) for world in self._worlds}) < len(seeds):
+            raise NtcError(f"{self.name} gives the same world each time; make a new one for each call")
         for row, (world, seed) in enumerate(zip(self._worlds, seeds, strict=True)):
-            self._observe(row, self._started(world, seed))
+            self.observations[row] = self._inputs(self._started(world, seed), 1)
 
     def _step(self, actions: Floats) -> None:
         self.observations = self.observations.copy()  # an engine's state may hold the old ones
@@ -105,26 +135,13 @@ class _OneByOne(Arena):
         for row in np.flatnonzero(~self.over).tolist():
             world = self._worlds[row]
             observation, self.rewards[row], self.over[row] = self._moved(world, self._action(actions[row]))
-            self._observe(row, observation)
+            self.observations[row] = self._inputs(observation, 1)
 
     def _results(self) -> tuple[Floats, dict[str, Floats]]:
         each = [_figures(world) for world in self._worlds]
         names = dict.fromkeys(name for figures in each for name in figures)
         scores = [float(_score(world, total)) for world, total in zip(self._worlds, self._returns, strict=True)]
         return np.array(scores), {name: np.array([float(one.get(name, np.nan)) for one in each]) for name in names}
-
-    def _observe(self, row: int, observation: Any) -> None:
-        if choices := _choices(self.world, "observation_space"):
-            observation = np.equal(choices, observation)
-        self.observations[row] = self._checked(observation, 1)
-
-    def _action(self, outputs: Floats) -> Array | int:
-        choices = _choices(self.world, "action_space")
-        shape = getattr(getattr(self.world, "action_space", None), "shape", None) or outputs.shape
-        if (count := len(choices) or math.prod(shape)) != len(outputs):
-            what = f"has {count} actions" if choices else f"takes actions of size {count}"
-            raise NtcError(f"{self.name} {what}; give the model as many outputs, not {len(outputs)}")
-        return choices[int(outputs.argmax())] if choices else outputs.reshape(shape).copy()
 
 
 def _choices(world: Any, name: str) -> range:

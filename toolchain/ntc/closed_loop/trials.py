@@ -36,7 +36,8 @@ def play(
     ticks: int | None = None,
     watchers: Sequence[Watcher] = (),
 ) -> Outcome:
-    """Until every trial is over, or for `ticks`."""
+    """Until every trial is over, or for `ticks`, or else for as long as the world states."""
+    ticks = ticks or arena.length
     due = defaultdict(list)
     for switch in switches:
         due[switch.tick].append(switch)
@@ -57,6 +58,6 @@ def play(
             now = team.saturations()
             lengths[ended], flags[ended], clipped[ended] = tick, now[0][ended], now[1][ended]
             running -= int(ended.sum())
-        elif tick == ENDLESS and not (ticks or arena.length):
+        elif tick == ENDLESS and not ticks:
             raise NtcError(f"{arena.name}: a trial has not ended after {ENDLESS:,} ticks; give its length with --ticks")
     return Outcome(*arena.results(), lengths, flags, clipped)

@@ -97,6 +97,8 @@ def loop(
     lines += tally.lines(integer=engine != "float")
     for tick in sorted({switch.tick for switch in schedule if switch.tick >= tally.ticks.max()}):
         log.warning(f"every trial was over before the switch at tick {tick:,}")
+    if ticks and arena.length and tally.ticks.max() <= arena.length < ticks:
+        log.warning(f"{maker.name} ends a trial after {arena.length:,} ticks, so --ticks {ticks} had no effect")
     if save:
         kept = write_checkpoint(Path(save), learned, program, start)
         facts |= {"checkpoint": str(save), "kept": kept and str(kept)}

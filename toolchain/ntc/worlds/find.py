@@ -64,7 +64,7 @@ def blamed(name: str) -> Iterator[None]:
             yield
     except NtcError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if Path(frame.filename) == Path(name.rpartition(":")[0] or name)]
         place = f"{own[-1].filename}:{own[-1].lineno}" if own else name
