@@ -30,6 +30,14 @@ def test_nothing_beats_the_floor(speed, workload):
         assert 0 < floor < speed.CONTENDERS[name](workload, "cortex-m4", 16).mean
 
 
+def test_pruning_keeps_the_largest_weights(workload):
+    from speed.workloads import pruned
+
+    before, after = (graph.layers[1].synapses[0].weights for graph in (workload.graph, pruned(workload.graph, 0.1)))
+    assert (after != 0).mean() == pytest.approx(0.1, abs=0.01)
+    assert abs(after[after != 0]).min() > abs(before[after == 0]).max()
+
+
 def test_a_peer_with_one_wrong_weight_is_refused(speed, workload, monkeypatch):
     from speed.running import WrongResultError
 

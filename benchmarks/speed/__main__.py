@@ -25,6 +25,9 @@ def main() -> None:
     parser.add_argument("--contenders", nargs="+", choices=list(CONTENDERS), default=list(CONTENDERS))
     parser.add_argument("--weights", type=int, choices=(8, 16), default=8)
     parser.add_argument("--samples", type=int, default=10)
+    parser.add_argument(
+        "--keep", type=float, default=1, metavar="SHARE", help="prune each matrix to its largest weights"
+    )
     parser.add_argument("--write", action="store_true", help="replace the table in docs/speed.md")
     parser.add_argument("--desktop", action="store_true", help="time the tools and the host engine instead")
     parser.add_argument("--budget", type=int, metavar="N", help="hold N random networks to a budget of cycles instead")
@@ -36,10 +39,12 @@ def main() -> None:
         raise SystemExit(not budget.sweep(map(budget.Case.drawn, range(options.budget))))
     if options.samples < 1:
         parser.error("give at least 1 sample")
+    if not 0 < options.keep <= 1:
+        parser.error("give a share above 0 and at most 1")
 
     results: dict[str, list[Row]] = {core: [] for core in options.cores}
     for name, model in model_files(options.folder, options.workloads).items():
-        workload = load_workload(name, model, options.weights, options.samples)
+        workload = load_workload(name, model, options.weights, options.samples, options.keep)
         floor = floors(workload, options.weights)
         for core, rows in results.items():
             costs = {}

@@ -2,8 +2,10 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 import ntc
 from ntc.frontend.load import load
@@ -11,6 +13,9 @@ from ntc.ir.arrays import Array
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
 from ntc.ops.neurons.integer import IntNeurons
+from ntc.ops.neurons.model import Neurons
+from ntc.ops.synapses.model import Synapses
+from ntc.passes.lower import lower
 from ntc_hil.zig import cache_folder
 
 ROOT = Path(__file__).parents[2]
@@ -73,7 +78,22 @@ def net_file(name: str, model: Path, bits: int) -> Path:
     return net
 
 
-def load_workload(name: str, model: Path, bits: int, samples: int) -> Workload:
+def load_workload(name: str, model: Path, bits: int, samples: int, keep: float = 1) -> Workload:
     loaded = load(net_file(name, model, bits))
     assert loaded.data is not None
-    return Workload(name, loaded.graph, loaded.program, loaded.data.inputs[:samples])
+    graph = loaded.graph if keep == 1 else pruned(loaded.graph, keep)
+    return Workload(name, graph, loaded.program if keep == 1 else lower(graph), loaded.data.inputs[:samples])
+
+
+def pruned(graph: Graph, keep: float) -> Graph:
+    """With all but the largest share of each matrix set to zero."""
+
+    def thinned(group: Synapses) -> Synapses:
+        sizes = abs(group.weights)
+        return replace(group, weights=group.weights * (sizes >= np.quantile(sizes, 1 - keep)))
+
+    layers = (
+        replace(layer, synapses=tuple(map(thinned, layer.synapses))) if isinstance(layer, Neurons) else layer
+        for layer in graph.layers
+    )
+    return replace(graph, layers=tuple(layers))
