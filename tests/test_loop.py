@@ -241,6 +241,7 @@ def test_pictures_open_and_replace_only_their_own(path, world):
         ("--world pong", "use `preset: pong`"),
         ("--world gone.py", "there is no file gone.py"),
         ("--world tracking --trials 0", "give at least 1"),
+        ("--world tracking --save a.npz --record a.npz", "another output goes to this file"),
         ("--world tracking --networks 9999 --trials 9999", "the limit is"),
         ("--world tracking --switch adapt_synapse=0@5", "did you mean 'adapt_synapses'"),
         ("--world tracking --switch freeze", "write CONTROL=VALUE@TICK"),

@@ -98,7 +98,8 @@ def _as_index(rows: Ints) -> Ints | slice:
 
 def _decoded(program: Program, states: dict[str, State]) -> dict[str, State]:
     for layer in program.layers:
-        steps = {OUT: float(layer.format.step)} | {name: float(each.step) for name, each in layer.learned.items()}
         state = states[layer.name]
-        state |= {name: state[name] * step for name, step in steps.items() if name in state}
+        state |= {name: state[name] * float(each.step) for name, each in layer.learned.items() if name in state}
+        if OUT in state:
+            state[OUT] = layer.format.decode(state[OUT])
     return states

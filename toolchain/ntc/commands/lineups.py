@@ -12,10 +12,11 @@ from typing import Any
 from ntc.closed_loop.team import Crew, crews
 from ntc.closed_loop.witness import Witnessed
 from ntc.commands.bench import Bench, set_up
+from ntc.commands.result import Lines
 from ntc.engines.numpy_models import IntEngine
 from ntc.errors import NtcError
 from ntc.frontend.load import Model, load
-from ntc.verify.budgets import UNKNOWN, Cycles
+from ntc.verify.budgets import UNKNOWN, Cycles, cycle_facts
 from ntc.verify.difference import Difference
 
 
@@ -42,7 +43,7 @@ class Lineup(ABC):
     @abstractmethod
     def batches(self, first_alone: bool, networks_apart: bool) -> Generator[Batch]: ...
 
-    def report(self, difference: Difference | None) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+    def report(self, difference: Difference | None) -> tuple[dict[str, Any], Lines]:
         """Facts and lines."""
         return {}, []
 
@@ -50,7 +51,7 @@ class Lineup(ABC):
 class OnEngine(Lineup):
     def __init__(self, net: Path, networks: int, trials: int, engine: str) -> None:
         if net.is_dir():
-            raise NtcError(f"{net} is a build folder, which runs on a --port; for an engine, give its net.yaml")
+            raise NtcError(f"{net} is a folder; name a net.yaml, or give a --port to run a build on")
         super().__init__(net, networks, trials)
         self.first, self._engine = load(net), engine
 
@@ -90,12 +91,12 @@ class OnBoard(Lineup):
             self._hello, engine.cycles = engine.board.hello, self._cycles
             yield Witnessed(engine)
 
-    def report(self, difference: Difference | None) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+    def report(self, difference: Difference | None) -> tuple[dict[str, Any], Lines]:
         cycles = Cycles.of(self._hello.counter.source, self._cycles)
         facts = {
             "bit_exact": difference is None,
             "difference": difference and dataclasses.asdict(difference),
-            "cycles": dataclasses.asdict(cycles) if cycles else dict.fromkeys(("source", "min", "mean", "max")),
+            "cycles": cycle_facts(cycles),
             "ram_bytes": self._hello.ram_bytes,
         }
         exact = f"ok: bit-exact in every state word, over {len(self._cycles):,} ticks"

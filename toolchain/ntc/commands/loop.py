@@ -15,8 +15,8 @@ from ntc.closed_loop.trials import Watcher, play
 from ntc.closed_loop.witness import DivergedError
 from ntc.commands.lineups import Lineup, OnBoard, OnEngine
 from ntc.commands.result import PathName, Result, optional_path
-from ntc.commands.run import ENGINES
-from ntc.errors import NtcError, suggest
+from ntc.commands.run import known_engine
+from ntc.errors import NtcError, require_at_least
 from ntc.progress import progress
 from ntc.worlds.find import Factory, Maker
 
@@ -59,6 +59,8 @@ def loop(
         raise NtcError("every trial learns afresh, so --save needs a single one; leave out --trials")
     paths = {"record": optional_path(record), "plot": optional_path(plot), "animate": optional_path(animate)}
     keepsakes = Keepsakes(networks, trials, **paths)
+    if save and Path(save).resolve() in (path.resolve() for path in keepsakes.paths.values()):
+        raise NtcError(f"{save}: another output goes to this file; save the checkpoint to another")
     size = Path(net), networks, trials
     lineup: Lineup = OnEngine(*size, engine) if port is None else OnBoard(*size, port, flash)
     program = lineup.first.program
@@ -134,14 +136,8 @@ def _pacer(advance: Callable[[int], None], trials: int, length: int | None) -> W
 
 
 def _check_numbers(networks: int, trials: int, ticks: int | None, seed: int) -> None:
-    for option, value, least in [
-        ("networks", networks, 1),
-        ("trials", trials, 1),
-        ("ticks", ticks, 1),
-        ("seed", seed, 0),
-    ]:
-        if value is not None and value < least:
-            raise NtcError(f"--{option} is {value}; give at least {least}")
+    require_at_least(1, networks=networks, trials=trials, ticks=ticks)
+    require_at_least(0, seed=seed)
     if networks * trials > TRIALS_MAX:
         raise NtcError(f"that is {networks * trials:,} trials; the limit is {TRIALS_MAX:,}")
 
@@ -151,6 +147,4 @@ def _engine_name(engine: str | None, port: str | None, flash: bool) -> str:
         raise NtcError("with --port the board is the engine; leave out --engine")
     if port is None and flash:
         raise NtcError("--flash needs the board's --port")
-    if engine is not None and engine.lower() not in ENGINES:
-        raise NtcError(f"unknown engine {engine!r}; {suggest(engine, ENGINES)}")
-    return "board" if port is not None else (engine or "c").lower()
+    return "board" if port is not None else known_engine(engine or "c")

@@ -34,8 +34,7 @@ def run(
 
     `learn`, `load` and `save` are for models that learn; see `Course`.
     """
-    if engine.lower() not in ENGINES:
-        raise NtcError(f"unknown engine {engine!r}; {suggest(engine, ENGINES)}")
+    engine = known_engine(engine)
     if output is not None:
         check_writable(Path(output), "run")
         if save is not None and Path(save).resolve() == Path(output).resolve():
@@ -46,7 +45,7 @@ def run(
         raise NtcError(f"{net}: there is nothing to run; pass --data, or add `data: FILE.npz` to net.yaml")
     course = Course.of(model, samples, learn, optional_path(load), optional_path(save))
 
-    runner = _engine(model, engine.lower(), checkpoints=bool(load or save))
+    runner = _engine(model, engine, checkpoints=bool(load or save))
     watch = RangeWatch(runner.program, samples) if isinstance(runner, IntegerEngine) else None
     outputs = np.empty((*samples.inputs.shape[:2], model.graph[model.graph.output].size))
     for batch, step, values in course.play(runner, samples):
@@ -57,7 +56,7 @@ def run(
     alerts = watch.alerts if watch else []
     accuracy = samples.accuracy(outputs.sum(axis=1))
     facts: dict[str, object] = {
-        "engine": engine.lower(),
+        "engine": engine,
         "shape": list(outputs.shape),
         "accuracy": accuracy,
         "alerts": alerts,
@@ -72,6 +71,12 @@ def run(
         return Result(not alerts, {**facts, "outputs": outputs}, lines)
     write_stamped(Path(output), stamped_npz({"outputs": outputs}, "run"), "run")
     return Result(not alerts, {**facts, "file": str(output)}, [*lines, ("wrote", str(output))])
+
+
+def known_engine(name: str) -> str:
+    if name.lower() not in ENGINES:
+        raise NtcError(f"unknown engine {name!r}; {suggest(name, ENGINES)}")
+    return name.lower()
 
 
 def _engine(model: Model, name: str, checkpoints: bool) -> Engine:

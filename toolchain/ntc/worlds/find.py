@@ -84,7 +84,7 @@ def _named(world: str) -> Factory:
         source, wanted = world, ""
     elif not colon:
         if world.lower() not in (known := built_in()):
-            raise NtcError(f"unknown world {world!r}; {suggest(world, known)}, or give your own as FILE.py:CLASS")
+            raise NtcError(f"unknown world {world!r}; {suggest(world, known)} (or give your own as FILE.py:CLASS)")
         return known[world.lower()]
     with blamed(f"{source}:"):
         names = _run_file(Path(source)) if source.lower().endswith(".py") else vars(importlib.import_module(source))
