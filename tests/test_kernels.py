@@ -111,12 +111,16 @@ def convolutions(kind, seed=0):
 
 @functools.cache
 def edges(kind):
-    """For each reset, membranes that land on the threshold, and sums that round. Last, a convolution of one neuron."""
+    """Membranes on the threshold for each reset, sums that round, a spike limit, and a convolution of one neuron."""
     random, sources, layers = np.random.default_rng(0), 16, []
     for number, reset in enumerate(typing.get_args(Reset)):
         weights = random.normal(0, 0.3, (6, sources)) * [[1], [0], [1], [0], [1], [1]]
         options = {"bias": 0.25, "decay": 1, "span": 64.0, "weight_bits": (8, 16, 32)[number % 3]}
         layers.append(neurons(f"n{number}", {"input": weights}, Firing(reset, ">="), **options))
+    uneven = random.normal(0, 0.3, (29, sources)) * np.geomspace(1, 1e-3, 29)[:, None]
+    layers += [neurons(f"u{bits}", {"input": uneven}, Firing("zero"), decay=0.5, weight_bits=bits) for bits in (8, 16)]
+    limited = {"span": 1000.0, "max_spikes": 2, "weight_bits": 8, "bias": 0.3, "decay": 0.9}
+    layers.append(neurons("limited", {"input": uneven[:5] * 3}, Firing("subtract", ">=", True), **limited))
     lone = neurons("lone", {"input": np.zeros((1, 1))}, Firing("zero"), span=64.0)
     filters = Synapses("n0", np.full((1, 6), 0.4), Window.of((6, 1, 1), (1, 1), (1, 1), (0, 0)), 1)
     return with_inputs(random, kind, [*layers, replace(lone, synapses=(filters,))], sources)

@@ -10,10 +10,14 @@ import pytest
 
 import ntc
 from helpers import cli_json, outputs_of, refusal, write, write_nir
+from learners import in_c, net
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
 from ntc.ir.arrays import OUT
+from ntc.verify.exact import compare_exactly
 from test_differential import assert_clean_under_sanitizers, assert_exact_everywhere, hard_inputs
+
+POOLS = ("sumpool", "maxpool")
 
 
 def windows(x, kernel, stride, padding, dilation=(1, 1), fill=0.0):
@@ -231,6 +235,14 @@ def test_the_c_is_exact(name, kind, bits):
     model = load(Path("net.yaml"))
     assert_exact_everywhere(model.program, hard_inputs(model.graph, 8))
     assert_clean_under_sanitizers(model.program, hard_inputs(model.graph, 8))
+
+
+def test_pools_of_32_bit_values_drop_bits_in_c_too():
+    curve = {"name": "curve", "type": "spline", "tau": 1, "span": 4, "cells": 2, "emit": "coefficients"}
+    pools = [{"name": kind, "type": kind, "from": "curve", "shape": [1, 1, 5], "kernel": [1, 2]} for kind in POOLS]
+    model = load(net(curve, *pools, input={"range": [0, 1]}))
+    assert all(model.program[kind].shift for kind in POOLS)
+    assert compare_exactly(in_c(model.program), np.random.default_rng(0).random((1, 12, 3))).ok
 
 
 @pytest.mark.parametrize("kind", ["binary", "analog"])
