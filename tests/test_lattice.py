@@ -11,7 +11,7 @@ from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.ops.lattice.integer import unit_codes
 from ntc.ops.lattice.topology import unit
 from ntc.verify.exact import compare_exactly
-from ntc.verify.probes import stress_inputs
+from ntc.verify.probes import made_up_checkpoints, stress_inputs
 
 ALL = ["target", "prediction", "chemical", "angles", "weights"]
 # A hub of the highest degree, with a tail and a triangle; an island; and 35 and 38 alone.
@@ -160,8 +160,9 @@ def test_freezing_some_instances_is_bit_exact():
     engines = IntEngine(kite.program), in_c(kite.program)
     for engine in engines:
         engine.reset(2)
+        engine.load(next(made_up_checkpoints(kite.program)))  # whose coefficients are clamped at once
         for step, frame in enumerate(kite_frames(30)):
-            engine.control("sheet", "freeze", np.array([0, -7 * (4 < step < 12)]))
+            engine.control("sheet", "freeze", np.array([0, -7 * (step < 2 or 4 < step < 12)]))
             engine.step(np.tile(frame, (2, 1)))
     np.testing.assert_array_equal(*(engine.words() for engine in engines))
 

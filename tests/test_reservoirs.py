@@ -9,7 +9,7 @@ import pytest
 import ntc
 from helpers import cli_json, refusal
 from learners import assert_clean_under_sanitizers, build_with, in_c, model, net, readout, taught
-from ntc.checkpoints.format import Layout, RefusedCheckpointError, decode
+from ntc.checkpoints.format import Layout, RefusedCheckpointError, decode, encode
 from ntc.codegen.inputs import pack_inputs
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.ir.program import Flag
@@ -185,6 +185,22 @@ def test_a_slow_rule_is_not_rounded_away_among_many_active_edges():
             engine.step(np.sign(row)[None])
         changes.append(abs(engine.state()["brain"]["weights"] - first).mean())
     assert changes[1] * float(loaded.program["brain"].learned["weights"].step) == pytest.approx(changes[0], rel=0.03)
+
+
+def test_scaling_alone_prunes_no_sorn_synapse():
+    """Every other weight is one step, and the rest are far over the budget."""
+    program = model(brain("sorn")).program
+    layout, engines = Layout.of(program), (IntEngine(program), in_c(program))
+    engines[0].reset()
+    codes, largest = decode(layout, engines[0].save()), program["brain"].learned["weights"].high
+    weights = codes["brain", "weights"] = np.resize([1, largest], len(codes["brain", "weights"]))
+    for engine in engines:
+        engine.reset()
+        engine.load(encode(layout, codes))
+        for frame in sensors(4):
+            engine.step(frame[None])
+    assert engines[0].save() == engines[1].save() != encode(layout, codes)
+    assert engines[0].state()["brain"]["weights"][0, weights == 1].astype(bool).mean() > 0.6
 
 
 def test_sorn_keeps_its_firing_its_budget_and_its_pruned_edges_in_integers():
