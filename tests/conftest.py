@@ -1,9 +1,12 @@
 import os
+import signal
 
 import pytest
 
 # Tests run in parallel, and a thread pool in each would only compete with the others.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# A shell starts a background job with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
