@@ -201,7 +201,7 @@ def test_the_earliest_saturation_is_the_one_that_the_worst_input_reaches():
 
 
 def test_an_operator_without_proofs_is_declined_by_name():
-    facts = cli_json("certify", listed("type: lags, count: 2", np.ones((2, 3, 2))))
+    facts = cli_json("certify", listed("type: bounded, synapses: 2, bound: 7", np.ones((2, 3, 2))))
     assert (facts["unsupported"], facts["overflow_free"], facts["class_certified_share"]) == (["a"], None, 0)
     assert facts["samples"][1]["declined"]["layer"] == "a"
     assert "layer 'a' is not dense neurons" in refusal("certify", "net.yaml", "--snapped", "snapped.nir")
