@@ -182,7 +182,7 @@ def spline(d: Draft, _: str) -> tuple[Keys, int]:
 
 
 def lattice(d: Draft, _: str) -> tuple[Keys, int]:
-    nodes = d.wants(2 * d.whole(2, 12)) // 2
+    nodes = max(d.wants(2 * d.whole(2, 12)) // 2, 1)
     pairs = [[a, b] for b in range(nodes) for a in range(b) if a == b - 1 or d.random.random() < 0.25]
     keys: Keys = {"edges": pairs, "positions": d.stored(d.random.normal(size=(nodes, 3))), "dt": 0.01}
     keys |= {"slow_every": d.whole(1, 4), "angles": {"wait": d.whole(0, 3), "ramp": d.whole(1, 4), "gate": 0.1}}
