@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from helpers import tool
+from ntc.backend.tuning import Tuning
 from ntc.codegen.render import environment
-from ntc.ir.c_layer import Tuning
 from ntc.ops.estimators.averages import MOMENTS, NEAREST, SMOOTH, average_moments, pairs, smooth, triangle
 from ntc.ops.estimators.elimination import Elimination, quotient
 from ntc.ops.estimators.solver import BIT_LENGTH, ENTRY_MAX, HOLD, Sweep, widest_limit

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ntc.backend.tuning import Optimize
 from ntc.board_files import default_board
 from ntc.build import firmware
 from ntc.build.host import load_sources
@@ -20,7 +21,6 @@ from ntc.engines.board import on_qemu, on_virtual_board
 from ntc.engines.host import HostEngine
 from ntc.errors import NtcError
 from ntc.frontend.load import Model, load
-from ntc.ir.c_layer import Optimize
 from ntc.targets import load_target
 from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs

@@ -3,8 +3,8 @@
 import tomllib
 from dataclasses import dataclass
 
+from ntc.backend.tuning import INSTRUCTION_SETS, InstructionSet
 from ntc.errors import NtcError, suggest
-from ntc.ir.c_layer import Instructions
 from ntc.resources import BOARDS
 
 DEFAULT_TARGET = "cortex-m4"
@@ -20,7 +20,7 @@ class Core:
 @dataclass(frozen=True)
 class Target:
     name: str
-    instructions: Instructions
+    instructions: InstructionSet
     firmware: Core | None
 
     @property
@@ -38,4 +38,5 @@ def load_target(name: str) -> Target:
     if name.lower() not in target_names():
         raise NtcError(f"unknown target {name!r}; {suggest(name, target_names())}")
     facts = tomllib.loads((BOARDS / "cores" / f"{name.lower()}.toml").read_text())
-    return Target(name.lower(), facts["instructions"], Core(**facts["firmware"]) if "firmware" in facts else None)
+    firmware = Core(**facts["firmware"]) if "firmware" in facts else None
+    return Target(name.lower(), INSTRUCTION_SETS[facts["instructions"]], firmware)

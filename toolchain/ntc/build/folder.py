@@ -7,10 +7,10 @@ from pathlib import Path, PurePosixPath
 import pydantic
 
 from ntc.atomic import changing, staged
+from ntc.backend.tuning import Optimize
 from ntc.codegen.render import Files
 from ntc.errors import NtcError
 from ntc.files import check_parents, checksum, foreign
-from ntc.ir.c_layer import Optimize
 from ntc_hil.zig import cache_folder
 
 MANIFEST = "ntc-build.json"

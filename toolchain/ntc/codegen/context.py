@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from ntc.backend.selection import select
+from ntc.backend.tuning import Optimize, Tuning
 from ntc.checkpoints.format import STATUS_MEANINGS, Layout
 from ntc.codegen.checkpoints import CheckpointContext
 from ntc.codegen.inputs import input_array
 from ntc.codegen.names import layer_identifiers, model_prefix
-from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Optimize, Records, Tuning
+from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Records
 from ntc.ir.forcing import Forcing
 from ntc.ir.formats import Format
 from ntc.ir.learned import CLIPPED, NO_LABEL
@@ -78,7 +80,7 @@ class Context:
         tuning = Tuning(target.instructions, optimize)
         prefix = model_prefix(program.name)
         identifiers = layer_identifiers(layer.name for layer in program.layers)
-        in_c = {layer.name: layer.in_tuned_c(tuning) for layer in program.layers}
+        in_c = {layer.name: select(layer, tuning) for layer in program.layers}
         unlisted = _without_events(program, in_c)
         layers = tuple(
             _layer_context(program, layer, in_c[layer.name], identifiers[layer.name], prefix, unlisted)

@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ntc.backend.tuning import Optimize
 from ntc.board_files import Board, default_board, load_board
 from ntc.build import firmware, project
 from ntc.build.elf import Sizes, read_sizes
@@ -15,7 +16,6 @@ from ntc.commands.subject import Subject, generate
 from ntc.cost.bound import cycle_bound
 from ntc.errors import NtcError
 from ntc.files import relative_path
-from ntc.ir.c_layer import Optimize
 from ntc.ir.program import IntLayer
 from ntc.targets import load_target
 from ntc.verify.recording import require_recording

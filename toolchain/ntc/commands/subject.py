@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ntc.atomic import locked
+from ntc.backend.tuning import Optimize
 from ntc.board_files import Board, default_board, load_board
 from ntc.build import firmware
 from ntc.build.elf import audit_elf
@@ -15,7 +16,6 @@ from ntc.codegen.render import Files, library_paths, render_library
 from ntc.data import Data
 from ntc.errors import NtcError
 from ntc.frontend.load import Model, load
-from ntc.ir.c_layer import Optimize
 from ntc.targets import DEFAULT_TARGET, load_target
 
 

@@ -2,31 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from ntc.ir.arrays import Array
 from ntc.ir.forcing import Forcing
-
-Instructions = Literal["any", "thumb1", "thumb2", "dsp", "helium"]
-Optimize = Literal["speed", "size"]
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """What a layer may choose its kernels and its layout by. It changes no bit of a result."""
-
-    instructions: Instructions = "any"
-    optimize: Optimize = "speed"
-
-    @property
-    def dsp(self) -> bool:
-        return self.instructions in ("dsp", "helium")
-
-    @property
-    def small(self) -> bool:
-        return self.optimize == "size"
 
 
 @dataclass(frozen=True, eq=False)

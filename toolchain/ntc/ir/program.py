@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from ntc.ir.arrays import FLAGS, OUT, Ints, Signals, State
-from ntc.ir.c_layer import CLayer, Tuning
+from ntc.ir.c_layer import CLayer
 from ntc.ir.connection import Connection
 from ntc.ir.formats import Format
 from ntc.ir.learned import Learned
@@ -103,12 +103,9 @@ class IntLayer(ABC):
     def step(self, state: State, signals: Signals) -> State:
         """The state one step on. Leaves its arguments unchanged."""
 
-    @abstractmethod
-    def in_c(self) -> CLayer: ...
-
-    def in_tuned_c(self, tuning: Tuning) -> CLayer:
-        """For an operator that has more than one way to take its step."""
-        return self.in_c()
+    def in_c(self) -> CLayer:
+        """Its portable C. Only a type for which `backend/selection.py` chooses the C may leave this out."""
+        raise NotImplementedError(f"{type(self).__name__} defines no `in_c`")
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ntc.ir.arrays import FLAGS, OUT, Array, Floats, Ints, Signals, State
-from ntc.ir.c_layer import CLayer, Tuning
 from ntc.ir.connection import Connection
 from ntc.ir.program import Flag, IntLayer
 from ntc.ops.fixed import decay
 from ntc.ops.neurons.bounds import Bounds, IntParameters
-from ntc.ops.neurons.emit import emit
 from ntc.ops.synapses.counting import as_connections
 
 
@@ -86,12 +84,6 @@ class IntNeurons(IntLayer):
         if p.emit == "membrane":
             after[OUT] = after["v"]
         return after
-
-    def in_c(self) -> CLayer:
-        return self.in_tuned_c(Tuning())
-
-    def in_tuned_c(self, tuning: Tuning) -> CLayer:
-        return emit(self.parameters, self.bounds, self.exponent, tuning)
 
     def __str__(self) -> str:
         inputs = ", ".join(f"{s.source} ({s.bits}-bit weights)" for s in self.parameters.synapses)

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ntc.backend.synapses.plan import LANE_LOAD, LANE_MAX, SynapsesInC, named_by_content, signed
+from ntc.backend.synapses.window_kernel import WindowKernel
 from ntc.ir.c_layer import Buffer, Constant
-from ntc.ops.synapses.layout import LANE_LOAD, LANE_MAX, SynapsesInC, named_by_content, signed
-from ntc.ops.synapses.window_kernel import WindowKernel
 from ntc.ops.window import Window
 
 
@@ -94,7 +94,7 @@ class ByPosition(Scatter):
 
     @cached_property
     def kernel(self) -> WindowKernel | None:
-        thumb1 = self.tuning.instructions == "thumb1" and self.lanes
+        thumb1 = self.tuning.thumb1 and self.lanes
         dsp = self.tuning.dsp and (self.lanes or (self.weight_bits == 16 and self.channels % 2 == 0))
         kernel = WindowKernel(
             name=f"add_c{self.channels}",

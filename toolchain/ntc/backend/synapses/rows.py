@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ntc.backend.synapses.plan import LANE_LOAD, LANE_MAX, SynapsesInC, signed
 from ntc.ir.arrays import Array
 from ntc.ir.c_layer import Buffer, Constant, Kernel
-from ntc.ops.synapses.layout import LANE_LOAD, LANE_MAX, SynapsesInC, signed
 
 ROW_BYTES_MAX = 0xFFFF  # the assembly takes it as an immediate
 VECTOR_WORDS = 4
@@ -61,7 +61,7 @@ class Rows(SynapsesInC):
 
     @property
     def vectors(self) -> bool:
-        return self.tuning.instructions == "helium" and not self.value_bits and self.synapses.bits > 4
+        return self.tuning.vectors and not self.value_bits and self.synapses.bits > 4
 
     @property
     def words(self) -> int:

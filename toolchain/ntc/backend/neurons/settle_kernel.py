@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ntc.backend.synapses.plan import LANE_MAX
+from ntc.backend.synapses.scatter import ByPosition
 from ntc.ir.c_layer import Constant, Kernel
 from ntc.ops.neurons.bounds import IntParameters
-from ntc.ops.synapses.layout import LANE_MAX
-from ntc.ops.synapses.scatter import ByPosition
 
 CHANNELS_MAX = 64  # each takes some 50 bytes of code
 

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ntc.backend.synapses.plan import SynapsesInC, signed, whole_words
 from ntc.ir.arrays import Array
 from ntc.ir.c_layer import Constant
-from ntc.ops.synapses.layout import SynapsesInC, signed, whole_words
 
 GAP_MAX = 255  # a gap takes a byte; weights of zero bridge a longer one
 

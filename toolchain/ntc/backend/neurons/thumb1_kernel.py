@@ -7,14 +7,15 @@ a low register saves; the next get the high registers, which cost a move, and th
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ntc.ir.c_layer import Kernel, Tuning
+from ntc.backend.neurons.constants import UpdateConstants
+from ntc.backend.neurons.update_kernel import HEAD_BYTES, SIZE_MAX
+from ntc.backend.synapses.plan import SynapsesInC, named_by_content, sum_offsets
+from ntc.backend.tuning import Tuning
+from ntc.ir.c_layer import Kernel
 from ntc.ir.program import Flag
 from ntc.ops.fixed import STATE_MAX
 from ntc.ops.neurons.bounds import Bounds, IntParameters
-from ntc.ops.neurons.constants import UpdateConstants
 from ntc.ops.neurons.rules import Firing
-from ntc.ops.neurons.update_kernel import HEAD_BYTES, SIZE_MAX
-from ntc.ops.synapses.layout import SynapsesInC, named_by_content, sum_offsets
 
 LOW = ("r4", "r5", "r6", "r7")
 HIGH = ("r8", "r9", "r10", "r11", "r12", "lr")

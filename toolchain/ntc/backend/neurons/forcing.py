@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ntc.backend.neurons.constants import UpdateConstants
+from ntc.backend.synapses.scatter import ByPosition
 from ntc.ir.arrays import Ints, Signals
 from ntc.ir.forcing import Data, Forcing
 from ntc.ops.fixed import INT32_MAX, STATE_MAX
 from ntc.ops.neurons.bounds import IntParameters
-from ntc.ops.neurons.constants import UpdateConstants
-from ntc.ops.synapses.scatter import ByPosition
 
 # A name stands for all constants that start with it.
 STILL = {"scale": 0, "bias": 0, "leak": 0, "loss": 0, "decay": INT32_MAX}

@@ -5,18 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ntc.ir.c_layer import Buffer, CLayer, Tuning, per_neuron
+from ntc.backend.neurons.constants import UpdateConstants, update_constants
+from ntc.backend.neurons.forcing import forcing
+from ntc.backend.neurons.rest import fires_again, rests, saturates_only_on_spikes
+from ntc.backend.neurons.settle_kernel import SettleKernel, settle_kernel
+from ntc.backend.neurons.thumb1_kernel import Thumb1Kernel, thumb1_kernel
+from ntc.backend.neurons.update_kernel import UpdateKernel, idle_kernel, update_kernel
+from ntc.backend.synapses.choice import plan
+from ntc.backend.synapses.plan import SynapsesInC
+from ntc.backend.synapses.scatter import ByPosition
+from ntc.backend.tuning import Tuning
+from ntc.ir.c_layer import Buffer, CLayer, per_neuron
 from ntc.ops.neurons.bounds import Bounds, IntParameters
-from ntc.ops.neurons.constants import UpdateConstants, update_constants
-from ntc.ops.neurons.forcing import forcing
-from ntc.ops.neurons.rest import fires_again, rests, saturates_only_on_spikes
 from ntc.ops.neurons.rules import Firing
-from ntc.ops.neurons.settle_kernel import SettleKernel, settle_kernel
-from ntc.ops.neurons.thumb1_kernel import Thumb1Kernel, thumb1_kernel
-from ntc.ops.neurons.update_kernel import UpdateKernel, idle_kernel, update_kernel
-from ntc.ops.synapses.kernels import plan
-from ntc.ops.synapses.layout import SynapsesInC
-from ntc.ops.synapses.scatter import ByPosition
 
 MEANINGS = {"i": "synaptic current", "v": "membrane"}
 
@@ -36,7 +37,7 @@ class NeuronsInC:
 
 def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLayer:
     tags = [f"_{index}" for index in range(len(p.synapses))] if len(p.synapses) > 1 else [""]
-    update = update_constants(p, bounds, tags, whole_decays=tuning.instructions != "any")
+    update = update_constants(p, bounds, tags, whole_decays=tuning.arm)
     touched = _touched_only(p, bounds, update, tuning)
     plans = (touched,) if touched else tuple(plan(s, tag, tuning) for s, tag in zip(p.synapses, tags, strict=True))
     kernel, update = (None, update) if touched else _assembly(p, bounds, plans, update, tuning)
@@ -85,9 +86,9 @@ def _assembly(
     p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], update: UpdateConstants, tuning: Tuning
 ) -> tuple[UpdateKernel | Thumb1Kernel | None, UpdateConstants]:
     """The loop over the neurons, if the core has one for them, and the constants as it reads them."""
-    if tuning.instructions == "any":
+    if not tuning.arm:
         return None, update
-    if tuning.instructions == "thumb1":
+    if tuning.thumb1:
         return thumb1_kernel(p, bounds, plans, update, tuning), update
     packed = replace(update, short_scales=update.scales_in_halves)
     kernel = update_kernel(p, bounds, plans, packed, tuning)
@@ -99,6 +100,6 @@ def _touched_only(p: IntParameters, bounds: Bounds, update: UpdateConstants, tun
     if len(p.synapses) > 1 or not synapses.window or update.by_neuron or not rests(p, bounds):
         return None
     # Adding a current early is exact if it is not rounded.
-    spills = not synapses.shift and tuning.instructions != "any"
+    spills = not synapses.shift and tuning.arm
     touched = ByPosition("", synapses, tuning, touched_only=True, spills=spills)
     return touched if touched.applies else None

@@ -7,10 +7,10 @@ variable has decayed. Every addition may wrap, as the range analysis has proved 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from ntc.backend.neurons.schedule import Step
+from ntc.backend.synapses.plan import SynapsesInC
 from ntc.ir.program import Flag
 from ntc.ops.neurons.rules import Firing
-from ntc.ops.neurons.schedule import Step
-from ntc.ops.synapses.layout import SynapsesInC
 
 FLAG_BYTES = {Flag.STATE_RANGE: 0, Flag.SPIKE_LIMIT: 1}  # each has a byte at the top of the stack
 MARKED = ("subtract_next", "zero_deferred", "zero_next")  # the resets that a mark on the membrane can call for

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ntc.backend.synapses.plan import SynapsesInC, signed
 from ntc.ir.c_layer import Buffer, Constant, Kernel
-from ntc.ops.synapses.layout import SynapsesInC, signed
 
 TILE_BITS = 256  # the sums of a tile fill eight registers
 

@@ -7,13 +7,14 @@ every other value lies, and has the instructions of several neurons scheduled to
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ntc.ir.c_layer import Kernel, Tuning
+from ntc.backend.neurons.constants import UpdateConstants
+from ntc.backend.neurons.rest import saturates_only_on_spikes
+from ntc.backend.neurons.schedule import OPERAND, OutOfRegistersError, Place, Step, schedule
+from ntc.backend.neurons.update_steps import MARKED, Form, neuron_steps
+from ntc.backend.synapses.plan import LANE_MAX, SynapsesInC, named_by_content, sum_offsets
+from ntc.backend.tuning import Tuning
+from ntc.ir.c_layer import Kernel
 from ntc.ops.neurons.bounds import Bounds, IntParameters
-from ntc.ops.neurons.constants import UpdateConstants
-from ntc.ops.neurons.rest import saturates_only_on_spikes
-from ntc.ops.neurons.schedule import OPERAND, OutOfRegistersError, Place, Step, schedule
-from ntc.ops.neurons.update_steps import MARKED, Form, neuron_steps
-from ntc.ops.synapses.layout import LANE_MAX, SynapsesInC, named_by_content, sum_offsets
 
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
 WORKING_REGISTERS = (4, 5, 6)  # the fewest that serve are taken, as the rest hold constants

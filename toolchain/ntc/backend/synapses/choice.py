@@ -1,12 +1,12 @@
 """Chooses how a set of synapses is summed, by the estimated cost of each way that is exact for it."""
 
-from ntc.ir.c_layer import Tuning
-from ntc.ops.synapses.compressed import Compressed
-from ntc.ops.synapses.layout import OneToOne, SynapsesInC
+from ntc.backend.synapses.compressed import Compressed
+from ntc.backend.synapses.plan import OneToOne, SynapsesInC
+from ntc.backend.synapses.rows import Rows
+from ntc.backend.synapses.scatter import ByPosition, Scatter
+from ntc.backend.synapses.tiles import PairedTiles, Tiles
+from ntc.backend.tuning import Tuning
 from ntc.ops.synapses.model import IntSynapses
-from ntc.ops.synapses.rows import Rows
-from ntc.ops.synapses.scatter import ByPosition, Scatter
-from ntc.ops.synapses.tiles import PairedTiles, Tiles
 
 FLASH_WORTH = 1.25  # the slowdown that is accepted for half the flash or less
 
@@ -14,11 +14,11 @@ FLASH_WORTH = 1.25  # the slowdown that is accepted for half the flash or less
 def plan(synapses: IntSynapses, tag: str, tuning: Tuning) -> SynapsesInC:
     if synapses.window:
         packed = ByPosition(tag, synapses, tuning)
-        return packed if packed.applies and tuning.instructions != "any" else Scatter(tag, synapses, tuning)
+        return packed if packed.applies and tuning.arm else Scatter(tag, synapses, tuning)
     if synapses.weights.ndim == 1:
         return OneToOne(tag, synapses, tuning)
     tiles = Tiles(tag, synapses, tuning)
-    if tuning.instructions == "any":
+    if not tuning.arm:
         return tiles  # whose code does not depend on the weights, so that networks of one shape share it
     rows, paired = Rows(tag, synapses, tuning), PairedTiles(tag, synapses, tuning)
     dense = rows if rows.applies else tiles

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from ntc.backend.tuning import Tuning
 from ntc.ir.arrays import Array
-from ntc.ir.c_layer import Buffer, Constant, Kernel, Tuning
+from ntc.ir.c_layer import Buffer, Constant, Kernel
 from ntc.ops.fixed import INT32_MAX
 from ntc.ops.synapses.model import IntSynapses
 

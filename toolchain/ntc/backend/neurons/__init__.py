@@ -1,0 +1,1 @@
+"""The loop that updates a layer of neurons, in C and in assembly."""

@@ -1,0 +1,56 @@
+"""What kernels and layouts are chosen by. It changes no bit of a result."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Optimize = Literal["speed", "size"]
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    """What a family of cores offers. A file in boards/cores names one of `INSTRUCTION_SETS`."""
+
+    thumb: Literal[0, 1, 2] = 0  # which of Arm's two encodings the assembly takes; 0 for any other core
+    dsp: bool = False  # Arm's arithmetic on halves and bytes of a word
+    vectors: bool = False  # Arm's Helium
+
+
+INSTRUCTION_SETS = {
+    "any": InstructionSet(),
+    "thumb1": InstructionSet(thumb=1),
+    "thumb2": InstructionSet(thumb=2),
+    "dsp": InstructionSet(thumb=2, dsp=True),
+    "helium": InstructionSet(thumb=2, dsp=True, vectors=True),
+}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    instructions: InstructionSet = INSTRUCTION_SETS["any"]
+    optimize: Optimize = "speed"
+
+    @property
+    def arm(self) -> bool:
+        """Whether there is assembly for the core. If not, layers take the plain layouts of portable C."""
+        return self.instructions.thumb > 0
+
+    @property
+    def thumb1(self) -> bool:
+        return self.instructions.thumb == 1
+
+    @property
+    def dsp(self) -> bool:
+        return self.instructions.dsp
+
+    @property
+    def vectors(self) -> bool:
+        return self.instructions.vectors
+
+    @property
+    def assembly(self) -> str:
+        """The end of `NAME_USE_...`, the macro that is defined where the C compiler can take the assembly."""
+        return "DSP" if self.dsp else f"THUMB{self.instructions.thumb}"
+
+    @property
+    def small(self) -> bool:
+        return self.optimize == "size"
