@@ -13,7 +13,7 @@ from ntc.certificates.network import Network
 from ntc.certificates.samples import certify_batch
 from ntc.certificates.spikes import certify_spikes
 from ntc.codegen.context import Context
-from ntc.data import Data
+from ntc.data import Data, classes_of
 from ntc.engines.host import HostEngine
 from ntc.engines.numpy_models import IntEngine
 from ntc.errors import NtcError
@@ -83,7 +83,7 @@ def judge(case: Case, program: Program, *, in_c: bool, in_depth: bool) -> Counte
         "count bound violated": ~flagged & _breaks_count_bound(histories, integer, references[0], spiking, flagged),
     }
     if in_depth:
-        classes = np.array([out.sum(axis=0).argmax(axis=1) for out in outputs])
+        classes = np.array([classes_of(out.sum(axis=0)) for out in outputs])
         claims = certify_batch(network, case.inputs)
         class_certified = np.array([claim.class_certified for claim in claims])
         claimed = np.array([-1 if claim.reference_class is None else claim.reference_class for claim in claims])

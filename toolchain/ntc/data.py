@@ -4,8 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ntc.ir.arrays import OUT, Array
+import numpy as np
+
+from ntc.ir.arrays import OUT, Array, Ints
 from ntc.ir.learned import NO_LABEL
+
+
+def class_scores(totals: Array) -> Array:
+    """From outputs summed over a sample, [..., outputs]. A single output is class 1, against a 0 for class 0."""
+    return np.concatenate([np.zeros_like(totals), totals], axis=-1) if totals.shape[-1] == 1 else totals
+
+
+def classes_of(totals: Array) -> Ints:
+    """As `NAME_class` decides: the highest score, and the lowest index in a tie."""
+    return np.asarray(class_scores(totals).argmax(axis=-1), np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +44,8 @@ class Data:
     def output_of(self, layer: str) -> Array | None:
         return self.recordings.get((layer, OUT))
 
-    def accuracy(self, scores: Array) -> float | None:
-        """Of the highest of each sample's scores, over the samples that have a label."""
+    def accuracy(self, totals: Array) -> float | None:
+        """Of the class of each sample's summed outputs, over the samples that have a label."""
         if self.labels is None or not (labelled := self.labels != NO_LABEL).any():
             return None
-        return float((scores.argmax(axis=1) == self.labels)[labelled].mean())
+        return float((classes_of(totals) == self.labels)[labelled].mean())

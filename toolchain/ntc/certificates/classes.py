@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ntc.certificates.network import Advance, Network, unwatched
+from ntc.data import class_scores
 from ntc.ir.arrays import EXTERNAL, Array, Floats, Ints
 from ntc.ir.proof import Ball, Decide, Side
 
@@ -81,9 +82,9 @@ def _winners(network: Network, side: Side, inputs: Array, rows: Ints, decide: De
     rounding = np.expm1((inputs.shape[1] + 2) * (roundoff + 2.0**-52)) * size
     if output.spiking:
         rounding *= size * max(roundoff, 2.0**-53) >= 1
-    low, high = low - rounding, high + rounding
+    low, high = class_scores(low - rounding), class_scores(high + rounding)
 
     best = low.argmax(axis=1)[:, None]
-    lead, index = np.take_along_axis(low, best, axis=1), np.arange(output.size)
+    lead, index = np.take_along_axis(low, best, axis=1), np.arange(low.shape[1])
     beaten = (index == best) | np.where(index < best, lead > high, lead >= high)  # the lowest index wins a tie
     return np.where(valid & beaten.all(axis=1), best[:, 0], UNKNOWN)

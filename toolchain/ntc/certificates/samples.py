@@ -7,7 +7,7 @@ import numpy as np
 from ntc.certificates.classes import UNKNOWN, certain_classes
 from ntc.certificates.network import Advance, Network, unwatched
 from ntc.certificates.spikes import Decline, SpikeVerdict, certify_spikes
-from ntc.data import Data
+from ntc.data import Data, classes_of
 from ntc.ir.arrays import Array
 from ntc.ir.proof import Cause
 from ntc.verify.recording import match_recording
@@ -71,7 +71,7 @@ def work(data: Data) -> int:
 
 def _against_recording(verdict: Verdict, expected: Array | None) -> Verdict:
     """The recording differs from the float run, so any claim that rules that out rests on a wrong reference."""
-    recorded_class = None if expected is None else int(expected[0].sum(axis=0, dtype=np.float64).argmax())
+    recorded_class = None if expected is None else int(classes_of(expected[0].sum(axis=0, dtype=np.float64)))
     wrong_class = None not in (recorded_class, verdict.reference_class) and recorded_class != verdict.reference_class
     if verdict.spikes.certified or wrong_class:
         return Verdict.declined("the framework rounded this sample more coarsely than `--reference` allows", "rounding")

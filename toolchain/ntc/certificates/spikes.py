@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ntc.certificates.network import Advance, Network, unwatched
+from ntc.data import classes_of
 from ntc.ir.arrays import EXTERNAL, Array
 from ntc.ir.proof import Cause, Deviation, Trial
 
@@ -75,5 +76,5 @@ def certify_spikes(network: Network, inputs: Array, advance: Advance = unwatched
     bounded = passing & np.isfinite(errors)
     return [
         SpikeVerdict(ratio, declines.get(row), winner, float(errors[row]) if bounded[row] else None)
-        for row, (ratio, winner) in enumerate(zip(ratios.tolist(), totals.argmax(axis=1).tolist(), strict=True))
+        for row, (ratio, winner) in enumerate(zip(ratios.tolist(), classes_of(totals).tolist(), strict=True))
     ]

@@ -26,6 +26,8 @@ from ntc.ir.graph import Graph, Layer
 from ntc.ir.learner import Learner
 from ntc.ir.program import Program
 from ntc.passes.lower import lower
+from ntc.verify.labels import with_sound_labels
+from ntc.verify.requirement import Requirement
 from ntc.verify.survival import check_signals_survive
 
 NIR_SUFFIXES = (".nir", ".h5", ".hdf5")
@@ -40,6 +42,7 @@ class Model:
     data: Data | None  # what the model was settled on
     assumed: dict[str, dict[str, float]]  # the ranges measured on it, by layer
     conventions: Conventions | None  # of a NIR model
+    require: Requirement
     identity: int = 0  # what checkpoints are tied to, if it learns
 
     @cached_property
@@ -52,7 +55,8 @@ class Model:
         """The data at `path`, or else the model's own."""
         if path is None or (self.data is not None and self.data.path.resolve() == path.resolve()):
             return self.data
-        return read_data(path, replace(self.shape, known_columns=self.data.columns if self.data else ()))
+        data = read_data(path, replace(self.shape, known_columns=self.data.columns if self.data else ()))
+        return _scored(self.graph, self.shape, data)
 
 
 def load(net: Path, data: Path | None = None, draw: int = 0) -> Model:
@@ -94,7 +98,7 @@ def load(net: Path, data: Path | None = None, draw: int = 0) -> Model:
     def graph(own: Data | None) -> tuple[Graph, None]:
         return Graph(spec.name or net.stem, (*front(own), *listed.layers), listed.output), None
 
-    return _model(shape, data, graph, parts)
+    return _model(shape, data, graph, parts, spec.require)
 
 
 def _front(
@@ -136,7 +140,7 @@ def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -
         return Graph(trained.name, trained.layers + listed.layers, listed.output), conventions
 
     late = back_edges(wiring.file, [name for name, _ in wiring.input_parts], spec.late_edges)
-    return _model(shape, data, graph, [*nir_parts(file, late), *parts])
+    return _model(shape, data, graph, [*nir_parts(file, late), *parts], spec.require)
 
 
 def _check_keys_apply(source: YamlSource, spec: NetSpec, conventions: Conventions) -> None:
@@ -155,9 +159,16 @@ def _model(
     data: Path | None,
     build: Callable[[Data | None], tuple[Graph, Conventions | None]],
     parts: list[Part],
+    require: Requirement,
 ) -> Model:
     own = None if data is None else read_data(data, shape)
     graph, conventions = build(own)
     graph, assumed = (graph, {}) if own is None else with_assumptions(calibrated(graph, own), own)
     learns = any(isinstance(layer, Learner) for layer in graph.layers)
-    return Model(graph, shape, own, assumed, conventions, identity(parts) if learns else 0)
+    own = None if own is None else _scored(graph, shape, own)
+    return Model(graph, shape, own, assumed, conventions, require, identity(parts) if learns else 0)
+
+
+def _scored(graph: Graph, shape: Shape, data: Data) -> Data:
+    """A model that is taught its labels takes them in any order."""
+    return data if shape.classes else with_sound_labels(graph, data, shape.format.time_first)

@@ -9,6 +9,7 @@ from ntc.ir.formats import Kind
 from ntc.ops.neurons.spec import LayerOptions, Rules
 from ntc.ops.neurons.weighted import Precision
 from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec, listed
+from ntc.verify.requirement import Requirement
 
 FORMAT = 1
 FrameworkName = Literal["snntorch", "norse", "sinabs", "rockpool", "spikingjelly", "nir"]
@@ -38,6 +39,7 @@ class NetSpec(FrameworkRules):
     encoder: Annotated[list[dict[str, Any]], BeforeValidator(listed), Field(max_length=8)] = Field(default_factory=list)
     data_format: DataFormat = DataFormat()
     precision: Precision = Precision()
+    require: Requirement = Requirement()
 
     model: Name | None = None
     framework: Annotated[FrameworkName | None, ANY_CASE] = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.data import Data
+from ntc.data import Data, classes_of
 from ntc.engines.base import Engine
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.ir.arrays import OUT, Array, Floats
@@ -93,7 +93,7 @@ def measure_agreement(graph: Graph, program: Program, data: Data, play: Play | N
         all_layers_identical_share=everywhere,
         equal_counts_share=float((counts[0] == counts[1]).all(axis=1).mean()) if spiking else None,
         rate_correlation=_correlation(counts.reshape(2, -1)) if spiking else None,
-        class_share=float(np.mean(totals.argmax(axis=1) == reference_totals.argmax(axis=1))),
+        class_share=float(np.mean(classes_of(totals) == classes_of(reference_totals))),
         max_output_error=float(errors.max()),
         accuracy=data.accuracy(totals),
         reference_accuracy=data.accuracy(reference_totals),

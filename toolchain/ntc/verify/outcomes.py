@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ntc.data import classes_of
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.ir.arrays import OUT, Array, Ints
 from ntc.ir.graph import Graph
@@ -33,4 +34,4 @@ def observe(graph: Graph, program: Program, inputs: Array) -> Outcomes:
         flagged[batch] |= program.input.format.excludes(inputs[batch, step]).any(axis=1)
         if step == inputs.shape[1] - 1:
             flagged[batch] |= in_int.flags().any(axis=1)
-    return Outcomes(identical, totals[0].argmax(axis=1), totals[1].argmax(axis=1), flagged)
+    return Outcomes(identical, classes_of(totals[0]), classes_of(totals[1]), flagged)

@@ -1,0 +1,55 @@
+"""What a class and an accuracy mean, and data that would be scored wrongly."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ntc
+from helpers import cli_json, generated, refusal, write
+from ntc.build.host import load_sources
+from ntc.frontend.load import load
+
+DETECTOR = "data: d.npz\nlayers: [{name: o, type: lif, weights: [2], decay: 0.5, reset: zero}]"
+ECHO = "data: d.npz\nlayers: [{name: o, type: lif, weights: [2, 2, 2, 2, 2], decay: 0, reset: zero}]"
+
+
+def one_hot(classes, steps):
+    return np.repeat(np.eye(5)[classes][:, None], steps, axis=1)
+
+
+def test_a_single_output_is_a_detector_in_python_in_certificates_and_in_c():
+    labels = np.arange(10) % 2
+    np.savez("d.npz", inputs=np.ones((10, 5, 1)) * labels[:, None, None], labels=labels)
+    assert ntc.run(write("net.yaml", DETECTOR))["accuracy"] == 1
+    assert [sample["class"] for sample in ntc.certify("net.yaml")["samples"]] == labels.tolist()
+    library = load_sources(*generated(load(Path("net.yaml")).program, "host"))
+    tallies = (library.ffi.new("net_tally_t *", [[total]]) for total in (-1, 0, 1))
+    assert [library.functions.net_class(tally) for tally in tallies] == [0, 0, 1]
+
+
+def test_a_single_output_with_another_threshold_gets_no_accuracy(caplog):
+    labels = np.arange(20) % 2
+    np.savez("d.npz", inputs=(np.arange(9) < 2 + 5 * labels[:, None])[..., None], labels=labels)
+    assert ntc.run(write("net.yaml", DETECTOR))["accuracy"] is None
+    assert "part at a sum of 2" in caplog.text
+
+
+def test_labels_that_start_at_one_are_refused_and_a_subset_of_classes_is_not():
+    classes = np.arange(30) % 4
+    np.savez("d.npz", inputs=one_hot(classes, 3), labels=classes + 1)
+    assert "start at 1" in refusal("run", write("net.yaml", ECHO))
+    Path("d.npz").rename("other.npz")
+    np.savez("d.npz", inputs=one_hot(classes + 1, 3), labels=classes + 1)
+    assert cli_json("run", "net.yaml")["accuracy"] == 1
+    assert "is then 100%, and now 0%" in refusal("check", "net.yaml", "--data", "other.npz")
+
+
+@pytest.mark.parametrize("time_first", [False, True])
+def test_as_many_steps_as_samples_do_not_hide_the_wrong_order(time_first):
+    classes = np.arange(20) % 5
+    inputs = one_hot(classes, 20)
+    np.savez("d.npz", inputs=inputs.swapaxes(0, 1) if time_first else inputs, labels=classes)
+    right, wrong = (f"data_format: {{time_first: {value}}}\n{ECHO}" for value in (time_first, not time_first))
+    assert "swapped" in refusal("run", write("net.yaml", wrong))
+    assert cli_json("run", write("net.yaml", right))["accuracy"] == 1

@@ -1,0 +1,60 @@
+"""Finds data that has the right shape and is read wrongly, which would otherwise only show as a poor accuracy."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from ntc.data import Data, classes_of
+from ntc.engines.numpy_models import FloatEngine
+from ntc.errors import NtcError
+from ntc.ir.arrays import Array, Floats
+from ntc.ir.graph import Graph
+
+SAMPLES = 256  # that are run, spread over the data
+EVIDENCE = 8  # samples that another reading must get right beyond the given one
+WRONG_SHARE = 0.4  # of the given reading's mistakes, the most that the other may make
+
+log = logging.getLogger("ntc")
+
+
+def with_sound_labels(graph: Graph, data: Data, time_first: bool) -> Data:
+    """For labels that name the model's outputs. It runs the model only if another reading of the data is possible."""
+    if data.labels is None:
+        return data
+    single, square = graph[graph.output].size == 1, len(data) == data.inputs.shape[1]
+    from_one = data.labels.min() >= 1 and np.ptp(data.labels) > 0
+    if not (single or square or from_one):
+        return data
+    rows = np.unique(np.linspace(0, len(data) - 1, SAMPLES).astype(int))
+    labels, totals = data.labels[rows], _totals(graph, data.inputs[rows])
+    right = classes_of(totals) == labels
+
+    def far_better(other: Array) -> str:
+        gain = int(other.sum() - right.sum())
+        clear = gain >= min(EVIDENCE, max(len(rows), 4)) and (~other).sum() <= WRONG_SHARE * (~right).sum()
+        return f"the float model's accuracy is then {other.mean():.0%}, and now {right.mean():.0%}" * bool(clear)
+
+    if from_one and (figures := far_better(classes_of(totals) == labels - 1)):
+        raise NtcError(f"{data.path}: the labels seem to start at 1, and classes start at 0. Subtract 1: {figures}")
+    if square and (figures := far_better(classes_of(_totals(graph, data.inputs.swapaxes(0, 1)[rows])) == labels)):
+        remedy = "Remove `time_first`" if time_first else "Add `data_format: {time_first: true}`, or `--time-first`"
+        raise NtcError(f"{data.path}: the axes of samples and steps seem to be swapped. {remedy}: {figures}")
+    if single:
+        cuts = (totals < totals.T) == labels
+        best = int(cuts.sum(axis=1).argmax())
+        if far_better(cuts[best]):
+            log.warning(
+                f"{data.path}: there is no accuracy. A single output means class 1 when its sum over a sample is "
+                f"above 0, but these labels part at a sum of {totals[best, 0]:.4g}; compare the tally with that"
+            )
+            return replace(data, labels=None)
+    return data
+
+
+def _totals(graph: Graph, inputs: Array) -> Floats:
+    totals = np.zeros((len(inputs), graph[graph.output].size))
+    with np.errstate(all="ignore"):
+        for batch, _, outputs in FloatEngine(graph).steps(inputs):
+            totals[batch] += outputs
+    return totals
