@@ -1,5 +1,6 @@
 """The bundled C compiler, for the host and for Arm."""
 
+import contextlib
 import hashlib
 import importlib.metadata
 import importlib.resources
@@ -23,7 +24,12 @@ def version() -> str:
 
 
 def cache_folder() -> Path:
-    return platformdirs.user_cache_path("ntc", ensure_exists=True)
+    folder = platformdirs.user_cache_path("ntc")
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise NtcError(f"{folder}: ntc cannot write to its cache; set XDG_CACHE_HOME to a folder that it can write to")
+    return folder
 
 
 def cc(*arguments: str, folder: Path) -> str:
@@ -47,15 +53,23 @@ def cc(*arguments: str, folder: Path) -> str:
     except subprocess.TimeoutExpired:
         raise NtcError(f"the C compiler did not finish in {TIMEOUT_S} s") from None
     if done.returncode:
-        raise NtcError("the C compiler failed:\n" + "\n".join(done.stderr.splitlines()[:20]))
+        lines = done.stderr.splitlines()[:20]
+        if (libraries := caches["ZIG_GLOBAL_CACHE_DIR"]) in done.stderr:
+            lines.append(f"Its cache may be damaged; delete {libraries}, and try again")
+        raise NtcError("\n".join(["the C compiler failed:", *lines]))
     return done.stdout
 
 
 def cached(key: str, suffix: str, build: Callable[[Path], Path]) -> Path:
-    """The library or object for `key`. The first time, `build` makes it in the scratch folder that it is given."""
+    """The library or object for `key`. If it is missing or damaged, `build` makes it in the folder that it is given."""
     identity = "\0".join((key, version(), platform.machine(), *HOST_LIBRARY_FLAGS))
     path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}{suffix}"
-    if not path.exists():
-        with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
-            build(Path(scratch)).replace(path)
+    seal = path.with_suffix(".sha256")
+    with contextlib.suppress(OSError):
+        if seal.read_bytes() == hashlib.sha256(path.read_bytes()).digest():
+            return path
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
+        built = build(Path(scratch))
+        seal.write_bytes(hashlib.sha256(built.read_bytes()).digest())
+        built.replace(path)
     return path
