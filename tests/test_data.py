@@ -133,6 +133,6 @@ def test_bad_data_is_refused(arrays, message):
 
 def test_a_cut_or_foreign_file_is_refused():
     net_for([0, 1])
-    for content in (Path("own.npz").read_bytes()[:-30], b"1,2\n", b""):
+    for content, kind in ((Path("own.npz").read_bytes()[:-30], "cut short"), (b"1,2\n", "text"), (b"", "empty")):
         Path("bad.npz").write_bytes(content)
-        assert "bad.npz: not a plain NumPy array" in refusal("run", "net.yaml", "--data", "bad.npz")
+        assert kind in refusal("run", "net.yaml", "--data", "bad.npz")

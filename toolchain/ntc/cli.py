@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import io
 import json
 import logging
 import signal
@@ -49,7 +50,7 @@ def _output(meaning: str) -> typer.models.OptionInfo:
 def _report(verb: Callable[[], Result], as_json: bool) -> None:
     try:
         result = verb()
-    except (NtcError, OSError) as error:
+    except (NtcError, OSError, MemoryError) as error:
         message = _message(error)
         print(f"error: {message}", file=sys.stderr)
         if as_json:
@@ -66,6 +67,8 @@ def _message(error: Exception) -> str:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:  # an output would be named
         return f"{error.strerror}; make room in the temporary folder (TMPDIR) and in ntc's cache (~/.cache/ntc)"
+    if isinstance(error, MemoryError):
+        return f"there is not enough memory{f' ({error})' if str(error) else ''}; give fewer or shorter samples"
     return str(error)
 
 
@@ -322,5 +325,7 @@ def schema(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that QEMU and PlatformIO end too
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as for stderr: a file's name need not be text
     logging.basicConfig(format="note: %(message)s")
     app(prog_name="ntc")

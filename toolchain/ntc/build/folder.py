@@ -1,6 +1,7 @@
 """The user's build folder. Its manifest says what was compiled, and which files there are ntc's own."""
 
 import contextlib
+import json
 import os
 from pathlib import Path, PurePosixPath
 
@@ -42,10 +43,10 @@ class Manifest(pydantic.BaseModel):
 
 def read_manifest(folder: Path) -> Manifest:
     try:
-        return Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+        return Manifest.model_validate(json.loads((folder / MANIFEST).read_bytes()))
     except FileNotFoundError:
         raise NtcError(f"{folder}: there is no build here; run `ntc compile`, or name a net.yaml") from None
-    except pydantic.ValidationError:
+    except (ValueError, RecursionError):
         raise foreign(folder / MANIFEST) from None
 
 
@@ -95,4 +96,5 @@ def _pointer() -> Path:
 
 
 def _encoded(manifest: Manifest, files: dict[str, list[str]], whole: bool) -> bytes:
-    return manifest.model_copy(update={"files": files, "whole": whole}).model_dump_json(indent=2).encode() + b"\n"
+    """By `json`, because pydantic's writer refuses a path that is not UTF-8."""
+    return json.dumps(manifest.model_dump() | {"files": files, "whole": whole}, indent=2).encode() + b"\n"

@@ -15,7 +15,7 @@ from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.graph import Layer
 from ntc.ir.learner import Learner
-from ntc.ops.spec import LayerSpec, Numbers, Place, WeightBits, layer_specs
+from ntc.ops.spec import LayerSpec, Numbers, Place, WeightBits, layer_specs, unquoted
 
 INPUT = "input"
 
@@ -35,6 +35,7 @@ class ListBuilder:
     expectations: list[tuple[str, int, Place, str]] = field(default_factory=list)
 
     def array(self, value: Numbers, *place: str | int) -> Floats:
+        value = unquoted(value)
         try:
             values = self._from_file(value) if isinstance(value, str) else _inline(value, str(place[-1]))
         except NtcError as error:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ntc import limits
 from ntc.errors import NtcError, require_file, suggest
+from ntc.frontend.file_types import HDF5, file_type
 from ntc.frontend.numpy_files import checked_numbers
 from ntc.ir.arrays import Floats
 from ntc.ops.window import Window
@@ -37,6 +38,11 @@ REQUIRED_FIELDS = {
 GEOMETRY = ("shape", "input_shape", "kernel_size", "stride", "padding", "dilation", "groups")
 OPTIONAL_FIELDS = ("v_leak", "v_reset", "v_start", "w_in", "bias", *GEOMETRY)
 MAY_BE_INFINITE = ("tau", "tau_mem", "tau_syn", "r", "w_in", "v_threshold")  # no leak; never firing
+CAPTURE = "read the PyTorch module with ntc.capture"
+INCOMPLETE = (
+    "the graph is incomplete, as nir.write leaves it when it stops with an error; "
+    f"mend that error and export again, or {CAPTURE}"
+)
 
 Edge = tuple[str, str]
 
@@ -84,12 +90,20 @@ class NirFile:
 def read_nir(path: Path) -> NirFile:
     require_file(path)
     file = NirFile(path, {}, [])
+    if (kind := file_type(path)) != HDF5:
+        raise file.error(f"not a NIR graph, but {kind}; export the model with nir.write, or {CAPTURE}")
     try:
-        with h5py.File(path, "r", locking=False) as hdf5:
+        # As a stream, so that it does not matter who else has the file open, or how.
+        with path.open("rb") as stream, h5py.File(stream, "r") as hdf5:
             _check_contents(file, hdf5)
+            if "node" not in hdf5 and "version" not in hdf5:
+                held = ", ".join(list(hdf5)[:5]) or "nothing"
+                raise file.error(f"not a NIR graph, but an HDF5 file that holds {held}; export it with nir.write")
             _read_graph(file, hdf5["node"], prefix="")
-    except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
-        raise file.error(f"not a NIR graph ({error}); export the model again with nir.write") from None
+    except KeyError:
+        raise file.error(INCOMPLETE) from None
+    except (OSError, ValueError, TypeError, AttributeError, RuntimeError, OverflowError) as error:
+        raise file.error(f"the file is damaged or cut short ({error}); copy or export it again") from None
     return file
 
 
@@ -119,6 +133,7 @@ def _read_graph(file: NirFile, graph: Any, prefix: str) -> tuple[list[str], list
     entries: dict[str, list[str]] = {}  # where an edge into each name arrives
     exits: dict[str, list[str]] = {}
     ports: dict[str, list[str]] = {"Input": [], "Output": []}
+    edges = graph["edges"]
     for name, group in graph["nodes"].items():
         kind, full = group["type"].asstr()[()], prefix + name
         if kind == "NIRGraph":
@@ -132,7 +147,7 @@ def _read_graph(file: NirFile, graph: Any, prefix: str) -> tuple[list[str], list
         file.nodes[full] = Node(full, PASS, {}) if nested_port else _read_node(file, group, full, kind)
         entries[name] = exits[name] = [full]
 
-    for pair in graph["edges"].asstr("utf-8")[()] if graph["edges"].size else ():
+    for pair in edges.asstr("utf-8")[()] if edges.size else ():
         source, target = pair
         edge = f"the edge {prefix}{source} -> {prefix}{target}"
         file.edges.append((_end(file, edge, source, exits, prefix), _end(file, edge, target, entries, prefix)))
@@ -143,7 +158,10 @@ def _end(file: NirFile, edge: str, name: str, known: dict[str, list[str]], prefi
     if name not in known:
         if prefix + name in file.nodes:  # such as `block.input`, inside a nested graph
             return prefix + name
-        raise file.error(f"{edge} names {name!r}, which is not a node; {suggest(name, known)}")
+        # An exporter that opens a block names its parts `block.part`.
+        parts = " or ".join(repr(other) for other in known if other.startswith(f"{name}."))
+        hint = f"did you mean {parts}?" if parts else suggest(name, known)
+        raise file.error(f"{edge} names {name!r}, which is not a node; {hint}")
     if len(known[name]) != 1:
         raise file.error(f"{edge}: the nested graph {name!r} needs exactly one Input and one Output")
     return known[name][0]

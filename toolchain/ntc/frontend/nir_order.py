@@ -2,13 +2,18 @@
 
 import graphlib
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ntc.frontend.nir_file import Edge, NirFile
 
+DRIVES = ("bias", "v_leak", "v_start")
+
 
 def back_edges(file: NirFile, entries: Sequence[str], stated: Collection[Edge] = ()) -> set[Edge]:
-    """Those stated, and the edges that close any other loop, walking from the inputs in the order of names."""
+    """Those stated, and the edges that close any other loop, walking from the inputs in the order of names.
+
+    A part that no input reaches is walked from its first neurons.
+    """
     successors = {name: sorted(t for s, t in file.edges if s == name and (s, t) not in stated) for name in file.nodes}
     for (source, target), count in Counter(file.edges).items():
         if count > 1 or target in entries:
@@ -16,7 +21,7 @@ def back_edges(file: NirFile, entries: Sequence[str], stated: Collection[Edge] =
             raise file.error(f"the edge {source} -> {target} {fault}; remove it")
     back: set[Edge] = set(stated)
     seen: set[str] = set()
-    for entry in [*entries, *sorted(target for _, target in stated)]:
+    for entry in [*entries, *sorted(target for _, target in stated), *_self_driven(file, entries)]:
         if entry in seen:
             continue
         seen.add(entry)
@@ -37,15 +42,35 @@ def back_edges(file: NirFile, entries: Sequence[str], stated: Collection[Edge] =
     return back
 
 
-def is_certain(file: NirFile, entries: Sequence[str], edge: Edge) -> bool:
-    """Whether the loop that this edge closes can be entered only at its target. If not, another edge might be meant."""
-    source, target = edge
-    reached, waiting = {target}, list(entries)
+def _reached(edges: Collection[Edge], starts: Iterable[str]) -> set[str]:
+    reached, waiting = set(), list(starts)
     while waiting:
         if (name := waiting.pop()) not in reached:
             reached.add(name)
-            waiting += [t for s, t in file.edges if s == name]
-    return source == target or source not in reached
+            waiting += [target for source, target in edges if source == name]
+    return reached
+
+
+def _self_driven(file: NirFile, entries: Sequence[str]) -> list[str]:
+    """The neurons that no input reaches, and that a bias, a leak or a first state sets going.
+
+    There are none where some node leads nowhere, since that points to a lost edge.
+    """
+    apart = file.nodes.keys() - _reached(file.edges, entries)
+    ends = file.nodes.keys() - {source for source, _ in file.edges} - set(entries)
+    if not apart or any(file.nodes[name].type != "Output" for name in ends):
+        return []
+    drivers = (name for name in apart if any(file.nodes[name].get(field, 0).any() for field in DRIVES))
+    return sorted(name for name in apart & _reached(file.edges, drivers) if file.nodes[name].is_neuron)
+
+
+def is_certain(file: NirFile, entries: Sequence[str], edge: Edge) -> bool:
+    """Whether the loop that this edge closes can be entered only at its target. If not, another edge might be meant."""
+    source, target = edge
+    if target not in _reached(file.edges, entries):  # nothing enters it, so it may start at any of its layers
+        loop = _reached(file.edges, [target]) & _reached([(t, s) for s, t in file.edges], [source])
+        return sum(not file.nodes[name].is_linear for name in loop) == 1
+    return source == target or source not in _reached([(s, t) for s, t in file.edges if s != target], entries)
 
 
 def in_order(predecessors: Mapping[str, Sequence[str]]) -> list[str]:

@@ -1,12 +1,50 @@
 """Works out each node's width from weights and parameters. Declared shapes often hold batch or time axes."""
 
+import contextlib
 import math
+from collections.abc import Collection
+from dataclasses import replace
 
 from ntc import limits
+from ntc.errors import NtcError
 from ntc.frontend.nir_file import GEOMETRY, NirFile, Node
+
+TRANSPOSES_TRIED = 20  # one at a time, each over the whole graph
 
 
 def output_sizes(file: NirFile, inputs: list[Node]) -> dict[str, int]:
+    try:
+        sizes = _sizes(file, inputs)
+    except NtcError as error:
+        if names := _fit_transposed(file, inputs):
+            raise file.error(
+                f"its widths fit only with the weights of {', '.join(map(repr, names))} transposed. NIR holds them as "
+                "[outputs, inputs]; export them so, or state `framework: spyx` if Spyx 0.1 wrote the file"
+            ) from error
+        raise
+    for name in sorted(sizes, key=lambda name: file.nodes[name].is_linear):  # users know their layers by name
+        if not 1 <= sizes[name] <= limits.LAYER_SIZE:
+            raise file.error(f"node {name!r} is {sizes[name]:,} wide; the limit is {limits.LAYER_SIZE:,}")
+    return sizes
+
+
+def transposed(file: NirFile, names: Collection[str]) -> NirFile:
+    nodes = {name: file.nodes[name] for name in names}
+    turned = {name: replace(n, fields=n.fields | {"weight": n.fields["weight"].T}) for name, n in nodes.items()}
+    return replace(file, nodes=file.nodes | turned)
+
+
+def _fit_transposed(file: NirFile, inputs: list[Node]) -> list[str]:
+    """All matrices, or else one, if the graph is sound once they are transposed."""
+    matrices = [name for name, node in file.nodes.items() if node.type in ("Linear", "Affine")]
+    for names in (matrices, *([name] for name in matrices[:TRANSPOSES_TRIED])):
+        with contextlib.suppress(NtcError):
+            _sizes(transposed(file, names), inputs)
+            return names
+    return []
+
+
+def _sizes(file: NirFile, inputs: list[Node]) -> dict[str, int]:
     ins, outs = {}, {}
     for node in file.nodes.values():
         if (sizes := _own_sizes(file, node)) is not None:
@@ -19,10 +57,6 @@ def output_sizes(file: NirFile, inputs: list[Node]) -> dict[str, int]:
         if size not in [math.prod(shape[axis:]) for axis in range(len(shape))]:
             raise file.error(f"node {node.name!r} has the shape {shape}, and feeds {size} values; export it again")
         _spread(file, ins, outs)
-
-    for name, size in outs.items():
-        if not 1 <= size <= limits.LAYER_SIZE:
-            raise file.error(f"node {name!r} is {size:,} wide; the limit is {limits.LAYER_SIZE:,}")
     return outs
 
 

@@ -146,6 +146,9 @@ class _Wirer:
 
     def _arriving(self, name: str) -> Sum:
         values = {source: self.values[source] for source in self.feeds[name]}
+        if not values:  # neurons that run on their leak alone; a layer needs synapses
+            nothing = Synapses("", np.zeros(self.sizes[name]))
+            return self._folded(name, self.values[name].a_step_late(), nothing, 0)
         return total(
             [value.a_step_late() if (source, name) in self.back else value for source, value in values.items()]
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from ntc import limits
 from ntc.errors import NtcError, require_file
+from ntc.frontend.file_types import NUMPY, TEXT, file_type
 from ntc.ir.arrays import Array
 
 HEADER_START_BYTES = 32  # a .npy header opens with its dtype, which for records is a list
@@ -20,6 +21,9 @@ class NumpyFile:
 
     def __init__(self, path: Path) -> None:
         require_file(path)
+        if (kind := file_type(path)) != NUMPY:
+            table = ", or end a table's name in .csv" if kind == TEXT else ""
+            raise NtcError(f"{path}: this is {kind}; save the arrays with numpy.savez{table}")
         self.path = path
         self.names = [""]
         unpacked = path.stat().st_size
@@ -54,7 +58,11 @@ class NumpyFile:
             with self.path.open("rb") as stream:
                 content = np.load(stream, allow_pickle=False)
                 values = content[name] if name else content
-        except _UNREADABLE:
+        except MemoryError:
+            raise NtcError(f"{where}: its header states more values than fit in memory; split it") from None
+        except _UNREADABLE as error:
+            if "allow_pickle" not in str(error):
+                raise NtcError(f"{where}: the file is damaged or cut short ({error}); save it again") from None
             raise NtcError(
                 f"{where}: not a plain NumPy array (pickles and ragged lists are not read); "
                 "save arrays of numbers with numpy.savez"

@@ -11,6 +11,7 @@ from ruamel.yaml.error import YAMLError
 from ntc import limits
 from ntc.errors import NtcError, require_file
 from ntc.explain import QUOTE_FIRE, explain
+from ntc.frontend.file_types import EMPTY, TEXT, file_type
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
 
@@ -24,6 +25,8 @@ class YamlSource:
     @staticmethod
     def read(path: Path) -> "YamlSource":
         require_file(path)
+        if path.suffix.lower() not in (".yaml", ".yml") and (kind := file_type(path)) not in (TEXT, EMPTY):
+            raise NtcError(f"{path}: this is {kind}; name a net.yaml or a .nir file, or use ntc.capture on the module")
         if path.stat().st_size > limits.YAML_BYTES:
             raise NtcError(f"{path}: past the limit of {limits.YAML_BYTES:,} bytes; keep arrays in .npy files")
         text = path.read_bytes()

@@ -23,7 +23,7 @@ def _text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
-def _number(value: object) -> object:
+def unquoted(value: object) -> object:
     """A number in quotes is still that number."""
     try:
         return json.loads(value) if isinstance(value, str) else value
@@ -41,7 +41,7 @@ def _lower_case(value: object) -> object:
 
 
 Name = Annotated[str, Field(min_length=1), BeforeValidator(_text, json_schema_input_type=str | int)]
-AS_NUMBER = BeforeValidator(_number)
+AS_NUMBER = BeforeValidator(unquoted)
 WeightBits = Annotated[Literal[4, 8, 16, 32], AS_NUMBER]
 Size = Annotated[int, Field(ge=1, le=limits.LAYER_SIZE, strict=True), AS_NUMBER]
 Number = Annotated[float, Field(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE, strict=True), AS_NUMBER]

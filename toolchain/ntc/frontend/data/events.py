@@ -25,6 +25,8 @@ def event_lists(file: NumpyFile) -> list[Events]:
     """None but for a file of events: a record array for each sample, or arrays t, x, y, p; either with `sample`."""
     names = {name.lower(): name for name in file.names}
     lists: list[Events]
+    if "inputs" in names and not file.holds_records(names["inputs"]):
+        return []
     if "inputs" not in names and {"t", "x"} <= names.keys():
         lists = [{field: file.read(names[field]).ravel() for field in (*FIELDS, "sample") if field in names}]
     else:
