@@ -6,22 +6,18 @@ import typing
 from dataclasses import replace
 from pathlib import Path
 
-import cffi
 import numpy as np
 import pytest
 
 from helpers import tool
-from learners import net
 from networks import FIRINGS, neurons, single_layer
 from ntc.board_files import default_board
 from ntc.build import firmware
 from ntc.codegen.audit import audit
 from ntc.codegen.context import Context
 from ntc.codegen.render import render_library
-from ntc.cost.forcing import LAYOUT
 from ntc.engines.board import on_qemu, on_virtual_board
 from ntc.files import write_all
-from ntc.frontend.load import load
 from ntc.ir.graph import Graph
 from ntc.ops.input import Input
 from ntc.ops.neurons.rules import Firing, Reset
@@ -218,18 +214,6 @@ def test_the_networks_reach_every_kernel():
     for choice in ("lanes", "touched_only", "load", "mark_shift"):
         assert {bool(getattr(plan, choice)) for plan in windows} == {False, True}
     assert {layer.op.fires_again for layer in everything} == {"", "limited", "always"}
-
-
-@pytest.mark.parametrize("width", range(4, 8))
-def test_every_array_of_the_state_starts_on_a_word(width):
-    """Kernels read lists of events as words, which faults on a Cortex-M0+ unless they are aligned."""
-    layers = [{"name": "a", "type": "delay", "steps": 2}, {"name": "b", "type": "count", "window": 3}]
-    context, library = built(load(net(*layers, input={"size": width, "kind": "binary"})).program, "cortex-m0plus")
-    ffi = cffi.FFI()
-    ffi.cdef("\n".join(LAYOUT.findall(library["src/net.h"].decode())))
-    for layer in context.layers:
-        offsets = [ffi.offsetof("net_state_t", layer.id, array) for array in (*layer.buffers, "events")]
-        assert not any(offset % 4 for offset in offsets)
 
 
 def flash_bytes(weights, bits=8):

@@ -17,4 +17,4 @@ def select(layer: IntLayer, tuning: Tuning) -> CLayer:
 
 @select.register
 def _neurons(layer: IntNeurons, tuning: Tuning) -> CLayer:
-    return emit(layer.parameters, layer.bounds, layer.exponent, tuning)
+    return emit(layer, tuning)

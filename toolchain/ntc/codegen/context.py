@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from ntc.backend import layout
 from ntc.backend.selection import select
 from ntc.backend.tuning import Optimize, Tuning
 from ntc.checkpoints.format import STATUS_MEANINGS, Layout
 from ntc.codegen.checkpoints import CheckpointContext
 from ntc.codegen.inputs import input_array
 from ntc.codegen.names import layer_identifiers, model_prefix
-from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Records
+from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Offset, Records
 from ntc.ir.forcing import Forcing
 from ntc.ir.formats import Format
 from ntc.ir.learned import CLIPPED, NO_LABEL
@@ -38,6 +39,8 @@ class LayerContext:
     records: Records | None
     caches: Mapping[str, Buffer]
     forcing: Forcing | None
+    layout: layout.Layout
+    offsets: tuple[Offset, ...]
     lengths: Mapping[str, int]  # of all variables, packed or not
     learned: tuple[str, ...]
     classes: int
@@ -45,20 +48,13 @@ class LayerContext:
     lists_events: bool  # if not, its output is one of the caller's arrays
 
     @property
-    def buffers(self) -> dict[str, Buffer]:
-        """The arrays of its struct."""
-        return {**self.caches, **self.variables, **({self.records.name: self.records.buffer} if self.records else {})}
-
-    @property
     def flash_bytes(self) -> int:
-        return sum(constant.values.nbytes for constant in self.constants.values())
+        return self.layout.params.size
 
     @property
     def ram_bytes(self) -> int:
-        """Its struct in the state, before padding. Scratch is shared between layers and not counted."""
-        events = (self.size + 1) * (self.format.value_bits // 4 or 2) if self.lists_events else 0
-        variables = sum(buffer.dtype.itemsize * buffer.length for buffer in self.buffers.values())
-        return 4 * (1 + (self.lists_events or self.position > 0) + len(self.controls)) + variables + events
+        """Scratch is shared between layers, and not counted."""
+        return self.layout.state.size
 
     def constant(self, name: str, owner: str = "p->") -> str:
         """A constant's value for neuron `j`, whether the neurons share it or not."""
@@ -116,6 +112,7 @@ class Context:
             "flags": FLAG_MEANINGS,
             "layers": self.layers,
             "parameters": self.parameters,
+            "params_structs": {symbol: layout.params_struct(each) for symbol, each in self.parameters.items()},
             "checkpoint": self.checkpoint,
             "statuses": STATUS_MEANINGS,
             "no_label": NO_LABEL,
@@ -145,7 +142,9 @@ def _without_events(program: Program, in_c: Mapping[str, CLayer]) -> set[str]:
 def _layer_context(
     program: Program, layer: IntLayer, c: CLayer, identifier: str, prefix: str, unlisted: set[str]
 ) -> LayerContext:
-    bits = layer.format.value_bits
+    bits, listed = layer.format.value_bits, layer.name not in unlisted
+    buffers = {**c.caches, **c.variables, **({c.records.name: c.records.buffer} if c.records else {})}
+    steps = listed or layer is not program.input
     return LayerContext(
         name=layer.name,
         id=identifier,
@@ -157,17 +156,18 @@ def _layer_context(
         controls=layer.controls,
         template=c.template,
         op=c.context,
-        # Small constants first, within reach of a load's immediate offset.
-        constants=dict(sorted(c.constants.items(), key=lambda item: item[1].values.size)),
+        constants=c.constants,
         variables=c.variables,
         scratch=c.scratch,
         kernels=c.kernels,
         records=c.records,
         caches=c.caches,
         forcing=c.forcing,
+        layout=layout.Layout.of(layer, buffers, c.constants, c.scratch, lists_events=listed, steps=steps),
+        offsets=c.offsets,
         lengths=layer.variables,
         learned=tuple(layer.learned),
         classes=layer.classes,
         reads_input=c.elementwise == program.input.name and program.input.name in unlisted,
-        lists_events=layer.name not in unlisted,
+        lists_events=listed,
     )

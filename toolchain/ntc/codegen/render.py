@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from ntc.backend import limits
 from ntc.codegen.context import Context
 from ntc.codegen.names import comment
 from ntc.ir.arrays import Array
@@ -56,11 +57,13 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     env.filters.update(ctype=_ctype, rows=_rows, comment=comment, asm_strings=_asm_strings)
+    env.globals.update(limits=limits)
     return env
 
 
 def render(template: str, context: Context, **more: object) -> bytes:
-    return environment().get_template(f"{template}.j2").render(context.variables() | more).strip().encode() + b"\n"
+    text = environment().get_template(f"{template}.j2").render(context.variables() | more)
+    return limits.numbered(text).strip().encode() + b"\n"
 
 
 def _library_templates(context: Context) -> dict[str, str]:

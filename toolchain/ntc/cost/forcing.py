@@ -1,31 +1,24 @@
 """Makes chosen values active on the virtual board, as no input could. It changes data alone, and no code."""
 
-import re
 from collections.abc import Mapping
 
-import cffi
 import numpy as np
 
 from ntc.codegen.context import Context, LayerContext
 from ntc.codegen.render import Files
-from ntc.cost.flow import UnboundedError
 from ntc.ir.arrays import Ints
 from ntc.ir.forcing import Data
 from ntc.ir.program import Flag
 from ntc_hil.virtual.machine import Machine
 
-LAYOUT = re.compile(r"^typedef struct \{.*?^\} \w+;|^#define \w+ \d+u?\b", re.DOTALL | re.MULTILINE)
-
 
 class Puppet:
-    """A board whose layers are set by their `Forcing`. The library's headers say where their data lie."""
+    """A board whose layers are set by their `Forcing`."""
 
     def __init__(self, context: Context, library: Files, machine: Machine) -> None:
-        self._context, self._machine, self._ffi = context, machine, cffi.FFI()
-        headers = (library[f"src/{context.prefix}{ending}.h"].decode() for ending in ("", "_internal"))
-        self._ffi.cdef("\n".join(part for header in headers for part in LAYOUT.findall(header)))
-        if self._ffi.sizeof(f"{context.prefix}_state_t") != machine.symbols["ntc_state"].size:
-            raise UnboundedError("this computer lays out the state in another way than the core does")
+        self._context, self._machine = context, machine
+        parts = [(layer.name, layer.layout.state.dtype) for layer in context.layers]
+        self._state = np.dtype(parts, align=True)
         self._signals = {layer.name: np.zeros(layer.size, np.int64) for layer in context.layers}
 
     def force(self, wanted: Mapping[str, Ints]) -> None:
@@ -41,14 +34,15 @@ class Puppet:
 
     def set(self, layer: LayerContext, data: Data) -> None:
         for name, values in data.items():
-            if buffer := layer.buffers.get(name):
-                address, dtype, length = self._in_state(layer, name), buffer.dtype, buffer.length
+            if buffer := next((m for m in layer.layout.state.members if m.name == name), None):
+                address, dtype, length = self._in_state(layer, name), buffer.dtype, buffer.length or 1
             else:
                 symbol, held = self._context.params_symbol(layer), layer.constants[name].values
-                address = self._machine.symbols[symbol].address + self._ffi.offsetof(f"{symbol}_t", name)
+                address = self._machine.symbols[symbol].address + layer.layout.params.offset(name)
                 dtype, length = held.dtype, held.size
             self._machine.write(address, np.broadcast_to(values, length).astype(dtype).tobytes())
 
     def _in_state(self, layer: LayerContext, member: str) -> int:
-        offset: int = self._ffi.offsetof(f"{self._context.prefix}_state_t", layer.id, member)
+        assert self._state.fields
+        offset: int = self._state.fields[layer.name][1] + layer.layout.state.offset(member)
         return self._machine.symbols["ntc_state"].address + offset

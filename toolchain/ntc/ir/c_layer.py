@@ -27,10 +27,14 @@ class Buffer:
     length: int
     meaning: str
 
-    @property
-    def padding(self) -> int:
-        """The bytes that follow it, so that every array starts on a word: kernels read narrow values as words."""
-        return -self.dtype.itemsize * self.length % 4
+
+@dataclass(frozen=True)
+class Offset:
+    """Where assembly takes a member of a layer's struct to lie."""
+
+    struct: str  # state, params or scratch
+    member: str
+    bytes: int
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,7 @@ class CLayer:
     records: Records | None = None
     caches: Mapping[str, Buffer] = field(default_factory=dict)  # follow from learned variables; never saved
     forcing: Forcing | None = None  # without one, a model gets no bound on its cycles
+    offsets: tuple[Offset, ...] = ()  # the C asserts each
     writes_output: bool = False  # as the last layer it can fill the caller's array, in place of an event list
     elementwise: str | None = None
     """The source, if element j of the output needs only element j of it. At either end of the network such a layer

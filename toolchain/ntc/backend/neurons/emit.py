@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ntc.backend.layout import Layout
 from ntc.backend.neurons.constants import UpdateConstants, update_constants
 from ntc.backend.neurons.forcing import forcing
 from ntc.backend.neurons.rest import fires_again, rests, saturates_only_on_spikes
@@ -17,6 +18,7 @@ from ntc.backend.synapses.scatter import ByPosition
 from ntc.backend.tuning import Tuning
 from ntc.ir.c_layer import Buffer, CLayer, per_neuron
 from ntc.ops.neurons.bounds import Bounds, IntParameters
+from ntc.ops.neurons.integer import IntNeurons
 from ntc.ops.neurons.rules import Firing
 
 MEANINGS = {"i": "synaptic current", "v": "membrane"}
@@ -35,12 +37,17 @@ class NeuronsInC:
     fires_again: str  # for a layer that updates only what was touched; see `fires_again`
 
 
-def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLayer:
+def emit(layer: IntNeurons, tuning: Tuning) -> CLayer:
+    p, bounds, exponent = layer.parameters, layer.bounds, layer.exponent
     tags = [f"_{index}" for index in range(len(p.synapses))] if len(p.synapses) > 1 else [""]
     update = update_constants(p, bounds, tags, whole_decays=tuning.arm)
     touched = _touched_only(p, bounds, update, tuning)
     plans = (touched,) if touched else tuple(plan(s, tag, tuning) for s, tag in zip(p.synapses, tags, strict=True))
-    kernel, update = (None, update) if touched else _assembly(p, bounds, plans, update, tuning)
+    scratch = {name: buffer for synapses in plans for name, buffer in synapses.scratch().items()}
+    words = Buffer(np.dtype(np.int32), layer.size, "")
+    shared = {name: update.named[name] for name in update.shared}
+    layout = Layout.of(layer, dict.fromkeys(bounds.variables, words), shared, scratch)
+    kernel, update = (None, update) if touched else _assembly(p, bounds, plans, update, layout, tuning)
     settle = settle_kernel(p, touched) if touched else None
     context = NeuronsInC(
         synapses=plans,
@@ -49,7 +56,7 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
         emits_spikes=p.emit == "spikes",
         saturating=bounds.saturating,
         kernel=kernel or settle,
-        idle=idle_kernel(p, bounds, update, tuning) if isinstance(kernel, UpdateKernel) else None,
+        idle=idle_kernel(p, bounds, update, layout, tuning) if isinstance(kernel, UpdateKernel) else None,
         saturates_on_spikes="v" in bounds.saturating and saturates_only_on_spikes(p),
         fires_again=fires_again(p) if touched else "",
     )
@@ -75,7 +82,8 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
         context=context,
         constants=constants,
         variables={name: variable(name) for name in bounds.variables},
-        scratch={name: buffer for synapses in plans for name, buffer in synapses.scratch().items()},
+        scratch=scratch,
+        offsets=layout.offsets if kernel or touched else (),
         kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), context.kernel, context.idle) if k),
         writes_output=p.emit == "membrane",
         forcing=forcing(p, update, touched, copies_scales=settle is not None),
@@ -83,15 +91,20 @@ def emit(p: IntParameters, bounds: Bounds, exponent: int, tuning: Tuning) -> CLa
 
 
 def _assembly(
-    p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], update: UpdateConstants, tuning: Tuning
+    p: IntParameters,
+    bounds: Bounds,
+    plans: Sequence[SynapsesInC],
+    update: UpdateConstants,
+    layout: Layout,
+    tuning: Tuning,
 ) -> tuple[UpdateKernel | Thumb1Kernel | None, UpdateConstants]:
     """The loop over the neurons, if the core has one for them, and the constants as it reads them."""
     if not tuning.arm:
         return None, update
     if tuning.thumb1:
-        return thumb1_kernel(p, bounds, plans, update, tuning), update
+        return thumb1_kernel(p, bounds, plans, update, layout, tuning), update
     packed = replace(update, short_scales=update.scales_in_halves)
-    kernel = update_kernel(p, bounds, plans, packed, tuning)
+    kernel = update_kernel(p, bounds, plans, packed, layout, tuning)
     return kernel, packed if kernel else update
 
 

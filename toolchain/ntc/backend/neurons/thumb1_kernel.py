@@ -7,9 +7,10 @@ a low register saves; the next get the high registers, which cost a move, and th
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ntc.backend.layout import Layout
 from ntc.backend.neurons.constants import UpdateConstants
-from ntc.backend.neurons.update_kernel import HEAD_BYTES, SIZE_MAX
-from ntc.backend.synapses.plan import SynapsesInC, named_by_content, sum_offsets
+from ntc.backend.neurons.update_kernel import SIZE_MAX
+from ntc.backend.synapses.plan import SynapsesInC, named_by_content
 from ntc.backend.tuning import Tuning
 from ntc.ir.c_layer import Kernel
 from ntc.ir.program import Flag
@@ -73,7 +74,12 @@ class Thumb1Kernel(Kernel):
 
 
 def thumb1_kernel(
-    p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], constants: UpdateConstants, tuning: Tuning
+    p: IntParameters,
+    bounds: Bounds,
+    plans: Sequence[SynapsesInC],
+    constants: UpdateConstants,
+    layout: Layout,
+    tuning: Tuning,
 ) -> Thumb1Kernel | None:
     """None for the layers that are left to the C compiler. Counting several spikes would need a division."""
     if not p.firing or p.firing.multi_spike or p.emit != "spikes" or constants.size > SIZE_MAX or len(plans) > SUMS_MAX:
@@ -81,12 +87,17 @@ def thumb1_kernel(
     if p.firing.reset == "subtract_guarded" and p.drop.min() < 0:  # it could fire from below its threshold
         return None
     sums = tuple(
-        Sum(s.tag, offset, s.sum_bits // 8, s.synapses.shift, s.peak > STATE_MAX or s.synapses.shift <= 16)
-        for s, offset in zip(plans, sum_offsets(plans), strict=True)
+        Sum(
+            s.tag,
+            layout.scratch.offset(f"sums{s.tag}"),
+            s.sum_bits // 8,
+            s.synapses.shift,
+            s.peak > STATE_MAX or s.synapses.shift <= 16,
+        )
+        for s in plans
     )
     decays = [name for name in constants.named if name.endswith(("decay", "loss"))]
     coarse = tuple(name for name in decays if not (constants.named[name].values & 0xFFFF).any())
-    arrays = [HEAD_BYTES + 4 * constants.size * n for n in range(len(bounds.variables) + 1)]
     long = len(sums) > SUMS_MAX // 2 or any(s.shift for s in sums)
     unroll = min(UNROLL // (2 if long else 1), REACH // max(len(constants.by_neuron), 1), constants.run)
     kernel = Thumb1Kernel(
@@ -96,8 +107,8 @@ def thumb1_kernel(
         run=constants.run,
         unroll=1 if tuning.small else unroll,
         firing=p.firing,
-        variables=tuple(zip(bounds.variables, arrays, strict=False)),
-        events_offset=arrays[-1],
+        variables=tuple((name, layout.state.offset(name)) for name in bounds.variables),
+        events_offset=layout.state.offset("events"),
         saturating=tuple(sorted(bounds.saturating)),
         sums=sums,
         shared=tuple(constants.shared),

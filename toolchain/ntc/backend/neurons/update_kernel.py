@@ -7,11 +7,12 @@ every other value lies, and has the instructions of several neurons scheduled to
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ntc.backend.layout import Layout
 from ntc.backend.neurons.constants import UpdateConstants
 from ntc.backend.neurons.rest import saturates_only_on_spikes
 from ntc.backend.neurons.schedule import OPERAND, OutOfRegistersError, Place, Step, schedule
 from ntc.backend.neurons.update_steps import MARKED, Form, neuron_steps
-from ntc.backend.synapses.plan import LANE_MAX, SynapsesInC, named_by_content, sum_offsets
+from ntc.backend.synapses.plan import LANE_MAX, SynapsesInC, named_by_content
 from ntc.backend.tuning import Tuning
 from ntc.ir.c_layer import Kernel
 from ntc.ops.neurons.bounds import Bounds, IntParameters
@@ -24,7 +25,6 @@ UNROLL = 8
 LONG_RUN = 48  # neurons, from which on twice that repays its flash
 IDLE_UNROLL = 4
 IDLE_SIZE_MIN = 8  # neurons, from which on a loop without sums repays its flash
-HEAD_BYTES = 8  # a layer's struct starts with its flags and its count
 FRAME_WORDS = 2  # on the stack, ahead of the constants there: the flags, and where a channel's whole turns end
 SIZE_MAX = 0xFFFF  # the assembly takes it as an immediate
 
@@ -59,7 +59,12 @@ class UpdateKernel(Kernel):
 
 
 def update_kernel(
-    p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], constants: UpdateConstants, tuning: Tuning
+    p: IntParameters,
+    bounds: Bounds,
+    plans: Sequence[SynapsesInC],
+    constants: UpdateConstants,
+    layout: Layout,
+    tuning: Tuning,
 ) -> UpdateKernel | None:
     """None for the layers that are left to the C compiler."""
     if not p.firing or p.emit != "spikes" or constants.size > SIZE_MAX or any(s.sum_bits > 32 for s in plans):
@@ -70,20 +75,22 @@ def update_kernel(
         return None
     form = _form(p, bounds, plans, constants, tuning.dsp)
     unroll = 2 if tuning.small else UNROLL * (2 if constants.run >= LONG_RUN and len(bounds.variables) == 1 else 1)
-    return _built(form, constants, unroll)
+    return _built(form, constants, layout, unroll)
 
 
-def idle_kernel(p: IntParameters, bounds: Bounds, constants: UpdateConstants, tuning: Tuning) -> UpdateKernel | None:
+def idle_kernel(
+    p: IntParameters, bounds: Bounds, constants: UpdateConstants, layout: Layout, tuning: Tuning
+) -> UpdateKernel | None:
     """For a layer that has an `update_kernel`. With one variable, the sums are about half of an update."""
     if tuning.small or len(bounds.variables) > 1 or constants.size < IDLE_SIZE_MIN:
         return None
-    return _built(_form(p, bounds, (), constants, tuning.dsp), constants, IDLE_UNROLL)
+    return _built(_form(p, bounds, (), constants, tuning.dsp), constants, layout, IDLE_UNROLL)
 
 
-def _built(form: Form, constants: UpdateConstants, unroll: int) -> UpdateKernel | None:
+def _built(form: Form, constants: UpdateConstants, layout: Layout, unroll: int) -> UpdateKernel | None:
     for working in WORKING_REGISTERS:
         try:
-            return _Builder(form, constants, working).kernel(unroll)
+            return _Builder(form, constants, layout, working).kernel(unroll)
         except OutOfRegistersError:
             continue
     return None
@@ -115,18 +122,17 @@ def _form(
 
 
 class _Builder:
-    def __init__(self, form: Form, constants: UpdateConstants, working: int) -> None:
-        self.form, self.constants = form, constants
+    def __init__(self, form: Form, constants: UpdateConstants, layout: Layout, working: int) -> None:
+        self.form, self.constants, self.layout = form, constants, layout
         self.free, self.working = list(REGISTERS), working
         self.pointers: list[tuple[str, str, int]] = []
         self.index, self.next = self._take(), self._take()
         self.varying = self._pointer("varying", 0) if constants.by_neuron or constants.by_channel else ""
 
-        size = constants.size
         self.arrays: dict[str, tuple[str, int, int]] = {}  # register, bytes from it, and bytes to an element
-        self._walk("self", [(name, HEAD_BYTES + 4 * size * n, 4) for n, name in enumerate(form.variables)])
-        sums = zip(form.plans, sum_offsets(form.plans), strict=True)
-        self._walk("scratch", [(f"sum{s.tag}", offset, s.sum_bits // 8) for s, offset in sums])
+        self._walk("self", [(name, layout.state.offset(name), 4) for name in form.variables])
+        sums = [(f"sum{s.tag}", layout.scratch.offset(f"sums{s.tag}"), s.sum_bits // 8) for s in form.plans]
+        self._walk("scratch", sums)
 
         self.resident = {name: self._take() for name in constants.by_channel}
         often, seldom = self._shared_in_use()
@@ -199,7 +205,7 @@ class _Builder:
         constants, run = self.constants, self.constants.run
         # The loop that needs the least code, of those that are at least half as long as asked.
         unroll = min(range(unroll, unroll // 2, -2), key=lambda n: run % n) if run > unroll else run
-        shared = [(self.resident[n], n, 4 * at) for at, n in enumerate(constants.shared) if n in self.resident]
+        shared = [(self.resident[n], n, self.layout.params.offset(n)) for n in constants.shared if n in self.resident]
         kernel = UpdateKernel(
             name=f"{'update' if self.form.plans else 'idle'}_n{constants.size}",
             template="kernels/update.c.j2",
@@ -208,12 +214,12 @@ class _Builder:
             sums=bool(self.form.plans),
             pointers=tuple(self.pointers),
             shared=tuple(shared),
-            stacked=tuple((name, 4 * constants.shared.index(name)) for name in self.stacked),
+            stacked=tuple((name, self.layout.params.offset(name)) for name in self.stacked),
             by_channel=tuple((self.resident[name], name) for name in constants.by_channel),
             index=self.index,
             next=self.next,
             varying=self.varying,
-            events_offset=HEAD_BYTES + 4 * constants.size * len(self.form.variables),
+            events_offset=self.layout.state.offset("events"),
             event_shift=2 if self.form.firing.multi_spike else 1,
             sets_flags=bool(self.form.saturating),
             marks_spikes=self.form.marks_spikes,

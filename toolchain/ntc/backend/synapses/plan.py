@@ -2,7 +2,6 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
@@ -85,15 +84,6 @@ class OneToOne(SynapsesInC):
 
     def constants(self) -> dict[str, Constant]:
         return self._weights(self.synapses.weights.astype(signed(self.weight_bits)), "one to one")
-
-
-def sum_offsets(plans: Sequence[SynapsesInC]) -> list[int]:
-    """Where each one's sums lie in the scratch of their layer, in bytes."""
-    offsets, end = [], 0
-    for plan in plans:
-        offsets.append(end + -end % (plan.sum_bits // 8))
-        end = offsets[-1] + sum(b.dtype.itemsize * b.length + b.padding for b in plan.scratch().values())
-    return offsets
 
 
 def named_by_content(kernel: K) -> K:
