@@ -69,7 +69,7 @@ class Course:
     def agreement(self, model: Model, samples: Data) -> tuple[Agreement | None, list[str]]:
         """With the float model, unless that cannot load the checkpoint; and the values that left their range."""
         graph, program = model.graph, model.program
-        if self.start is not None and any(layer.basis for layer in program.learners):
+        if self.start is not None and any(layer.refitted for layer in program.learners):
             engine, watch = IntEngine(program), RangeWatch(program, samples)
             for batch, step, _ in self.play(engine, samples):
                 watch.observe(engine, batch, step)

@@ -113,7 +113,7 @@ class FloatEngine(_Stepper[Layer]):
     def _layout(self) -> Layout:
         if self._program is None:
             raise ValueError("this engine was made without a program")
-        for layer in (layer for layer in self._program.learners if layer.basis):
+        for layer in (layer for layer in self._program.learners if layer.refitted):
             raise NtcError(
                 f"layer {layer.name!r} is refitted for the device, so the float model has other variables than its "
                 "checkpoints; use --engine int or c"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from pathlib import Path
 
 import numpy as np
 
@@ -13,15 +14,15 @@ from ntc.ir.graph import Graph
 from ntc.ir.learner import Activity, Learner
 
 
-def calibrated(graph: Graph, data: Data) -> Graph:
-    names = {name for layer in graph.layers if isinstance(layer, Learner) for name in layer.measures}
+def calibrated(graph: Graph, data: Data, known: Path | None = None) -> Graph:
+    """Calibrates the learners whose `known` file is this one; by default, those that have none."""
+    learners = [layer for layer in graph.layers if isinstance(layer, Learner) and layer.known == known]
+    names = {name for layer in learners for name in layer.measures}
     if not names:
         return graph
     activity = _activity(graph, data, names)
-    layers = (
-        layer.calibrated(activity) if isinstance(layer, Learner) and layer.measures else layer for layer in graph.layers
-    )
-    return dataclasses.replace(graph, layers=tuple(layers))
+    done = {layer.name: layer.calibrated(activity) for layer in learners if layer.measures}
+    return dataclasses.replace(graph, layers=tuple(done.get(layer.name, layer) for layer in graph.layers))
 
 
 def _activity(graph: Graph, data: Data, names: set[str]) -> dict[str, Activity]:
@@ -29,7 +30,8 @@ def _activity(graph: Graph, data: Data, names: set[str]) -> dict[str, Activity]:
     # Later layers matter only if they feed back.
     engine = FloatEngine(graph if graph.fed_back else Graph(graph.name, graph.layers[: last + 1], graph.layers[0].name))
     totals = {name: np.zeros((len(data), graph[name].size)) for name in names}
-    squares, counts, peaks = (dict.fromkeys(names, 0.0) for _ in range(3))
+    lows, highs = ({name: np.full(graph[name].size, end) for name in names} for end in (np.inf, -np.inf))
+    squares, counts, whole = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0), dict.fromkeys(names, True)
     with np.errstate(all="ignore"):
         for batch, _, _ in engine.steps(data.inputs):
             for name in names:
@@ -37,8 +39,11 @@ def _activity(graph: Graph, data: Data, names: set[str]) -> dict[str, Activity]:
                 totals[name][batch] += values
                 squares[name] += float(np.vdot(values, values))
                 counts[name] += np.count_nonzero(values)
-                peaks[name] = max(peaks[name], float(abs(values).max()))
+                lows[name] = np.minimum(lows[name], values.min(axis=0))
+                highs[name] = np.maximum(highs[name], values.max(axis=0))
+                whole[name] = whole[name] and np.array_equal(values, np.rint(values))
     for name in sorted(name for name in names if not math.isfinite(squares[name])):
         raise NtcError(f"{data.path}: layer {name!r} grows without limit on this data; check its weights")
     steps = data.inputs.shape[1]
-    return {n: Activity(totals[n] / steps, math.sqrt(squares[n] / max(counts[n], 1)), peaks[n]) for n in names}
+    rms = {name: math.sqrt(squares[name] / max(counts[name], 1)) for name in names}
+    return {n: Activity(totals[n] / steps, rms[n], lows[n], highs[n], whole[n], data.labels) for n in names}

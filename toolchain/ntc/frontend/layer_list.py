@@ -1,6 +1,7 @@
 """Builds the layers that net.yaml lists under `layers:`."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,12 @@ class ListBuilder:
             raise self.error(message, *place)
         self.arrays[place] = values
         return values.astype(np.float64)
+
+    def file(self, name: str, *place: str | int) -> Path:
+        path = self.source.path.parent / name
+        if not path.is_file():
+            raise self.error(f"there is no file {path} (paths are relative to {self.source.path.name})", *place)
+        return path
 
     def expect_source(self, name: str, size: int, *place: str | int, remedy: str = "") -> None:
         self.expectations.append((name, size, (self.section, self.index, *place), remedy))

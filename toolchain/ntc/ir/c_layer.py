@@ -95,7 +95,7 @@ class CLayer:
     initial_control(layer, control)  its value after init, unless all start at zero
     exported(layer, variable) element `j` of the canonical state, if the variable is not stored so
     learn(layer)              if the layer takes labels
-    refresh(layer)            if it has caches
+    refresh(layer)            if it has caches: fills them, after init, a load or a label
     output(layer)             if it can write the caller's array: element `j` of its last output, from its variables
     """
 
@@ -103,7 +103,7 @@ class CLayer:
     context: object = None  # for the template, as `layer.op`
     constants: Mapping[str, Constant] = field(default_factory=dict)
     variables: Mapping[str, Buffer] = field(default_factory=dict)  # those of `IntLayer.variables` not in `records`
-    scratch: Mapping[str, Buffer] = field(default_factory=dict)  # valid only during the layer's own step
+    scratch: Mapping[str, Buffer] = field(default_factory=dict)  # valid only within one of the layer's functions
     kernels: tuple[Kernel, ...] = ()
     records: Records | None = None
     caches: Mapping[str, Buffer] = field(default_factory=dict)  # follow from learned variables; never saved

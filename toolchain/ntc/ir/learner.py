@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from ntc.ir.arrays import Array, Floats, Ints, State
@@ -15,7 +16,14 @@ class Activity:
 
     means: Floats  # [samples, size], over the steps of each sample
     rms: float  # of the values that were not zero
-    peak: float
+    lows: Floats  # [size], over all steps
+    highs: Floats
+    whole: bool  # whether every value was a whole number
+    labels: Array | None  # [samples]
+
+    @property
+    def peak(self) -> float:
+        return float(max(self.highs.max(), -self.lows.min()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +60,11 @@ class Learner(Layer):
     def measures(self) -> tuple[str, ...]:
         """The layers whose activity `calibrated` needs."""
         return ()
+
+    @property
+    def known(self) -> Path | None:
+        """A labelled data file of its own, on which that activity is then measured."""
+        return None
 
     def calibrated(self, activity: Mapping[str, Activity]) -> Self:
         """With what net.yaml left open filled in from data."""

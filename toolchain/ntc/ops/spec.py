@@ -4,6 +4,7 @@ import importlib
 import json
 import pkgutil
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -63,6 +64,9 @@ class Builder(Protocol):
     weight_bits: WeightBits
 
     def array(self, value: Numbers, *place: str | int) -> Floats: ...
+
+    def file(self, name: str, *place: str | int) -> Path:
+        """One that exists, by its path from net.yaml."""
 
     def expect_source(self, name: str, size: int, *place: str | int, remedy: str = "") -> None:
         """Ask for a check that the layer `name` exists and has this size, once all layers are built."""

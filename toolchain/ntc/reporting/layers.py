@@ -55,7 +55,7 @@ def _variables(layer: IntLayer, seen: Survey) -> list[Variable]:
     rows = []
     for name, length in {OUT: layer.size, **layer.variables}.items():
         (limits, step), key = formats.get(name, (None, None)), (layer.name, name)
-        in_float = None if layer.basis and name != OUT else seen.float_extremes.get(key)
+        in_float = None if layer.refitted and name != OUT else seen.float_extremes.get(key)
         rows.append(
             Variable("output" if name == OUT else name, length, limits, step, seen.code_extremes.get(key), in_float)
         )

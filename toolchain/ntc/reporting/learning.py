@@ -50,7 +50,7 @@ class LearningLog:
                 if held.step is WHOLE or held.mantissa:  # it has no unit: a counter, or one part of a number
                     continue
                 sides = {"integer": codes[layer.name][name][0] * float(held.step)}
-                if name in floats[layer.name] and not layer.basis:  # a refitted layer's variables mean other things
+                if name in floats[layer.name] and not layer.refitted:
                     sides = {"float": floats[layer.name][name][0], **sides}
                 for side, values in sides.items():
                     change = values - self._start.setdefault((layer.name, name, side), values)

@@ -49,6 +49,10 @@ class IntBank(IntLayer):
         return self.refit
 
     @property
+    def refitted(self) -> bool:
+        return bool(self.refit)
+
+    @property
     def pin(self) -> str:
         return self.choice
 

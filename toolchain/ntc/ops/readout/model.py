@@ -12,7 +12,7 @@ from ntc.ir.formats import Format
 from ntc.ir.learned import NO_LABEL
 from ntc.ir.learner import Activity, Learner
 from ntc.ir.program import IntLayer
-from ntc.ops.readout.parameters import PREDICTION_RANGES, SCORE_MAX, WINDOW_MAX, Parameters
+from ntc.ops.readout.parameters import PREDICTION_RANGES, SCORE_MAX, WINDOW_MAX, ReadoutSettings
 from ntc.ops.readout.quantise import quantise
 
 SPAN_HEADROOM = 4
@@ -20,7 +20,7 @@ WINDOW = ("totals", "scores", "steps")
 
 
 @dataclass(frozen=True, eq=False)
-class Readout(Learner, Parameters):
+class Readout(Learner, ReadoutSettings):
     """Each step, with the source's output x:
 
     y = u1 @ (x - centre) + trained @ x + bias + prior

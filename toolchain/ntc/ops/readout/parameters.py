@@ -13,7 +13,7 @@ PREDICTION_RANGES = {"delta": (-1, 2), "hinge": (0, 1)}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Parameters:
+class ReadoutSettings:
     source: str
     features: int
     trained: Floats | None  # [classes, features]

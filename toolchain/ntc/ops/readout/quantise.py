@@ -15,7 +15,7 @@ from ntc.ops.consolidation.integer import WIDE_BITS, PlasticSynapses, lift_for
 from ntc.ops.consolidation.plan import EXACT
 from ntc.ops.fixed import STATE_MAX, Factor
 from ntc.ops.readout.integer import GAIN_SHIFT, ONE, IntReadout
-from ntc.ops.readout.parameters import PREDICTION_RANGES, SCORE_MAX, Parameters
+from ntc.ops.readout.parameters import PREDICTION_RANGES, SCORE_MAX, ReadoutSettings
 
 CODE_MAX = 2**15 - 1  # of a feature, and of a trained weight
 LIFT_MAX = 15  # a centred feature has 16 bits and a sign
@@ -24,7 +24,7 @@ GAIN_MIN = 2**10  # below it, an error of an eighth would teach next to nothing
 log = logging.getLogger("ntc")
 
 
-def quantise(name: str, classes: int, p: Parameters, formats: Mapping[str, Format]) -> IntReadout:
+def quantise(name: str, classes: int, p: ReadoutSettings, formats: Mapping[str, Format]) -> IntReadout:
     def refuse(fault: str, remedy: str) -> NtcError:
         return NtcError(f"layer {name!r}: {fault}; {remedy}")
 
