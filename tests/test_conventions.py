@@ -237,3 +237,75 @@ def test_init_writes_the_assumed_ranges_so_that_the_model_needs_no_data():
     assert text.count("span:") == text.count("max_spikes:") == 2
     write("alone.yaml", text.replace("data: data.npz", ""))
     assert load(Path("alone.yaml")).program.hash == load(Path("net.yaml")).program.hash
+
+
+def offers(message):
+    """Each block of YAML in a message."""
+    parts = message.split("\n  or\n")
+    return ["\n".join(line[4:] for line in part.splitlines() if line.startswith("    ")) for part in parts]
+
+
+def test_each_choice_on_offer_builds_what_was_checked():
+    write_nir(ports(3, 2, fc=nir.Linear(np.array([[0.7, 0.6, 0.8], [0.5, 0.9, 0.7]])), a=leaky(10)))
+    inputs = np.eye(4, 3)[np.random.default_rng(0).integers(0, 4, (4, 60))] * 0.95
+    expected = record("framework: sinabs\nnorm_input: false\nreset: zero\nmulti_spike: false", inputs)
+    np.savez("data.npz", inputs=inputs.swapaxes(0, 1), expected=expected.swapaxes(0, 1))
+    choices = offers(refusal("init", "model.nir", "--data", "data.npz", "--time-first", "--weights", "32"))
+    assert len(choices) > 1
+    for choice in choices:
+        model = load(Path(write("net.yaml", f"model: model.nir\n{choice}")))
+        assert model.graph["a"].weight_bits == 32
+        assert model.program.hash == load(Path("net.yaml"), Path("data.npz")).program.hash
+        assert (ntc.run("net.yaml")["outputs"] == expected).all()
+
+
+def test_lines_on_offer_keep_the_step_that_was_given():
+    write_nir(ports(1, 1, a=leaky(0.05)))
+    (lines,) = offers(refusal("init", "model.nir", "--framework", "norse", "--dt", "0.01"))
+    assert load(Path(write("net.yaml", f"model: model.nir\n{lines}"))).graph["a"].decay == pytest.approx(0.8)
+
+
+def test_check_does_not_vouch_for_conventions_that_compile_would_lack():
+    two_layers(sinabs_lif)
+    expected = record("framework: sinabs\nnorm_input: false\nreset: zero")
+    write("net.yaml", "model: model.nir\nframework: sinabs\nnodes: {a: {precision: {weights: 32}}}")
+    (lines,) = offers(refusal("check", "net.yaml", "--data", "data.npz", "--target", "host"))
+    assert load(Path(write("net.yaml", f"model: model.nir\n{lines}"))).graph["a"].weight_bits == 32
+    assert (ntc.run("net.yaml", engine="float")["outputs"] == expected).all()
+
+
+@pytest.mark.parametrize("node", [leaky(10), leaky(10, 0.9), snntorch_lif(1), leaky(7, 3.3)])
+def test_nir_s_own_equations_are_always_on_offer(node):
+    write_nir(ports(1, 1, a=node))
+    assert offers(refusal("init", "model.nir"))[-1].startswith("framework: nir\ndt: SECONDS")
+
+
+def test_a_recording_shows_nir_s_own_equations():
+    two_layers(lambda size: nir.LIF(*(np.full(size, value) for value in (7.0, 3.3, 0, 0.5))))
+    record("framework: nir\ndt: 1")
+    assert cli_json("init", "model.nir", "--data", "data.npz")["framework"] == "nir"
+
+
+def test_init_does_not_claim_a_recording_where_it_has_no_choice_to_make():
+    write_nir(ports(1, 1, a=nir.LI(4 * ONE, ONE, 0 * ONE)))
+    np.savez("data.npz", inputs=np.ones((1, 5, 1)), expected=np.ones((1, 5, 1)))
+    assert "no conventions" in refusal("init", "model.nir", "--data", "data.npz", "--framework", "nir", "--dt", "1")
+
+
+@pytest.mark.parametrize(("steps", "words"), [(1, "one step late"), (2, "2 steps late")])
+def test_a_late_recording_is_recognised(steps, words):
+    two_layers(snntorch_lif)
+    expected = np.pad(record("framework: snntorch\nreset: zero"), ((0, 0), (steps, 0), (0, 0)))[:, :-steps]
+    np.savez("data.npz", inputs=INPUTS, expected=expected)
+    assert words in refusal("init", "model.nir", "--data", "data.npz", "--framework", "snntorch")
+
+
+def test_metadata_gives_the_defaults_and_the_rest_of_it_is_mentioned():
+    nodes = ports(1, 1, a=leaky(4e-3), b=leaky(4e-3, metadata={"Reset": "to zero", "refractory": 2}))
+    metadata = {"reset_mechanism": "subtract", "dt": 1e-3}
+    nir.write("model.nir", nir.NIRGraph(nodes, list(itertools.pairwise(nodes)), metadata=metadata, type_check=False))
+    assert "not used: 'refractory': '2'" in cli("init", "model.nir", "--framework", "nir").stdout
+    graph = load(Path("net.yaml")).graph
+    assert (graph["a"].firing.reset, graph["b"].firing.reset, graph["a"].decay) == ("subtract", "zero", 0.75)
+    stated = write("own.yaml", "model: model.nir\nframework: nir\nreset: none")
+    assert load(Path(stated)).graph["a"].firing.reset == "none"

@@ -106,7 +106,7 @@ def init(
         Path | None, typer.Option(help="Samples (.npz, .npy, .csv), best with the framework's outputs.")
     ] = None,
     framework: Annotated[
-        str | None, typer.Option(help="snntorch, norse, sinabs, rockpool, spikingjelly, or nir.")
+        str | None, typer.Option(help="snntorch, norse, sinabs, rockpool, spikingjelly, spyx, lava, or nir.")
     ] = None,
     dt: Annotated[float | None, typer.Option(help="The step used in training, in seconds.")] = None,
     weights: Annotated[int, typer.Option(help="Bits per weight: 4, 8, 16 or 32.")] = 16,

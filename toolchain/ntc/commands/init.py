@@ -4,6 +4,7 @@ from ntc.commands.result import PathName, Result, optional_path
 from ntc.errors import NtcError
 from ntc.files import check_writable, relative_path, write_stamped
 from ntc.frontend.load import load_nir
+from ntc.frontend.nir_metadata import metadata_summary
 from ntc.frontend.schema import NetSpec
 from ntc.frontend.yaml_source import YamlSource
 from ntc.frontend.yaml_writer import net_yaml
@@ -47,6 +48,7 @@ def init(
     lines = [
         ("conventions", f"{name}: {evidence}"),
         *([("unchecked", drops)] if rounded is None and (drops := loaded.conventions.reading.framework.drops) else []),
+        *([("metadata", said)] if (said := metadata_summary(loaded.conventions.reading.wiring.file)) else []),
         *(("layer", str(layer)) for layer in loaded.graph.layers),
     ]
     facts = {

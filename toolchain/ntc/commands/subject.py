@@ -15,7 +15,7 @@ from ntc.codegen.context import Context
 from ntc.codegen.render import Files, library_paths, render_library
 from ntc.data import Data
 from ntc.errors import NtcError
-from ntc.frontend.load import Model, load
+from ntc.frontend.load import Model, load, require_same_without_data
 from ntc.targets import DEFAULT_TARGET, load_target
 
 
@@ -50,7 +50,9 @@ def generate(
 
 def open_subject(net: Path, data: Path | None, target_name: str | None, draw: int = 0) -> Subject:
     if not net.is_dir():
-        return generate(net, data, target_name, draw=draw)
+        subject = generate(net, data, target_name, draw=draw)
+        require_same_without_data(subject.model, net)
+        return subject
     with locked(net):
         return _from_folder(net, data, target_name)
 

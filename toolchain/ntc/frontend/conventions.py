@@ -10,6 +10,7 @@ import numpy as np
 from ntc import limits
 from ntc.errors import NtcError
 from ntc.frontend.frameworks import Filter, Framework
+from ntc.frontend.nir_metadata import resets_in_order
 from ntc.frontend.nir_wiring import Population, Relay, Wiring
 from ntc.frontend.schema import NetSpec, NodeSpec
 from ntc.ir.arrays import Floats
@@ -43,6 +44,7 @@ class Reading:
         for node in self.wiring.neurons:
             allowed = self.framework.options(node, self.dt)
             if node.fires:
+                allowed["reset"] = resets_in_order(node, allowed["reset"])
                 allowed["emit"] = ("spikes", "membrane") if node.name == self.wiring.output else ("spikes",)
             for key, values in allowed.items():
                 stated = self.spec.stated(node.name, key)
@@ -52,6 +54,11 @@ class Reading:
     @property
     def open_slots(self) -> list[Slot]:
         return [slot for slot, values in self.options.items() if len(values) > 1]
+
+    @property
+    def written_slots(self) -> list[Slot]:
+        """Those that a complete net.yaml states."""
+        return [slot for slot, values in self.options.items() if slot[1] != "emit" or values != ("spikes",)]
 
     @property
     def undecided(self) -> list[Slot]:

@@ -1,11 +1,13 @@
 """How each framework steps the neurons that it exports. docs/conventions.md has the same facts as a table."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ntc.frontend.nir_file import NEURON_FIELDS, Node
+from ntc.frontend import nir_edits
+from ntc.frontend.nir_file import NEURON_FIELDS, NirFile, Node
 from ntc.ir.arrays import Floats
 
 ONE = np.ones(1)
@@ -43,6 +45,11 @@ class Framework:
     spiking_options: ClassVar[Options] = {"reset": ("zero",), "fire": (">",), "multi_spike": (False,)}
     drops: ClassVar[str] = ""  # what its exporter loses, beyond the keys that a recording can settle
     without_default: ClassVar[tuple[str, ...]] = ()  # keys that must be stated or recorded
+    sends_late: ClassVar[bool] = False  # whether other layers get a layer's spikes a step late
+
+    def as_computed(self, file: NirFile, stated_dt: float | None) -> NirFile:
+        dt = self.sends_late and self.dt([node for node in file.nodes.values() if node.is_neuron], stated_dt)
+        return nir_edits.with_late_spikes(file, dt) if dt else file
 
     def dt(self, nodes: Sequence[Node], stated: float | None) -> float | None:
         return stated or self.default_dt
@@ -77,7 +84,7 @@ class _GainOfR(Framework):
 
 class SnnTorch(_GainOfR):
     name = "snntorch"
-    drops = "snnTorch does not export graded_spikes_factor."
+    drops = "snnTorch does not export graded_spikes_factor, or the padding of an AvgPool2d."
     exports = ("LIF", "CubaLIF")
     dt_meaning = None
     spiking_options: ClassVar[Options] = {
@@ -93,15 +100,15 @@ class SnnTorch(_GainOfR):
         return None if _close(node.fields["r"] * dt, tau) else "snnTorch always writes tau/r = 1e-4"
 
     def membrane(self, node: Node, tau: Floats, dt: float, chosen: Mapping[str, Any]) -> Filter:
-        return self._clamped(super().membrane(node, tau, dt, chosen))
+        return _clamped(super().membrane(node, tau, dt, chosen))
 
     def synapse(self, node: Node, tau: Floats, dt: float, chosen: Mapping[str, Any]) -> Filter:
-        return self._clamped(super().synapse(node, tau, dt, chosen))
+        return _clamped(super().synapse(node, tau, dt, chosen))
 
-    @staticmethod
-    def _clamped(exported: Filter) -> Filter:
-        """The cells clamp a learnt beta or alpha; the exporter does not."""
-        return Filter(np.clip(exported.decay, 0, 1), exported.gain)
+
+def _clamped(exported: Filter) -> Filter:
+    """The cells clamp a learnt beta or alpha; the exporter does not."""
+    return Filter(np.clip(exported.decay, 0, 1), exported.gain)
 
 
 class Norse(_GainOfR):
@@ -231,4 +238,67 @@ class SpikingJelly(Framework):
         return node.get("v_reset", 0)
 
 
-FRAMEWORKS = {f.name: f for f in (SnnTorch(), Rockpool(), Sinabs(), Norse(), SpikingJelly(), Framework())}
+class Spyx(_GainOfR):
+    """A cell fires on the membrane that the step before left. Spyx 0.1 names its nodes after their classes."""
+
+    name = "spyx"
+    drops = "Spyx leaves out layers that it cannot export, and Spyx 0.1 writes 1 for every threshold."
+    exports = ("LIF", "CubaLIF", "IF", "LI")
+    dt_meaning = "the dt given to to_nir"
+    default_dt = 1.0
+    sends_late = True
+
+    def as_computed(self, file: NirFile, stated_dt: float | None) -> NirFile:
+        for name in filter(re.compile(r"CuBaLIF(_\d+)?").fullmatch, file.nodes):
+            raise file.error(f"node {name!r}: Spyx 0.1's CuBaLIF subtracts its threshold twice; export from Spyx 1.0")
+        matrices = [name for name, node in file.nodes.items() if node.type in ("Linear", "Affine")]
+        file = nir_edits.transposed(file, [name for name in matrices if re.fullmatch(r"linear(_\d+)?", name)])
+        file = nir_edits.with_channels_first(nir_edits.with_input_past_recurrence(file))
+        return super().as_computed(file, stated_dt)
+
+    def dt(self, nodes: Sequence[Node], stated: float | None) -> float | None:
+        """The exporter writes tau = dt / (1 - beta) and r = beta."""
+        for node in nodes:
+            if (
+                node.tau is not None
+                and 0 < (dt := float(node.tau.flat[0]) * (1 - float(node.fields["r"].flat[0]))) < np.inf
+            ):
+                return float(f"{dt:.6g}")
+        return super().dt(nodes, stated)
+
+    def options(self, node: Node, dt: float) -> Options:
+        reset = "subtract" if node.type == "CubaLIF" else "subtract_next"
+        return super().options(node, dt) | ({"reset": (reset,)} if node.fires else {})
+
+    def doubt(self, node: Node, tau: Floats, dt: float) -> str | None:
+        r = node.fields["r"]
+        plausible = _close(r + dt / tau, 1) or (node.type == "LI" and _close(r, 1))
+        return None if plausible else f"Spyx writes r = 1 - dt/tau, here with dt = {dt:g}"
+
+    def membrane(self, node: Node, tau: Floats, dt: float, chosen: Mapping[str, Any]) -> Filter:
+        return _clamped(Filter(_euler(dt, tau, ONE).decay))
+
+    def synapse(self, node: Node, tau: Floats, dt: float, chosen: Mapping[str, Any]) -> Filter:
+        return self.membrane(node, tau, dt, chosen)
+
+
+class Lava(Framework):
+    """Lava-dl's CUBA blocks with their default `delay_shift`, as NIR's lava_to_nir.py converts them."""
+
+    name = "lava"
+    drops = (
+        "Lava-dl's converter drops axonal delays and graded spikes. Lava-dl also cuts its state to multiples of "
+        "1/4096, which the float model does not, so its recordings may differ in some spikes."
+    )
+    exports = ("CubaLIF",)
+    dt_meaning = "the dt of the converter"
+    default_dt = 1e-4
+    sends_late = True
+
+    def doubt(self, node: Node, tau: Floats, dt: float) -> str | None:
+        return None if _close(node.fields["r"] * dt, tau) else f"Lava-dl's converter writes tau/r = dt, here {dt:g}"
+
+
+FRAMEWORKS = {
+    f.name: f for f in (SnnTorch(), Rockpool(), Sinabs(), Norse(), SpikingJelly(), Spyx(), Lava(), Framework())
+}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ntc.data import Data
 from ntc.errors import suggest
+from ntc.files import relative_path
 from ntc.frontend.calibration import calibrated
 from ntc.frontend.conventions import Conventions
 from ntc.frontend.data.file import read_data
@@ -20,11 +21,12 @@ from ntc.frontend.nir_order import back_edges
 from ntc.frontend.nir_wiring import Relay, wire
 from ntc.frontend.ranges import input_layer, with_assumptions
 from ntc.frontend.schema import NIR_KEYS, NetSpec
-from ntc.frontend.settle import settle
+from ntc.frontend.settle import as_computed, require_stated, settle
 from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.graph import Graph, Layer
 from ntc.ir.learner import Learner
 from ntc.ir.program import Program
+from ntc.ops.input import Input
 from ntc.passes.lower import lower
 from ntc.verify.labels import with_sound_labels
 from ntc.verify.requirement import Requirement
@@ -42,8 +44,12 @@ class Model:
     data: Data | None  # what the model was settled on
     assumed: dict[str, dict[str, float]]  # the ranges measured on it, by layer
     conventions: Conventions | None  # of a NIR model
-    require: Requirement
+    spec: NetSpec
     identity: int = 0  # what checkpoints are tied to, if it learns
+
+    @property
+    def require(self) -> Requirement:
+        return self.spec.require
 
     @cached_property
     def program(self) -> Program:
@@ -56,7 +62,7 @@ class Model:
         if path is None or (self.data is not None and self.data.path.resolve() == path.resolve()):
             return self.data
         data = read_data(path, replace(self.shape, known_columns=self.data.columns if self.data else ()))
-        return _scored(self.graph, self.shape, data)
+        return _scored(self.graph, self.shape, _as_sent(data, self.conventions))
 
 
 def load(net: Path, data: Path | None = None, draw: int = 0) -> Model:
@@ -98,7 +104,21 @@ def load(net: Path, data: Path | None = None, draw: int = 0) -> Model:
     def graph(own: Data | None) -> tuple[Graph, None]:
         return Graph(spec.name or net.stem, (*front(own), *listed.layers), listed.output), None
 
-    return _model(shape, data, graph, parts, spec.require)
+    return _model(shape, data, graph, parts, spec)
+
+
+def require_same_without_data(model: Model, net: Path) -> None:
+    """For commands that vouch for a net.yaml, which may later be compiled without their --data."""
+    if model.data is None or model.spec.data or net.suffix.lower() in NIR_SUFFIXES:
+        return
+    if model.conventions:
+        require_stated(model.conventions, model.data, net.parent)
+    source = model.graph.layers[0]
+    if any(model.assumed.values()) or (
+        isinstance(source, Input) and source.kind != (model.spec.input.kind or "binary")
+    ):
+        line = f"data: {relative_path(model.data.path, net.parent)}"
+        log.warning(f"{net}: its ranges come from --data; to build this model, add `{line}`, or compile with --data")
 
 
 def _front(
@@ -116,7 +136,7 @@ def _front(
 
 
 def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -> Model:
-    file = read_nir(path)
+    file = as_computed(read_nir(path), spec.framework, spec)
     for index, edge in enumerate(spec.late_edges):
         if edge not in file.edges:
             hint = suggest(" -> ".join(edge), map(" -> ".join, file.edges))
@@ -134,13 +154,18 @@ def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -
     shape, front, parts = _front(source, spec, listed, wiring.input)
 
     def graph(own: Data | None) -> tuple[Graph, Conventions]:
-        conventions = settle(spec.name or source.path.stem, wiring, spec, front(own), own)
+        folder = source.path.parent if spec.model else Path()
+        conventions = settle(spec.name or source.path.stem, wiring, spec, front(own), own, folder)
         _check_keys_apply(source, spec, conventions)
         trained = conventions.graph()
         return Graph(trained.name, trained.layers + listed.layers, listed.output), conventions
 
     late = back_edges(wiring.file, [name for name, _ in wiring.input_parts], spec.late_edges)
-    return _model(shape, data, graph, [*nir_parts(file, late), *parts], spec.require)
+    model = _model(shape, data, graph, [*nir_parts(file, late), *parts], spec)
+    assert model.conventions is not None
+    if (found := model.conventions.reading).wiring is not wiring:  # the recording shows a framework with other layers
+        return load_nir(path, spec.model_copy(update={"framework": found.framework.name}), source, data)
+    return model
 
 
 def _check_keys_apply(source: YamlSource, spec: NetSpec, conventions: Conventions) -> None:
@@ -159,14 +184,18 @@ def _model(
     data: Path | None,
     build: Callable[[Data | None], tuple[Graph, Conventions | None]],
     parts: list[Part],
-    require: Requirement,
+    spec: NetSpec,
 ) -> Model:
     own = None if data is None else read_data(data, shape)
     graph, conventions = build(own)
     graph, assumed = (graph, {}) if own is None else with_assumptions(calibrated(graph, own), own)
     learns = any(isinstance(layer, Learner) for layer in graph.layers)
-    own = None if own is None else _scored(graph, shape, own)
-    return Model(graph, shape, own, assumed, conventions, require, identity(parts) if learns else 0)
+    own = None if own is None else _scored(graph, shape, _as_sent(own, conventions))
+    return Model(graph, shape, own, assumed, conventions, spec, identity(parts) if learns else 0)
+
+
+def _as_sent(data: Data, conventions: Conventions | None) -> Data:
+    return conventions.reading.wiring.file.as_sent(data) if conventions else data
 
 
 def _scored(graph: Graph, shape: Shape, data: Data) -> Data:

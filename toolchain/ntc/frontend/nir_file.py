@@ -3,7 +3,8 @@
 It reads the HDF5 itself, because `nir.read` rejects many real exports over shapes that the weights settle.
 """
 
-from dataclasses import dataclass
+import dataclasses
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,10 +12,11 @@ import h5py
 import numpy as np
 
 from ntc import limits
+from ntc.data import Data
 from ntc.errors import NtcError, require_file, suggest
 from ntc.frontend.file_types import HDF5, file_type
 from ntc.frontend.numpy_files import checked_numbers
-from ntc.ir.arrays import Floats
+from ntc.ir.arrays import OUT, Floats
 from ntc.ops.window import Window
 
 PASS = "Pass"  # what the Input and Output of a nested graph become
@@ -38,6 +40,7 @@ REQUIRED_FIELDS = {
 GEOMETRY = ("shape", "input_shape", "kernel_size", "stride", "padding", "dilation", "groups")
 OPTIONAL_FIELDS = ("v_leak", "v_reset", "v_start", "w_in", "bias", *GEOMETRY)
 MAY_BE_INFINITE = ("tau", "tau_mem", "tau_syn", "r", "w_in", "v_threshold")  # no leak; never firing
+METADATA_LENGTH = 60
 CAPTURE = "read the PyTorch module with ntc.capture"
 INCOMPLETE = (
     "the graph is incomplete, as nir.write leaves it when it stops with an error; "
@@ -54,6 +57,7 @@ class Node:
     fields: dict[str, Floats]
     padding: Literal["same", "valid"] | None = None
     window: Window | None = None
+    metadata: dict[str, str] = dataclasses.field(default_factory=dict)  # of the graphs around it, then its own
 
     @property
     def is_linear(self) -> bool:
@@ -82,6 +86,12 @@ class NirFile:
     path: Path
     nodes: dict[str, Node]
     edges: list[Edge]
+    senders: dict[str, str] = dataclasses.field(default_factory=dict)  # the Delay that hands on a node's spikes
+
+    def as_sent(self, data: Data) -> Data:
+        """A framework records the spikes that a layer hands on."""
+        keys = [(self.senders.get(name, name) if kind == OUT else name, kind) for name, kind in data.recordings]
+        return replace(data, recordings=dict(zip(keys, data.recordings.values(), strict=True)))
 
     def error(self, message: str) -> NtcError:
         return NtcError(f"{self.path}: {message}")
@@ -99,7 +109,7 @@ def read_nir(path: Path) -> NirFile:
             if "node" not in hdf5 and "version" not in hdf5:
                 held = ", ".join(list(hdf5)[:5]) or "nothing"
                 raise file.error(f"not a NIR graph, but an HDF5 file that holds {held}; export it with nir.write")
-            _read_graph(file, hdf5["node"], prefix="")
+            _read_graph(file, hdf5["node"], prefix="", outer={})
     except KeyError:
         raise file.error(INCOMPLETE) from None
     except (OSError, ValueError, TypeError, AttributeError, RuntimeError, OverflowError) as error:
@@ -128,23 +138,24 @@ def _check_contents(file: NirFile, hdf5: Any) -> None:
                 )
 
 
-def _read_graph(file: NirFile, graph: Any, prefix: str) -> tuple[list[str], list[str]]:
+def _read_graph(file: NirFile, graph: Any, prefix: str, outer: dict[str, str]) -> tuple[list[str], list[str]]:
     """Adds the graph's nodes and edges to `file`. Returns the names of its Input and of its Output nodes."""
     entries: dict[str, list[str]] = {}  # where an edge into each name arrives
     exits: dict[str, list[str]] = {}
     ports: dict[str, list[str]] = {"Input": [], "Output": []}
-    edges = graph["edges"]
+    edges, metadata = graph["edges"], outer | _metadata(graph)
     for name, group in graph["nodes"].items():
         kind, full = group["type"].asstr()[()], prefix + name
         if kind == "NIRGraph":
-            entries[name], exits[name] = _read_graph(file, group, f"{full}.")
+            entries[name], exits[name] = _read_graph(file, group, f"{full}.", metadata)
             continue
         if full in file.nodes:
             raise file.error(f"two nodes are named {full!r} once nested graphs are opened; rename one")
         if kind in ports:
             ports[kind].append(full)
         nested_port = prefix and kind in ports
-        file.nodes[full] = Node(full, PASS, {}) if nested_port else _read_node(file, group, full, kind)
+        node = Node(full, PASS, {}) if nested_port else _read_node(file, group, full, kind)
+        file.nodes[full] = replace(node, metadata=metadata | _metadata(group))
         entries[name] = exits[name] = [full]
 
     for pair in edges.asstr("utf-8")[()] if edges.size else ():
@@ -152,6 +163,17 @@ def _read_graph(file: NirFile, graph: Any, prefix: str) -> tuple[list[str], list
         edge = f"the edge {prefix}{source} -> {prefix}{target}"
         file.edges.append((_end(file, edge, source, exits, prefix), _end(file, edge, target, entries, prefix)))
     return ports["Input"], ports["Output"]
+
+
+def _metadata(group: Any) -> dict[str, str]:
+    """As short texts. An array or a nested mapping is known only to be there."""
+
+    def text(item: Any) -> str:
+        value = item[()] if isinstance(item, h5py.Dataset) and item.shape == () else "..."
+        return (value.decode(errors="replace") if isinstance(value, bytes) else str(value))[:METADATA_LENGTH]
+
+    entries = group.get("metadata")
+    return {key: text(item) for key, item in entries.items()} if isinstance(entries, h5py.Group) else {}
 
 
 def _end(file: NirFile, edge: str, name: str, known: dict[str, list[str]], prefix: str) -> str:

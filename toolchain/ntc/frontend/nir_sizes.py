@@ -2,11 +2,10 @@
 
 import contextlib
 import math
-from collections.abc import Collection
-from dataclasses import replace
 
 from ntc import limits
 from ntc.errors import NtcError
+from ntc.frontend.nir_edits import transposed
 from ntc.frontend.nir_file import GEOMETRY, NirFile, Node
 
 TRANSPOSES_TRIED = 20  # one at a time, each over the whole graph
@@ -26,12 +25,6 @@ def output_sizes(file: NirFile, inputs: list[Node]) -> dict[str, int]:
         if not 1 <= sizes[name] <= limits.LAYER_SIZE:
             raise file.error(f"node {name!r} is {sizes[name]:,} wide; the limit is {limits.LAYER_SIZE:,}")
     return sizes
-
-
-def transposed(file: NirFile, names: Collection[str]) -> NirFile:
-    nodes = {name: file.nodes[name] for name in names}
-    turned = {name: replace(n, fields=n.fields | {"weight": n.fields["weight"].T}) for name, n in nodes.items()}
-    return replace(file, nodes=file.nodes | turned)
 
 
 def _fit_transposed(file: NirFile, inputs: list[Node]) -> list[str]:

@@ -67,7 +67,8 @@ class Relay:
 
 @dataclass(frozen=True, eq=False)
 class Wiring:
-    file: NirFile
+    file: NirFile  # with flat arrays
+    shaped: NirFile  # as it was given
     input: str
     input_parts: tuple[tuple[str, int], ...]  # the name and size of each Input node; they lie end to end
     populations: tuple[Population | Relay, ...]  # in stepping order
@@ -90,12 +91,13 @@ class Wiring:
 
 
 def wire(file: NirFile, late: Collection[Edge] = ()) -> Wiring:
-    return _Wirer(flattened(file), late).wiring()
+    return _Wirer(file, late).wiring()
 
 
 class _Wirer:
-    def __init__(self, file: NirFile, late: Collection[Edge]) -> None:
-        self.file = file
+    def __init__(self, shaped: NirFile, late: Collection[Edge]) -> None:
+        self.shaped = shaped
+        self.file = file = flattened(shaped)
         self.inputs, self.outputs = self._ports("Input"), self._ports("Output")
         self.back = back_edges(file, self.inputs, late)
         self.guessed = tuple(edge for edge in sorted(self.back - set(late)) if not is_certain(file, self.inputs, edge))
@@ -120,7 +122,7 @@ class _Wirer:
         output = self._exit()
         parts = tuple((name, self.sizes[name]) for name in self.inputs)
         layers = tuple(self.layers[name] for name in self._schedule(entry))
-        return Wiring(self.file, entry, parts, layers, output, self.guessed)
+        return Wiring(self.file, self.shaped, entry, parts, layers, output, self.guessed)
 
     def _ports(self, kind: str) -> list[str]:
         names = natural_order(node.name for node in self.file.nodes.values() if node.type == kind)

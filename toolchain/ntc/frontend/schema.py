@@ -12,7 +12,7 @@ from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec
 from ntc.verify.requirement import Requirement
 
 FORMAT = 1
-FrameworkName = Literal["snntorch", "norse", "sinabs", "rockpool", "spikingjelly", "nir"]
+FrameworkName = Literal["snntorch", "norse", "sinabs", "rockpool", "spikingjelly", "spyx", "lava", "nir"]
 
 
 class InputSpec(Spec):

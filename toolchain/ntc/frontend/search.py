@@ -79,6 +79,6 @@ class Search:
         except NtcError:
             return Trial(conventions, None, (len(self._stages) + 1, math.inf))
         for index, data in enumerate(self._stages):
-            if not (match := match_recording(graph, data)).ok:
+            if not (match := match_recording(graph, conventions.reading.wiring.file.as_sent(data))).ok:
                 return Trial(conventions, match, (len(self._stages) - index, match.error))
         return Trial(conventions, match, (0, len(match.rounded)))

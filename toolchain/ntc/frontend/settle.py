@@ -1,143 +1,142 @@
 """Settles a NIR model's conventions from net.yaml, the framework's defaults and a recording, or refuses."""
 
-import json
+import contextlib
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from ntc.data import Data
 from ntc.errors import NtcError
-from ntc.frontend.conventions import Conventions, Reading, Slot
-from ntc.frontend.frameworks import FRAMEWORKS
-from ntc.frontend.nir_wiring import Wiring
+from ntc.frontend.conventions import Conventions, Reading
+from ntc.frontend.frameworks import FRAMEWORKS, Framework
+from ntc.frontend.nir_file import NirFile
+from ntc.frontend.nir_metadata import stated_step
+from ntc.frontend.nir_wiring import Wiring, wire
+from ntc.frontend.refusals import Refusals
 from ntc.frontend.schema import NetSpec
-from ntc.frontend.search import Search
-from ntc.frontend.yaml_writer import convention_lines, option_lines
+from ntc.frontend.search import Search, Trial
 from ntc.ir.graph import Layer
 from ntc.verify.probes import behave_alike
 from ntc.verify.recording import match_recording
 
 CHOICES_SHOWN = 6
-RECORD = "give data with the framework's own outputs as `expected`"
+USUAL_STEPS = (1.0, 1e-3, 1e-4)  # tried for NIR's own equations, where nothing else reproduces a recording
 
 log = logging.getLogger("ntc")
 
 
-def settle(name: str, wiring: Wiring, spec: NetSpec, front: tuple[Layer, ...], data: Data | None) -> Conventions:
-    if wiring.guessed_late and not (data and data.recordings):
-        raise wiring.file.error(f"{_late_edges(wiring)}, or {RECORD}")
-    readings = _readings(name, wiring, spec, front)
-    if spec.framework and not (readings[0].open_slots or wiring.guessed_late) and not any(readings[0].doubts()):
+def as_computed(file: NirFile, framework: str | None, spec: NetSpec) -> NirFile:
+    return FRAMEWORKS[framework].as_computed(file, _stated_dt(file, spec)) if framework else file
+
+
+def settle(
+    name: str, wiring: Wiring, spec: NetSpec, front: tuple[Layer, ...], data: Data | None, folder: Path
+) -> Conventions:
+    """`wiring` is that of the named framework, or else the file's own. `folder` is that of net.yaml."""
+    refuse, recorded = Refusals(wiring, spec, data, folder), data is not None and bool(data.recordings)
+    if wiring.guessed_late and not recorded:
+        raise refuse.unordered_loop()
+    plain = Reading(name, wiring, spec, front, FRAMEWORKS["nir"], 1.0)
+    readings = [_named(plain, FRAMEWORKS[spec.framework])] if spec.framework else list(_plausible(plain))
+    if spec.model and spec.framework and not readings[0].open_slots and _stands_alone(readings[0]):
         return readings[0].defaults
-    if data is not None and data.recordings:
-        return _by_recording(readings, data)
+    if data is not None and recorded:
+        guesses = [] if spec.framework or _stated_dt(wiring.file, spec) else USUAL_STEPS
+        return _by_recording(readings, [replace(plain, dt=dt) for dt in guesses], data, refuse)
     if not spec.framework:
-        raise _unnamed(wiring, readings, f"To have it found, {RECORD}.")
-    reading = readings[0]
-    for doubt in reading.doubts():
-        raise wiring.file.error(f"{doubt}. Check `framework` and `dt`, or {RECORD}")
-    if reading.undecided:
-        raise _unstated(reading, reading.undecided)
-    return reading.defaults
+        raise refuse.unnamed(readings)
+    for doubt in readings[0].doubts():
+        raise refuse.doubted(doubt)
+    if readings[0].undecided:
+        raise refuse.unstated(readings[0])
+    return readings[0].defaults
 
 
-def _readings(name: str, wiring: Wiring, spec: NetSpec, front: tuple[Layer, ...]) -> list[Reading]:
-    """That of the named framework, or else of each one that could have written the file."""
-    readings = []
-    for framework in [FRAMEWORKS[spec.framework]] if spec.framework else FRAMEWORKS.values():
-        if (dt := framework.dt(wiring.neurons, spec.dt)) is not None:
-            readings.append(Reading(name, wiring, spec, front, framework, dt))
-    if spec.framework and not readings:
-        raise wiring.file.error("the file holds no step size; add a line such as `dt: 0.001`, or pass --dt")
-    if spec.framework:
-        return readings
-    types = {node.type for node in wiring.neurons}
-    plausible = [r for r in readings if types <= set(r.framework.exports) and not any(r.doubts())]
-    if not plausible:
-        raise _unnamed(wiring, [], "")
-    return plausible
+def require_stated(conventions: Conventions, data: Data, folder: Path) -> None:
+    """A recording that net.yaml does not name must not have changed conventions that compile without it."""
+    reading = conventions.reading
+    if reading.spec.model and not reading.spec.data and _stands_alone(reading) and conventions != reading.defaults:
+        raise Refusals(reading.wiring, reading.spec, data, folder).only_with_data(conventions, data)
 
 
-def _by_recording(readings: list[Reading], data: Data) -> Conventions:
+def _stands_alone(reading: Reading) -> bool:
+    """Whether its defaults hold without a recording."""
+    return bool(reading.spec.framework) and not (
+        reading.undecided or reading.wiring.guessed_late or any(reading.doubts())
+    )
+
+
+def _stated_dt(file: NirFile, spec: NetSpec) -> float | None:
+    return spec.dt or stated_step(file.nodes.values())
+
+
+def _named(plain: Reading, framework: Framework) -> Reading:
+    if (dt := framework.dt(plain.wiring.neurons, _stated_dt(plain.wiring.file, plain.spec))) is None:
+        raise plain.wiring.file.error("the file holds no step size; add a line such as `dt: 0.001`, or pass --dt")
+    return replace(plain, framework=framework, dt=dt)
+
+
+def _plausible(plain: Reading) -> Iterator[Reading]:
+    """That of each framework that could have written the file."""
+    file, spec, types = plain.wiring.shaped, plain.spec, {node.type for node in plain.wiring.neurons}
+    for framework in FRAMEWORKS.values():
+        with contextlib.suppress(NtcError):
+            if types <= set(framework.exports) and not any((reading := _named(plain, framework)).doubts()):
+                own = as_computed(file, framework.name, spec)
+                yield reading if own is file else replace(reading, wiring=wire(own, spec.late_edges))
+
+
+def _ranked(search: Search, readings: list[Reading]) -> list[Trial]:
+    return sorted((search.best(reading) for reading in readings), key=lambda trial: trial.rank)
+
+
+def _by_recording(readings: list[Reading], last_resorts: list[Reading], data: Data, refuse: Refusals) -> Conventions:
     search = Search(data)
-    trials = sorted((search.best(reading) for reading in readings), key=lambda trial: trial.rank)
+    trials = _ranked(search, readings)
+    if not any(trial.matches for trial in trials):
+        trials = [trial for trial in _ranked(search, last_resorts) if trial.matches] or trials
+    if not trials:
+        raise refuse.unnamed([])
     best = trials[0]
-    reading = best.conventions.reading
     if not best.matches:
-        graph = best.conventions.graph()  # raises the cause, if even the best is no valid model
-        if reading.spec.states_conventions and not reading.undecided and not reading.wiring.guessed_late:
-            log.warning(f"{data.path}: the recording contradicts the stated conventions; `ntc check` shows where")
-            return reading.defaults
-        raise _no_match(best.conventions, match_recording(graph, data).where, data)
+        return _despite_recording(best.conventions, readings, data, refuse)
 
     tied = [trial for trial in trials if trial.rank == best.rank]
     rivals = [trial.conventions for trial in tied[1:]] + [other for trial in tied for other in search.rivals(trial)]
     distinct = [best.conventions]
     for rival in rivals:
-        if len(distinct) < CHOICES_SHOWN and not any(behave_alike(rival.graph(), c.graph(), data) for c in distinct):
+        if len(distinct) < CHOICES_SHOWN and not any(_alike(rival, other, data) for other in distinct):
             distinct.append(rival)
     if len(distinct) > 1:
-        raise _ambiguous(distinct, data)
+        raise refuse.ambiguous(distinct, data)
     return best.conventions
 
 
-def _block(lines: list[str]) -> str:
-    return "".join(f"\n    {line}" for line in lines)
+def _alike(one: Conventions, other: Conventions, data: Data) -> bool:
+    return one.reading.wiring is other.reading.wiring and behave_alike(one.graph(), other.graph(), data)
 
 
-def _how_to_state(reading: Reading) -> str:
-    if reading.spec.model:
-        return "to net.yaml"
-    return f"to a net.yaml that has the line `model: {reading.wiring.file.path}`"
+def _despite_recording(nearest: Conventions, readings: list[Reading], data: Data, refuse: Refusals) -> Conventions:
+    """Conventions that net.yaml states stand, so that `ntc check` can show the difference."""
+    graph, reading = nearest.graph(), nearest.reading  # raises the cause, if even the nearest is no valid model
+    # A recorder may be a step late, or each layer on the way to it.
+    for steps in sorted({1, sum(node.fires for node in reading.wiring.neurons) or 1}):
+        if (earlier := _shifted(data, steps)) and (found := _ranked(Search(earlier), readings)[0]).matches:
+            if not reading.spec.states_conventions:
+                raise refuse.late(found.conventions, steps, data)
+            log.warning(refuse.late(found.conventions, steps, data))
+    if reading.spec.states_conventions and not reading.undecided and not reading.wiring.guessed_late:
+        log.warning(f"{data.path}: the recording contradicts the stated conventions; `ntc check` shows where")
+        return reading.defaults
+    raise refuse.no_match(nearest, match_recording(graph, reading.wiring.file.as_sent(data)).where, data)
 
 
-def _late_edges(wiring: Wiring) -> str:
-    return (
-        "a loop is entered at several nodes, so the file does not say which of its edges carries the previous step. "
-        f"State that in net.yaml, as in `late_edges: {json.dumps(wiring.guessed_late)}`"
-    )
-
-
-def _unnamed(wiring: Wiring, likely: list[Reading], alternative: str) -> NtcError:
-    names = [reading.framework.name for reading in likely] or list(FRAMEWORKS)
-    lines = [f"framework: {names[0]}" + (f"   # or: {', '.join(names[1:])}" if names[1:] else "")]
-    if likely:
-        named = replace(likely[0], spec=likely[0].spec.model_copy(update={"framework": names[0]}))
-        lines += option_lines(named, named.undecided, first_only=True)
-    return wiring.file.error(
-        "a NIR file does not say which framework made it, and each steps it differently. "
-        f"Pass --framework to `ntc init`, or state it in net.yaml:{_block(lines)}\n{alternative}".rstrip()
-    )
-
-
-def _unstated(reading: Reading, slots: list[Slot]) -> NtcError:
-    keys = " or ".join(dict.fromkeys(key for _, key in slots))
-    lines = [f"framework: {reading.framework.name}", *option_lines(reading, slots, first_only=False)]
-    return reading.wiring.file.error(
-        f"{reading.framework.name} does not export its {keys}, and a wrong one changes the results. "
-        f"Either {RECORD}, or add the lines that apply {_how_to_state(reading)}:{_block(lines)}"
-    )
-
-
-def _no_match(nearest: Conventions, difference: str, data: Data) -> NtcError:
-    reading = nearest.reading
-    step = f" --dt ({reading.framework.dt_meaning})," if reading.framework.dt_meaning else ""
-    doubts = "".join(f"\nAlso, {doubt}." for doubt in list(reading.doubts())[:1])
-    doubts += f"\nAlso, {_late_edges(reading.wiring)}." if reading.wiring.guessed_late else ""
-    doubts += f"\n{reading.framework.drops}" if reading.framework.drops else ""
-    return reading.wiring.file.error(
-        f"no conventions that ntc tried reproduce the recording in {data.path}. The nearest are"
-        f"{_block(convention_lines(nearest, reading.open_slots))}\nand they first differ at {difference}.\n"
-        f"Check --framework,{step} and that the recording is of this model, with its state cleared "
-        f"between samples. If its arrays are [steps, samples, ...], pass --time-first.{doubts}"
-    )
-
-
-def _ambiguous(choices: list[Conventions], data: Data) -> NtcError:
-    reading = choices[0].reading
-    slots = dict.fromkeys(slot for choice in choices for slot in choice.chosen)
-    differing = [slot for slot in slots if len({c.chosen[slot] for c in choices if slot in c.chosen}) > 1]
-    blocks = "\n  or".join(_block(convention_lines(choice, differing)) for choice in choices)
-    return reading.wiring.file.error(
-        f"the recording in {data.path} fits several conventions that differ on longer or denser inputs. "
-        f"Record more activity, or add one of these {_how_to_state(reading)}:{blocks}"
-    )
+def _shifted(data: Data, steps: int) -> Data | None:
+    """With its recordings so many steps earlier. None unless they start with that many steps of nothing."""
+    late = {key: values[:, steps:] for key, values in data.recordings.items()}
+    if any(values[:, :steps].any() for values in data.recordings.values()) or not any(map(np.any, late.values())):
+        return None
+    return replace(data, inputs=data.inputs[:, :-steps], recordings=late)

@@ -10,7 +10,8 @@ from ruamel.yaml import YAML
 
 from ntc.files import stamp
 from ntc.frontend.conventions import Conventions, Reading, Slot
-from ntc.frontend.schema import FORMAT
+from ntc.frontend.frameworks import Framework
+from ntc.frontend.schema import FORMAT, NetSpec
 
 COMMENT_COLUMN = 28
 RESETS = {
@@ -61,7 +62,7 @@ def _line(key: str, value: str, comment: str | None = None, indent: int = 0) -> 
 
 
 def _setting(key: str, value: object, indent: int = 0) -> str:
-    return _line(key, _scalar(value), RESETS[str(value)] if key == "reset" else MEANINGS[key], indent)
+    return _line(key, _scalar(value), RESETS[str(value)] if key == "reset" else MEANINGS.get(key), indent)
 
 
 def _node_lines(nodes: Mapping[str, Mapping[str, Any]]) -> list[str]:
@@ -72,14 +73,33 @@ def _node_lines(nodes: Mapping[str, Mapping[str, Any]]) -> list[str]:
     return ["nodes:", *lines] if lines else []
 
 
+def framework_lines(framework: Framework, dt: float | None) -> list[str]:
+    step = _line("dt", "SECONDS" if dt is None else _scalar(dt), framework.dt_meaning)
+    return [_line("framework", framework.name), *([step] if framework.dt_meaning else [])]
+
+
+def data_lines(spec: NetSpec, data: str | None) -> list[str]:
+    """What a command was told, and net.yaml does not hold yet."""
+    told = {} if spec.model else spec.model_dump(include={"data_format", "precision"}, exclude_defaults=True)
+    lines = [_line(key, json.dumps(value)) for key, value in told.items()]
+    return [_line("data", _scalar(data)), *lines] if data else lines
+
+
+def settled_lines(conventions: Conventions, assumed: Mapping[str, Mapping[str, Any]] | None = None) -> list[str]:
+    """Every convention, and whatever else `nodes` must hold."""
+    reading = conventions.reading
+    stated = {name: node.model_dump(exclude_unset=True) for name, node in reading.spec.nodes.items()}
+    late = (*reading.spec.late_edges, *reading.wiring.guessed_late)
+    lines = [_line("late_edges", json.dumps(late), "these carry the previous step")] if late else []
+    return lines + convention_lines(conventions, reading.written_slots, stated if assumed is None else assumed)
+
+
 def convention_lines(
     conventions: Conventions, slots: Sequence[Slot], extra: Mapping[str, Mapping[str, Any]] | None = None
 ) -> list[str]:
     """A value that all nodes share stands once, at the top level."""
     reading, chosen = conventions.reading, conventions.chosen
-    lines = [_line("framework", reading.framework.name)]
-    if reading.framework.dt_meaning:
-        lines.append(_line("dt", _scalar(reading.dt), reading.framework.dt_meaning))
+    lines = framework_lines(reading.framework, reading.dt)
     nodes: dict[str, dict[str, Any]] = {population.node.name: {} for population in reading.wiring.populations}
     for key in dict.fromkeys(key for _, key in slots):
         values = {node: value for (node, other), value in chosen.items() if other == key}
@@ -91,14 +111,14 @@ def convention_lines(
     return lines + _node_lines({name: {**nodes[name], **(extra or {}).get(name, {})} for name in nodes})
 
 
-def option_lines(reading: Reading, slots: Sequence[Slot], *, first_only: bool) -> list[str]:
+def option_lines(reading: Reading, slots: Sequence[Slot]) -> list[str]:
     """For each key, its first value, and the others commented out."""
     lines = []
     for key, values in {key: reading.options[node, key] for node, key in slots}.items():
-        for index, value in enumerate(values[:1] if first_only else values):
-            hint = SNNTORCH_CELLS[value] if key == "reset" else MEANINGS[key]
+        for index, value in enumerate(values):
+            hint = SNNTORCH_CELLS.get(value) if key == "reset" else MEANINGS[key]
             lines.append(_line(f"# {key}" if index else key, _scalar(value), hint))
-    if slots and not first_only:
+    if slots:
         node, key = slots[-1]
         lines.append(
             f"# nodes: {{{_scalar(node)}: {{{key}: {_scalar(reading.options[node, key][1])}}}}}   # for one node"
@@ -138,7 +158,4 @@ def net_yaml(
     if source.kind in ("count", "analog"):
         bounds = f"[{_scalar(float(source.low))}, {_scalar(float(source.high))}]"
         lines.append(_line("range", bounds, "assumed: twice what the data shows; beyond it, a flag is set", 2))
-    if late := (*reading.spec.late_edges, *reading.wiring.guessed_late):
-        lines += ["", _line("late_edges", json.dumps(late), "these carry the previous step")]
-    slots = [slot for slot in reading.options if slot[1] != "emit" or slot in reading.open_slots]
-    return "\n".join([*lines, "", *convention_lines(conventions, slots, assumed), ""])
+    return "\n".join([*lines, "", *settled_lines(conventions, assumed), ""])
