@@ -1,0 +1,1 @@
+"""Writes functions in Arm assembly: `Assembler` takes instructions over values, and gives the values registers."""

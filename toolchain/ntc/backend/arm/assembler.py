@@ -1,0 +1,307 @@
+"""Builds a function from instructions over values. What the core lacks becomes several instructions that it has."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol
+
+from ntc.backend.arm.allocate import allocate
+from ntc.backend.arm.code import (
+    OPPOSITE,
+    Address,
+    AssemblyError,
+    Condition,
+    Instruction,
+    Label,
+    Operand,
+    Operation,
+    Placement,
+    Shifted,
+    Slot,
+    Value,
+)
+from ntc.backend.arm.frame import ARGUMENT_REGISTERS
+from ntc.backend.arm.isa import (
+    BRANCH,
+    COMPARISONS,
+    END_REPEAT,
+    JUMP,
+    LABEL,
+    LR,
+    OPERATIONS,
+    PATTERNED,
+    REGISTERS,
+    REMARK,
+    REPEAT,
+    RETURN,
+    isa_of,
+)
+from ntc.backend.arm.printer import Line, OutOfReachError, print_function
+from ntc.backend.tuning import InstructionSet
+
+PASSES = 8  # that a loop is taken to make, and the rarity of seldom code, when values compete for registers
+NEGATED = {"add": "sub", "sub": "add", "cmp": "cmn"}
+
+Destination = Value | tuple[Value, Value] | str | None
+"""A value to overwrite, two for a long product, or the name of a new one."""
+
+
+@dataclass(frozen=True)
+class Function:
+    lines: tuple[Line, ...]
+    size: int  # bytes
+    spilled: tuple[str, ...]  # the names of the values that the allocator moved to the stack
+
+
+class Emitter(Protocol):
+    def __call__(self, *sources: Operand, to: Destination = None, remark: str = "") -> Value: ...
+
+
+class Assembler:
+    """Each mnemonic of `isa.OPERATIONS` is a method that takes the sources and returns the result, as in
+    `total = a.mla(x, y, total)`. With a final `s` it also sets the flags. `and` is spelt `and_`."""
+
+    def __init__(self, instructions: InstructionSet) -> None:
+        self.isa = isa_of(instructions)
+        self._code: list[Instruction] = []
+        self._weight, self._gathering = 1.0, False
+
+    def __getattr__(self, mnemonic: str) -> Emitter:
+        if mnemonic.rstrip("_") not in OPERATIONS and mnemonic.removesuffix("s") not in OPERATIONS:
+            raise AttributeError(mnemonic)
+        return partial(self.emit, mnemonic.rstrip("_"))
+
+    def emit(self, mnemonic: str, *sources: Operand, to: Destination = None, remark: str = "") -> Value:
+        operation = OPERATIONS.get(mnemonic) or OPERATIONS[mnemonic.removesuffix("s")]
+        sets_flags = mnemonic != operation.mnemonic or mnemonic in COMPARISONS
+        result = Value(to or "") if to is None or isinstance(to, str) else to
+        results = (result if isinstance(result, tuple) else (result,)) if "w" in operation.roles else ()
+        if len(results) + len(sources) != len(operation.roles):
+            raise AssemblyError(f"{mnemonic} takes {len(operation.roles)} operands")
+        instruction = Instruction(operation, (*results, *sources), sets_flags, remark=remark or _name(to))
+        self._legalise(instruction)
+        return (instruction.writes or instruction.reads)[0]
+
+    def constant(self, number: int, to: Value | str | None = None, remark: str = "") -> Value:
+        """Any word, signed or not. In Thumb-1 this overwrites the flags."""
+        return self.mov(number, to=to, remark=remark)
+
+    def arguments(self, *names: str) -> list[Value]:
+        """The first four, which come in registers. Call this first."""
+        pinned = [Value(name, register, spillable=False) for register, name in enumerate(names)]
+        assert not self._code and len(names) <= ARGUMENT_REGISTERS
+        return [self.mov(value, to=value.name) for value in pinned]
+
+    def load(self, address: Address, kind: str = "ldr", to: Value | str | None = None, remark: str = "") -> Value:
+        return self.emit(kind, address, to=to, remark=remark)
+
+    def store(self, value: Value, address: Address, kind: str = "str", remark: str = "") -> None:
+        self.emit(kind, value, address, remark=remark)
+
+    def load_words(self, pointer: Value, count: int, *, advance: bool = False, remark: str = "") -> list[Value]:
+        words = [Value() for _ in range(count)]
+        if count == 1:
+            return [self.load(Address(pointer, advance=4 * advance), remark=remark)]
+        if not advance and not self.isa.thumb2:
+            pointer = self.mov(pointer, to=words[-1])
+        self._append(OPERATIONS["ldm"], tuple(words), Address(pointer, advance=4 * count * advance), remark=remark)
+        return words
+
+    def store_words(self, words: Sequence[Value], pointer: Value) -> None:
+        """Moves the pointer past them."""
+        words = [self.mov(word) if word in words[:at] else word for at, word in enumerate(words)]
+        if len(words) == 1:
+            self.store(words[0], Address(pointer, advance=4))
+        else:
+            self._append(OPERATIONS["stm"], tuple(words), Address(pointer, advance=4 * len(words)))
+
+    def stacked(self, value: Value, name: str = "") -> Address:
+        """Stores a value in a new word of the stack."""
+        address = Address(Slot(name or value.name))
+        self.store(value, address, remark=name or value.name)
+        return address
+
+    def remark(self, text: str) -> None:
+        self._append(REMARK, remark=text)
+
+    def place(self, label: Label, remark: str = "") -> None:
+        self._append(LABEL, label, remark=remark)
+
+    def branch(self, label: Label, condition: Condition | None = None, remark: str = "") -> None:
+        self._branch(label, condition, "in line", remark)
+
+    def ret(self, result: Value | None = None) -> None:
+        returned = () if result is None else (self.mov(result, to=Value("result", 0, spillable=False)),)
+        self._append(RETURN, returned)
+
+    @contextmanager
+    def when(self, condition: Condition, remark: str = "") -> Iterator[None]:
+        """The body runs if the condition holds: as an IT block where it can be one, and else behind a branch."""
+        with self._skipped_unless(condition, "predicated", remark):
+            yield
+
+    @contextmanager
+    def otherwise(self) -> Iterator[None]:
+        """Straight after a `when`."""
+        start, end = self._code.pop(), Label()
+        assert start.operation is LABEL
+        self._branch(end, None, "predicated")
+        self._code.append(start)
+        yield
+        self.place(end)
+
+    @contextmanager
+    def seldom(self, condition: Condition, remark: str = "") -> Iterator[Label]:
+        """As `when`, but the body lies after the function if branches reach so far. Gives the label that follows it."""
+        with self._skipped_unless(condition, "out of line", remark) as end, self._weighted(1 / PASSES):
+            yield end
+
+    @contextmanager
+    def loop(self, limit: int | None, remark: str = "") -> Iterator[Label]:
+        """Gives the label of its head, to which the body branches back. It makes at most `limit` passes."""
+        self.place(head := Label(limit), remark)
+        with self._weighted(min(limit or PASSES, PASSES)):
+            yield head
+
+    @contextmanager
+    def count_down(self, counter: Value, limit: int | None, remark: str = "") -> Iterator[None]:
+        """A loop of `counter` passes, and at least one."""
+        with self.loop(limit, remark) as head:
+            yield
+            self.subs(counter, 1, to=counter)
+            self.branch(head, "ne")
+
+    @contextmanager
+    def until(self, moving: Value, end: Value | int, limit: int | None, remark: str = "") -> Iterator[None]:
+        """A loop that ends when a pass leaves `moving` equal to `end`."""
+        with self.loop(limit, remark) as head:
+            yield
+            self.cmp(moving, end)
+            self.branch(head, "ne")
+
+    @contextmanager
+    def repeat(self, times: int, remark: str = "") -> Iterator[None]:
+        """So many copies of a body without branches, written once."""
+        assert times > 0
+        if times > 1:
+            self._append(REPEAT, head := Label(), times, remark=remark)
+        with self._weighted(times):
+            yield
+        if times > 1:
+            self._code.append(Instruction(END_REPEAT, targets=(head,)))
+
+    @contextmanager
+    def bursts(self) -> Iterator[None]:
+        """In Thumb-2, loads move up to join earlier ones, as far as registers are free. Those under a condition stay.
+        So none of the others may read what a store in the body has written, unless it is on the stack."""
+        self._gathering = True
+        yield
+        self._gathering = False
+
+    def finish(self, *, spill: bool = True) -> Function:
+        """If values are too many, the least used go to the stack; or, without `spill`, `OutOfRegistersError`."""
+        if not self._code or self._code[-1].operation.continues:
+            self.ret()
+        try:
+            return self._finished(spill, long_jumps=False)
+        except OutOfReachError:
+            return self._finished(spill, long_jumps=True)
+
+    def _finished(self, spill: bool, long_jumps: bool) -> Function:
+        allocation = allocate(self._code, self.isa, [r for r in REGISTERS if r != LR or not long_jumps], spill)
+        return Function(*print_function(allocation, self.isa, long_jumps), allocation.spilled)
+
+    @contextmanager
+    def _weighted(self, factor: float) -> Iterator[None]:
+        outer, self._weight = self._weight, self._weight * factor
+        yield
+        self._weight = outer
+
+    @contextmanager
+    def _skipped_unless(self, condition: Condition, placement: Placement, remark: str) -> Iterator[Label]:
+        self._branch(end := Label(), OPPOSITE[condition], placement, remark)
+        yield end
+        self.place(end)
+
+    def _branch(self, label: Label, condition: Condition | None, placement: Placement, remark: str = "") -> None:
+        self._add(Instruction(BRANCH if condition else JUMP, (), False, condition, placement, (label,), remark=remark))
+
+    def _append(self, operation: Operation, *operands: Operand, remark: str = "") -> None:
+        self._add(Instruction(operation, operands, remark=remark))
+
+    def _add(self, instruction: Instruction) -> None:
+        self._code.append(replace(instruction, weight=self._weight, gathered=self._gathering))
+
+    def _legalise(self, i: Instruction) -> None:
+        """Adds the instruction, or others that do the same."""
+        *others, last = i.operands
+        if self.isa.forms_of(i):
+            self._add(i)
+        elif i.address:
+            self._access(i, i.address)
+        elif i.mnemonic == "mov" and isinstance(last, int) and not i.sets_flags:
+            self._constant(i.writes[0], last % 2**32, i.remark)
+        elif i.mnemonic in ("mla", "mls") and not self.isa.has(i.mnemonic):
+            product = self.mul(*others[1:])
+            sources = (product, last) if i.mnemonic == "mla" else (last, product)
+            self.emit("add" if i.mnemonic == "mla" else "sub", *sources, to=i.writes[0], remark=i.remark)
+        elif i.mnemonic in ("lsl", "lsr", "asr", "ror") and last == 0 and not i.sets_flags:
+            self.mov(others[1], to=i.writes[0], remark=i.remark)
+        elif i.mnemonic == "rsb" and isinstance(last, Value):
+            self._legalise(replace(i, operation=OPERATIONS["sub"], operands=(others[0], last, others[1])))
+        elif i.mnemonic == "mov" and isinstance(last, Shifted):
+            self._legalise(replace(i, operation=OPERATIONS[last.shift], operands=(*others, last.value, last.bits)))
+        elif isinstance(last, Shifted):
+            self._legalise(replace(i, operands=(*others, self.emit(last.shift, last.value, last.bits))))
+        elif isinstance(last, int) and self.isa.has(i.mnemonic):
+            negated = replace(i, operation=OPERATIONS[NEGATED.get(i.mnemonic, i.mnemonic)], operands=(*others, -last))
+            if i.mnemonic in NEGATED and last % 2**31 and self.isa.forms_of(negated):
+                self._add(negated)
+            else:
+                self._legalise(replace(i, operands=(*others, self.constant(last))))
+        else:
+            raise AssemblyError(f"{self.isa.name} has no {i.mnemonic}{'s' * i.sets_flags} with such operands")
+
+    def _constant(self, to: Value, word: int, remark: str) -> None:
+        inverse, zeros = word ^ 0xFFFFFFFF, (word & -word).bit_length() - 1
+        if self.isa.thumb2 and inverse in PATTERNED:
+            self.mvn(inverse, to=to, remark=remark)
+        elif self.isa.thumb2:
+            self.movw(word & 0xFFFF, to=to, remark=remark)
+            if word >> 16:
+                self.movt(to, word >> 16)
+        elif word >> zeros < 256 or word & 0xFF == 0:
+            self.lsl(self.constant(word >> zeros), zeros, to=to, remark=remark)
+        elif inverse < 2**16:
+            self.mvn(self.constant(inverse), to=to, remark=remark)
+        else:
+            self.add(self.constant(word & ~0xFF), word & 0xFF, to=to, remark=remark)
+
+    def _access(self, i: Instruction, address: Address) -> None:
+        word, base, offset = i.operands[0], address.base, address.offset
+        assert isinstance(word, Value)
+        if isinstance(base, Slot):
+            raise AssemblyError(f"{self.isa.name} has no {i.mnemonic} on the stack")
+        if address.advance == 4 and not offset and i.mnemonic in ("ldr", "str"):
+            self._add(replace(i, operation=OPERATIONS[i.mnemonic[:2] + "m"], operands=((word,), address)))
+        elif address.advance:
+            self._legalise(replace(i, operands=(word, Address(base, offset))))
+            self.add(base, address.advance, to=base)
+        elif isinstance(offset, Shifted):
+            self._legalise(
+                replace(i, operands=(word, Address(base, self.emit(offset.shift, offset.value, offset.bits))))
+            )
+        else:
+            assert isinstance(offset, int)
+            self._add(replace(i, operands=(word, Address(base, self.constant(offset)))))
+
+
+def stack_argument(position: int) -> Address:
+    """Where the caller left an argument after the fourth. Positions count from 0."""
+    assert position >= ARGUMENT_REGISTERS
+    return Address(Slot(argument=position))
+
+
+def _name(to: Destination) -> str:
+    return to if isinstance(to, str) else ""
