@@ -92,14 +92,6 @@ def test_stacked_membranes_keep_their_precision_with_data_and_are_refused_withou
     assert cli_json("check", "net.yaml", "--target", "host")["max_output_error"] < 1e-3
 
 
-def test_small_inputs_with_large_weights_need_a_finer_step():
-    np.savez("own.npz", inputs=np.random.default_rng(0).normal(0, 1, (4, 9, 2)) * [1000, 0.05])
-    layers = "data: own.npz\nlayers: [{name: a, type: li, decay: 0.5, weights: [[0.001, 20]]}]"
-    assert "too coarse for layer 'a': input 1" in refusal("compile", write("net.yaml", layers))
-    write("net.yaml", layers + "\nprecision: {weights: '32'}")
-    assert cli_json("check", "net.yaml", "--target", "host")["max_output_error"] < 0.02
-
-
 def test_a_misspelt_array_is_pointed_out(caplog):
     np.savez("other.npz", inputs=ZEROS, expeted=ZEROS, label=[0, 0, 0])
     cli("run", net_for([0, 1]), "--data", "other.npz")

@@ -23,6 +23,7 @@ LIBRARY = {
     "{}_kernels.c": "kernels.c",
     "{}_params.c": "params.c",
 }
+CONVERTER = {"{}_float.h": "float.h"}  # for the caller; no file of the library includes it
 LEARNER_LIBRARY = {"{}_checkpoint.c": "checkpoint.c", "{}_store.c": "store.c"}
 INDENT = " " * 8
 
@@ -68,6 +69,7 @@ def render(template: str, context: Context, **more: object) -> bytes:
 
 def _library_templates(context: Context) -> dict[str, str]:
     templates = LIBRARY | (LEARNER_LIBRARY if context.checkpoint else {})
+    templates |= {} if context.program.input.format.kind == "binary" else CONVERTER
     return {f"src/{pattern.format(context.prefix)}": f"library/{name}" for pattern, name in templates.items()}
 
 

@@ -143,7 +143,8 @@ def _net_yaml(net: Path, stated: Mapping[str, Any]) -> bytes:
         }
         for layer in loaded.program.layers
     }
-    return net_yaml(loaded.conventions, {"model": model.name, "data": data.name}, by_node, VERB).encode()
+    paths = {"model": model.name, "data": data.name}
+    return net_yaml(loaded.conventions, loaded.graph.layers[0], paths, by_node, VERB).encode()
 
 
 def _verify(graph: Graph, data: Data | None, options: Mapping[str, Mapping[str, Any]], perturbed: bool) -> list[int]:

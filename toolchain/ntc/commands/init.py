@@ -37,7 +37,7 @@ def init(
 
     assumed = {layer.name: layer.assumed | loaded.assumed.get(layer.name, {}) for layer in loaded.program.layers}
     paths = {key: relative_path(path, output.parent) for key, path in (("model", model), ("data", data_path)) if path}
-    write_stamped(output, net_yaml(loaded.conventions, paths, assumed, "init").encode(), "init")
+    write_stamped(output, net_yaml(loaded.conventions, loaded.graph.layers[0], paths, assumed, "init").encode(), "init")
 
     name = loaded.conventions.reading.framework.name
     evidence, rounded = "its defaults; no recording has confirmed them", None

@@ -15,6 +15,7 @@ from ntc.frontend.data.file import read_data
 from ntc.frontend.data.layout import Shape
 from ntc.frontend.encoder_list import Encoders
 from ntc.frontend.identity import Part, identity, nir_parts
+from ntc.frontend.input_scales import with_input_scales
 from ntc.frontend.layer_list import INPUT, Listed, build_layers, redrawn
 from ntc.frontend.nir_file import read_nir
 from ntc.frontend.nir_order import back_edges
@@ -26,7 +27,7 @@ from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.graph import Graph, Layer
 from ntc.ir.learner import Learner
 from ntc.ir.program import Program
-from ntc.ops.input import Input
+from ntc.ops.input import FINE_BITS, Input
 from ntc.passes.lower import lower
 from ntc.verify.labels import with_sound_labels
 from ntc.verify.requirement import Requirement
@@ -104,7 +105,7 @@ def load(net: Path, data: Path | None = None, draw: int = 0) -> Model:
     def graph(own: Data | None) -> tuple[Graph, None]:
         return Graph(spec.name or net.stem, (*front(own), *listed.layers), listed.output), None
 
-    return _model(shape, data, graph, parts, spec)
+    return _model(shape, data, graph, parts, source, spec)
 
 
 def require_same_without_data(model: Model, net: Path) -> None:
@@ -113,10 +114,10 @@ def require_same_without_data(model: Model, net: Path) -> None:
         return
     if model.conventions:
         require_stated(model.conventions, model.data, net.parent)
-    source = model.graph.layers[0]
-    if any(model.assumed.values()) or (
-        isinstance(source, Input) and source.kind != (model.spec.input.kind or "binary")
-    ):
+    source, stated = model.graph.layers[0], model.spec.input
+    assert isinstance(source, Input)
+    scaled = source.ranges and source.bits <= FINE_BITS and not stated.ranges
+    if any(model.assumed.values()) or scaled or source.kind != (stated.kind or "binary"):
         line = f"data: {relative_path(model.data.path, net.parent)}"
         log.warning(f"{net}: its ranges come from --data; to build this model, add `{line}`, or compile with --data")
 
@@ -161,7 +162,7 @@ def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -
         return Graph(trained.name, trained.layers + listed.layers, listed.output), conventions
 
     late = back_edges(wiring.file, [name for name, _ in wiring.input_parts], spec.late_edges)
-    model = _model(shape, data, graph, [*nir_parts(file, late), *parts], spec)
+    model = _model(shape, data, graph, [*nir_parts(file, late), *parts], source, spec)
     assert model.conventions is not None
     if (found := model.conventions.reading).wiring is not wiring:  # the recording shows a framework with other layers
         return load_nir(path, spec.model_copy(update={"framework": found.framework.name}), source, data)
@@ -184,10 +185,12 @@ def _model(
     data: Path | None,
     build: Callable[[Data | None], tuple[Graph, Conventions | None]],
     parts: list[Part],
+    source: YamlSource,
     spec: NetSpec,
 ) -> Model:
     own = None if data is None else read_data(data, shape)
     graph, conventions = build(own)
+    graph = with_input_scales(graph, source, spec.input, own)
     graph, assumed = (graph, {}) if own is None else with_assumptions(calibrated(graph, own), own)
     learns = any(isinstance(layer, Learner) for layer in graph.layers)
     own = None if own is None else _scored(graph, shape, _as_sent(own, conventions))

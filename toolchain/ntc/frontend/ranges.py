@@ -37,44 +37,46 @@ def input_layer(
         stated = stated.model_copy(update={"range": next(filter(None, ranges), None)})
     if stated.size not in (None, size):
         raise source.error(f"the model takes {size} inputs, not {stated.size}", "input", "size")
+    if stated.range and stated.ranges is not None:
+        raise source.error("give `range` or `ranges`, not both", "input", "range")
     readers = [layer for layer in layers if name in layer.sources]
     own_steps = readers and all(layer.reads_own_steps for layer in readers)
     if own_steps and spec.model is None and stated.kind in (None, "analog"):
         run = math.gcd(size, *(layer.alike_values for layer in readers))
         return _with_own_steps(name, size, run, source, stated, data)
-    if stated.ranges is not None:
-        message = "this model's input cannot have a range for each value; give one `range` for all"
-        raise source.error(message, "input", "ranges")
-    kind = stated.kind or (_raw_kind(data) if spec.encoder else "analog" if stated.range else _kind_of(data))
+    key = "range" if stated.ranges is None else "ranges"
+    bounded = stated.range or stated.ranges is not None
+    kind = stated.kind or (_raw_kind(data) if spec.encoder else "analog" if bounded else _kind_of(data))
     if kind in FIXED_RANGES:
-        if stated.range not in (None, FIXED_RANGES[kind]):
-            raise source.error(f"{kind} input has a fixed range; remove the key", "input", "range")
+        if stated.range not in (None, FIXED_RANGES[kind]) or stated.ranges is not None:
+            raise source.error(f"{kind} input has a fixed range; remove the key", "input", key)
         return Input(name, size, kind, *FIXED_RANGES[kind])
 
     if stated.range:
         low, high = stated.range
+    elif stated.ranges is not None:
+        _check_ranges(stated.ranges, size, source)
+        low, high = min(low for low, _ in stated.ranges), max(high for _, high in stated.ranges)
     elif data is not None:
-        low, high = _measured_range(data.inputs)
+        low, high = measured_range(data.inputs)
     else:
         raise source.error(f"{kind} input needs `range: [low, high]`, or `data` to measure it on", "input")
     if low > high or low == high == 0:
         raise source.error("the input's range is empty; state it as `range: [low, high]`", "input", "range")
     if kind == "count" and (low < 0 or high > COUNT_MAX):
-        raise source.error(f"counts lie in 0..{COUNT_MAX}; for other values use `kind: analog`", "input", "range")
+        raise source.error(f"counts lie in 0..{COUNT_MAX}; for other values use `kind: analog`", "input", key)
     if kind == "integer" and max(high, -low) > INTEGER_MAX:
-        raise source.error(f"integers lie within +-{INTEGER_MAX:,}; for others use `kind: analog`", "input", "range")
+        raise source.error(f"integers lie within +-{INTEGER_MAX:,}; for others use `kind: analog`", "input", key)
     # 16-bit inputs would waste what 32-bit weights gain.
     return Input(name, size, kind, min(low, 0), max(high, 0), bits=24 if spec.precision.weights == 32 else 16)
 
 
 def _with_own_steps(name: str, size: int, run: int, source: YamlSource, stated: InputSpec, data: Data | None) -> Input:
-    if stated.range and stated.ranges is not None:
-        raise source.error("give `range` or `ranges`, not both", "input", "range")
     key = "range" if stated.range else "ranges"
     ranges = [stated.range] * (size // run) if stated.range else stated.ranges
     if ranges is None and data is not None:
         parts = (data.inputs[..., k : k + run] for k in range(0, size, run))
-        ranges = [_measured_range(part if part.any() else data.inputs) for part in parts]  # silence shows no range
+        ranges = [measured_range(part if part.any() else data.inputs) for part in parts]  # silence shows no range
     if ranges is None or len(ranges) != size // run:
         each = f"{size} values" if run == 1 else f"{size // run} runs of {run} values"
         message = f"the input needs `ranges` with one [low, high] for each of its {each}, or `data` to measure on"
@@ -86,10 +88,19 @@ def _with_own_steps(name: str, size: int, run: int, source: YamlSource, stated: 
             )
     held = tuple((min(low, 0), max(high, 0)) for low, high in ranges for _ in range(run))
     low, high = min(low for low, _ in held), max(high for _, high in held)
-    return Input(name, size, "analog", low, high, ranges=held, run=run)
+    return Input(name, size, "analog", low, high, bits=32, ranges=held, run=run, own_steps=True)
 
 
-def _measured_range(values: Array) -> tuple[float, float]:
+def _check_ranges(ranges: Sequence[tuple[float, float]], size: int, source: YamlSource) -> None:
+    if not ranges or size % len(ranges):
+        message = f"`ranges` needs one [low, high] for each of the {size} inputs, or for each of their channels"
+        raise source.error(message, "input", "ranges")
+    for k, (low, high) in enumerate(ranges):
+        if high - low < 1 / limits.MAGNITUDE:
+            raise source.error(f"range {k} is empty; state it as [low, high]", "input", "ranges", k)
+
+
+def measured_range(values: Array) -> tuple[float, float]:
     low, high = (_rounded_outward(INPUT_HEADROOM * float(end)) for end in (values.min(), values.max()))
     return low, high
 

@@ -12,6 +12,8 @@ from ntc.files import stamp
 from ntc.frontend.conventions import Conventions, Reading, Slot
 from ntc.frontend.frameworks import Framework
 from ntc.frontend.schema import FORMAT, NetSpec
+from ntc.ir.graph import Layer
+from ntc.ops.input import Input
 
 COMMENT_COLUMN = 28
 RESETS = {
@@ -137,10 +139,15 @@ def settings_yaml(keys: Mapping[str, Any], verb: str) -> bytes:
 
 
 def net_yaml(
-    conventions: Conventions, paths: Mapping[str, str], assumed: Mapping[str, Mapping[str, Any]], verb: str
+    conventions: Conventions,
+    source: Layer,
+    paths: Mapping[str, str],
+    assumed: Mapping[str, Mapping[str, Any]],
+    verb: str,
 ) -> str:
+    assert isinstance(source, Input)
     reading = conventions.reading
-    source, layout = reading.input, reading.spec.data_format.model_dump(exclude_defaults=True)
+    layout = reading.spec.data_format.model_dump(exclude_defaults=True)
     lines = [
         f"# Written by ntc's `{verb}` ({stamp(verb)}). Once you edit it, ntc will not replace it.",
         _line("format", str(FORMAT)),
@@ -155,7 +162,10 @@ def net_yaml(
     ]
     origin = "as in the data" if "data" in paths else "assumed, as there was no data"
     lines.append(_line("kind", source.kind, f"{origin}; one of binary, signed, count, integer, analog", 2))
-    if source.kind in ("count", "analog"):
+    if source.ranges:
+        lines.append(_line("ranges", "", "assumed from the data, input by input; beyond its range, a flag is set", 2))
+        lines += [f"    - [{_scalar(low)}, {_scalar(high)}]" for low, high in source.ranges[:: source.run]]
+    elif source.kind in ("count", "analog"):
         bounds = f"[{_scalar(float(source.low))}, {_scalar(float(source.high))}]"
         lines.append(_line("range", bounds, "assumed: twice what the data shows; beyond it, a flag is set", 2))
     return "\n".join([*lines, "", *settled_lines(conventions, assumed), ""])

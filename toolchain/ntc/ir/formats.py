@@ -23,8 +23,8 @@ class Format:
     high: int
     step: Fraction = Fraction(1)
     each: tuple["Format", ...] = ()
-    """Of an input whose values have their own ranges and steps. Then `low` and `high` hold them all, `step` means
-    nothing, and only a layer that `reads_own_steps` is given the signal."""
+    """Of an input whose values have their own ranges, which need not hold 0, and steps. Then `low` and `high` hold
+    them all, `step` means nothing, and only an encoder or a layer that `reads_own_steps` is given the signal."""
 
     def of(self, index: int) -> "Format":
         """The format of one value."""
@@ -34,6 +34,16 @@ class Format:
     def ends(self) -> Ints:
         """The lowest codes and the highest, in two rows that broadcast over the values."""
         return np.array([(value.low, value.high) for value in self.each or (self,)], np.int64).T
+
+    @property
+    def holds_zero(self) -> bool:
+        return bool((self.ends[0] <= 0).all() and (self.ends[1] >= 0).all())
+
+    @property
+    def shared_step(self) -> Fraction | None:
+        """The step of every value, if they have the same."""
+        step, *others = {value.step for value in self.each or (self,)}
+        return None if others else step
 
     @cached_property
     def dtype(self) -> np.dtype[np.integer]:
@@ -80,7 +90,8 @@ class Format:
         return np.array([float(1 / value.step) for value in self.each] or float(1 / self.step))
 
     @cached_property
-    def _unit(self) -> Floats:
+    def steps(self) -> Floats:
+        """The step of each value, or one for all."""
         return np.array([float(value.step) for value in self.each] or float(self.step))
 
     @property
@@ -89,7 +100,7 @@ class Format:
         return round(math.log2(self.step))
 
     def decode(self, codes: Array) -> Floats:
-        return np.asarray(codes * self._unit, np.float64)
+        return np.asarray(codes * self.steps, np.float64)
 
     def __str__(self) -> str:
         if self.kind == "binary":

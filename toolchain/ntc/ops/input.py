@@ -17,7 +17,7 @@ from ntc.ir.proof import Prover
 from ntc.ops.input_proof import InputProver
 
 COUNT_MAX = 32_766  # a count travels as the 16-bit value of an event
-OWN_STEP_MAX = 2**31 - 2  # the largest code of a value that has its own step
+FINE_BITS = 31  # of an analog input that 16 bits would not serve; the difference of two codes still fits 32
 GROUP = 32  # bytes that the C tests for zero at once
 
 
@@ -27,8 +27,9 @@ class Input(Layer):
     low: float = 0  # the declared range, in model units; it holds 0
     high: float = 1
     bits: int = 16  # of an analog value
-    ranges: tuple[tuple[float, float], ...] = ()  # one for each value, which then has 32 bits and its own step
+    ranges: tuple[tuple[float, float], ...] = ()  # one for each value, within `low` and `high`; it need not hold 0
     run: int = 1  # so many of those in a row are one quantity, with one range
+    own_steps: bool = False  # whether each of those ranges sets a step, or all share one
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -40,33 +41,36 @@ class Input(Layer):
     def step(self, state: State, signals: Signals) -> State:
         return {OUT: np.asarray(signals[EXTERNAL], np.float64)}
 
+    @property
+    def code_step(self) -> Fraction:
+        """What one code stands for, where all values share it."""
+        return self._step_for(self.low, self.high)
+
     def lower(self, formats: Mapping[str, Format]) -> "IntInput":
-        if self.ranges:
-            each = tuple(value for ends in self.ranges[:: self.run] for value in [_own_format(*ends)] * self.run)
-            whole = Format("analog", min(value.low for value in each), max(value.high for value in each), each=each)
-            return IntInput(self.name, self.size, whole, self.run)
-        step = self._analog_step() if self.kind == "analog" else Fraction(1)
-        low, high = math.floor(Fraction(self.low) / step), math.ceil(Fraction(self.high) / step)
-        return IntInput(self.name, self.size, Format(self.kind, low, high, step))
+        if not self.ranges:
+            return IntInput(self.name, self.size, self._format(self.low, self.high))
+        each = tuple(value for ends in self.ranges[:: self.run] for value in [self._format(*ends)] * self.run)
+        low, high = min(0, *(value.low for value in each)), max(0, *(value.high for value in each))
+        return IntInput(self.name, self.size, Format(self.kind, low, high, each=each), self.run)
 
     def prover(self, lowered: IntLayer, roundoff: float) -> Prover:
         return InputProver(lowered.format, self.size)
 
     def with_weight_bits(self, bits: int) -> "Input":
-        return replace(self, bits=24 if bits == 32 else 16)
+        return self if self.bits >= FINE_BITS else replace(self, bits=24 if bits == 32 else 16)
 
-    def _analog_step(self) -> Fraction:
-        """1/k or k for a whole k: firmware needs no fraction to convert, and whole numbers stay exact."""
-        finest = Fraction(max(self.high, -self.low)) / (2 ** (self.bits - 1) - 2)
-        return Fraction(1, math.floor(1 / finest)) if finest <= 1 else Fraction(math.ceil(finest))
+    def _format(self, low: float, high: float) -> Format:
+        step = self._step_for(low, high) if self.own_steps else self.code_step
+        return Format(self.kind, math.floor(Fraction(low) / step), math.ceil(Fraction(high) / step), step)
+
+    def _step_for(self, low: float, high: float) -> Fraction:
+        """A power of two: whole numbers and values such as 1/16 stay exact, and so does scaling a float to codes."""
+        if self.kind != "analog":
+            return Fraction(1)
+        return Fraction(2) ** math.frexp(max(high, -low) / (2 ** (self.bits - 1) - 2))[1]
 
     def __str__(self) -> str:
         return f"{self.name}: {self.size} {self.kind} inputs in {self.low:g}..{self.high:g}"
-
-
-def _own_format(low: float, high: float) -> Format:
-    step = Fraction(2) ** math.frexp(max(high, -low) / OWN_STEP_MAX)[1]
-    return Format("analog", math.floor(Fraction(low) / step), math.ceil(Fraction(high) / step), step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +86,7 @@ class IntInput(IntLayer):
     def in_c(self) -> CLayer:
         if self.format.kind == "binary":
             return CLayer("ops/input_bits.c.j2", forcing=Forcing())
-        grouped = self.format.dtype.itemsize == 1 and self.size >= 2 * GROUP
+        grouped = self.format.dtype.itemsize == 1 and self.size >= 2 * GROUP and self.format.holds_zero
         return CLayer(
             "ops/input_values.c.j2",
             self.size // GROUP * GROUP * grouped,  # the inputs that are tested in groups

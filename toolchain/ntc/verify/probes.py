@@ -31,7 +31,8 @@ def stress_inputs(graph: Graph, steps: int) -> Floats:
         values = random.integers(int(layer.low), int(layer.high), shape, endpoint=True).astype(np.float64)
     swing = np.where(np.arange(steps)[:, None] < steps / 2, np.full(shape, high), low)
     corners = np.where(random.choice([False, True], shape), high, low)
-    return np.stack([values * (random.random(shape) < 0.2), values, swing, corners], dtype=np.float64)
+    sparse = np.clip(values * (random.random(shape) < 0.2), low, high)
+    return np.stack([sparse, values, swing, corners], dtype=np.float64)
 
 
 def made_up_labels(classes: int, samples: int) -> Ints:

@@ -25,7 +25,7 @@ class Encoder(OneSource):
         Last, how many steps of their common grid a sum of these and the source's values can span: a float with so
         many is exact. It is infinite where the integers are not exact themselves.
         """
-        codes = values / float(source.step)
+        codes = values / source.steps
         shift = WORKING_BITS - int(max(source.high, -source.low, codes.max())).bit_length()
         levels = np.rint(codes * 2.0**shift)
         if shift < 0 or levels.min() < 1:

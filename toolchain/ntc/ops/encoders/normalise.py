@@ -28,6 +28,8 @@ class Normalise(Encoder):
     mean: Floats
     std: Floats
     bits: int  # of its output, unless that would lose some of the source's
+    tolerance: float = 0  # an output step that serves its readers, even if it loses some of the source's bits
+    reference_mean: Floats | float = 0  # what the framework subtracts, if ntc has moved `mean` since
 
     def initial(self, batch: int) -> State:
         return {OUT: np.zeros((batch, self.size))}
@@ -37,17 +39,18 @@ class Normalise(Encoder):
 
     def lower(self, formats: Mapping[str, Format]) -> "IntNormalise":
         source = formats[self.source]
-        unit = float(source.step)
-        peak = float(((max(source.high, -source.low) * unit + abs(self.mean)) / self.std).max())
-        ends = [(end * unit - self.mean) / self.std for end in (source.low, source.high)]
+        unit, subtracted = source.steps, np.maximum(abs(self.mean), np.abs(self.reference_mean))
+        peak = float(((abs(source.ends).max(axis=0) * unit + subtracted) / self.std).max())
+        ends = [(end * unit - self.mean) / self.std for end in source.ends]
         reach = max(float(abs(end).max()) for end in ends)
-        bits = self.bits if reach / (2 ** (self.bits - 1) - 4) <= unit / self.std.max() else 30
+        coarsest = max(float((unit / self.std).min()), self.tolerance)
+        bits = self.bits if reach / (2 ** (self.bits - 1) - 4) <= coarsest else 30
         exponent = math.ceil(math.log2(reach / (2 ** (bits - 1) - 4)))
         shift = PRODUCT_BITS - max(math.ceil(math.log2(peak)) - exponent, 0)
         scales, offsets = (
             np.rint(np.ldexp(v / self.std, shift - exponent)).astype(np.int64) for v in (unit, -self.mean)
         )
-        low, high = (round_shift(end * scales + offsets, shift) for end in (source.low, source.high))
+        low, high = (round_shift(end * scales + offsets, shift) for end in source.ends)
         output = Format("analog", min(int(low.min()), 0), max(int(high.max()), 1), Fraction(2) ** exponent)
         return IntNormalise(self.name, self.size, output, self.source, scales, offsets, shift, peak)
 

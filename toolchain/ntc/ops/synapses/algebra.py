@@ -1,4 +1,4 @@
-"""Joins two sets of synapses into one, where that is exact and leaves no more weights than it should."""
+"""Joins sets of synapses, or scales and offsets, where that is exact and leaves no more weights than it should."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from ntc import limits
 from ntc.ir.arrays import Floats
-from ntc.ops.synapses.model import Synapses
+from ntc.ops.synapses.model import Folding, Synapses, Weighted
 from ntc.ops.window import Axis
 
 POOLED_GROWTH_MAX = 4  # of a kernel's weights; a wide pooling is cheaper as a layer
@@ -30,6 +30,25 @@ def composed(outer: Synapses, inner: Synapses) -> Synapses | None:
     if inner.window or outer.size * inner.fan_in > limits.WEIGHTS:
         return None
     return replace(inner, weights=outer.current(inner.weights.T).T)
+
+
+def normalised_fields(layer: Weighted, old: str, new: str, mean: Floats, std: Floats) -> dict[str, object]:
+    """The fields with which the layer gets the same sum from `new` = (`old` - mean) / std."""
+
+    def moved(groups: tuple[Synapses, ...]) -> tuple[Synapses, ...]:
+        return tuple(replace(_on_scaled_sources(g, std), source=new) if g.source == old else g for g in groups)
+
+    def currents(groups: tuple[Synapses, ...], values: Floats) -> Floats:
+        return np.asarray(sum(group.current(values[None])[0] for group in groups if group.source == old))
+
+    # The framework still adds up the large terms that cancel here, and a certificate must allow for their rounding.
+    folding = layer.folding or Folding(abs(layer.bias)[:, None])
+    cancelled = currents(folding.weights or tuple(map(abs, layer.synapses)), abs(mean))
+    return {
+        "synapses": moved(layer.synapses),
+        "bias": layer.bias + currents(layer.synapses, mean),
+        "folding": Folding(np.column_stack([folding.biases, cancelled]), moved(folding.weights), folding.roundings),
+    }
 
 
 def _on_scaled_sources(synapses: Synapses, scales: Floats) -> Synapses:

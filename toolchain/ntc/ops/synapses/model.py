@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -16,6 +17,7 @@ WHOLE_SCALE_MIN = 8  # from here up, rounding a scale up wastes at most an eight
 FINE_SHIFT = 27  # fractional bits that fit 32 bits where every scale is below that
 WIDE_SHIFT = 14  # and where the source's codes pass SMALL_CODE, which keeps every scale below 2^16
 SMALL_CODE = 255
+OUTLIER_RATIO = 1024  # to its row's median weight, which 16 bits then hold to no better than a part in 64
 
 
 def _weigh(weights: Array, values: Array, window: Window | None, repeats: int) -> Array:
@@ -86,7 +88,27 @@ class Synapses:
         return _extremes(self.weights, self.repeats, source.low * float(source.step), source.high * float(source.step))
 
     def quantise(self, source: Format, state_step: float, bits: int) -> "IntSynapses":
-        """Needs the extremes of the current to be under 2^31 state steps, which keeps all of it in 64 bits."""
+        """Needs the extremes of the current to be under 2^31 state steps, which keeps all of it in 64 bits.
+
+        16 bits, the default, become 32 where an outlier would take them from the rest of its row.
+        """
+        rounded = self._rounded(source, state_step, bits)
+        if bits == 16 and self._rows_with_outliers.any():
+            kept = rounded.as_reals(state_step).weights
+            if len(kept) != len(self.weights) or (kept != self.weights)[self._rows_with_outliers].any():
+                return self._rounded(source, state_step, 32)
+        return rounded
+
+    @cached_property
+    def _rows_with_outliers(self) -> Array:
+        """A few weights stand far above the row's median, yet not so far that the rest is only a float's noise."""
+        rows = np.sort(abs(self.weights).reshape(len(self.weights), -1), axis=1)
+        counts, peaks = np.count_nonzero(rows, axis=1), rows[:, -1]
+        medians = rows[np.arange(len(rows)), -1 - counts // 2]
+        few = (32 * rows > peaks[:, None]).sum(axis=1) <= np.maximum(counts // 8, 2)
+        return np.asarray(few & (peaks > OUTLIER_RATIO * medians) & (peaks < 2**24 * medians))
+
+    def _rounded(self, source: Format, state_step: float, bits: int) -> "IntSynapses":
         largest = 2 ** (bits - 1) - 1
         ideal = self.weights.reshape(len(self.weights), -1) * (float(source.step) / state_step)
         peaks = abs(ideal).max(axis=1)
@@ -111,6 +133,20 @@ class Folding:
     biases: Floats  # [targets, nodes]: the bias of each node, as it reaches the sum
     weights: tuple[Synapses, ...] = ()  # folded without cancellation; needed only with `roundings`
     roundings: int = 0  # on the longest path; 0 if each weight is that of one node
+
+
+@runtime_checkable
+class Weighted(Protocol):
+    """A dataclass layer that sees its sources only through `bias` plus the currents of `synapses`."""
+
+    @property
+    def synapses(self) -> tuple[Synapses, ...]: ...
+
+    @property
+    def bias(self) -> Floats: ...
+
+    @property
+    def folding(self) -> Folding | None: ...
 
 
 def _shift(ideal: Floats, scales: Floats, largest_code: int) -> int:
