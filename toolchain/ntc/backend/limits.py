@@ -30,6 +30,11 @@ def argument(position: int, most: int, total: int | None = None) -> str:
     return f"/* argument {position} is at most {most}{_in_a_step(total)} */"
 
 
+def each_pass_takes(events: int) -> str:
+    """For the line that holds the test of a kernel's loop, where its fourth argument is the count of events."""
+    return f"/* each pass but the last takes {events} events */"
+
+
 def label(most: int, total: int | None = None) -> str:
     """For the line before an instruction that each pass of a loop runs. `total` holds for one call of the kernel."""
     return f"ntc.limit.{most}{'' if total is None else f'.{total}'}.{SERIAL}:"

@@ -41,6 +41,13 @@ class Axis:
         return np.arange(self.outputs)[:, None] * self.stride + np.arange(self.taps) * self.dilation - self.before
 
     @property
+    def spans(self) -> Ints:
+        """For each source: how many outputs have it between their first tap and their last."""
+        at = np.arange(self.size) + self.before
+        first = np.maximum(-((self.reach - at) // self.stride), 0)
+        return np.asarray((np.minimum(at // self.stride + 1, self.outputs) - first).clip(0))
+
+    @property
     def padded(self) -> bool:
         return self.before > 0 or (self.outputs - 1) * self.stride + self.reach - self.before >= self.size
 
@@ -105,6 +112,16 @@ class Window:
     @property
     def group_channels(self) -> int:
         return self.channels // self.groups
+
+    @property
+    def rows_reached(self) -> tuple[int, int]:
+        """The most output rows that one source reaches, and their total over all sources."""
+        return int(self.rows.spans.max()), self.channels * self.columns.size * int(self.rows.spans.sum())
+
+    @property
+    def columns_reached(self) -> tuple[int, int]:
+        """The most columns that one source reaches in a row, and their total over all sources and their rows."""
+        return int(self.columns.spans.max()), self.channels * int(self.rows.spans.sum() * self.columns.spans.sum())
 
     @cached_property
     def reads(self) -> Ints:

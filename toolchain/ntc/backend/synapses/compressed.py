@@ -24,6 +24,12 @@ class Compressed(SynapsesInC):
         """Estimated, for one event."""
         return 12 + len(self._entries[0]) / self.sources * (8 if self.tuning.dsp else 14) * self.sum_bits / 32
 
+    @property
+    def entries_reached(self) -> tuple[int, int]:
+        """The most entries of one source, and those of all."""
+        sources = self._entries[0]
+        return int(np.bincount(sources).max()), len(sources)
+
     @cached_property
     def _entries(self) -> tuple[Array, Array]:
         """The source and the neuron of each."""

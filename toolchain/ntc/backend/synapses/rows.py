@@ -95,6 +95,17 @@ class Rows(SynapsesInC):
         return LANE_LOAD if self.sources * max(source.high, -source.low) > LANE_LOAD else None
 
     @property
+    def chunk_events(self) -> int:
+        """The most events in one such call. An input that was clamped to 0 is an event that brings no load."""
+        return self.sources if self.value_bits else LANE_LOAD
+
+    @property
+    def chunks(self) -> int:
+        """The most such calls in a step."""
+        source = self.synapses.source_format
+        return -(-self.sources // (LANE_LOAD // max(source.high, -source.low)))
+
+    @property
     def cycles(self) -> float:
         """Estimated, for one event."""
         word = (1 if self.vectors else 3.7) if self.tuning.dsp and self.synapses.bits > 4 else 8

@@ -92,6 +92,14 @@ class ByPosition(Scatter):
         """A row has one word of marks, so each mark stands for 2^shift columns."""
         return ((self.window.columns.outputs - 1) // 32).bit_length()
 
+    @property
+    def marks_in_row(self) -> int:
+        return ((self.window.columns.outputs - 1) >> self.mark_shift) + 1
+
+    @property
+    def marks(self) -> int:
+        return self.marks_in_row * self.window.rows.outputs
+
     @cached_property
     def kernel(self) -> WindowKernel | None:
         thumb1 = self.tuning.thumb1 and self.lanes

@@ -83,6 +83,10 @@ class PairedTiles(Tiles):
         return super().sources + super().sources % 2
 
     @property
+    def pairs(self) -> int:
+        return self.sources // 2
+
+    @property
     def cycles(self) -> float:
         """Estimated, for one event. Pairing it takes the first term."""
         return 14 + self.padded_size * 1.8 * self.sum_bits / 32
