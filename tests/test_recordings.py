@@ -41,6 +41,21 @@ def table(text, inputs=2, encoding="utf-8", **layout):
         "0,1\n0.5,-1250.25\n3.0,0.001\n-2.0,7.0\n",
         "Run 7, board 2, left wrist\nRate (Hz),100\na,b\n0.5,-1250.25\n3,0.001\n-2,7\n",
         "a,,b,remarks\n0.5,,-1250.25,\n3,,0.001,moved\n-2,,7,\n",
+        "a,b,notes\n0.5,-1250.25,\n3,0.001,\n-2,7,\n",
+        "time,a,b,notes\ns,g,g\n0,0.5,-1250.25\n1,3,0.001\n2,-2,7\n",
+        "Board,left wrist\nmillis,T,RH\n1000,0.5,-1250.25\n2000,3,0.001\n3000,-2,7\n",
+        "Recording, left wrist, day one\nDate,1 May\na,b\n0.5,-1250.25\n3,0.001\n-2,7\n",
+        "T (C),RH\n0.5,-1250.25\n3,0.001\n-2,7\n",
+        "time,t,a,b\n0,0.1,0.5,-1250.25\n1,0.2,3,0.001\n2,0.3,-2,7\n",
+        "time,a,b\n0,0.5,-1250.25\n1,3,0.001\n2,-2,7\n\nMean,0.5,-414.4\nTotal:,,-1243.2\n",
+        "time,a,b\n0,0.5,-1250.25\nSubtotal,0.5,-1250.25\n1,3,0.001\n2,-2,7\n",
+        ",a,b\n,0.5,-1250.25\n,3,0.001\n,-2,7\nSum,1.5,-1243.249\n",
+        "t;a;b\n1;-2;7\n0,5;3;0,001\n0;0,5;-1250,25\n",
+        "step,a,b\n2,-2,7\n1,3,0.001\n0,0.5,-1250.25\n",
+        "Datum,a,b\n01.02.2025,-2,7\n31.01.2025,3,0.001\n30.01.2025,0.5,-1250.25\n",
+        "date,time,a,b\n1/2/2025,1:00 PM,-2,7\n1/2/2025,12:30 PM,3,0.001\n1/2/2025,11:00 AM,0.5,-1250.25\n",
+        "2025-01-03T00:00:00Z,-2,7\n2025-01-02T00:00:00Z,3,0.001\n2025-01-01T00:00:00Z,0.5,-1250.25\n",
+        ",time,a,b\n2,0,0.5,-1250.25\n1,1,3,0.001\n0,2,-2,7\n",
         "sample,a,b\n1,0.5,-1250.25\n2,3,0.001\n3,-2,7\n",
     ],
 )
@@ -81,6 +96,13 @@ def test_samples_labels_recordings_and_chosen_columns():
         ("a,b,c\n1,2,3", r"3 columns of input \(a, b, c\), and the model takes 2"),
         ("sample,a,b\n0,1,2\n0,1,2\n1,3,4", "rec.CSV:4: this sample has 1 rows"),
         ("label,a,b\n0,1,2\n1,1,2", "rec.CSV:3: the label changes within a sample"),
+        ("time,a,b\n0,1,2\n2,1,2\n1,1,2\n3,1,2", "rec.CSV:4: column 'time' goes back and forth"),
+        ("time,a,b\n0,1,2\n1,1,2\nYhteensä,2,4", "rec.CSV:4: column 'time' holds no time"),
+        ("time,a,b\n0,1,2\n1,1,2\n,2,4", "rec.CSV:4: column 'time' holds no time"),
+        ("a,b\n" + "1,2\n" * 5 + "5,10", "rec.CSV:7: this row is the sum of those above it"),
+        ("date,a,b\n01/02/2025,1,2\n02/01/2025,3,4", "whether the day or the month comes first"),
+        ("millis,a\n0,1\n10,2", r"1 columns of input \(a\) beside the time in millis"),
+        ("n,T,a\n1,20,5\n2,21,4", r"3 columns of input \(n, t, a\)"),
         ("", "holds no numbers"),
     ],
 )
@@ -110,6 +132,35 @@ def test_a_column_that_counts_rows_makes_no_samples():
 def test_events_on_the_boundaries_of_steps_in_seconds(times):
     np.savez("e.npz", t=times, x=np.zeros(900, int))
     assert read("e.npz", 1, bin=0.001).inputs.ravel().tolist() == [1] * 900
+
+
+def test_a_rising_temperature_beside_a_clock_is_an_input():
+    assert table("millis,T,RH\n1000,20.5,40\n2000,21,41").inputs.tolist() == [[[20.5, 40], [21, 41]]]
+
+
+def test_a_header_over_an_empty_column_still_names_the_others():
+    assert table("b,a,notes\n1,2,\n3,4,", columns=["a", "b"]).inputs.tolist() == [[[2, 1], [4, 3]]]
+
+
+def test_newest_first_samples_keep_their_labels_and_a_clock_may_wrap():
+    data = table("sample,label,time,a\n1,0,3,4\n1,0,2,3\n0,1,1,2\n0,1,0,1", inputs=1)
+    assert (data.inputs.tolist(), data.labels.tolist()) == ([[[1], [2]], [[3], [4]]], [1, 0])
+    wrapping = "time,a\n" + "".join(f"{(250 + k) % 256},{k}\n" for k in range(20))
+    assert table(wrapping, inputs=1).inputs.ravel().tolist() == list(range(20))
+
+
+@pytest.mark.parametrize(
+    ("times", "length", "steps"),
+    [
+        (np.array([0.003, 1.001], np.float16), 0.004, [0, 250]),
+        (np.array([999, 9_000_999], np.float32), 1000, [0, 9000]),
+        (np.array([0.000999, 9.0005], np.float32), 0.001, [0, 9000]),
+        (np.arange(900, dtype=np.float32) * np.float32(0.01), 0.01, list(range(900))),
+    ],
+)
+def test_a_float_time_keeps_its_step(times, length, steps):
+    np.savez("e.npz", t=times, x=np.zeros(len(times), int))
+    assert np.flatnonzero(read("e.npz", 1, bin=length, start="zero").inputs).tolist() == steps
 
 
 def test_the_decimal_mark_can_be_stated():

@@ -8,22 +8,32 @@ from pathlib import Path
 import numpy as np
 
 from ntc.errors import NtcError, suggest
+from ntc.frontend.data.clocks import COUNTER, PERHAPS_TIME, TIME, Clocks
 from ntc.frontend.data.events import frames
 from ntc.frontend.data.layout import Shape
 from ntc.frontend.data.table import Table, plain_name, read_table
-from ntc.ir.arrays import Array
+from ntc.frontend.names import natural_order
+from ntc.ir.arrays import Array, Floats
 
 SAMPLE = re.compile(r"(sample|trial|recording)[ _-]?(id|index|no\.?|number)?")
 LABEL = re.compile(r"labels?|class")
 EXPECTED = re.compile(r"expected[ _.-]?\d*")
-CLOCK = re.compile(r"|t|(time|timestamp|date|datetime)([ _-]\w+)?|step|index|unnamed: 0")
+EVENT_FIELDS = {"time": "t", "timestamp": "t", "ts": "t", "polarity": "p", "pol": "p"}
+SUMMED_MIN = 3  # values that make up a sum, before it is no coincidence
 
 log = logging.getLogger("ntc")
 
 
 def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str, ...]]:
     """As a .npz file would hold them, and the names of the input columns if they have any."""
-    table = read_table(path, shape.inputs == 1, shape.format.decimal)
+    given = {*map(plain_name, shape.format.columns or ()), *shape.known_columns}
+
+    def is_known(name: str) -> bool:
+        return name in given or any(
+            role.fullmatch(name) for role in (SAMPLE, LABEL, EXPECTED, TIME, COUNTER, PERHAPS_TIME)
+        )
+
+    table = read_table(path, shape.inputs == 1, shape.format.decimal, is_known)
     names, decimal = table.names, shape.format.decimal
 
     def named(pattern: re.Pattern[str]) -> list[int]:
@@ -33,15 +43,22 @@ def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str,
     roles = {*named(SAMPLE), *named(LABEL), *named(EXPECTED)}
     rest = [column for column in range(len(names)) if column not in roles]
     arrays, header = {}, []
-    if {"t", "x"} <= set(names) and ("p" in names or shape.format.bin) and not shape.format.columns and len(rest) <= 5:
-        fields = [field for field in "txyp" if field in names]
-        values = table.numbers([names.index(field) for field in fields], decimal)
+    held = [EVENT_FIELDS.get(name, name) if shape.format.bin and "t" not in names else name for name in names]
+    if {"t", "x"} <= set(held) and ("p" in held or shape.format.bin) and not shape.format.columns and len(rest) <= 5:
+        fields = [field for field in "txyp" if field in held]
+        values = table.numbers([held.index(field) for field in fields], decimal)
         arrays["inputs"] = frames(path, [dict(zip(fields, values[rows].T, strict=True)) for rows in samples], shape)
     else:
         _check_lengths(table, samples)
-        chosen = _inputs(table, rest, shape)
-        header = [names[column] for column in chosen]
-        arrays["inputs"] = table.numbers(chosen, decimal)[np.array(samples)]
+        stated = _stated_inputs(table, shape)
+        clocks = Clocks(table, samples, [column for column in rest if column not in stated], decimal)
+        ignored = clocks.ignored(None if stated else shape.inputs)
+        chosen = _counted(table, stated or _other_inputs(table, rest, ignored, shape), ignored, shape)
+        header, values = [names[column] for column in chosen], table.numbers(chosen, decimal)
+        _check_no_total(table, values)
+        if clocks.backwards([column for column in ignored if column not in chosen]):
+            samples = _oldest_first(table, samples, named(SAMPLE))
+        arrays["inputs"] = values[np.array(samples)]
         if named(EXPECTED):
             arrays["expected"] = table.numbers(named(EXPECTED), decimal)[np.array(samples)]
     if named(LABEL):
@@ -80,22 +97,47 @@ def _check_lengths(table: Table, samples: list[list[int]]) -> None:
             raise table.error(rows[0], f"{lengths}; pad or cut them to one length")
 
 
-def _inputs(table: Table, rest: list[int], shape: Shape) -> list[int]:
+def _check_no_total(table: Table, values: Floats) -> None:
+    """A spreadsheet's last row of sums need not say so."""
+    steps, last = values[:-1], values[-1]
+    far_out = (np.count_nonzero(steps, axis=0) >= SUMMED_MIN) & (abs(last) > 1.5 * abs(steps).max(axis=0, initial=0))
+    if far_out.sum() >= min(2, len(last)) and len(steps) * len(last) > 8 and np.allclose(steps.sum(axis=0), last):
+        raise table.error(len(steps), "this row is the sum of those above it; remove it, or put `Total` in front of it")
+
+
+def _oldest_first(table: Table, samples: list[list[int]], columns: list[int]) -> list[list[int]]:
+    """The samples turn round too if their numbers fall."""
+    keys = [" ".join(table.rows[rows[0]][1][column] for column in columns) for rows in samples]
+    return [rows[::-1] for rows in (samples[::-1] if keys[::-1] == natural_order(keys) else samples)]
+
+
+def _stated_inputs(table: Table, shape: Shape) -> list[int]:
     names, wanted = table.names, shape.format.columns
-    if wanted and any(names):
-        for name in wanted:
-            if names.count(plain_name(name)) != 1:
-                hint = suggest(name, filter(None, names))
-                raise NtcError(f"{table.path}: it needs exactly one column named {name!r}; {hint}")
-        chosen = [names.index(plain_name(name)) for name in wanted]
-    else:
-        chosen = [column for column in rest if not (any(names) and CLOCK.fullmatch(names[column]))]
-        chosen = [column for column in chosen if table.has_numbers(column)]
-        if sorted(names[column] for column in chosen) == sorted(shape.known_columns):
-            chosen = [names.index(name) for name in shape.known_columns]
+    if not wanted or not any(names):
+        return []
+    for name in wanted:
+        if names.count(plain_name(name)) != 1:
+            hint = suggest(name, filter(None, names))
+            raise NtcError(f"{table.path}: it needs exactly one column named {name!r}; {hint}")
+    return [names.index(plain_name(name)) for name in wanted]
+
+
+def _other_inputs(table: Table, rest: list[int], ignored: list[int], shape: Shape) -> list[int]:
+    names = table.names
+    # An input of the model's own table stays one, though it may rise throughout this one as a clock does.
+    chosen = [c for c in rest if (c not in ignored or names[c] in shape.known_columns) and table.has_numbers(c)]
+    if sorted(names[column] for column in chosen) == sorted(shape.known_columns):
+        return [names.index(name) for name in shape.known_columns]
+    return chosen
+
+
+def _counted(table: Table, chosen: list[int], ignored: list[int], shape: Shape) -> list[int]:
+    names = table.names
     if len(chosen) != shape.inputs:
         listed = ", ".join(names[column] for column in chosen[:12])
         found = f"{len(chosen)} columns of input" + (f" ({listed})" if any(names) else ", without a header")
+        if len(chosen) < shape.inputs and (times := [names[column] for column in ignored if names[column]]):
+            found += f" beside the time in {', '.join(times)}"
         halves = ' If 1,5 is one number, add `data_format: {decimal: ","}`.' * (shape.inputs == 1 and len(chosen) == 2)
         raise NtcError(
             f"{table.path}: it has {found}, and the model takes {shape.inputs}.{halves} A row is one step; "

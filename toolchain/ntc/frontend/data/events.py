@@ -19,6 +19,7 @@ Events = Mapping[str, Array]
 FIELDS = ("t", "x", "y", "p")
 COUNT = np.dtype(np.uint16)
 BIN_TOLERANCE = 1e-9  # of a step: 0.3 / 0.1 is a little under 3
+SLACK_MAX = 1e-3  # of a step: how far an event is moved for more than the rounding of its time
 
 
 def event_lists(file: NumpyFile) -> list[Events]:
@@ -62,15 +63,7 @@ def frames(path: Path, samples: Sequence[Events], shape: Shape) -> Array:
             f"{path}: events need the length of a step, in their own units of time; pass --bin to `ntc init`, "
             "or add a line such as `data_format: {bin: 1000}` to net.yaml"
         )
-    steps_of = []
-    for events in samples:
-        t = events["t"]
-        times = (t - (t.min() if stated.start == "first" and len(t) else 0)).astype(np.float64)
-        # An event on a boundary may have been stored just below it.
-        slack = 2 * float(np.spacing(abs(t).max(initial=0))) if t.dtype.kind == "f" else 0
-        if 2 * slack > stated.bin:
-            raise NtcError(f"{path}: its times are too coarse for steps of {stated.bin:g}; save them as whole numbers")
-        steps_of.append(np.floor((times + slack) / stated.bin + BIN_TOLERANCE))
+    steps_of = [_steps(path, events["t"], stated.bin, from_first=stated.start == "first") for events in samples]
     steps = stated.steps or int(max(step.max(initial=0) for step in steps_of)) + 1
     if len(samples) * steps * shape.inputs * COUNT.itemsize > limits.FRAME_BYTES:
         raise NtcError(
@@ -86,6 +79,21 @@ def frames(path: Path, samples: Sequence[Events], shape: Shape) -> Array:
         places, number = np.unique(places, return_counts=True)
         counts[sample, places] = np.minimum(number, np.iinfo(COUNT).max)  # which no declared range holds
     return counts.reshape(len(samples), steps, -1)
+
+
+def _steps(path: Path, t: Array, length: float, *, from_first: bool) -> Array:
+    """The step of each event. One on a boundary may have been stored just below it, by its own rounding."""
+    slack = np.zeros(len(t))
+    if t.dtype.kind == "f":
+        whole = float(length).is_integer() and (t == np.rint(t)).all()
+        spacing, t = np.spacing(abs(t)).astype(np.float64), t.astype(np.float64)
+        if spacing.max(initial=0) > (max(length / 4, 1) if whole else length / 4):
+            raise NtcError(f"{path}: its times are too coarse for steps of {length:g}; save them as whole numbers")
+        # A time that was computed, as k * 0.001 is, may be off by two roundings.
+        slack = slack if whole else np.clip(SLACK_MAX * length, spacing / 2, spacing)
+    if from_first and len(t):
+        t, slack = t - t.min(), slack + slack[t.argmin()]
+    return np.asarray(np.floor((t + slack) / length + BIN_TOLERANCE))
 
 
 def _sensor(path: Path, samples: Sequence[Events], shape: Shape) -> tuple[int, ...]:

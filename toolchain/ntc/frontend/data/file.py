@@ -159,6 +159,8 @@ def _labels(file: _Arrays, name: str, samples: int, steps: int, shape: Shape) ->
                 f"0..{shape.classes - 1}, or {NO_LABEL} for none; renumber the labels, or raise `classes`"
             )
         return labels.astype(np.int64)
+    if (labels.min(), labels.max()) == (1, max(classes, 2)):
+        raise NtcError(f"{file.path}: the labels seem to start at 1, and classes start at 0; subtract 1")
     if (wrong := ~np.isin(labels, np.arange(max(classes, 2)))).any():
         raise NtcError(
             f"{file.path}: labels[{wrong.argmax()}] is {labels[wrong.argmax()]}, and a label is the index of an "

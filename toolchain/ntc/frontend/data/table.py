@@ -5,6 +5,7 @@ import itertools
 import logging
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,12 @@ ROWS_SURVEYED = 200
 TITLE_ROWS = 50
 NUMBER = re.compile(r"[-+\u2212]?(?=[.,]?\d)[\d.,'\u00a0\u202f]*([eE][-+]?\d+)?|true|false", re.IGNORECASE)
 MISSING = re.compile(r"[-+]?(nan|inf)|#?n/a|na|null|none|#[A-Z/0]+[!?]", re.IGNORECASE)
+SUMMARY = re.compile(
+    r"((grand |sub-?)?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|std|stdev|sd|count"
+    r"|summe|gesamt|mittelwert)[.:]?",
+    re.IGNORECASE,
+)
+TIME_UNITS = {"s", "sec", "ms", "us"}
 PLAIN = str.maketrans({"\u2212": "-", "'": None, "\u00a0": None, "\u202f": None})
 TRUTHS = {"true": "1", "false": "0"}
 
@@ -43,6 +50,9 @@ class Table:
     def has_numbers(self, column: int) -> bool:
         return any(map(NUMBER.fullmatch, self.text(column)))
 
+    def describe(self, column: int) -> str:
+        return repr(self.names[column]) if self.names[column] else str(column + 1)
+
     def error(self, row: int, message: str) -> NtcError:
         return NtcError(f"{self.path}:{self.rows[row][0]}: {message}")
 
@@ -51,18 +61,18 @@ class Table:
         cells = [cells[column] for _, cells in self.rows for column in columns]
         distinct = set(cells)
         decimal = decimal or self._decimal_mark(distinct)
-        values = {cell: _number(cell, decimal) for cell in distinct}
+        values = {cell: number(cell, decimal) for cell in distinct}
         if None in values.values():
             index = next(index for index, cell in enumerate(cells) if values[cell] is None)
             column = columns[index % len(columns)]
             held = f"holds {cells[index]!r:.40}" if cells[index] else "is empty"
-            name = repr(self.names[column]) if self.names[column] else column + 1
+            name = self.describe(column)
             raise self.error(index // len(columns), f"column {name} {held}; put a number there, or remove the row")
         numbers = np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))
         return checked_numbers(numbers.reshape(len(self.rows), -1), str(self.path))
 
     def _decimal_mark(self, cells: set[str]) -> str:
-        misfits = {mark: sum(_number(cell, mark) is None for cell in cells) for mark in ".,"}
+        misfits = {mark: sum(number(cell, mark) is None for cell in cells) for mark in ".,"}
         marked = sorted(cell for cell in cells if "." in cell or "," in cell)
         if misfits["."] != misfits[","] or not marked or (self.separator != ";" and "," not in "".join(marked)):
             return min(misfits, key=misfits.__getitem__)
@@ -74,7 +84,7 @@ class Table:
         )
 
 
-def _number(cell: str, decimal: str) -> float | None:
+def number(cell: str, decimal: str) -> float | None:
     if not NUMBER.fullmatch(cell):
         return None
     whole, _, fraction = TRUTHS.get(cell.lower(), cell).translate(PLAIN).partition(decimal)
@@ -91,8 +101,11 @@ def plain_name(name: str) -> str:
     return re.sub(r"\s*[(\[].*", "", name).strip().lower()
 
 
-def read_table(path: Path, single_column: bool, decimal: str | None) -> Table:
-    """For a `single_column`, a line such as 1,5 is one number if a header or `decimal` says so."""
+def read_table(path: Path, single_column: bool, decimal: str | None, is_known: Callable[[str], bool]) -> Table:
+    """For a `single_column`, a line such as 1,5 is one number if a header or `decimal` says so.
+
+    A row with a name that `is_known` is the header, rather than a title or a row of units.
+    """
     if path.stat().st_size > limits.TABLE_BYTES:
         raise NtcError(f"{path}: past the limit of {limits.TABLE_BYTES:,} bytes for a table; save it as .npz")
     text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
@@ -106,27 +119,54 @@ def read_table(path: Path, single_column: bool, decimal: str | None) -> Table:
     if not any(NUMBER.fullmatch(cell) for _, cells in rows for cell in cells):
         raise NtcError(f"{path}: it holds no numbers; save a table with a row for each step, as CSV")
 
+    rows = _without_summaries(rows)
     filled = sorted({column for _, cells in rows for column, cell in enumerate(cells) if cell})
     if len(filled) <= filled[-1]:  # a spreadsheet's spare columns
         rows = [(line, [cells[column] for column in filled if column < len(cells)]) for line, cells in rows]
     width = _width(rows)
     start = _first_data_row(rows, width)
     above = [cells[cells[0] == "#" :] for _, cells in rows[:start]]
-    if above and len(above[-1]) > width > 1 and any(len(cells) > width for _, cells in rows[start:]):
-        width = len(above[-1])  # most rows leave the last columns empty, as with remarks
-        rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+    names = _header(above, width, is_known)
+    if len(names) > width:  # most rows leave the last columns empty, as with remarks
+        rows = [(line, cells + [""] * (len(names) - len(cells))) for line, cells in rows]
+        width = len(names)
     if width > 2 and not above and rows[start][1] == [str(column) for column in range(width)]:
         log.warning(
             f"{path}:{rows[start][0]}: this row is read as a step; if it numbers the columns, name them instead"
         )
-    headers = [cells for cells in above if len(cells) == width]
     for line, cells in rows[start:]:
         if len(cells) != width and not _is_comment(cells):
             raise NtcError(f"{path}:{line}: this row has {len(cells)} values and the others {width}; correct it")
+    return Table(path, separator, names, [row for row in rows[start:] if not _is_comment(row[1])])
+
+
+def _header(above: list[list[str]], width: int, is_known: Callable[[str], bool]) -> list[str]:
+    """The names, from the rows above the numbers. It may name more columns than those fill."""
+    rows = [[plain_name(name.lstrip("# ")) for name in cells] for cells in above if len(cells) >= width]
+    # A title such as `Date,1 May` or `Rate,100` holds a number.
+    rows = [names for names in rows if not any(name[:1].isdigit() for name in names)] or rows
+    if width > 1 and len(rows) > 1 and (len(set(rows[-1])) < len(rows[-1]) or TIME_UNITS & set(rows[-1])):
+        rows = rows[:-1] if any(map(is_known, rows[-2])) else rows  # the last holds units
     # Of two header rows, the second holds units. A single column's header stands last, below any title.
-    names = (headers[0] if width > 1 else headers[-1]) if headers else [""] * width
-    body = [row for row in rows[start:] if not _is_comment(row[1])]
-    return Table(path, separator, [plain_name(name.lstrip("# ")) for name in names], body)
+    fitting = [names for names in rows if len(names) == width][:: 1 if width > 1 else -1]
+    wider = [names for names in rows[-1:] if width > 1 or any(map(is_known, names))]
+    return max(fitting or wider or [[""] * width], key=lambda names: sum(map(is_known, names)))
+
+
+def _without_summaries(rows: list[Row]) -> list[Row]:
+    """Drops rows such as `Total,12,7`: those that close the table, and those whose word stands in place of a time."""
+    firsts = [next((column, cell) for column, cell in enumerate(cells) if cell) for _, cells in rows]
+    marked = [
+        bool(SUMMARY.fullmatch(cell)) and any(map(NUMBER.fullmatch, row[1]))
+        for (_, cell), row in zip(firsts, rows, strict=True)
+    ]
+    if not any(marked):
+        return rows
+    words, timed = Counter(firsts), Counter(column for column, cell in firsts if cell[0].isdigit())
+    end = len(rows)
+    while end > 1 and marked[end - 1] and words[firsts[end - 1]] == 1:
+        end -= 1
+    return [row for k, row in enumerate(rows[:end]) if not (marked[k] and 2 * timed[firsts[k][0]] > end)]
 
 
 def _rows(lines: list[str], separator: str) -> list[Row]:
