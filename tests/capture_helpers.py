@@ -35,8 +35,9 @@ neuron, layer = Lazy("spikingjelly.activation_based.neuron"), Lazy("spikingjelly
 
 
 @pytest.fixture(autouse=True)
-def _seeded():
+def _seeded(monkeypatch):
     torch.manual_seed(0)
+    monkeypatch.setattr("ntc.frontend.capture.lengths.LONG_STEPS", 0)  # it costs a second; test_capture_limits has it
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*torch.jit.script")
         yield

@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,13 +14,17 @@ from ntc.commands.result import PathName, Result
 from ntc.data import Data
 from ntc.errors import NtcError
 from ntc.files import check_writable, stamp, write_all, write_stamped
-from ntc.frontend.load import load, load_nir
+from ntc.frontend.load import load, load_nir, step_range
 from ntc.frontend.schema import NetSpec
 from ntc.frontend.yaml_source import YamlSource
 from ntc.frontend.yaml_writer import net_yaml
-from ntc.ir.arrays import Array
+from ntc.ir.arrays import OUT, Array
 from ntc.ir.graph import Graph
-from ntc.verify.recording import match_recording
+from ntc.verify.recording import RecordingMatch, match_recording
+
+if TYPE_CHECKING:
+    from ntc.frontend.capture.network import Network
+    from ntc.frontend.capture.nir_writer import NirWriter
 
 VERB = "capture"
 BANNER = f"Written by `ntc.capture` ({stamp(VERB)}). Once you edit it, ntc will not replace it."
@@ -57,15 +61,17 @@ def capture(
         check_writable(path, VERB)
 
     # These import torch, which ntc needs for nothing else.
-    from ntc.frontend.capture.network import read_module
+    from ntc.frontend.capture.lengths import long_length, valid_lengths
+    from ntc.frontend.capture.network import on_perturbed_copy, read_module
     from ntc.frontend.capture.nir_writer import NirWriter
     from ntc.frontend.capture.tensors import array
 
     labelled = {} if labels is None else {"labels": array(labels)}
     count = labelled["labels"].size if labelled else None
-    network, perturbed = read_module(
+    network, request, way = read_module(
         module, sample, axes=axes, steps=steps, samples=count, select=select, arguments=arguments or {}
     )
+    perturbed = on_perturbed_copy(request, way)
     writer, second = NirWriter(network), NirWriter(perturbed)
     escapes = list(dict.fromkeys(network.escapes + perturbed.escapes))
     files = {model.name: writer.content(BANNER)}
@@ -75,11 +81,10 @@ def capture(
             f"on a perturbed copy of the sample the module has other weights, wiring or first state: {cause}. "
             "ntc would freeze what it did on this sample; do that outside the module. Nothing was written"
         )
-    recorded, probe = (
-        {"inputs": seen.inputs, "expected": seen.output.values} | {f"{n}.spikes": z for n, z in by.spikes.items()}
-        for seen, by in ((network, writer), (perturbed, second))
-    )
-    files[data.name] = _npz(recorded | labelled)
+    files[data.name] = _npz(_recording(network, writer) | labelled)
+    samples, length = network.inputs.shape[:2]
+    # A module that repeats one input by itself has only one length.
+    long = long_length(request, network) if way.stepped or way.layout.steps is not None else None
     stated = {"name": name or net.stem, "precision": {"weights": weights}, "nodes": writer.options}
     with tempfile.TemporaryDirectory() as scratch:
         try:
@@ -87,12 +92,24 @@ def capture(
             files[net.name] = _net_yaml(Path(scratch, net.name), stated)
             write_all(Path(scratch), {net.name: files[net.name]})
             loaded = load(Path(scratch, net.name))
-            rounded = _verify(loaded.graph, loaded.data, writer.options, perturbed=False)
-            probe_path = Path(scratch, f"perturbed-{data.name}")
-            probe_path.write_bytes(_npz(probe))
-            _verify(loaded.graph, loaded.samples(probe_path), writer.options, perturbed=True)
+
+            def match(seen: "Network", by: NirWriter) -> RecordingMatch:
+                return match_recording(loaded.graph, _as_data(seen, by, loaded.graph))
+
+            def is_same(seen: "Network") -> bool:
+                by = NirWriter(seen)
+                if (by.content(BANNER), by.options) != (files[model.name], writer.options):
+                    return False
+                found = match(seen, by)
+                return found.ok or found.close_calls or _clipped_at(found, by) is not None
+
+            rounded = _verify(match(network, writer), writer, request.sample, "The")
+            _verify(match(perturbed, second), writer, request.sample, "On a perturbed copy of the sample, the")
+            if limits := long and valid_lengths(request, way, length, long, is_same):
+                files[net.name] = _net_yaml(Path(scratch, net.name), stated | {"sample_steps": limits})
         except NtcError as error:
-            raise NtcError(f"{str(error).replace(scratch + os.sep, '')}. Nothing was written") from None
+            cause = str(error).replace(scratch + os.sep, "").removeprefix(f"{model.name}: ")
+            raise NtcError(f"{writer.in_users_terms(cause)}. Nothing was written") from None
     for file, content in files.items():
         write_stamped(net.with_name(file), content, VERB)
 
@@ -102,10 +119,15 @@ def capture(
         if not values.any()
     ]
     doubts += [f"{where} reads a number from the data; whatever that decides is now fixed" for where in escapes]
+    if limits:
+        doubts.append(
+            "the module depends on the step's number or on the sample's length, so the model holds only for "
+            f"{step_range(limits)}. ntc refuses other data, and the firmware must reset the state that often"
+        )
     for doubt in doubts:
         log.warning(doubt)
-    samples, length = network.inputs.shape[:2]
     evidence = f"the model reproduces the module on {samples:,} samples of {length:,} steps, and on a perturbed copy"
+    evidence += f"; {long:,} steps show no difference" if long and not limits else ""
     lines = [
         ("sample", f"read as axes={network.axes!r}"),
         *(("layer", str(layer)) for layer in loaded.graph.layers),
@@ -116,6 +138,16 @@ def capture(
     ]
     facts = {"net": str(net), "model": str(model), "data": str(data), "axes": network.axes, "matched": True}
     return Result(True, facts | {"rounded_samples": rounded, "warnings": doubts}, lines)
+
+
+def _recording(seen: "Network", writer: "NirWriter") -> dict[str, Array]:
+    hidden = {f"{name}.spikes": spikes for name, spikes in writer.spikes.items()}
+    return {"inputs": seen.inputs, "expected": seen.output.values, **hidden}
+
+
+def _as_data(seen: "Network", writer: "NirWriter", graph: Graph) -> Data:
+    recordings = {(name, OUT): values for name, values in (writer.spikes | {graph.output: seen.output.values}).items()}
+    return Data(Path(), seen.inputs.reshape(*seen.inputs.shape[:2], -1), recordings=recordings)
 
 
 def _npz(arrays: Mapping[str, Array]) -> bytes:
@@ -147,14 +179,29 @@ def _net_yaml(net: Path, stated: Mapping[str, Any]) -> bytes:
     return net_yaml(loaded.conventions, loaded.graph.layers[0], paths, by_node, VERB).encode()
 
 
-def _verify(graph: Graph, data: Data | None, options: Mapping[str, Mapping[str, Any]], perturbed: bool) -> list[int]:
+def _clipped_at(match: RecordingMatch, writer: "NirWriter") -> int | None:
+    """The module's cap on spikes, if that is what the first difference shows."""
+    assert match.difference is not None
+    cap = writer.options.get(match.difference.layer, {}).get("max_spikes")
+    return cap if cap == match.difference.expected else None
+
+
+def _verify(match: RecordingMatch, writer: "NirWriter", sample: Any, opening: str) -> list[int]:
     """The samples that match only once their close calls are decided as float32 may have."""
-    assert data is not None
-    match = match_recording(graph, data)
-    if match.difference is None:
+    if match.ok:
         return list(match.rounded)
     cause = "the module does something that its cells' parameters do not show, such as changing them while it runs"
-    if (cap := options.get(match.difference.layer, {}).get("max_spikes")) == match.difference.expected:
+    if cap := _clipped_at(match, writer):
         cause = f"the module clips at {cap} spikes a step, which ntc's neurons do not; train it with a higher cap"
-    on = "On a perturbed copy of the sample, the" if perturbed else "The"
-    raise NtcError(f"{cause}. {on} captured model first differs from it at {match.where}")
+    elif coarse := _coarse_type(sample):
+        cause = (
+            f"the module computes in {coarse}, which rounds too much; capture `module.float()`, outside any autocast"
+        )
+    raise NtcError(f"{cause}. {opening} captured model first differs from it at {match.where}")
+
+
+def _coarse_type(sample: Any) -> object:
+    """The module's number type, if that is narrower than float32."""
+    torch, device = sys.modules["torch"], sample.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else sample.dtype
+    return dtype if torch.finfo(dtype).bits < torch.finfo(torch.float32).bits else None

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ntc.data import Data
-from ntc.errors import suggest
+from ntc.errors import NtcError, suggest
 from ntc.files import relative_path
 from ntc.frontend.calibration import calibrated
 from ntc.frontend.conventions import Conventions
@@ -63,6 +63,7 @@ class Model:
         if path is None or (self.data is not None and self.data.path.resolve() == path.resolve()):
             return self.data
         data = read_data(path, replace(self.shape, known_columns=self.data.columns if self.data else ()))
+        _check_length(data, self.spec)
         return _scored(self.graph, self.shape, _as_sent(data, self.conventions))
 
 
@@ -189,12 +190,29 @@ def _model(
     spec: NetSpec,
 ) -> Model:
     own = None if data is None else read_data(data, shape)
+    _check_length(own, spec)
     graph, conventions = build(own)
     graph = with_input_scales(graph, source, spec.input, own)
     graph, assumed = (graph, {}) if own is None else with_assumptions(calibrated(graph, own), own)
     learns = any(isinstance(layer, Learner) for layer in graph.layers)
     own = None if own is None else _scored(graph, shape, _as_sent(own, conventions))
     return Model(graph, shape, own, assumed, conventions, spec, identity(parts) if learns else 0)
+
+
+def step_range(limits: tuple[int, int]) -> str:
+    return (
+        f"samples of {limits[0]:,} steps"
+        if limits[0] == limits[1]
+        else f"samples of {limits[0]:,} to {limits[1]:,} steps"
+    )
+
+
+def _check_length(data: Data | None, spec: NetSpec) -> None:
+    if data and spec.sample_steps and not spec.sample_steps[0] <= data.inputs.shape[1] <= spec.sample_steps[1]:
+        raise NtcError(
+            f"{data.path}: its samples have {data.inputs.shape[1]:,} steps, and net.yaml's `sample_steps` says that "
+            f"the model holds only for {step_range(spec.sample_steps)}; cut the data, or capture at this length"
+        )
 
 
 def _as_sent(data: Data, conventions: Conventions | None) -> Data:

@@ -12,6 +12,7 @@ from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec
 from ntc.verify.requirement import Requirement
 
 FORMAT = 1
+Steps = Annotated[int, Field(ge=1, strict=True), AS_NUMBER]
 FrameworkName = Literal["snntorch", "norse", "sinabs", "rockpool", "spikingjelly", "spyx", "lava", "nir"]
 
 
@@ -38,6 +39,7 @@ class NetSpec(FrameworkRules):
     input: InputSpec = InputSpec()
     encoder: Annotated[list[dict[str, Any]], BeforeValidator(listed), Field(max_length=8)] = Field(default_factory=list)
     data_format: DataFormat = DataFormat()
+    sample_steps: tuple[Steps, Steps] | None = None
     precision: Precision = Precision()
     require: Requirement = Requirement()
 

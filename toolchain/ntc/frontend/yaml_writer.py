@@ -16,6 +16,7 @@ from ntc.ir.graph import Layer
 from ntc.ops.input import Input
 
 COMMENT_COLUMN = 28
+LENGTHS = "the fewest and the most steps from one reset to the next"
 RESETS = {
     "subtract_next": "the threshold is subtracted a step late",
     "zero": "the membrane is set to v_reset at once",
@@ -154,6 +155,7 @@ def net_yaml(
         _line("name", _scalar(reading.name), "the prefix of every name in the C library"),
         *(_line(key, _scalar(path)) for key, path in paths.items()),
         *([_line("data_format", json.dumps(layout))] if layout else []),
+        *([_line("sample_steps", json.dumps(reading.spec.sample_steps), LENGTHS)] if reading.spec.sample_steps else []),
         "",
         "precision:",
         _line("weights", str(reading.spec.precision.weights), "bits: 4, 8, 16 or 32", 2),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ntc.errors import NtcError
+from ntc.frontend.capture.blame import blamed, for_module
 from ntc.frontend.capture.borrow import borrowed
 from ntc.frontend.capture.layouts import LAYOUTS, USUAL_LAYOUTS, Layout, layout_named
 from ntc.frontend.capture.outputs import Key, Output, Returned, choose, collect
@@ -75,8 +76,8 @@ def read_module(
     samples: int | None,
     select: Key | None,
     arguments: Mapping[str, Any],
-) -> tuple[Network, Network]:
-    """As seen on the sample, and on a perturbed copy. `samples` is their number, where labels tell it."""
+) -> tuple[Network, Request, Way]:
+    """The network, and how to run the module again. `samples` is their number, where labels tell it."""
     if not (cells := cells_of(module)):
         raise NtcError(
             f"{type(module).__name__} holds no neuron of {', '.join(kind.package for kind in FRAMEWORKS)}; "
@@ -102,19 +103,35 @@ def read_module(
         if isinstance(outcome, Failure):
             failures.append(outcome)
         elif not way.stepped:
-            return outcome, _perturbed(request, way)
+            return outcome, request, way
         else:
             possible.append(way)
     if possible:
         way = _stepped_way(request, possible, samples)
         outcome = _attempt(request, way, probe=False)
         if isinstance(outcome, Network):
-            return outcome, _perturbed(request, way)
+            return outcome, request, way
         failures = [outcome]
     raise _refusal(failures, shape)
 
 
-def _perturbed(request: Request, way: Way) -> Network:
+def at_length(request: Request, way: Way, steps: int, samples: int | None) -> Network:
+    """On the first so many samples, cut or repeated to that length."""
+    sample, layout = array(request.sample), way.layout
+    if way.split:
+        sample = sample.reshape(way.split, -1, *sample.shape[1:])
+    elif layout.batch is not None:
+        sample = sample.take(range(sample.shape[layout.batch])[:samples], layout.batch)
+    if layout.steps is not None:
+        sample = sample.take(range(steps), layout.steps, mode="wrap")
+    tensor = _as_tensor(request.module, sample.reshape(-1, *sample.shape[2:]) if way.split else sample)
+    outcome = _attempt(replace(request, sample=tensor, steps=steps if way.stepped else None), way, probe=False)
+    if isinstance(outcome, Failure):
+        raise outcome.error
+    return outcome
+
+
+def on_perturbed_copy(request: Request, way: Way) -> Network:
     """One sample cannot tell a constant from a value that the module took from it, or drew outside torch."""
     sample, random = array(request.sample), np.random.default_rng(0)
     values = sample * random.uniform(*PERTURBATION, sample.shape)
@@ -225,11 +242,11 @@ def _trace(request: Request, way: Way, tracer: Tracer, inputs: Array) -> Network
 def _call(request: Request, tracer: Tracer, *inputs: Any) -> Any:
     try:
         with tracer.watcher, ExportWatcher(tracer.watcher):
-            return request.module(*inputs, **request.arguments)
+            return for_module(request.module, *inputs, **request.arguments)
     except NtcError:
         raise
     except Exception as error:  # the user's code may raise anything at an input of the wrong shape
-        raise Misfit(f"running the module fails with {type(error).__name__}: {str(error).rstrip('.')}") from error
+        raise blamed(error) from error
 
 
 def _state_parameters(request: Request) -> list[inspect.Parameter]:

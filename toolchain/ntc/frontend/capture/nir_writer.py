@@ -74,6 +74,18 @@ class NirWriter:
                     group[key] = value
         return buffer.getvalue()
 
+    def in_users_terms(self, message: str) -> str:
+        """The numbered nodes mean nothing to a user, who knows the layer that they lead to."""
+        successors = dict(self.edges)
+
+        def path(match: re.Match[str]) -> str:
+            name = match[1]
+            while name.startswith("#"):
+                name = successors[name]
+            return f"the path into {name!r}"
+
+        return re.sub(r"(?:node |layer )?'(#\d+)[^']*'", path, message)
+
     def _find_sources(self, output: Signal) -> None:
         """Those that the output depends on, each with what enters it."""
         pending = [term.source for term in output.terms]
@@ -219,7 +231,7 @@ class NirWriter:
             return self._add(end, _convolution(linear), (len(linear.weight), *window.positions))
         if isinstance(linear, Route) and np.prod(linear.shape) > limits.WEIGHTS:
             raise NtcError(
-                f"after {end.name!r}, the module rearranges {linear.shape[1]:,} values, too many for a matrix; "
+                f"the module rearranges {linear.shape[1]:,} values, too many for a matrix; "
                 "keep them in their order, or rearrange the sample outside the module"
             )
         assert isinstance(linear, Dense | Route)

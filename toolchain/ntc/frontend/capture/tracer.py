@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ntc.errors import NtcError
+from ntc.frontend.capture.blame import for_module
 from ntc.frontend.capture.borrow import named_modules
 from ntc.frontend.capture.cells import Cell, Produced, Variable
 from ntc.frontend.capture.marks import Marked, Marks
@@ -55,10 +56,10 @@ class Tracer:
         @functools.wraps(original)
         def run(*args: Any, **kwargs: Any) -> Any:
             if self.watcher.is_paused:
-                return original(*args, **kwargs)
+                return for_module(original, *args, **kwargs)
             self.watcher.modules.append(name)
             try:
-                return forward(*args, **kwargs)
+                return for_module(forward, *args, **kwargs)
             finally:
                 self.watcher.modules.pop()
 
@@ -68,13 +69,13 @@ class Tracer:
         """Sinabs's SumPool2d is torch's 1-norm pool, which gets a plain sum by way of powers and signs."""
         summed = torch.nn.functional.avg_pool2d(inputs, pool.kernel_size, pool.stride, 0, pool.ceil_mode, True, 1)
         with self.watcher.paused():
-            result = forward(inputs)
+            result = for_module(forward, inputs)
             self.marks.set(result, self.marks.get(summed).marks)
         return result
 
     def _run_cell(self, path: str, cell: Cell, forward: Forward, /, *args: Any, **kwargs: Any) -> Any:
         cell.check_kind()
-        arguments = inspect.signature(forward).bind(*args, **kwargs).arguments
+        arguments = for_module(inspect.signature(forward).bind, *args, **kwargs).arguments
         fed = cell.feed(args[0] if args else next(iter(arguments.values())))
         with self.watcher.paused():
             current = Marked(*map(cell.steps_first, self.marks.get(fed)))
@@ -83,7 +84,7 @@ class Tracer:
             steps = range(population.drive.steps, population.drive.steps + len(current.values))
             for step in zip(*current, strict=True):
                 population.receive(Marked(*step))
-            result = forward(*args, **kwargs)
+            result = for_module(forward, *args, **kwargs)
             for produced in cell.produced(result):
                 self._mark(population, produced, steps)
             if steps.start == 0:

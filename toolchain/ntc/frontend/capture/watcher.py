@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ntc.errors import NtcError
+from ntc.frontend.capture.blame import for_module
 from ntc.frontend.capture.marks import PLACE_BITS, Marked, Marks, by_storage
 from ntc.frontend.capture.operations import Operation, unsupported
 from ntc.frontend.capture.signals import Maximum
@@ -77,11 +78,11 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
             )
         operands = [] if self._paused else tensors_in([args, list(kwargs.values())])
         if not any(map(self.marks.has, operands)):
-            return func(*args, **kwargs)
+            return for_module(func, *args, **kwargs)
 
         in_place = func._schema.is_mutable
         overwritten = self.marks.get(args[0]).copy() if in_place and torch.is_tensor(args[0]) else None
-        result = func(*args, **kwargs)
+        result = for_module(func, *args, **kwargs)
         outputs = tensors_in(result)
         if name in ("local_scalar_dense", "equal", "allclose"):
             self.escapes[self.modules[-1]] = None
@@ -175,7 +176,7 @@ class ExportWatcher(_FunctionMode):  # type: ignore[misc]
             with watcher.paused():
                 if watcher.marks.get(args[0]).marks.any():
                     watcher.escapes[watcher.modules[-1]] = None
-        return func(*args, **(kwargs or {}))
+        return for_module(func, *args, **(kwargs or {}))
 
 
 def _is_positive(factor: Marked | float) -> bool:
