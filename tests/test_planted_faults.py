@@ -55,7 +55,7 @@ def test_one_bit_of_a_weight_in_the_firmware(planted):
     elf[elf.index(table.tobytes()) + 4 * index] ^= 1
     Path("build/firmware.elf").write_bytes(elf)
 
-    assert [link["ok"] for link in assert_caught(["check", "build"], place)["links"][2:]] == [True, False]
+    assert [link["ok"] for link in assert_caught(["check", "build"], place)["links"][3:]] == [True, False]
     assert assert_caught(["hil", "--port", SIM], place)["spike_agreement"] == 1
 
 
@@ -82,5 +82,5 @@ def test_a_wrong_output_beside_a_right_state():
 
 def test_a_fault_in_the_tuned_kernel_alone():
     small_build("net_kernels.c", r"add r4, lr, r0", "sub r4, lr, r0")
-    assert [link["ok"] for link in cli_json("check", "build", status=1)["links"][2:]] == [True, False]
+    assert [link["ok"] for link in cli_json("check", "build", status=1)["links"][3:]] == [True, False]
     assert cli_json("hil", "--port", SIM, status=1)["spike_agreement"] == 0

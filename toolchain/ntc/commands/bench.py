@@ -85,5 +85,6 @@ def _upload(net: Path, data: Path | None) -> None:
         if board is None:
             raise NtcError(f"--flash needs to know the board; first run `ntc compile {net} --board BOARD`")
         optimize = read_manifest(last_build()).optimize
-        compile(net, board=board.path, optimize=optimize, data=data, output=last_build())
+        if not (compiled := compile(net, board=board.path, optimize=optimize, data=data, output=last_build())).ok:
+            raise NtcError(f"{net} was not flashed, as it does not compile:\n{compiled}")
     flash(net if net.is_dir() else None)

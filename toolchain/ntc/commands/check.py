@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ntc.board_files import default_board
 from ntc.build.host import load_sources
-from ntc.commands.course import Course
+from ntc.commands.gates import measure, model_links
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.commands.subject import Subject, open_subject
 from ntc.data import Data
@@ -13,13 +13,12 @@ from ntc.engines.board import on_qemu, on_virtual_board
 from ntc.engines.host import HostEngine
 from ntc.files import check_writable, write_stamped
 from ntc.ir.arrays import Array
-from ntc.ir.graph import Graph
-from ntc.verify.agreement import Agreement
+from ntc.verify.agreement import Agreement, agreement_facts
 from ntc.verify.difference import Difference
 from ntc.verify.exact import compare_exactly
+from ntc.verify.isolated import CrashError, isolated
 from ntc.verify.junit import Link, junit_xml
 from ntc.verify.probes import stress_inputs
-from ntc.verify.recording import match_recording
 from ntc_hil.virtual import qemu
 from ntc_hil.virtual.machine import CORES
 
@@ -34,24 +33,29 @@ def check(
     if junit is not None:
         check_writable(Path(junit), "check")
     subject = open_subject(Path(net), optional_path(data), target)
-    return check_subject(subject, subject.samples, junit)
+    model, samples = subject.model, subject.samples
+    agreement = None if samples is None else measure(model, samples)
+    return check_subject(subject, agreement, model_links(model, samples, agreement), samples, junit)
 
 
-def check_subject(subject: Subject, emulated: Data | None, junit: PathName | None = None) -> Result:
+def check_subject(
+    subject: Subject,
+    agreement: Agreement | None,
+    gates: list[Link],
+    emulated: Data | None,
+    junit: PathName | None = None,
+) -> Result:
     """The target's kernels run the first few of the samples `emulated`."""
-    graph, program = subject.model.graph, subject.context.program
-    samples = subject.samples
-    course = Course.of(subject.model, samples, learn=None, load=None, save=None)
-    agreement = None if samples is None else course.agreement(subject.model, samples)[0]
+    program, samples = subject.context.program, subject.samples
     exact = _exact_links(subject, samples, emulated)
-    links = [_framework_link(graph, samples), _range_link(agreement), *(link for link, _ in exact)]
+    links = [*gates, _range_link(agreement), *(link for link, _ in exact)]
     if junit is not None:
         write_stamped(Path(junit), junit_xml(program.name, links), "check")
 
     difference = next((difference for _, difference in exact if difference), None)
     facts = {
         "hash": f"{program.hash:016x}",
-        "bit_exact": difference is None,
+        "bit_exact": all(link.ok is not False for link, _ in exact),
         "difference": difference and dataclasses.asdict(difference),
         **agreement_facts(agreement),
         "links": [dataclasses.asdict(link) for link in links],
@@ -61,23 +65,6 @@ def check_subject(subject: Subject, emulated: Data | None, junit: PathName | Non
         *(link.line() for link in links),
     ]
     return Result(all(link.ok is not False for link in links), facts, lines + (agreement.lines() if agreement else []))
-
-
-def agreement_facts(agreement: Agreement | None) -> dict[str, object]:
-    return dataclasses.asdict(agreement) if agreement else {f.name: None for f in dataclasses.fields(Agreement)}
-
-
-def _framework_link(graph: Graph, samples: Data | None) -> Link:
-    name = "framework == float"
-    if samples is None or not samples.recordings:
-        return Link(name, None, "the data holds no recorded outputs")
-    match = match_recording(graph, samples)
-    rounded = f", {len(match.rounded)} of them up to float32 rounding" if match.rounded else ""
-    return Link(
-        name,
-        match.ok,
-        f"{len(samples):,} samples{rounded}" if match.ok else f"first differs at {match.where}",
-    )
 
 
 def _range_link(agreement: Agreement | None) -> Link:
@@ -95,7 +82,12 @@ def _exact_links(subject: Subject, samples: Data | None, emulated: Data | None) 
     context = subject.context
     stress = stress_inputs(subject.model.graph, STRESS_STEPS)
     inputs = None if samples is None else samples.inputs
-    links = [_exact_link("integer == host C", HostEngine(load_sources(context, subject.library)), inputs, stress)]
+    name, host = "integer == host C", HostEngine(load_sources(context, subject.library))
+    try:
+        links = [isolated(lambda: _exact_link(name, host, inputs, stress))]
+    except CrashError as crash:
+        remedy = "undo the edits to the build's sources" if subject.edited else "please report this fault of ntc"
+        return [(Link(name, False, f"the C crashed ({crash}); {remedy}"), None)]
     if not context.target.firmware:
         return links
     core, board = context.target.name, default_board(context.target)

@@ -11,6 +11,7 @@ from ntc.build.fit import check_fit
 from ntc.build.folder import DEFAULT_FOLDER, Manifest, publish
 from ntc.build.host import load_sources
 from ntc.codegen.render import Files
+from ntc.commands.gates import agreement_link
 from ntc.commands.result import Lines, PathName, Result, optional_path
 from ntc.commands.subject import Subject, generate
 from ntc.cost.bound import cycle_bound
@@ -42,7 +43,12 @@ def compile(
         raise NtcError(f"--optimize is {optimize!r}; choose speed or size")
     subject = generate(net, data_path, named.core if named else target, goal)
     context = subject.context
-    require_recording(subject.model.graph, subject.samples)
+    for each in dict.fromkeys((subject.model.data, subject.samples)):
+        require_recording(subject.model.graph, each)
+    agreement = agreement_link(subject.model, subject.samples)
+    judged = {"hash": f"{context.program.hash:016x}", "links": [dataclasses.asdict(agreement)]}
+    if agreement.ok is False:
+        return Result(False, judged, [agreement.line(), ("wrote", "nothing")])
 
     files, sizes, size_text = _firmware(subject, named, compiler) if context.target.firmware else _host(subject)
     manifest = Manifest(
@@ -60,7 +66,7 @@ def compile(
     keys = ("name", "size", "flash_bytes", "ram_bytes")
     facts = {
         "name": context.prefix,
-        "hash": manifest.hash,
+        **judged,
         "target": manifest.target,
         "board": named and named.name,
         "layers": [
@@ -72,7 +78,7 @@ def compile(
         "elf": elf,
     }
     where = f"{named.name} ({manifest.target})" if named else manifest.target
-    lines = [("model", f"{context.prefix} for {where}, hash {manifest.hash}")]
+    lines = [("model", f"{context.prefix} for {where}, hash {manifest.hash}"), agreement.line()]
     for layer in context.layers:
         cost = f"{layer.flash_bytes:9,} B flash {layer.ram_bytes:7,} B RAM"
         lines.append(("layer", f"{cost}   {layer.summary.partition(';')[0]}"))

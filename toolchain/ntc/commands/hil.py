@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,10 @@ from ntc.build import firmware
 from ntc.build.elf import read_sizes
 from ntc.checkpoints.files import write_checkpoint
 from ntc.commands.bench import Bench, set_up
-from ntc.commands.check import STRESS_STEPS, agreement_facts
+from ntc.commands.check import STRESS_STEPS
 from ntc.commands.compile import size_lines
 from ntc.commands.course import Course
+from ntc.commands.gates import model_links
 from ntc.commands.result import Lines, PathName, Result, optional_path
 from ntc.cost.profile import Profile
 from ntc.data import Data
@@ -18,6 +20,7 @@ from ntc.engines.numpy_models import IntEngine
 from ntc.errors import NtcError, require_at_least
 from ntc.files import check_writable, write_stamped
 from ntc.progress import progress
+from ntc.verify.agreement import agreement_facts
 from ntc.verify.budgets import UNKNOWN, Cycles, cycle_budget, cycle_facts, ram_budget
 from ntc.verify.exact import compare_exactly, compare_learning
 from ntc.verify.junit import Link, junit_xml
@@ -57,9 +60,9 @@ def hil(
         if max_cycles or max_ram or junit:
             raise NtcError("with no samples there is nothing for --max-cycles, --max-ram or --junit; give --data")
         return _transfer(bench, course, port)
-    return run_on_bench(
-        bench, port, course, chosen, made_up=samples, learn=learn, max_cycles=max_cycles, max_ram=max_ram, junit=junit
-    )
+    gates = model_links(subject.model, subject.samples)
+    budgets = {"max_cycles": max_cycles, "max_ram": max_ram}
+    return run_on_bench(bench, port, course, chosen, gates=gates, made_up=samples, learn=learn, junit=junit, **budgets)
 
 
 def run_on_bench(
@@ -68,6 +71,7 @@ def run_on_bench(
     course: Course,
     chosen: Data | None,
     *,
+    gates: Sequence[Link] = (),
     made_up: int | None = None,
     learn: bool | None = None,
     max_cycles: int | None = None,
@@ -95,7 +99,7 @@ def run_on_bench(
     cycles = Cycles.of(engine.board.hello.counter.source, engine.cycles)
 
     origin = "on made-up inputs, as there is no data, " if chosen is None else ""
-    links = [Link("integer == board", exactness.ok, f"{origin}{exactness}")]
+    links = [*gates, Link("integer == board", exactness.ok, f"{origin}{exactness}")]
     if alerts is not None:
         links.append(Link("declared ranges", not alerts, "; ".join(alerts) or "all were kept"))
     if max_cycles is not None:
@@ -126,7 +130,7 @@ def run_on_bench(
         *(course.lines() if chosen else []),
         *cost_lines,
     ]
-    return Result(all(link.ok for link in links), facts, lines)
+    return Result(all(link.ok is not False for link in links), facts, lines)
 
 
 def _transfer(bench: Bench, course: Course, port: str) -> Result:

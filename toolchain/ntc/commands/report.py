@@ -9,6 +9,7 @@ from ntc.commands.bench import set_up
 from ntc.commands.certify import certify_model
 from ntc.commands.check import check_subject
 from ntc.commands.course import Course
+from ntc.commands.gates import measure, model_links
 from ntc.commands.hil import run_on_bench
 from ntc.commands.result import Lines, PathName, Result, optional_path
 from ntc.cost.bound import cycle_bound
@@ -53,7 +54,9 @@ def report(
 
     # The board goes first, as it may not answer.
     board = run_on_bench(bench, port, Course.of(model, scope.on_board, None, None, None), scope.on_board)
-    checked = check_subject(dataclasses.replace(subject, samples=scope.on_host), scope.on_board)
+    agreement = None if scope.on_host is None else measure(model, scope.on_host)
+    gates = model_links(model, scope.given, None if scope.partial else agreement)
+    checked = check_subject(dataclasses.replace(subject, samples=scope.on_host), agreement, gates, scope.on_board)
     certified = certify_model(model, scope.on_host)
     bound = cycle_bound(subject.context, subject.library, compiler=subject.compiler)
     verdicts = chain(checked.facts, certified.facts, not certified.ok, board.facts)

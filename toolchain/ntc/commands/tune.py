@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-import ntc
 from ntc.certificates.network import Network
 from ntc.certificates.samples import certify_samples, work
+from ntc.commands.bench import set_up
+from ntc.commands.course import Course
+from ntc.commands.gates import agreement_link
+from ntc.commands.hil import run_on_bench
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.data import Data
 from ntc.errors import NtcError, require_at_least, suggest
@@ -56,7 +59,10 @@ def tune(
     tuning, held_out = _halves(net, model, model.samples(optional_path(data)), keep)
 
     def text(widths: Widths, folder: Path) -> bytes:
-        return settings_yaml(with_precision(net, model, with_input_width(model.graph, widths), folder), "tune")
+        keys = with_precision(net, model, with_input_width(model.graph, widths), folder)
+        if keep == "class" and share < model.require.same_class:  # the user has accepted that loss
+            keys["require"] = model.require.model_dump(exclude_unset=True) | {"same_class": share}
+        return settings_yaml(keys, "tune")
 
     too_dear: list[tuple[Widths, Cost]] = []
 
@@ -81,6 +87,7 @@ def tune(
     write_stamped(output, text(widths, output.parent), "tune")
 
     report = _held_out(tuned, held_out, keep)
+    agreement = agreement_link(tuned, tuned.samples(optional_path(data)))
     facts = {
         "net": str(output),
         "keep": keep,
@@ -104,6 +111,7 @@ def tune(
         ("chosen on", f"{len(tuning):,} samples: {search.share(widths):.1%} keep their {keep}"),
         ("held out", f"{len(held_out):,} samples: {report['kept_share']:.1%} keep their {keep}{short}"),
         ("certified", f"{report['certified_share']:.1%} of the held-out samples, against float32"),
+        *([("but", f"`ntc compile` will refuse it: {agreement.detail}")] if agreement.ok is False else []),
         ("wrote", str(output)),
     ]
     return Result(True, facts, lines)
@@ -130,7 +138,9 @@ def _halves(net: Path, model: Model, samples: Data | None, keep: str) -> tuple[D
 
 
 def _cost(net: Path, data: Path) -> Cost:
-    run = ntc.hil(net, port=PORT, data=data)
+    bench = set_up(net, data, PORT, upload=False)
+    samples = bench.subject.samples
+    run = run_on_bench(bench, PORT, Course.of(bench.subject.model, samples, None, None, None), samples)
     return Cost(run["flash_bytes"], run["cycles"])
 
 

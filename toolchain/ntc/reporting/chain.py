@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ntc.verify.gate import NAME as QUANTISATION
+
 Facts = Mapping[str, Any]
-Outcome = Literal["passed", "failed", "not checked", "measured", "certified"]
+Outcome = Literal["passed", "failed", "not checked", "certified"]
 OUTCOMES: dict[bool | None, Outcome] = {True: "passed", False: "failed", None: "not checked"}
-QUANTISATION = "float ~~ integer"
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,10 @@ def chain(checked: Facts, certified: Facts, refuted: bool, board: Facts) -> list
     """The board's samples are among those of `check`, so a link that both name needs no second row unless it fails."""
     known = {link["name"] for link in checked["links"]}
     links = [*checked["links"], *(link for link in board["links"] if link["name"] not in known or link["ok"] is False)]
-    framework, *others = (Verdict(link["name"], OUTCOMES[link["ok"]], link["detail"]) for link in links)
+    framework, gate, *others = (Verdict(link["name"], OUTCOMES[link["ok"]], link["detail"]) for link in links)
     if refuted and framework.outcome != "failed":  # a contradicted recording is the first link's failure
         return [framework, Verdict(QUANTISATION, "failed", "a certificate's premise or claim is refuted"), *others]
-    return [framework, _quantisation(checked, certified), *others]
+    return [framework, _quantisation(gate, checked, certified), *others]
 
 
 def headline(verdicts: Sequence[Verdict], partial: bool) -> str:
@@ -36,22 +37,22 @@ def headline(verdicts: Sequence[Verdict], partial: bool) -> str:
     return f"No link failed{where}" + f", but {unchecked} could not be checked" * bool(unchecked)
 
 
-def _quantisation(checked: Facts, certified: Facts) -> Verdict:
-    """It may differ, so no measurement fails it."""
+def _quantisation(gate: Verdict, checked: Facts, certified: Facts) -> Verdict:
+    """The gate's verdict, with what was measured and proved on the samples that the report ran."""
     samples = certified["samples"]
     if not samples:
         if certified["identical_on_all_inputs"]:
             return Verdict(QUANTISATION, "certified", "the same spikes on every input in range, until a flag is set")
-        return Verdict(QUANTISATION, "not checked", "there is no data")
-    spiking, parts = checked["all_layers_identical_share"] is not None, []
+        return gate
+    if gate.outcome != "passed":
+        return gate
+    spiking, parts = checked["all_layers_identical_share"] is not None, [gate.detail]
     if spiking:
         parts.append(f"identical spikes in all layers on {checked['all_layers_identical_share']:.1%} of samples")
-    if checked["spiking_output"] or checked["accuracy"] is not None:
-        parts.append(f"the class of {checked['reference']} on {checked['class_share']:.1%}")
     if not checked["spiking_output"]:
         parts.append(f"the output within {checked['max_output_error']:.3g} of {checked['reference']}'s")
     spikes, classes = (sum(sample[key] for sample in samples) for key in ("spikes_certified", "class_certified"))
     if spiking and (spikes or classes):
         parts.append(f"spikes certified on {spikes:,} and the class on {classes:,} of {len(samples):,}")
     whole = spiking and spikes == classes == len(samples)
-    return Verdict(QUANTISATION, "certified" if whole else "measured", "; ".join(parts))
+    return Verdict(QUANTISATION, "certified" if whole else "passed", "; ".join(parts))

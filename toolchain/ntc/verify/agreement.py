@@ -1,7 +1,7 @@
 """float ~~ integer: measures what quantisation changes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.ir.arrays import OUT, Array, Floats
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
+from ntc.limits import MAGNITUDE
+from ntc.verify.answers import Answers
 from ntc.verify.ranges import RangeWatch
 
 Play = Callable[[Engine, Data], Iterator[tuple[slice, int, Floats]]]
@@ -34,6 +36,7 @@ class Agreement:
     accuracy: float | None  # None without labels
     reference_accuracy: float | None
     alerts: list[str]  # see `RangeWatch`
+    answers: Answers  # against the float model
 
     def lines(self) -> list[tuple[str, str]]:
         lines = []
@@ -61,6 +64,12 @@ class Agreement:
         return lines
 
 
+def agreement_facts(agreement: Agreement | None) -> dict[str, object]:
+    facts = {each.name: agreement and getattr(agreement, each.name) for each in fields(Agreement)}
+    del facts["answers"]
+    return facts | {"relative_error": agreement and min(agreement.answers.relative_error, MAGNITUDE)}
+
+
 def measure_agreement(graph: Graph, program: Program, data: Data, play: Play | None = None) -> Agreement:
     """`play` takes both models through the samples in its own way, as for learning; no recording applies to that."""
     in_float, in_int, watch = FloatEngine(graph, program), IntEngine(program), RangeWatch(program, data)
@@ -69,11 +78,13 @@ def measure_agreement(graph: Graph, program: Program, data: Data, play: Play | N
     spiking = [layer.name for layer in graph.layers if layer.spiking]
     totals, reference_totals = np.zeros((2, len(data), graph[graph.output].size))
     errors, all_identical = np.zeros(len(data)), np.ones(len(data), bool)
+    answers = Answers.of(program, data)
     counted = [] if graph.output in spiking else spiking
     hidden_counts = {name: np.zeros((2, len(data), graph[name].size)) for name in counted}
 
     for (batch, step, floats), (_, _, output) in zip(*runs, strict=True):
         watch.observe(in_int, batch, step)
+        answers.observe(batch, floats, output)
         reference = floats if recorded is None else recorded[batch, step]
         totals[batch] += output
         reference_totals[batch] += reference
@@ -98,6 +109,7 @@ def measure_agreement(graph: Graph, program: Program, data: Data, play: Play | N
         accuracy=data.accuracy(totals),
         reference_accuracy=data.accuracy(reference_totals),
         alerts=watch.alerts,
+        answers=answers,
     )
 
 

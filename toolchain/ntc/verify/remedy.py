@@ -1,0 +1,116 @@
+"""For a model that fails the gate, finds by trial the layer that loses most and the setting that mends it."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ntc.data import Data
+from ntc.engines.base import Engine
+from ntc.engines.numpy_models import FloatEngine, IntEngine
+from ntc.errors import NtcError
+from ntc.ir.arrays import EXTERNAL, OUT, Array, Floats, Ints, Signals, State
+from ntc.ir.graph import Graph, Layer
+from ntc.ir.program import Program
+from ntc.limits import MAGNITUDE
+from ntc.passes.lower import lower
+from ntc.verify.agreement import Play
+from ntc.verify.answers import Answers
+from ntc.verify.gate import Gate
+from ntc.verify.precision import WIDTHS
+
+BLAME_SAMPLES = 256  # on which each layer is tried; a setting is tried on all
+
+
+class OneIntegerLayer(FloatEngine):
+    """The float model, in which one layer takes its integer step."""
+
+    def __init__(self, graph: Graph, program: Program, name: str) -> None:
+        super().__init__(graph)
+        self._integers, self._layer = program, program[name]
+
+    def reset(self, batch: int = 1) -> None:
+        super().reset(batch)
+        self._codes = self._layer.initial(batch)
+
+    def clear(self) -> None:
+        kept = {name: self._codes[name] for name in self._layer.learned}
+        super().clear()
+        self._codes |= kept
+
+    def _learn(self, labels: Ints) -> None:
+        super()._learn(labels)
+        self._codes = self._layer.learn(self._codes, np.broadcast_to(labels, self._batch)[:, None])
+
+    def _step_layer(self, layer: Layer, signals: Signals) -> State:
+        if layer.name != self._layer.name:
+            return super()._step_layer(layer, signals)
+        codes = {name: self._encode(name, signals[name]) for name in layer.sources}
+        if layer is self.graph.layers[0]:
+            codes[EXTERNAL] = self._layer.format.encode(signals[EXTERNAL])
+        self._codes = self._layer.step(self._codes, codes)
+        return {**self._states[layer.name], OUT: self._layer.format.decode(self._codes[OUT])}
+
+    def _encode(self, source: str, values: Array) -> Ints:
+        format = self._integers[source].format
+        return np.asarray(np.clip(format.encode(values), *format.ends), np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    graph: Graph
+    program: Program
+    data: Data
+    play: Play
+    gate: Gate
+    failed: Collection[str]
+
+    def advice(self, place_of: Callable[[str], str]) -> str:
+        """`place_of` says where in net.yaml a layer's options go."""
+        worst = self._worst_layer()
+        blame = f"Layer {worst!r} loses most"
+        for names, place in self._candidates(worst, place_of):
+            for bits, program in self._wider(names):
+                answers = self._answers(IntEngine(program), self.data)
+                if not self.gate.failed(answers):
+                    setting = f"`precision: {{weights: {bits}}}` {place}"
+                    return f"{blame}. Set {setting}, which gives {self.gate.figures(answers)}"
+        own = "the input's `range`" if worst == self.program.input.name else "its `span` or its number of bits"
+        return f"{blame}, and wider weights do not mend it; look at {own}"
+
+    def _candidates(self, worst: str, place_of: Callable[[str], str]) -> Iterator[tuple[list[str], str]]:
+        if self.graph[worst].weight_count:
+            yield [worst], place_of(worst)
+        yield [layer.name for layer in self.graph.layers], "at the top of net.yaml, in place of every other `precision`"
+
+    def _wider(self, names: Collection[str]) -> list[tuple[int, Program]]:
+        """The programs in which these layers have more bits than now, the narrowest first."""
+        found: list[tuple[int, Program]] = []
+        for bits in reversed(WIDTHS):
+            layers = tuple(each.with_weight_bits(bits) if each.name in names else each for each in self.graph.layers)
+            try:
+                program = lower(replace(self.graph, layers=layers))
+            except NtcError:
+                continue
+            if program.hash == self.program.hash:
+                break
+            found.insert(0, (bits, program))
+        return found
+
+    def _worst_layer(self) -> str:
+        part, first = self.data[:BLAME_SAMPLES], self.graph.layers[0].name
+        losses = {each.name: self._loss(each.name, part) for each in self.graph.layers}
+        # A layer that reads the input gets it rounded, which is the input's doing.
+        own = {each.name: losses[each.name] - losses[first] * (first in each.sources) for each in self.graph.layers}
+        return max(own, key=lambda name: tuple(own[name]))
+
+    def _loss(self, name: str, part: Data) -> Floats:
+        answers = self._answers(OneIntegerLayer(self.graph, self.program, name), part)
+        return np.array([answers.changed * ("same_class" in self.failed), min(answers.relative_error, MAGNITUDE)])
+
+    def _answers(self, engine: Engine, data: Data) -> Answers:
+        answers = Answers.of(self.program, data)
+        runs = zip(self.play(FloatEngine(self.graph), data), self.play(engine, data), strict=True)
+        for (batch, _, floats), (_, _, outputs) in runs:
+            answers.observe(batch, floats, outputs)
+        return answers
