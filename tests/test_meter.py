@@ -17,13 +17,22 @@ from ntc_hil.virtual import machine, timing
 
 PROGRAM = tiny_program()
 INPUTS = np.ones((1, 2, PROGRAM.input.size))
-M0PLUS, M4 = 0x410CC601, 0x410FC241
+M0PLUS, M4, M7 = 0x410CC601, 0x410FC241, 0x411FC272
 
 
 @pytest.mark.parametrize(
     ("cpuid", "kind", "short", "long", "source"),
     [
         (M4, Kind.DWT, [3, 3, 3], [11, 11, 11], "measured"),
+        (M4, Kind.DWT, [0.32] * 3, [1.6] * 3, "instructions"),  # an emulator's 100 MIPS, on a clock of 16 MHz
+        (M4, Kind.DWT, [2] * 3, [10] * 3, "instructions"),
+        (M4, Kind.DWT, [0.39] * 3, [1.56] * 3, None),  # the same, read in coarse steps
+        (M4, Kind.DWT, [3.5] * 3, [16.7] * 3, None),
+        (M4, Kind.DWT, [3, 5, 3], [11, 11, 11], None),
+        (M4, Kind.DWT, [1] * 3, [9] * 3, None),  # too fast for a core that issues one instruction at a time
+        (M7, Kind.DWT, [1.003] * 3, [8.003] * 3, "measured"),
+        (M7, Kind.DWT, [1] * 3, [5] * 3, "measured"),
+        (M7, Kind.DWT, [8] * 3, [40] * 3, "instructions"),
         (M0PLUS, Kind.SYSTICK, [3.4, 3, 3], [11.5, 11, 11], "measured"),  # the first run fills a cache
         (M0PLUS, Kind.SYSTICK, [2, 2, 2], [10, 10, 10], "instructions"),
         (M0PLUS, Kind.SYSTICK, [4.096] * 3, [20.48] * 3, "instructions"),  # QEMU's micro:bit, with -icount

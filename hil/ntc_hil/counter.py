@@ -10,6 +10,8 @@ Source = Literal["measured", "estimated", "instructions"]
 PASSES = 4096
 SHORT_LOOP, LONG_LOOP = 2, 10  # instructions a pass; the last is a taken branch
 TOLERANCE = 0.002
+SLOT_TOLERANCE = 0.02  # for entering and leaving a loop
+DUAL_ISSUE = (0xC27, 0xD22, 0xD23)  # the part numbers of the Cortex-M7, M55 and M85
 UNKNOWN = 0xFFFF_FFFF
 
 
@@ -31,19 +33,21 @@ class Counter:
     def source(self) -> Source | None:
         """None if it does not move, or follows a PC's clock as that of QEMU without -icount does."""
         virtual = not self.cpuid >> 24  # ntc's own board has no implementer, whatever port leads to it
-        if self.kind == Kind.DWT and not virtual:
-            return "measured"
         short, long = self.short_ticks[-1], self.long_ticks[-1]
         if not (0 < short < long and _close(self.short_ticks[-2], short) and _close(self.long_ticks[-2], long)):
             return None
-        if _close(short / SHORT_LOOP, long / LONG_LOOP):
-            return "instructions"  # on silicon a taken branch costs more than an addition
+        width = 2 if self.cpuid >> 4 & 0xFFF in DUAL_ISSUE and not virtual else 1
+        # On silicon a taken branch costs more than an addition, unless all instructions go in pairs.
+        in_pairs = width == 2 and _close(self._ticks_per_instruction, 1 / 2)
+        if _close(short / SHORT_LOOP, long / LONG_LOOP) and not in_pairs:
+            return "instructions"
         if virtual:
             return "estimated"
-        # Each pass takes whole cycles, and no instruction of these cores takes less than one.
-        whole = all(_close(ticks, round(ticks / PASSES) * PASSES) for ticks in (short, long))
-        slow_enough = self._ticks_per_instruction > 1 - TOLERANCE
-        return "measured" if self.kind == Kind.SYSTICK and whole and slow_enough else None
+        # A pass takes whole issue slots, and no instruction takes less than one.
+        slots = [ticks * width / PASSES for ticks in (short, long)]
+        whole = all(abs(each - round(each)) <= SLOT_TOLERANCE for each in slots)
+        slow_enough = round(slots[0]) >= SHORT_LOOP and round(slots[1]) >= LONG_LOOP
+        return "measured" if self.kind != Kind.DWT_IS_DEAD and whole and slow_enough else None
 
     def count(self, ticks: int) -> int | None:
         """In cycles or instructions, as `source` says."""
