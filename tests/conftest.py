@@ -14,6 +14,12 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _no_real_board_is_flashed(monkeypatch):
+    monkeypatch.setattr("ntc.build.drives.list_logical_devices", list)
+    monkeypatch.setattr("ntc.build.drives.REMOUNT_S", 0)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

@@ -60,6 +60,14 @@ def write(name, text):
     return name
 
 
+def board_drive(name, details="Version: V2J45M30"):
+    """A folder with the files that an ST-LINK shows. It keeps an image, as it never mounts anew."""
+    Path(name).mkdir(exist_ok=True)
+    write(Path(name, "MBED.HTM"), "<!-- mbed Microcontroller Website and Authentication Shortcut -->")
+    write(Path(name, "DETAILS.TXT"), details)
+    return Path(name).resolve()
+
+
 def write_nir(nodes, edges=None, path="model.nir"):
     """Without edges, the nodes form a chain."""
     edges = edges or list(itertools.pairwise(nodes))

@@ -12,7 +12,20 @@ import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from helpers import EXAMPLE, EXHAUSTIVE, SIM, cli, cli_json, generated, in_qemu, refusal, shared, tool, write
+from helpers import (
+    EXAMPLE,
+    EXHAUSTIVE,
+    SIM,
+    board_drive,
+    cli,
+    cli_json,
+    generated,
+    in_qemu,
+    refusal,
+    shared,
+    tool,
+    write,
+)
 from networks import random_graph
 from ntc.board_files import default_board
 from ntc.build import firmware, platformio
@@ -119,7 +132,7 @@ def test_flash_uploads_what_compile_built():
     objcopy = tool("arm-none-eabi-objcopy")
     built = cli_json("compile", write("net.yaml", NET), "--board", "nucleo_f446re", "-o", "my build")
     assert "is not a folder" in refusal("flash", "--upload-port", "NODE F446RE")
-    Path("NODE F446RE").mkdir()
+    board_drive("NODE F446RE")
     facts = cli_json("flash", "--upload-port", "NODE F446RE")
     subprocess.run([objcopy, "-O", "binary", built["elf"], "built.bin"], check=True)
     assert Path("NODE F446RE/firmware.bin").read_bytes() == Path("built.bin").read_bytes()
@@ -146,7 +159,7 @@ def test_a_copied_project_and_a_moved_flash_upload_their_own_bytes():
     objcopy = tool("arm-none-eabi-objcopy")
     board = (BOARDS / "nucleo_f446re.toml").read_text()
     cli("compile", write("net.yaml", NET), "--board", write("own.toml", board))
-    cli("flash", "--upload-port", ".")
+    cli("flash", "--upload-port", board_drive("."))
     shutil.copytree("build", "copy")
     for net, start in ((NET.replace("0.4", "0.5"), "0x0800_0000"), (NET.replace("0.4", "0.5"), "0x0800_4000")):
         write("own.toml", board.replace("0x0800_0000", start))

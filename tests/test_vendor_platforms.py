@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import cli_json, in_qemu, tool, write
+from helpers import board_drive, cli_json, in_qemu, tool, write
 from ntc.board_files import load_board
 from ntc.build import platformio
 from ntc.files import write_all
@@ -94,8 +94,7 @@ def flashed(monkeypatch):
         install(platform, platform.name, "1.0.0")
 
         cli_json("compile", write("net.yaml", NET), "--board", name)
-        Path("drive").mkdir()
-        facts = cli_json("flash", "--vendor", "--upload-port", Path("drive").resolve())
+        facts = cli_json("flash", "--vendor", "--upload-port", board_drive("drive"))
         assert Path("drive/firmware.bin").stat().st_size > 1000
         return Path(facts["elf"]).read_bytes()
 

@@ -1,6 +1,7 @@
 """Builds as a vendor's platform does without a framework, with the tools on the PATH."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -30,17 +31,14 @@ Default(elf)
 
 def copy_to_drive(target: list[Any], source: list[Any], env: Any) -> None:
     """The board is programmed as the bytes arrive, so they must not wait in the system's cache."""
+    if not env.get("UPLOAD_PORT"):
+        sys.exit("Upload with `ntc flash`, which finds the board's drive")
     with Path(env["UPLOAD_PORT"], "firmware.bin").open("wb") as file:
         file.write(source[0].get_contents())
         file.flush()
         os.fsync(file.fileno())
 
 
-if env.subst("$UPLOAD_PROTOCOL") == "custom":
-    upload = ["$UPLOADCMD"]
-else:
-    upload = [
-        env.VerboseAction(env.AutodetectUploadPort, "Looking for the board's drive"),
-        env.VerboseAction(copy_to_drive, "Copying"),
-    ]
+custom = env.subst("$UPLOAD_PROTOCOL") == "custom"
+upload = ["$UPLOADCMD" if custom else env.VerboseAction(copy_to_drive, "Copying")]
 AlwaysBuild(env.Alias("upload", image, upload))

@@ -9,6 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from platformio.exception import PlatformioException
+from platformio.project.config import ProjectConfig
+
 from ntc.board_files import Board
 from ntc.build.project import OFFLINE_INI
 from ntc.errors import NtcError
@@ -30,6 +33,18 @@ def gcc_version() -> str:
 
 def built_elf(folder: Path, ini: str, board: Board) -> Path:
     return folder / (".pio/offline" if ini == OFFLINE_INI else ".pio/build") / board.name / "firmware.elf"
+
+
+def upload_settings(folder: Path, ini: str, board: Board) -> dict[str, str]:
+    """What user.ini says of the upload."""
+    try:
+        config = ProjectConfig(str(folder / ini), parse_extra=False)
+        if (folder / "user.ini").is_file():
+            config.read(str(folder / "user.ini"), parse_extra=False)
+        keys = ("upload_protocol", "upload_port", "upload_command")
+        return {key: value for key in keys if (value := config.get(f"env:{board.name}", key, None))}
+    except PlatformioException as error:
+        raise NtcError(f"{folder / 'user.ini'}: {error}") from None
 
 
 def run(folder: Path, ini: str, *arguments: str) -> None:

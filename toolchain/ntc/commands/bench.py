@@ -9,7 +9,7 @@ from pathlib import Path
 from ntc.board_files import Board, built_in_boards, default_board, load_board
 from ntc.build.folder import last_build, read_manifest
 from ntc.commands.compile import compile
-from ntc.commands.flash import flash
+from ntc.commands.flash import upload as upload_build
 from ntc.commands.subject import Subject, board_of_build, open_subject
 from ntc.engines.board import BoardEngine, on_port, on_qemu, on_virtual_board
 from ntc.errors import NtcError
@@ -39,7 +39,7 @@ def set_up(net: Path | None, data: Path | None, port: str, upload: bool, draw: i
         return _qemu(net or last_build(), data, place, draw)
     subject = open_subject(net or last_build(), data, None)
     if upload:
-        _upload(net or last_build(), data)
+        _upload(net or last_build(), data, port)
     elif subject.edited:
         log.warning("the build's sources have been edited; unless they were flashed since, the board runs the old ones")
     return Bench(subject, lambda: on_port(subject.context.program, port, RECONNECT_S if upload else 0))
@@ -75,7 +75,7 @@ def _subject(net: Path, data: Path | None, board: Board, draw: int) -> Subject:
     return open_subject(net, data, None if net.is_dir() else board.core, draw)
 
 
-def _upload(net: Path, data: Path | None) -> None:
+def _upload(net: Path, data: Path | None, port: str) -> None:
     """A model is compiled into the last build, which knows the board and holds the user's settings."""
     if not net.is_dir():
         try:
@@ -87,4 +87,5 @@ def _upload(net: Path, data: Path | None) -> None:
         optimize = read_manifest(last_build()).optimize
         if not (compiled := compile(net, board=board.path, optimize=optimize, data=data, output=last_build())).ok:
             raise NtcError(f"{net} was not flashed, as it does not compile:\n{compiled}")
-    flash(net if net.is_dir() else None)
+    flashed = upload_build(net if net.is_dir() else last_build(), serial_port=port)
+    log.warning(f"flashed {flashed['board']}" + f" through {flashed['upload_port']}" * bool(flashed["upload_port"]))

@@ -1,10 +1,11 @@
 import dataclasses
 import logging
+import os
 import re
 from pathlib import Path
 
 from ntc.atomic import locked
-from ntc.build import platformio
+from ntc.build import destination, drives, platformio
 from ntc.build.elf import read_sizes
 from ntc.build.folder import last_build
 from ntc.build.project import OFFLINE_INI, VENDOR_INI
@@ -18,14 +19,20 @@ log = logging.getLogger("ntc")
 
 def flash(build: PathName | None = None, *, upload_port: PathName | None = None, vendor: bool = False) -> Result:
     """Have PlatformIO build a compiled project as it is on disk, and upload it."""
-    folder = last_build() if build is None else Path(build)
+    return upload(last_build() if build is None else Path(build), upload_port=upload_port, vendor=vendor)
+
+
+def upload(
+    folder: Path, *, upload_port: PathName | None = None, vendor: bool = False, serial_port: str | None = None
+) -> Result:
+    """With `serial_port`, only to the board that talks through it."""
     if folder.is_file():
         raise NtcError(f"{folder} is not a build folder; run `ntc compile {folder} --board BOARD`, then `ntc flash`")
     with locked(folder):
-        return _upload(folder, upload_port, vendor)
+        return _upload(folder, None if upload_port is None else os.fspath(upload_port), vendor, serial_port)
 
 
-def _upload(folder: Path, upload_port: PathName | None, vendor: bool) -> Result:
+def _upload(folder: Path, upload_port: str | None, vendor: bool, serial_port: str | None) -> Result:
     subject = open_subject(folder, None, None)  # refuses a build that its model has outdated
     board = subject.board
     if board is None or board.platformio is None:
@@ -34,25 +41,27 @@ def _upload(folder: Path, upload_port: PathName | None, vendor: bool) -> Result:
 
     offline = board.bare_metal and board.platformio.drive and platformio.has_gcc() and not vendor
     ini = OFFLINE_INI if offline else VENDOR_INI
+    settings = platformio.upload_settings(folder, ini, board)
+    where = destination.upload_port(board, offline, settings, upload_port, serial_port)
     if not offline:
         log.warning(f"PlatformIO downloads the {board.platformio.platform} platform on first use, which takes minutes")
-    where = Path(upload_port).resolve() if offline and upload_port else upload_port
-    if offline and where and not Path(where).is_dir():
-        raise NtcError(
-            f"{upload_port} is not a folder; give the board's USB drive, or add --vendor to use its debugger"
-        )
     try:
         platformio.run(folder, ini, "-e", board.name, "-t", "upload", *([f"--upload-port={where}"] if where else []))
     except NtcError as error:
         if not re.search(r"\[upload\]|upload_port", str(error)):  # it failed before the upload
             raise
-        remedy = "Mount its USB drive and give it as --upload-port, or add --vendor to use its debugger"
-        raise NtcError(f"{error}\nIs the board plugged in? {remedy if offline else ''}".rstrip()) from None
+        raise NtcError(f"{error}\nIs the board plugged in?") from None
 
     model_hash = f"{subject.context.program.hash:016x}"
     elf = platformio.built_elf(folder, ini, board)
-    facts = {"board": board.name, "hash": model_hash, "project": str(folder / ini), "elf": str(elf)}
+    facts: dict[str, object] = {"board": board.name, "hash": model_hash, "project": str(folder / ini), "elf": str(elf)}
     lines = [("uploaded", f"{subject.context.prefix}, hash {model_hash}, to {board.name}"), ("from", str(elf))]
+    facts["upload_port"] = where if where and where != destination.NO_DRIVE else None
+    if facts["upload_port"]:
+        lines.append(("to", where))
+    copied = destination.copies(offline, settings) or (where and Path(where, drives.IMAGE).is_file())
+    if copied and not drives.await_verdict(Path(where)):
+        lines[0] = ("copied", f"{lines[0][1]}, which has not confirmed it; `ntc hil` tells what it runs")
     if not (board.bare_metal and elf.is_file()):
         return Result(True, facts, lines)
     sizes = read_sizes(elf.read_bytes())

@@ -1,0 +1,90 @@
+"""Where an upload goes. The drives are folders, and the USB ports are stand-ins."""
+
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from helpers import board_drive, cli, refusal, tool, write
+from ntc import NtcError
+from ntc.board_files import load_board
+from ntc.build import destination, drives, platformio
+
+NET = "layers: [{name: a, type: lif, decay: 0.9, reset: zero, weights: [[0.4, 0.7], [0.9, 0.2]]}]"
+
+
+@pytest.fixture
+def plug(monkeypatch):
+    def plug(mounted, **serials):
+        ports = [SimpleNamespace(device=write(name, ""), serial_number=n, vid=0x483) for name, n in serials.items()]
+        monkeypatch.setattr(drives, "list_logical_devices", lambda: [{"path": str(path)} for path in mounted])
+        monkeypatch.setattr(destination.list_ports, "comports", lambda: ports)
+
+    return plug
+
+
+def chosen(board="nucleo_f446re", offline=True, given=None, serial=None, **settings):
+    return Path(destination.upload_port(load_board(board), offline, settings, given, serial)).name
+
+
+def stick(name="embedded"):
+    Path(name).mkdir()
+    write(f"{name}/firmware.bin", "the only copy")
+    write(f"{name}/details.txt", "Version: 2 of the prototype")
+    return Path(name).resolve()
+
+
+def test_only_a_drive_that_says_it_is_this_board_is_chosen(plug):
+    others = [stick(), board_drive("NOD_F411RE"), board_drive("MAINTENANCE", "Daplink Mode: Bootloader")]
+    plug(others)
+    for options in ({}, {"offline": False, "upload_protocol": "mbed"}):
+        with pytest.raises(NtcError, match="no drive of this board"):
+            chosen(**options)
+    assert chosen(offline=False) == destination.NO_DRIVE
+    for options in ({"given": "embedded"}, {"upload_port": "embedded"}, {"given": "embedded", "offline": False}):
+        with pytest.raises(NtcError, match="not a board's drive"):
+            chosen(**options)
+    plug([*others, board_drive("NOD_F446RE")])
+    assert chosen() == "NOD_F446RE"
+
+
+def test_among_several_boards_the_port_decides(plug):
+    plug([board_drive(name, f"Unique ID: 0240{name}") for name in ("ab", "cd")], one="0240AB", two="0240CD", six="9999")
+    assert [chosen(serial="one"), chosen(serial="two"), chosen(given="cd")] == ["ab", "cd", "cd"]
+    assert chosen("pico", offline=False, serial="two") == "two"
+    assert chosen(serial="two", upload_protocol="custom", upload_command="send $UPLOAD_PORT") == "two"
+    for options, message in (
+        ({}, "several boards are mounted"),
+        ({"serial": "six"}, "no drive is known to belong"),
+        ({"serial": "typo"}, "there is no port"),
+        ({"serial": "one", "given": "cd"}, "no drive is known to belong"),
+        ({"offline": False, "given": "cd"}, "cannot choose"),
+        ({"offline": False, "serial": "one", "board": "teensy41"}, "cannot choose"),
+        ({"serial": "one", "upload_protocol": "custom", "upload_command": "st-flash"}, "cannot choose"),
+    ):
+        with pytest.raises(NtcError, match=message):
+            chosen(**options)
+
+
+def test_the_verdict_is_read_once_the_drive_is_back(monkeypatch):
+    monkeypatch.setattr(drives, "REMOUNT_S", 60)
+    drive = board_drive("board")
+    files = [write(drive / "FAIL.TXT", "an earlier failure"), write(drive / drives.IMAGE, "new")]
+    threading.Timer(0.3, lambda: [file.unlink() for file in files]).start()
+    assert drives.await_verdict(drive)
+
+
+def test_flash_names_the_drive_reads_its_verdict_and_follows_the_port_of_hil(plug):
+    tool(platformio.GCC)
+    cli("compile", write("net.yaml", NET), "--board", "nucleo_f446re", "--compiler", "bundled")
+    assert "not a board's drive" in refusal("flash", "--upload-port", stick())
+    assert Path("embedded/firmware.bin").read_text() == "the only copy"
+
+    first, second = (board_drive(name, f"Unique ID: 0240{name}") for name in ("ab", "cd"))
+    plug([first, second], one="0240AB", two="0240CD")
+    write(first / "FAIL.TXT", "The interface firmware FAILED to reset/halt the target MCU\r\n")
+    assert "rejected the firmware: The interface firmware FAILED" in refusal("hil", "--flash", "--port", "one")
+    assert (first / drives.IMAGE).exists() and not (second / drives.IMAGE).exists()
+    said = cli("flash", "--upload-port", second).stdout
+    assert str(second) in said and "has not confirmed" in said and "uploaded" not in said
