@@ -406,6 +406,9 @@ def test_hil_pulls_what_a_cortex_m0_learned_and_pushes_it_back():
         assert "holds nothing learned" in refusal("hil", "--port", port, "--samples", "0", "--pull", "half.ntck")
         assert cli_json("hil", "--port", port)["labels_taught"] == 6
         cli("hil", "--port", port, "--pull", "half.ntck")  # which runs nothing
+        assert not list(Path().glob("*-board-*"))
+        cli("hil", "--port", port, "--samples", 1)  # which starts it afresh
+    assert [path.read_bytes() for path in Path().glob("*-board-*.ntck")] == [Path("half.ntck").read_bytes()]
     cli("hil", "--port", SIM, "--data", "more.npz", "--push", "half.ntck", "--pull", "whole.ntck")
     assert Path("whole.ntck").read_bytes() == after_lessons(load(Path("net.yaml")).program).save()
 

@@ -53,3 +53,14 @@ def test_as_many_steps_as_samples_do_not_hide_the_wrong_order(time_first):
     right, wrong = (f"data_format: {{time_first: {value}}}\n{ECHO}" for value in (time_first, not time_first))
     assert "swapped" in refusal("run", write("net.yaml", wrong))
     assert cli_json("run", write("net.yaml", right))["accuracy"] == 1
+
+
+def test_without_labels_the_wrong_order_shows_in_what_is_alike(caplog):
+    walks = np.random.default_rng(0).normal(size=(12, 60, 5)).cumsum(axis=1)
+    np.savez("d.npz", inputs=walks)
+    load(Path(write("net.yaml", ECHO)))
+    np.savez("d.npz", inputs=walks.swapaxes(0, 1))
+    load(Path(write("net.yaml", f"data_format: {{time_first: false}}\n{ECHO}")))
+    assert not caplog.text
+    load(Path(write("net.yaml", ECHO)))
+    assert "read as 60 samples of 12 steps" in caplog.text

@@ -1,2 +1,6 @@
 class NtcError(Exception):
     """Bad input or set-up. The message names the file, the place and the remedy; the exit status is 2."""
+
+
+class NothingLearnedError(NtcError):
+    """The board has run nothing since it started, so it has no checkpoint to give."""

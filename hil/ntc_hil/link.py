@@ -7,7 +7,7 @@ import time
 import serial
 
 from ntc_hil import protocol
-from ntc_hil.errors import NtcError
+from ntc_hil.errors import NothingLearnedError, NtcError
 from ntc_hil.protocol import HEADER, STALE, Command, Status
 
 BAUD = 115_200
@@ -73,7 +73,8 @@ class Link:
         if status == Status.HARD_FAULT and len(body) == 4:
             raise self._error(hard_fault(*struct.unpack("<I", body)))
         if status == Status.NOT_RESET and command == Command.SAVE:
-            raise self._error("the board holds nothing learned since it last started; give it samples with --data")
+            nothing = "the board holds nothing learned since it last started; give it samples with --data"
+            raise NothingLearnedError(*self._error(nothing).args)
         if status == Status.NOT_RESET:
             raise self._error("the board restarted in the middle of a sample; check its power and its watchdog")
         raise self._error(f"the board did not understand a request; {STALE}")

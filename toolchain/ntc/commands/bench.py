@@ -2,18 +2,21 @@
 
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ntc.board_files import Board, built_in_boards, default_board, load_board
 from ntc.build.folder import last_build, read_manifest
+from ntc.checkpoints.files import write_checkpoint
 from ntc.commands.compile import compile
 from ntc.commands.flash import upload as upload_build
 from ntc.commands.subject import Subject, board_of_build, open_subject
 from ntc.engines.board import BoardEngine, on_port, on_qemu, on_virtual_board
+from ntc.engines.numpy_models import IntEngine
 from ntc.errors import NtcError
 from ntc.targets import load_target, target_names
+from ntc_hil.errors import NothingLearnedError
 from ntc_hil.virtual.machine import find_core
 
 COUNT_INSTRUCTIONS = "count=instructions"
@@ -42,7 +45,25 @@ def set_up(net: Path | None, data: Path | None, port: str, upload: bool, draw: i
         _upload(net or last_build(), data, port)
     elif subject.edited:
         log.warning("the build's sources have been edited; unless they were flashed since, the board runs the old ones")
-    return Bench(subject, lambda: on_port(subject.context.program, port, RECONNECT_S if upload else 0))
+    return Bench(subject, lambda: _real_board(subject, port, RECONNECT_S if upload else 0))
+
+
+@contextlib.contextmanager
+def _real_board(subject: Subject, port: str, wait_s: float) -> Iterator[BoardEngine]:
+    """A run starts the board afresh, so what it has learned until then is first saved."""
+    program = subject.context.program
+
+    def keep_what_it_learned() -> None:
+        untaught, path = IntEngine(program), Path(f"{subject.context.prefix}-board-{program.hash:016x}.ntck")
+        untaught.reset()
+        with contextlib.suppress(NothingLearnedError):
+            if (learned := engine.save()) != untaught.save():
+                write_checkpoint(path, learned, program)
+                log.warning(f"what the board had learned is kept as {path}; to go on from there, use --push")
+
+    with on_port(program, port, wait_s) as engine:
+        engine.before_first_reset = keep_what_it_learned if program.learners else None
+        yield engine
 
 
 def _unicorn(net: Path, data: Path | None, place: str, draw: int) -> Bench:

@@ -40,6 +40,7 @@ class BoardEngine(IntegerEngine):
         self.learn_cycles: list[int | None] = []
         self._deepest = 0
         self.on_step: Callable[[], None] = lambda: None
+        self.before_first_reset: Callable[[], None] | None = None
 
     @property
     def machine(self) -> Machine | None:
@@ -54,6 +55,9 @@ class BoardEngine(IntegerEngine):
     def reset(self, batch: int = 1) -> None:
         if batch != 1:
             raise ValueError("a board holds one instance")
+        pending, self.before_first_reset = self.before_first_reset, None
+        if pending:
+            pending()
         self.board.reset()
 
     def clear(self) -> None:
