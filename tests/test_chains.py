@@ -141,7 +141,8 @@ def test_clipping_is_counted_and_is_no_failure_but_an_input_out_of_range_is():
 @pytest.mark.parametrize("form", ["physical, bits: 8", "modal", "auto, bits_per_synapse: 64"])
 def test_the_documented_forms_need_no_input_key_and_no_data(form):
     layer = f"{{name: bank, type: consolidation, synapses: 64, states: 8, realization: {form}}}"
-    assert cli_json("compile", write("net.yaml", f"name: memory\nlayers:\n  - {layer}"))["name"] == "memory"
+    noisy = "require: {relative_error: 0.3}\n" * ("bits: 8" in form)  # its random rounding is a fifth of the signal
+    assert cli_json("compile", write("net.yaml", f"{noisy}name: memory\nlayers:\n  - {layer}"))["name"] == "memory"
     np.savez("data.npz", inputs=signs(2, 40, 64) * [[[1]], [[0.3]]])
     result = cli_json("hil", "--port", SIM, "--data", "data.npz")
     assert result["bit_exact"]

@@ -130,5 +130,5 @@ def test_junit_and_json_tell_the_same_story():
     facts = cli_json("check", net(), "--junit", "out.xml")
     suite = ElementTree.parse("out.xml").getroot()
     assert [case.get("name") for case in suite] == [link["name"] for link in facts["links"]]
-    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("4", "0", "2")
+    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("5", "0", "3")
     assert cli_json("check", "absent.yaml", status=2) == {"ok": False, "error": "absent.yaml: no such file"}

@@ -143,7 +143,7 @@ def test_it_follows_a_nir_model_whose_recording_is_still_checked():
     net({"name": "head", "type": "readout", "from": hidden, "prior": output}, **trained)
     assert cli_json("run", "net.yaml", "--no-learn")["accuracy"] == alone
     checked = cli_json("check", "net.yaml", "--target", "host")
-    assert [link["ok"] for link in checked["links"]] == [True] * 3
+    assert [link["ok"] for link in checked["links"]] == [True] * 4
     assert "labels" in checked["links"][-1]["detail"]
 
 

@@ -86,13 +86,14 @@ def spiking(tmp_path_factory):
     np.savez(folder / "data.npz", inputs=inputs)
     first = {**RELAY, "name": HOSTILE, "weights": [[1, 0], [1, 0.501]], "recurrent": [[0, 0], [0.25, 0]]}
     second = {**RELAY, "name": "b", "weights": [[1, 1]]}
-    path = net(first, second, path=folder / "net.yaml", name=HOSTILE, data="data.npz", precision={"weights": 8})
+    lossy = {"precision": {"weights": 8}, "require": {"relative_error": 0.5}}
+    path = net(first, second, path=folder / "net.yaml", name=HOSTILE, data="data.npz", **lossy)
     return ntc.report(path, output=folder / "report.html"), Page(folder / "report.html"), folder
 
 
 def test_the_verdict_comes_first(spiking):
     result, page, _ = spiking
-    outcomes = ["not checked", "measured", "passed", "passed", "passed", "passed"]
+    outcomes = ["not checked", "passed", "passed", "passed", "passed", "passed"]
     assert result.ok and [link["outcome"] for link in result["links"]] == outcomes
     assert page.root.find(".//section").get("id") == "verdict"
     assert page.text("verdict").startswith("No link failed, but 1 could not be checked")
@@ -277,6 +278,7 @@ def test_conventions_say_where_they_came_from():
 @pytest.mark.parametrize(("recording", "failed"), [(True, "float ~~ integer"), (False, "framework == float")])
 def test_a_failure_of_certify_fails_one_link(recording, failed):
     checked = {"links": [{"name": "framework == float", "ok": recording, "detail": ""}]}
+    checked["links"].append({"name": "float ~~ integer", "ok": True, "detail": ""})
     verdicts = chain(checked, {"samples": [], "identical_on_all_inputs": False}, True, {"links": []})
     assert headline(verdicts, partial=False) == f"FAILED: {failed}"
 

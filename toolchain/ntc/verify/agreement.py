@@ -11,7 +11,6 @@ from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.ir.arrays import OUT, Array, Floats
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
-from ntc.limits import MAGNITUDE
 from ntc.verify.answers import Answers
 from ntc.verify.ranges import RangeWatch
 
@@ -67,7 +66,7 @@ class Agreement:
 def agreement_facts(agreement: Agreement | None) -> dict[str, object]:
     facts = {each.name: agreement and getattr(agreement, each.name) for each in fields(Agreement)}
     del facts["answers"]
-    return facts | {"relative_error": agreement and min(agreement.answers.relative_error, MAGNITUDE)}
+    return facts | {"relative_error": agreement and agreement.answers.relative_error}
 
 
 def measure_agreement(graph: Graph, program: Program, data: Data, play: Play | None = None) -> Agreement:

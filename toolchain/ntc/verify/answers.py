@@ -5,6 +5,7 @@ import numpy as np
 from ntc.data import Data, classes_of
 from ntc.ir.arrays import Floats
 from ntc.ir.program import Program
+from ntc.limits import MAGNITUDE
 
 LEAST_SPREAD = 2**-8  # of an output's own size, and of the outputs' mean spread: a constant may be rounded too
 
@@ -52,7 +53,7 @@ class Answers:
 
     @property
     def relative_error(self) -> float:
-        """The RMS error over the float model's spread, for the worst output; for spikes, of all counts over their RMS.
+        """The RMS of the errors, each over its output's spread in float; for spikes, of the counts over their RMS.
 
         Of several samples, the worst is left out.
         """
@@ -63,7 +64,7 @@ class Answers:
             errors, power = self._error_squares / self.steps, self._float_squares.mean(axis=0) / self.steps
             variance = np.maximum(power - (self._float_totals.mean(axis=0) / self.steps) ** 2, power * LEAST_SPREAD**2)
             scale = np.maximum(variance, variance.mean() * LEAST_SPREAD**2)
-        kept = np.sort(errors, axis=0)[: max(self.samples - 1, 1)].mean(axis=0)
         with np.errstate(all="ignore"):
-            ratios = np.where(kept == 0, 0, kept / scale)
-        return float(np.sqrt(np.nan_to_num(ratios, nan=np.inf, posinf=np.inf).max()))
+            each_sample = np.where(errors == 0, 0, errors / scale).mean(axis=1)
+            kept = np.sort(each_sample)[: max(self.samples - 1, 1)]
+            return float(np.nan_to_num(np.sqrt(kept.mean()), nan=MAGNITUDE, posinf=MAGNITUDE))

@@ -12,7 +12,6 @@ from ntc.errors import NtcError
 from ntc.ir.arrays import EXTERNAL, OUT, Array, Floats, Ints, Signals, State
 from ntc.ir.graph import Graph, Layer
 from ntc.ir.program import Program
-from ntc.limits import MAGNITUDE
 from ntc.passes.lower import lower
 from ntc.verify.agreement import Play
 from ntc.verify.answers import Answers
@@ -75,7 +74,7 @@ class Diagnosis:
                 if not self.gate.failed(answers):
                     setting = f"`precision: {{weights: {bits}}}` {place}"
                     return f"{blame}. Set {setting}, which gives {self.gate.figures(answers)}"
-        own = "the input's `range`" if worst == self.program.input.name else "its `span` or its number of bits"
+        own = "the input's `range`" if worst == self.program.input.name else "its ranges and its `bits`, if it has any"
         return f"{blame}, and wider weights do not mend it; look at {own}"
 
     def _candidates(self, worst: str, place_of: Callable[[str], str]) -> Iterator[tuple[list[str], str]]:
@@ -100,13 +99,17 @@ class Diagnosis:
     def _worst_layer(self) -> str:
         part, first = self.data[:BLAME_SAMPLES], self.graph.layers[0].name
         losses = {each.name: self._loss(each.name, part) for each in self.graph.layers}
-        # A layer that reads the input gets it rounded, which is the input's doing.
-        own = {each.name: losses[each.name] - losses[first] * (first in each.sources) for each in self.graph.layers}
-        return max(own, key=lambda name: tuple(own[name]))
+        # A layer that reads the input gets it rounded, which is the input's doing; so is what ntc adds to scale it.
+        inputs = [name for name in losses if name == first or name.startswith(f"{first}.scaled")]
+        own = dict(losses)
+        for each in (each for each in self.graph.layers if each.name not in inputs):
+            own[each.name] = own[each.name] - sum(losses[name] for name in inputs if name in each.sources)
+        worst = max(own, key=lambda name: tuple(own[name]))
+        return first if worst in inputs else worst
 
     def _loss(self, name: str, part: Data) -> Floats:
         answers = self._answers(OneIntegerLayer(self.graph, self.program, name), part)
-        return np.array([answers.changed * ("same_class" in self.failed), min(answers.relative_error, MAGNITUDE)])
+        return np.array([answers.changed * ("same_class" in self.failed), answers.relative_error])
 
     def _answers(self, engine: Engine, data: Data) -> Answers:
         answers = Answers.of(self.program, data)
