@@ -87,6 +87,7 @@ def assert_captures(module, reference=None, *, shape=(INPUTS,), time_first=True,
     """Captures on one sample, and compares with the module on another. `reference` runs it, if a call does not."""
     axes = (STEPS, BATCH) if time_first else (BATCH, STEPS)
     result = ntc.capture(module, spikes(*axes, *shape), **options)
+    assert "sample_steps" not in Path("net.yaml").read_text()
     other = spikes(*axes, *shape, rate=0.5)
     module.eval()
     expected = (reference or module)(other)

@@ -53,6 +53,11 @@ def test_a_module_that_fails_at_other_lengths_sets_no_limit():
     assert not ntc.capture(looping(lambda x, t: x.view(12, 3, INPUTS)[t]), spikes(12, 3, INPUTS))["warnings"]
 
 
+@pytest.mark.parametrize("takes_branch", [lambda x: x.mean() > 0.9, lambda x: not x.any()])
+def test_a_branch_that_only_other_inputs_take_is_refused(takes_branch):
+    assert "freeze one branch" in refusal(looping(lambda x, t: x[t] / 2 if takes_branch(x) else x[t]))
+
+
 def test_a_coarse_number_type_is_named():
     torch.manual_seed(0)
     module = nn.Sequential(nn.Linear(8, 16), snn.Leaky(0.9, threshold=0.4, init_hidden=True)).to(torch.bfloat16)

@@ -62,7 +62,7 @@ def capture(
 
     # These import torch, which ntc needs for nothing else.
     from ntc.frontend.capture.lengths import long_length, valid_lengths
-    from ntc.frontend.capture.network import on_perturbed_copy, read_module
+    from ntc.frontend.capture.network import at_extremes, on_perturbed_copy, read_module
     from ntc.frontend.capture.nir_writer import NirWriter
     from ntc.frontend.capture.tensors import array
 
@@ -75,12 +75,19 @@ def capture(
     writer, second = NirWriter(network), NirWriter(perturbed)
     escapes = list(dict.fromkeys(network.escapes + perturbed.escapes))
     files = {model.name: writer.content(BANNER)}
-    if (second.content(BANNER), second.options) != (files[model.name], writer.options):
+    if not writer.writes_same(second):
         cause = f"{escapes[0]} reads a number from the data" if escapes else "it may draw random numbers outside torch"
         raise NtcError(
             f"on a perturbed copy of the sample the module has other weights, wiring or first state: {cause}. "
             "ntc would freeze what it did on this sample; do that outside the module. Nothing was written"
         )
+    for extreme in at_extremes(request, way) if escapes else ():
+        if extreme is None or not writer.writes_same(NirWriter(extreme)):
+            raise NtcError(
+                f"{escapes[0]} reads a number from the data, and so does something else on inputs that are all 0 or "
+                "all at an end of their range. ntc would freeze one branch; decide that outside the module. "
+                "Nothing was written"
+            )
     files[data.name] = _npz(_recording(network, writer) | labelled)
     samples, length = network.inputs.shape[:2]
     # A module that repeats one input by itself has only one length.
@@ -98,7 +105,7 @@ def capture(
 
             def is_same(seen: "Network") -> bool:
                 by = NirWriter(seen)
-                if (by.content(BANNER), by.options) != (files[model.name], writer.options):
+                if not writer.writes_same(by):
                     return False
                 found = match(seen, by)
                 return found.ok or found.close_calls or _clipped_at(found, by) is not None
@@ -127,7 +134,6 @@ def capture(
     for doubt in doubts:
         log.warning(doubt)
     evidence = f"the model reproduces the module on {samples:,} samples of {length:,} steps, and on a perturbed copy"
-    evidence += f"; {long:,} steps show no difference" if long and not limits else ""
     lines = [
         ("sample", f"read as axes={network.axes!r}"),
         *(("layer", str(layer)) for layer in loaded.graph.layers),

@@ -2,14 +2,14 @@
 
 import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ntc.errors import NtcError
-from ntc.frontend.capture.blame import blamed, for_module
+from ntc.frontend.capture.blame import ModuleFailure, blamed, for_module
 from ntc.frontend.capture.borrow import borrowed
 from ntc.frontend.capture.layouts import LAYOUTS, USUAL_LAYOUTS, Layout, layout_named
 from ntc.frontend.capture.outputs import Key, Output, Returned, choose, collect
@@ -141,6 +141,21 @@ def on_perturbed_copy(request: Request, way: Way) -> Network:
     if isinstance(outcome, Failure):
         raise NtcError(f"on a perturbed copy of the sample, {outcome.error}") from outcome.error.__cause__
     return outcome
+
+
+def at_extremes(request: Request, way: Way) -> Iterator[Network | None]:
+    """On inputs that are all 0, or all at one end of the range that ntc will assume. None where that is no network.
+
+    An input that the module itself rejects is left out.
+    """
+    sample = array(request.sample)
+    factor = 1 if np.isin(sample, (-1, 0, 1)).all() else 2
+    for value in sorted({0.0, factor * min(float(sample.min()), 0), factor * max(float(sample.max()), 0)}):
+        outcome = _attempt(replace(request, sample=torch.full_like(request.sample, value)), way, probe=False)
+        if isinstance(outcome, Network):
+            yield outcome
+        elif not isinstance(outcome.error, ModuleFailure):
+            yield None
 
 
 def _refusal(failures: list[Failure], shape: tuple[int, ...]) -> NtcError:

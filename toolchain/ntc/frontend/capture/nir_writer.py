@@ -74,6 +74,9 @@ class NirWriter:
                     group[key] = value
         return buffer.getvalue()
 
+    def writes_same(self, other: "NirWriter") -> bool:
+        return (self.content(""), self.options) == (other.content(""), other.options)
+
     def in_users_terms(self, message: str) -> str:
         """The numbered nodes mean nothing to a user, who knows the layer that they lead to."""
         successors = dict(self.edges)
