@@ -38,6 +38,11 @@ class Reading:
         return self.front[0]
 
     @cached_property
+    def built(self) -> dict[tuple[object, ...], Layer]:
+        """By population and choices. The candidates of a search differ in one layer, and share the rest."""
+        return {}
+
+    @cached_property
     def options(self) -> dict[Slot, tuple[Any, ...]]:
         """The values that each slot can take, the default first. A stated value stands alone."""
         options = {}
@@ -105,9 +110,7 @@ class Conventions:
         reading = self.reading
         try:
             with np.errstate(all="ignore"):  # a tau of 0 ends as a decay that `Neurons` refuses
-                layers = [
-                    self._relay(p) if isinstance(p, Relay) else self._layer(p) for p in reading.wiring.populations
-                ]
+                layers = [self._layer(population) for population in reading.wiring.populations]
         except NtcError as error:
             raise reading.wiring.file.error(f"read as {reading.framework.name}, {error}") from None
         return Graph(reading.name, (*reading.front, *layers), reading.wiring.output)
@@ -118,9 +121,16 @@ class Conventions:
         except NtcError as error:
             raise NtcError(f"node {relay.node.name!r}, at dt = {self.reading.dt:g}: {error}") from None
 
-    def _layer(self, population: Population) -> Neurons:
+    def _layer(self, population: Population | Relay) -> Layer:
+        chosen = {key: value for (name, key), value in self.chosen.items() if name == population.node.name}
+        key = (population, *chosen.values())
+        if key not in self.reading.built:
+            layer = self._relay(population) if isinstance(population, Relay) else self._neurons(population, chosen)
+            self.reading.built[key] = layer
+        return self.reading.built[key]
+
+    def _neurons(self, population: Population, chosen: dict[str, Any]) -> Neurons:
         node, framework, dt = population.node, self.reading.framework, self.reading.dt
-        chosen = {key: value for (name, key), value in self.chosen.items() if name == node.name}
         stated = self.reading.spec.nodes.get(node.name, NodeSpec())
         if stated.v_reset is not None:
             node = replace(node, fields={**node.fields, "v_reset": np.array([stated.v_reset])})

@@ -1,5 +1,7 @@
 """Searches a reading's open choices for those that reproduce a recording."""
 
+import contextlib
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -8,7 +10,7 @@ import numpy as np
 from ntc.data import Data
 from ntc.errors import NtcError
 from ntc.frontend.conventions import Conventions, Reading
-from ntc.verify.recording import RecordingMatch, match_recording
+from ntc.verify.recording import RecordingMatch, match_exactly, match_recording
 
 SCREENING_SAMPLES = 8  # most candidates fail on these, and are never run on the rest
 SCREENING_STEPS = 40  # or even on the start of them
@@ -59,7 +61,15 @@ class Search:
         chosen, reading = found.conventions.chosen, found.conventions.reading
         departed = [slot for slot in reading.open_slots if chosen[slot] != reading.options[slot][0]]
         others = found.conventions.neighbours(list(dict.fromkeys([*reading.undecided, *departed])))
-        return [other for other in others if self._try(other).rank <= found.rank]
+        if found.rank != (0, 0):
+            return [other for other in others if self._try(other).rank <= found.rank]
+        # Only an exact match is as good, and that is far quicker to test.
+        graphs = {}
+        for other in others:
+            with contextlib.suppress(NtcError):
+                graphs[other] = other.graph()
+        data = reading.wiring.file.as_sent(self._stages[-1])
+        return list(itertools.compress(graphs, match_exactly(found.conventions.graph(), [*graphs.values()], data)))
 
     def _nearest_to_defaults(self, found: Trial) -> Trial:
         for slot, default in found.conventions.reading.defaults.chosen.items():

@@ -1,6 +1,7 @@
 """Settles a NIR model's conventions from net.yaml, the framework's defaults and a recording, or refuses."""
 
 import contextlib
+import itertools
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
@@ -106,12 +107,9 @@ def _by_recording(readings: list[Reading], last_resorts: list[Reading], data: Da
 
     tied = [trial for trial in trials if trial.rank == best.rank]
     rivals = [trial.conventions for trial in tied[1:]] + [other for trial in tied for other in search.rivals(trial)]
-    distinct = [best.conventions]
-    for rival in rivals:
-        if len(distinct) < CHOICES_SHOWN and not any(_alike(rival, other, data) for other in distinct):
-            distinct.append(rival)
-    if len(distinct) > 1:
-        raise refuse.ambiguous(distinct, data)
+    unlike = (rival for rival in dict.fromkeys(rivals) if not _alike(rival, best.conventions, data))
+    if others := list(itertools.islice(unlike, CHOICES_SHOWN - 1)):
+        raise refuse.ambiguous([best.conventions, *others], data)
     return best.conventions
 
 

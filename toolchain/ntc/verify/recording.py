@@ -1,12 +1,13 @@
 """framework == float: compares the float model with what the framework recorded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ntc.data import Data
 from ntc.engines.numpy_models import FloatEngine, RoundingEngine
+from ntc.engines.variants import VariantsEngine
 from ntc.errors import NtcError
 from ntc.ir.arrays import OUT, Array, Floats
 from ntc.ir.graph import Graph
@@ -55,6 +56,26 @@ def match_recording(graph: Graph, data: Data) -> RecordingMatch:
             if not followed:
                 return RecordingMatch(first, (), error, branched)
     return RecordingMatch(None, tuple(first.sample for first in firsts), error)
+
+
+def match_exactly(graph: Graph, variants: Sequence[Graph], data: Data) -> list[bool]:
+    """Whether each variant of the graph gives the recording, with no allowance for close calls."""
+    tolerances, exact = _tolerances(graph, data), np.ones(len(variants), bool)
+    rows, start = max(PATH_VALUES // sum(layer.size for layer in graph.layers), 1), 0
+    # Most variants fail on the first sample, so the samples go in ever larger groups.
+    while start < len(data) and len(left := np.flatnonzero(exact)):
+        samples = np.arange(start, start := min(start + min(start + 1, rows), len(data)))
+        for group in np.array_split(left, min(-(-len(left) * len(samples) // rows), len(left))):
+            engine = VariantsEngine(graph, [variants[index] for index in group], len(samples))
+            repeated = data[np.tile(samples, len(group))]
+            with np.errstate(all="ignore"):
+                for step in range(data.inputs.shape[1]):
+                    engine.step(repeated.inputs[:, step])
+                    for _, _, wrong in _compare(engine, repeated, tolerances, slice(None), step):
+                        exact[group] &= ~wrong.reshape(len(group), -1).any(axis=1)
+                    if not exact[group].any():
+                        break
+    return exact.tolist()
 
 
 def require_recording(graph: Graph, data: Data | None) -> None:
@@ -114,7 +135,7 @@ def _follow(graph: Graph, sample: Data, tolerances: Tolerances, paths: int) -> t
     for step, inputs in enumerate(sample.inputs[0]):
         engine.step(np.broadcast_to(inputs, (paths, len(inputs))))
         variables = (values for state in engine.state().values() for values in state.values())
-        branched = branched or any(not np.allclose(values, values[0], rtol=1e-10, atol=0) for values in variables)
+        branched = branched or any((abs(values - values[0]) > 1e-10 * abs(values[0])).any() for values in variables)
         strayed = [wrong.any(axis=1) for _, _, wrong in _compare(engine, sample, tolerances, slice(1), step)]
         faithful = np.flatnonzero(~np.any(strayed, axis=0))
         if not len(faithful):
