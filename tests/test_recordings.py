@@ -45,6 +45,7 @@ def table(text, inputs=2, encoding="utf-8", **layout):
         "time,a,b,notes\ns,g,g\n0,0.5,-1250.25\n1,3,0.001\n2,-2,7\n",
         "Board,left wrist\nmillis,T,RH\n1000,0.5,-1250.25\n2000,3,0.001\n3000,-2,7\n",
         "Recording, left wrist, day one\nDate,1 May\na,b\n0.5,-1250.25\n3,0.001\n-2,7\n",
+        "```csv\na,b\n0.5,-1250.25\n3,0.001\n-2,7\n```",
         "T (C),RH\n0.5,-1250.25\n3,0.001\n-2,7\n",
         "time,t,a,b\n0,0.1,0.5,-1250.25\n1,0.2,3,0.001\n2,0.3,-2,7\n",
         "time,a,b\n0,0.5,-1250.25\n1,3,0.001\n2,-2,7\n\nMean,0.5,-414.4\nTotal:,,-1243.2\n",
@@ -63,9 +64,16 @@ def test_a_table_in_any_dress(text, encoding):
     assert table(text, encoding=encoding).inputs.tolist() == [VALUES]
 
 
-@pytest.mark.parametrize("text", ["Sunspots, monthly\nvalue\n1.5\n-2.25\n3", "v\n1,5\n-2,25\n3\n"])
+@pytest.mark.parametrize(
+    "text", ["Sunspots, monthly\nvalue\n1.5\n-2.25\n3", "v\n1,5\n-2,25\n3\n", "v,notes\n1.5,\n-2.25,\n3,"]
+)
 def test_a_single_column(text):
     assert table(text, inputs=1).inputs.ravel().tolist() == [1.5, -2.25, 3]
+
+
+def test_a_damaged_first_value_is_no_header():
+    with pytest.raises(NtcError, match=r"rec.CSV:2: column 'v' holds 'about 1.5'"):
+        table("v\nabout 1.5\n2\n3", inputs=1)
 
 
 def test_a_first_row_of_zero_and_one_is_data_among_spikes():
@@ -103,6 +111,7 @@ def test_samples_labels_recordings_and_chosen_columns():
         ("date,a,b\n01/02/2025,1,2\n02/01/2025,3,4", "whether the day or the month comes first"),
         ("millis,a\n0,1\n10,2", r"1 columns of input \(a\) beside the time in millis"),
         ("n,T,a\n1,20,5\n2,21,4", r"3 columns of input \(n, t, a\)"),
+        ("a,b\n1,\n3,", "nothing under 'b'"),
         ("", "holds no numbers"),
     ],
 )
@@ -192,6 +201,12 @@ def test_events_in_each_form_give_tonic_s_frames():
     ]:
         with pytest.raises(NtcError, match=message):
             read("one.npy", 12, **layout)
+
+
+def test_events_need_each_field_that_the_sensor_has():
+    assert table("Timestamp,x,Polarity\n5,0,1", bin=1, sensor=(1, 1, 2)).inputs.tolist() == [[[0, 1]]]
+    with pytest.raises(NtcError, match="the events have no p"):
+        table("t,x\n5,0", bin=1, sensor=(1, 1, 2))
 
 
 def test_bare_arrays():

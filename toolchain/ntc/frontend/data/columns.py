@@ -138,6 +138,8 @@ def _counted(table: Table, chosen: list[int], ignored: list[int], shape: Shape) 
         found = f"{len(chosen)} columns of input" + (f" ({listed})" if any(names) else ", without a header")
         if len(chosen) < shape.inputs and (times := [names[column] for column in ignored if names[column]]):
             found += f" beside the time in {', '.join(times)}"
+        if len(chosen) < shape.inputs and (empty := [n for c, n in enumerate(names) if n and not any(table.text(c))]):
+            found += f", nothing under {empty[0]!r}"
         halves = ' If 1,5 is one number, add `data_format: {decimal: ","}`.' * (shape.inputs == 1 and len(chosen) == 2)
         raise NtcError(
             f"{table.path}: it has {found}, and the model takes {shape.inputs}.{halves} A row is one step; "

@@ -111,6 +111,9 @@ def _sensor(path: Path, samples: Sequence[Events], shape: Shape) -> tuple[int, .
 
 def _pixels(path: Path, sample: int, events: Events, sensor: tuple[int, ...]) -> Array:
     zeros = np.zeros(len(events["t"]), np.int64)
+    for field, size in zip("yp", sensor[1:], strict=True):
+        if size > 1 and field not in events:
+            raise NtcError(f"{path}: the events have no {field}, and the sensor's {field} is 0..{size - 1}; add it")
     x, y, p = (events.get(field, zeros) for field in "xyp")
     p = zeros if sensor[2] == 1 and len(np.unique(p)) <= 1 else np.where(p == -1, 0, p) if p.dtype.kind in "if" else p
     for field, values, size in zip("xyp", (x, y, p), sensor, strict=True):

@@ -125,6 +125,8 @@ def read_table(path: Path, single_column: bool, decimal: str | None, is_known: C
         rows = [(line, [cells[column] for column in filled if column < len(cells)]) for line, cells in rows]
     width = _width(rows)
     start = _first_data_row(rows, width)
+    if width == 1 and start > 1 and re.search(r"\d[.,\uff0e]\d", rows[start - 1][1][0]):
+        start -= 1  # a damaged first value, not a header below a title
     above = [cells[cells[0] == "#" :] for _, cells in rows[:start]]
     names = _header(above, width, is_known)
     if len(names) > width:  # most rows leave the last columns empty, as with remarks
@@ -182,8 +184,8 @@ def _rows(lines: list[str], separator: str) -> list[Row]:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    """A spreadsheet's #N/A, #DIV/0! or #### is a missing value."""
-    return cells[0].startswith("#") and not re.fullmatch(r"#[A-Z][A-Z/0]+[!?]?|###+", cells[0])
+    """Or the fence of a pasted table. A spreadsheet's #N/A, #DIV/0! or #### is a missing value."""
+    return cells[0].startswith(("#", "```")) and not re.fullmatch(r"#[A-Z][A-Z/0]+[!?]?|###+", cells[0])
 
 
 def _width(rows: list[Row]) -> int:
@@ -191,7 +193,7 @@ def _width(rows: list[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def _fit(rows: list[Row], separator: str, single_column: bool, decimal: str | None) -> tuple[bool, bool]:
+def _fit(rows: list[Row], separator: str, single_column: bool, decimal: str | None) -> tuple[bool, ...]:
     """Whether it splits most lines into numbers, and whether it does so where that is what the model wants."""
     width = _width(rows)
     numeric = 2 * sum(len(cells) == width and any(map(NUMBER.fullmatch, cells)) for _, cells in rows) >= len(rows[:2])
@@ -199,7 +201,7 @@ def _fit(rows: list[Row], separator: str, single_column: bool, decimal: str | No
     halves = single_column and separator == "," and width == 2 and not titled
     halves = halves and (decimal == "," or not all(map(NUMBER.fullmatch, rows[0][1])))
     halves = halves and all(re.fullmatch(r"[-+]?\d+", cell) for _, cells in rows[-3:] for cell in cells)
-    return numeric, width > 1 and not halves
+    return numeric, width > 1 and not halves, not any(cells[-1].endswith(",") for _, cells in rows)
 
 
 def _first_data_row(rows: list[Row], width: int) -> int:
