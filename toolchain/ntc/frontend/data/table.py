@@ -151,8 +151,7 @@ def _header(above: list[list[str]], width: int, is_known: Callable[[str], bool])
         rows = rows[:-1] if any(map(is_known, rows[-2])) else rows  # the last holds units
     # Of two header rows, the second holds units. A single column's header stands last, below any title.
     fitting = [names for names in rows if len(names) == width][:: 1 if width > 1 else -1]
-    wider = [names for names in rows[-1:] if width > 1 or any(map(is_known, names))]
-    return max(fitting or wider or [[""] * width], key=lambda names: sum(map(is_known, names)))
+    return max(fitting or rows[-1:] or [[""] * width], key=lambda names: sum(map(is_known, names)))
 
 
 def _without_summaries(rows: list[Row]) -> list[Row]:
