@@ -2,6 +2,7 @@
 
 python benchmarks/soak
 python benchmarks/soak --first 4711 --networks 1 --keep failing    # writes that network's net.yaml
+python benchmarks/soak --core avr
 """
 
 import argparse
@@ -16,6 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from ntc.frontend.encoder_list import SPECS as ENCODERS
 from ntc.ops.spec import layer_specs
+from soak.other_cores import CORES
 from soak.trial import run
 
 REPORT_EVERY = 100
@@ -27,12 +29,15 @@ def main() -> None:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--keep", type=Path, help="a folder for the net.yaml of one network")
+    parser.add_argument("--core", choices=CORES, help="run the portable C on this core, in place of ntc's targets")
     options = parser.parse_args()
 
     seeds, counts, faults, refused = range(options.first, options.first + options.networks), Counter[str](), 0, 0
     # A process never unloads a host library, so each takes a limited number.
     with ProcessPoolExecutor(options.jobs, max_tasks_per_child=1000) as pool:
-        for done, outcome in enumerate(pool.map(functools.partial(run, keep=options.keep), seeds), 1):
+        for done, outcome in enumerate(
+            pool.map(functools.partial(run, keep=options.keep, core=options.core), seeds), 1
+        ):
             counts.update([outcome.target, *outcome.features])
             faults, refused = faults + bool(outcome.fault), refused + outcome.refused
             if outcome.fault:

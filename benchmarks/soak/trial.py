@@ -25,6 +25,7 @@ from ntc.targets import load_target
 from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
 from ntc_hil.virtual.machine import CORES
+from soak import other_cores
 from soak.entries import ARRAYS, ENCODERS, LAYERS, SIZES, Draft, Keys
 
 STEPS = 8  # of each of five samples
@@ -94,9 +95,10 @@ def _engine(context: Context) -> contextlib.AbstractContextManager[IntegerEngine
     return on_qemu(context.program, machine, elf)
 
 
-def run(seed: int, keep: Path | None = None) -> Outcome:
+def run(seed: int, keep: Path | None = None, core: str | None = None) -> Outcome:
+    """`core` is one of `other_cores.CORES`, in place of a target drawn from the seed."""
     random = np.random.default_rng(seed)
-    target = str(random.choice([name for name, share in TARGETS.items() for _ in range(share)]))
+    target = core or str(random.choice([name for name, share in TARGETS.items() for _ in range(share)]))
     optimize: Optimize = "size" if random.random() < 0.2 else "speed"
     features, refused, fault = {f"--optimize {optimize}"}, 0, None
     try:
@@ -108,9 +110,16 @@ def run(seed: int, keep: Path | None = None) -> Outcome:
         features |= {"convolution" for entry in net["layers"] if "convolution" in entry}
         inputs = stress_inputs(model.graph, STEPS)
         out_of_range = random.choice([-1e9, 0, 1e9], (1, *inputs.shape[1:]))
-        with _engine(Context.of(model.program, load_target(target), optimize=optimize)) as engine:
-            exactness = compare_exactly(engine, np.concatenate([inputs, out_of_range]))
-        fault = None if exactness.ok else str(exactness)
+        inputs = np.concatenate([inputs, out_of_range])
+        context = Context.of(model.program, load_target("host" if core else target), optimize=optimize)
+        if core:
+            fault = other_cores.first_fault(context, other_cores.CORES[core], inputs)
+        else:
+            with _engine(context) as engine:
+                exactness = compare_exactly(engine, inputs)
+            fault = None if exactness.ok else str(exactness)
+    except other_cores.TooLargeError:
+        return Outcome(seed, f"too large for {target}", frozenset(), refused, None)
     except Exception:  # a crash is a finding, and must not end the soak
         fault = traceback.format_exc(limit=-3)
     return Outcome(seed, target, frozenset(features), refused, fault)
