@@ -11,7 +11,8 @@ import pytest
 from helpers import ROOT
 from networks import random_graph
 from ntc.certificates.network import Network
-from ntc.ops.neurons.arithmetic import IntegerArithmetic, Noise, ReferenceArithmetic
+from ntc.ops.cells.proof.integer import IntegerSide
+from ntc.ops.cells.proof.reference import Reference
 from ntc.ops.neurons.rules import Firing
 from ntc.passes.lower import lower
 from ntc.verify.probes import stress_inputs
@@ -25,7 +26,7 @@ def faults(counts):
 
 
 def test_no_certificate_is_false_and_the_ablations_are():
-    totals = sweeping.sweep(50, 20, in_c=2, depth_every=10, seed=1)
+    totals = sweeping.sweep(50, 20, 0, in_c=2, depth_every=10, seed=1)
     counts, random = sum(totals.values(), Counter()), totals["random"]
     assert faults(counts) == {}
     assert (counts["networks"], counts["networks in C"]) == (70, 2)
@@ -46,16 +47,11 @@ def test_every_neuron_option_stays_within_its_bounds(seed):
 @pytest.mark.parametrize("side", ["integer", "reference"])
 def test_the_sweep_notices_bounds_that_are_too_small(side, monkeypatch):
     if side == "integer":
-        build = IntegerArithmetic.__init__
-
-        def shrunk(self, *arguments):
-            build(self, *arguments)
-            self.roundings = Noise(*(part / 4 for part in self.roundings))
-
-        monkeypatch.setattr(IntegerArithmetic, "__init__", shrunk)
+        rounding = IntegerSide._rounding
+        monkeypatch.setattr(IntegerSide, "_rounding", lambda *given: rounding(*given) / 4)
     else:
-        noise = ReferenceArithmetic.noise
-        monkeypatch.setattr(ReferenceArithmetic, "noise", lambda *given: Noise(*(part / 50 for part in noise(*given))))
+        noise = Reference.noise
+        monkeypatch.setattr(Reference, "noise", lambda *given: noise(*given) / 50)
     case, program = judging.draw(families.random_case, np.random.default_rng(3))
     assert judging.judge(case, program, in_c=False, in_depth=False)["left the envelope"] > 0
 

@@ -88,7 +88,7 @@ def test_random_network(seed):
 def test_the_seeds_cover_every_option():
     layers = [layer for seed in SEEDS for layer in lower(random_graph(seed)).layers[1:]]
     assert {layer.parameters.firing for layer in layers} == set(FIRINGS)
-    assert {name for layer in layers for name in layer.bounds.saturating} == {"i", "v", "spikes"}
+    assert {name for layer in layers for name in layer.checks} == {"i", "v", "spikes"}
     synapses = [s for layer in layers for s in layer.parameters.synapses]
     assert {(s.bits, s.weights.ndim) for s in synapses} == {(bits, n) for bits in (8, 16, 32) for n in (1, 2)}
     assert {s.source_format.value_bits for s in synapses} == {0, 16, 32}

@@ -66,7 +66,7 @@ def alarms(files):
 
 def test_no_input_sequence_overflows_or_leaves_an_array():
     sound = program()
-    assert (sound["hidden"].bounds.saturating, sound["out"].bounds.saturating) == (set(), {"v"})
+    assert (sound["hidden"].checks.keys(), sound["out"].checks.keys()) == (set(), {"v"})
     summary = alarms(generated(sound, "host")[1])
     assert " 0 alarms generated" in summary
     assert "No errors or warnings raised" in summary
@@ -76,7 +76,7 @@ def test_no_input_sequence_overflows_or_leaves_an_array():
 
 def test_it_finds_a_missing_saturation():
     sound = program()
-    unchecked = dataclasses.replace(sound["out"].bounds, saturating=frozenset())
+    unchecked = dataclasses.replace(sound["out"].bounds, checked=frozenset())
     layers = (*sound.layers[:2], dataclasses.replace(sound["out"], bounds=unchecked))
     assert "integer overflow" in alarms(generated(dataclasses.replace(sound, layers=layers), "host")[1])
 

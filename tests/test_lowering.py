@@ -32,11 +32,11 @@ def test_no_state_leaves_its_bounds_and_only_unproved_ones_saturate(seed):
     for _ in engine.steps(worst_inputs(graph, 120)):
         for layer in program.layers[1:]:
             state = engine.state()[layer.name]
-            for name, bound in layer.bounds.variables.items():
+            for name, bound in ((name, layer.bounds.values[name]) for name in layer.variables):
                 assert ((bound.low <= state[name]) & (state[name] <= bound.high)).all(), (layer.name, name)
                 assert bound.magnitude.max() <= STATE_MAX
             assert layer.format.low <= state["out"].min() <= state["out"].max() <= layer.format.high
-            assert layer.bounds.saturating or not state["flags"].any()
+            assert layer.checks or not state["flags"].any()
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -61,7 +61,7 @@ def test_integers_follow_the_float_model_until_a_decision_is_too_close_to_call(s
 def test_the_bound_is_reached_within_the_analysis_overshoot():
     layer = neurons("a", {"input": [[0.3, 0.2, -0.7]]}, decay=0.9, bias=0.1)
     lowered = lower(single_layer(layer))["a"]
-    bound, step = lowered.bounds.variables["v"], 2.0**lowered.exponent
+    bound, step = lowered.bounds.values["v"], 2.0**lowered.exponent
     assert 6 * 0.9999 <= bound.high[0] * step <= 6 * 1.13
     assert -6 * 1.13 <= bound.low[0] * step <= -6 * 0.9999
     assert bound.magnitude[0] > STATE_MAX / 4
@@ -158,7 +158,7 @@ def test_a_membrane_in_an_unstable_loop_needs_a_span():
 def test_a_loop_that_contracts_is_proved_at_a_fine_step(gain):
     layer = neurons("a", {"input": [[1.0]], "a": [[gain]]}, decay=0)
     lowered = lower(Graph("net", (Input("input", 1), layer), "a"))["a"]
-    assert not lowered.bounds.saturating
+    assert not lowered.checks
     assert 1 / (1 - gain) <= lowered.format.high * lowered.format.step <= 4 / (1 - gain)
     assert lowered.format.high > STATE_MAX / 8
 

@@ -5,16 +5,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from soak.equations import RandomCell
 
 from ntc.engines.numpy_models import FloatEngine
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.formats import Kind
 from ntc.ir.graph import Graph
+from ntc.ops.cells.dynamics import Dynamics
+from ntc.ops.cells.layer import Cells, WrittenCells
+from ntc.ops.cells.parse import parse
 from ntc.ops.input import Input
 from ntc.ops.neurons.integer import IntNeurons
 from ntc.ops.neurons.model import Neurons
 from ntc.ops.neurons.rules import Firing, Reset
-from ntc.ops.synapses.model import Synapses
+from ntc.ops.synapses.model import Synapses, SynapticSum
 from ntc.passes.lower import lower
 
 Random = np.random.Generator
@@ -38,6 +42,10 @@ class Case:
     @property
     def layers(self) -> list[Neurons]:
         return [layer for layer in self.graph.layers if isinstance(layer, Neurons)]
+
+    @property
+    def cells(self) -> list[Cells]:
+        return [layer for layer in self.graph.layers if isinstance(layer, Cells)]
 
     def changed(self, change: Callable[[Neurons], Neurons]) -> "Case":
         return replace(self, graph=replace(self.graph, layers=(self.graph.layers[0], *map(change, self.layers))))
@@ -72,6 +80,26 @@ def random_case(random: Random, steps: int | None = None, bits: int | None = Non
     inputs = values * (random.random(shape) < random.uniform(0.2, 1, (SAMPLES, 1, 1)))
     first = Input("input", sizes["input"], kind, low, high).with_weight_bits(bits)
     return Case(Graph("net", (first, *layers), names[-1]), _single(inputs))
+
+
+def random_equations(random: Random, affine: bool = True) -> Case:
+    """A random network in which a random equation takes the place of each layer that spikes."""
+
+    def rewritten(layer: Neurons) -> Cells:
+        if not layer.spiking:
+            return layer
+        sums = {"x": SynapticSum(layer.synapses[:1], layer.bias)}
+        sums |= {"g": SynapticSum(layer.synapses[1:], 0 * layer.bias)} if layer.synapses[1:] else {}
+        cell = RandomCell(random, layer.size, affine, tuple(sums))
+        text, emit = cell.step()
+        equation = parse(text)
+        parameters = {name: np.zeros(layer.size) + values for name, values in cell.parameters.items()}
+        start = {name: layer.v_start * (name == "v") for name in equation.carried}
+        dynamics = Dynamics(layer.size, equation, sums, parameters, start, emit)
+        return WrittenCells(layer.name, layer.size, dynamics, weight_bits=layer.weight_bits)
+
+    case = random_case(random)
+    return replace(case, graph=replace(case.graph, layers=(case.graph.layers[0], *map(rewritten, case.layers))))
 
 
 def _single(values: Array) -> Floats:

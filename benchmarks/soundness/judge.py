@@ -23,7 +23,7 @@ from ntc.ir.program import Program
 from ntc.ir.proof import Side
 from ntc.passes.lower import lower
 from ntc.targets import load_target
-from soundness.families import Case, Random, random_case
+from soundness.families import Case, Random, random_case, random_equations
 from soundness.truth import Run, float32_run, float64_run, integer_run
 from soundness.variants import Absolute, Recorded, VariantProver, WithoutFanIn, with_envelope
 
@@ -44,7 +44,10 @@ def draw(family: Callable[[Random], Case], random: Random) -> tuple[Case, Progra
     while True:
         try:
             case = family(random)
-            if family is random_case:  # as `ntc certify` does; a trap keeps its own ranges, or the coarse defaults
+            if family in (
+                random_case,
+                random_equations,
+            ):  # as `ntc certify` does; a trap keeps its own ranges, or the coarse defaults
                 case = replace(case, graph=with_assumptions(case.graph, Data(Path("inputs"), case.inputs))[0])
             return case, lower(case.graph)
         except NtcError:
@@ -57,7 +60,7 @@ def judge(case: Case, program: Program, *, in_c: bool, in_depth: bool) -> Counte
     engine = HostEngine(load_shared(Context.of(program, load_target("host")))) if in_c else IntEngine(program)
     integer, flagged = integer_run(engine, case)
     references = [float64_run(case), float32_run(case, euler=False), float32_run(case, euler=True)]
-    spiking = [layer.name for layer in case.layers if layer.spiking]
+    spiking = [layer.name for layer in case.cells if layer.spiking]
     identical = ~flagged & ~_anywhere([run[n].out != integer[n].out for run in references for n in spiking], flagged)
 
     network = Network.of(case.graph, program)
@@ -114,13 +117,14 @@ def _certified(network: Network, case: Case) -> Array:
 
 
 def _left_envelope(histories: dict[str, Recorded], integer: Run, references: list[Run], until: Array) -> Array:
-    """Before a sample's first failed test, every membrane of every run must lie within its bounds."""
+    """Before a sample's first failed test, every variable of every run must lie within its bounds."""
     masks = []
-    for name, history in histories.items():
-        value, shift, radius, drift = np.array(history.membranes).swapaxes(0, 1)
-        sound = (np.arange(len(value))[:, None] < until)[..., None]
-        masks.append(sound & ~(abs(integer[name].v - value - shift) <= radius))
-        masks += [sound & ~(abs(run[name].v - value) <= drift) for run in references]
+    for name, recorded in histories.items():
+        for key, history in recorded.history.items():
+            value, shift, radius, drift = np.array(history).swapaxes(0, 1)
+            sound = (np.arange(len(value))[:, None] < until)[..., None]
+            masks.append(sound & ~(abs(integer[name].variables[key] - value - shift) <= radius))
+            masks += [sound & ~(abs(run[name].variables[key] - value) <= drift) for run in references]
     return _anywhere(masks, until < 0)
 
 

@@ -5,15 +5,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from soundness.families import TRAPS, Case, Random, random_case
+from soundness.families import TRAPS, Case, Random, random_case, random_equations
 from soundness.judge import draw, judge
 
-RANDOM = "random"
+RANDOM, EQUATIONS = "random", "random equations"
 
 
 def sweep(
     networks: int,
     traps: int,
+    equations: int,
     *,
     in_c: int,
     depth_every: int,
@@ -25,6 +26,7 @@ def sweep(
         (RANDOM, random_case, index % depth_every == 0) for index in range(networks)
     ]
     plan += [(trap.__name__.replace("_", " "), trap, True) for trap in (TRAPS[k % len(TRAPS)] for k in range(traps))]
+    plan += [(EQUATIONS, random_equations, index % depth_every == 0) for index in range(equations)]
     compiled = set(np.linspace(0, len(plan) - 1, in_c).astype(int).tolist())
     totals: dict[str, Counter[str]] = {}
     for index, (name, family, in_depth) in enumerate(plan):

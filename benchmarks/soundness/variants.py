@@ -8,21 +8,23 @@ import numpy as np
 from ntc.certificates.network import Network
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.proof import Deviation, Trial
-from ntc.ops.neurons.arithmetic import IntegerArithmetic, ReferenceArithmetic, magnitudes
-from ntc.ops.neurons.envelope import Error, SignedEnvelope
-from ntc.ops.neurons.model import Neurons
-from ntc.ops.neurons.proof import NeuronsProver
+from ntc.ops.cells.proof.envelope import Followed, SignedEnvelope
+from ntc.ops.cells.proof.integer import IntegerSide
+from ntc.ops.cells.proof.prover import CellsProver
+from ntc.ops.cells.proof.reference import Current, Reference
+from ntc.ops.cells.proof.spread import Spread
 
 
 class Recorded(SignedEnvelope):
-    def __init__(self, layer: Neurons, reference: ReferenceArithmetic, integer: IntegerArithmetic, batch: int) -> None:
-        super().__init__(layer, reference, integer, batch)
-        self.membranes: list[Deviation] = []
+    def __init__(self, reference: Reference, integer: IntegerSide, batch: int) -> None:
+        super().__init__(reference, integer, batch)
+        self.history: dict[str, list[Deviation]] = {name: [] for name in self.variables}
         self.doubts: list[Array] = []  # [samples, n] for each step: whether a test failed
 
     def step(self, signals: Mapping[str, Deviation]) -> list[Trial]:
         trials = super().step(signals)
-        self.membranes.append(self.membrane)
+        for name, followed in self.variables.items():
+            self.history[name].append(followed.deviation)
         self.doubts.append(np.any([~(trial.load < 1) for trial in trials], axis=0))
         return trials
 
@@ -30,35 +32,31 @@ class Recorded(SignedEnvelope):
 class Absolute(SignedEnvelope):
     """The study's envelope, as reconstructed from its summary: every term in magnitude, synapse by synapse."""
 
-    def add(self, error: Error, term: Floats) -> Error:
-        return error._replace(radius=error.radius + abs(term))
+    def add(self, followed: Followed, error: Floats) -> Followed:
+        return followed._replace(radius=followed.radius + Spread(abs(error)))
 
-    def current_error(self, signals: Mapping[str, Deviation], drift: Floats) -> Error:
-        radius = self.integer.roundings.current
-        for change, weights in zip(magnitudes(self.d_synapses), self.integer.weights, strict=True):
-            value, *errors = signals[change.source][:3]
-            radius = radius + change.current(abs(value))
-            radius = sum((weights.current(abs(error)) for error in errors if error is not None), radius)
-        return Error(0 * radius, radius, drift, 0 * radius, None)
+    def current(self, index: int, source: Deviation, own: Current) -> Followed:
+        radius = abs(self.weight_changes[index]).current(abs(source.value))
+        errors = (error for error in (source.shift, source.radius) if error is not None)
+        radius = sum((self.integer.magnitudes[index].current(abs(error)) for error in errors), radius)
+        return Followed(own.centre, radius=Spread(radius), drift=super().current(index, source, own).drift)
 
 
 class WithoutFanIn(SignedEnvelope):
-    def fan_in(self, signals: Mapping[str, Deviation]) -> Floats:
+    def fan_in(self, index: int, source: Deviation) -> Floats:
         return np.zeros_like(self.output.value)
 
 
-class VariantProver(NeuronsProver):
-    def __init__(self, original: NeuronsProver, kind: type[SignedEnvelope]) -> None:
+class VariantProver(CellsProver):
+    def __init__(self, original: CellsProver, kind: type[SignedEnvelope]) -> None:
         vars(self).update(vars(original))
         self._kind = kind
 
     def envelope(self, batch: int) -> SignedEnvelope:
-        self.latest = self._kind(self.layer, self.reference, self.integer, batch)
+        self.latest = self._kind(self.reference, self.integer, batch)
         return self.latest
 
 
 def with_envelope(network: Network, kind: type[SignedEnvelope]) -> Network:
-    provers = {
-        name: VariantProver(p, kind) if isinstance(p, NeuronsProver) else p for name, p in network.provers.items()
-    }
+    provers = {name: VariantProver(p, kind) if isinstance(p, CellsProver) else p for name, p in network.provers.items()}
     return replace(network, provers=provers)

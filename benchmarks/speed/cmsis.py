@@ -95,8 +95,8 @@ def as_cmsis_computes(program: Program, bits: int) -> Program:
         if isinstance(layer, IntPool):
             return _Pool(**_fields(layer), lost=max(-gain(program[layer.source].format, bits), 0))
         if isinstance(layer, IntNeurons):
-            synapses = tuple(_Synapses(**_fields(group)) for group in layer.parameters.synapses)
-            return replace(layer, parameters=replace(layer.parameters, synapses=synapses))
+            synapses = tuple(_Synapses(**_fields(group)) for group in layer.synapses)
+            return replace(layer, synapses=synapses)
         return layer
 
     return replace(program, layers=tuple(map(converted, program.layers)))

@@ -6,7 +6,7 @@ that read it take the offsets into their bias and the scales into their weights,
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,12 @@ from ntc.frontend.schema import InputSpec
 from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.arrays import Floats
 from ntc.ir.graph import Graph, Layer
+from ntc.ops.cells.layer import Cells
 from ntc.ops.encoders.base import Encoder
 from ntc.ops.encoders.normalise import Normalise
 from ntc.ops.input import COUNT_MAX, FINE_BITS, Input
-from ntc.ops.synapses.algebra import normalised_fields
-from ntc.ops.synapses.model import Synapses, Weighted
+from ntc.ops.synapses.algebra import on_normalised
+from ntc.ops.synapses.model import Synapses
 
 LOSS_MAX = 1 / 256  # rounding error of a neuron's current, as a share of its deviation; it is ordinarily 3e-4
 WEIGHT_STEP = 2.0**-15  # of a row's largest weight. Any precision is judged as 16 bits, so `tune` keeps the input.
@@ -88,17 +89,19 @@ class _Inputs:
         self._first, self._stated, self._data = first, stated, data
         readers = _readers(graph, first.name)
         self.encoded = any(isinstance(layer, Encoder) for layer in readers)
-        self.may_have_ranges = graph.output != first.name and all(isinstance(r, Encoder | Weighted) for r in readers)
+        self.may_have_ranges = graph.output != first.name and all(isinstance(r, Encoder | Cells) for r in readers)
         # A `normalise` of the user's can do the work, if only synapses see its values.
         self._normalise = None
         if self.encoded and isinstance(readers[0], Normalise) and graph.output != readers[0].name:
             later = _readers(graph, readers[0].name)
-            if later and all(isinstance(layer, Weighted) for layer in later):
+            if later and all(isinstance(layer, Cells) for layer in later):
                 self._normalise, readers = readers[0], later
         self._name = (self._normalise or first).name
-        self._weighted = [layer for layer in readers if isinstance(layer, Weighted)]
+        self._weighted = [layer for layer in readers if isinstance(layer, Cells)]
         self._unweighted = len(self._weighted) < len(readers)
-        self._groups = [group for layer in self._weighted for group in layer.synapses if group.source == self._name]
+        self._groups = [
+            group for layer in self._weighted for group in layer.dynamics.synapses if group.source == self._name
+        ]
         self._mean = self._normalise.mean if self._normalise else np.zeros(first.size)
         self._std = self._normalise.std if self._normalise else np.ones(first.size)
 
@@ -204,8 +207,12 @@ class _Inputs:
             added = Normalise(name, self._first.size, self._name, mean, std, bits, TOLERANCE)
             graph = replace(graph, layers=(graph.layers[0], added, *graph.layers[1:]))
         offsets, scales = (mean - self._mean) / self._std, std / self._std
-        layers: list[Any] = self._weighted
-        moved = (replace(r, **normalised_fields(r, self._name, name, offsets, scales)) for r in layers)
+        moved = (
+            layer.with_sums(
+                {k: on_normalised(s, self._name, name, offsets, scales) for k, s in layer.dynamics.sums.items()}
+            )
+            for layer in self._weighted
+        )
         return _replaced(graph, *moved)
 
 

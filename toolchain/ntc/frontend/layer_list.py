@@ -71,6 +71,9 @@ class ListBuilder:
     def error(self, message: str, *place: str | int) -> NtcError:
         return self.source.error(message, self.section, self.index, *place)
 
+    def error_in_text(self, message: str, position: tuple[int, int], *place: str | int) -> NtcError:
+        return self.source.error_in_text(message, position, self.section, self.index, *place)
+
     def _from_file(self, reference: str) -> Array:
         stem, keyed, key = reference.partition(".npz:")
         file = NumpyFile(self.source.path.parent / (f"{stem}.npz" if keyed else reference))
@@ -170,7 +173,9 @@ def _parts(entries: list[_Entry], input_name: str) -> list[Part]:
     parts: list[Part] = []
     for entry in entries:
         last = entry.layers[-1]
-        sources = (marks.get(name, name) for layer in entry.layers for name in layer.sources)
+        sources = [marks.get(name, name) for layer in entry.layers for name in layer.sources]
+        if entry.kind == "alif" and len(entry.layers) == 1:  # checkpoint format 1 lists it among its own sources
+            sources.append(marks[last.name])
         values = last.identity if isinstance(last, Learner) else entry.arrays
         parts.append((" ".join([entry.kind, str(last.size), *sources]), values))
     return parts

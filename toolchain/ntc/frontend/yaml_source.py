@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import pydantic
-from ruamel.yaml import YAML, MappingNode, SequenceNode
+from ruamel.yaml import YAML, MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.error import YAMLError
 
 from ntc import limits
@@ -40,6 +40,22 @@ class YamlSource:
 
     def error(self, message: str, *place: str | int) -> NtcError:
         """At the deepest key of `place` that the file has."""
+        return NtcError(f"{_position(self.path, self._find(place)[0])}: {message}")
+
+    def error_in_text(self, message: str, position: tuple[int, int], *place: str | int) -> NtcError:
+        """At a line and column of the text under `place`, both counted from 0."""
+        (line, column), node = position, self._find(place)[1]
+        if isinstance(node, ScalarNode):
+            # A block starts on the line after its `|`. Any other text that stands as it was typed is one line.
+            row = node.start_mark.line + (line + 1 if node.style == "|" else 0)
+            typed = "".join(self.path.read_text("utf-8-sig", "replace").splitlines()[row : row + 1])
+            wanted = "".join(node.value.splitlines()[line : line + 1])
+            if (start := typed.rfind(wanted)) >= 0 and (node.style == "|" or not line):
+                return NtcError(f"{self.path}:{row + 1}:{start + column + 1}: {message}")
+        return self.error(f"line {line + 1}, column {column + 1} of `{place[-1]}`: {message}", *place)
+
+    def _find(self, place: tuple[str | int, ...]) -> tuple[Any, Any]:
+        """The mark of the deepest key that the file has, and the node under it."""
         node, mark = self.root, None
         for key in place:
             if isinstance(node, MappingNode):
@@ -50,7 +66,7 @@ class YamlSource:
             if not pairs:
                 break
             mark, node = pairs[0][0].start_mark, pairs[0][1]
-        return NtcError(f"{_position(self.path, mark)}: {message}")
+        return mark, node
 
     def validate(self, model: type[Model], content: object, *place: str | int) -> Model:
         try:

@@ -55,30 +55,28 @@ def decay(values: Ints, loss: Ints) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Interval:
-    """An integer range for each neuron."""
+    """A range for each neuron. Only the methods that say so need integers."""
 
-    low: Ints
-    high: Ints
+    low: Array
+    high: Array
+
+    @property
+    def ends(self) -> tuple[Array, Array]:
+        return self.low, self.high
 
     @staticmethod
-    def point(values: Ints) -> "Interval":
+    def point(values: Array) -> "Interval":
         return Interval(values, values)
 
     @property
-    def magnitude(self) -> Ints:
-        return np.maximum(self.high, -self.low)
+    def magnitude(self) -> Array:
+        return np.asarray(np.maximum(self.high, -self.low))
 
     def __add__(self, other: "Interval") -> "Interval":
         return Interval(self.low + other.low, self.high + other.high)
 
-    def shifted(self, offset: Ints) -> "Interval":
-        return Interval(self.low + offset, self.high + offset)
-
-    def decayed(self, loss: Ints) -> "Interval":
-        return Interval(decay(self.low, loss), decay(self.high, loss))
-
-    def clipped(self, low: Ints | int, high: Ints | int) -> "Interval":
-        return Interval(np.clip(self.low, low, high), np.clip(self.high, low, high))
+    def clipped(self, low: Array | float, high: Array | float) -> "Interval":
+        return Interval(*(np.minimum(np.maximum(end, low), high) for end in self.ends))
 
     def contains(self, other: "Interval") -> bool:
         return bool((self.low <= other.low).all() and (other.high <= self.high).all())
@@ -87,10 +85,10 @@ class Interval:
         return Interval(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
     def widened_to(self, other: "Interval") -> "Interval":
-        """Holds both. An end that has to move overshoots by an eighth, so that iterating ends quickly."""
+        """Integers that hold both. An end that has to move overshoots by an eighth, so that iterating ends soon."""
         return Interval(
-            np.where(other.low < self.low, other.low - (abs(other.low) >> 3), self.low),
-            np.where(other.high > self.high, other.high + (abs(other.high) >> 3), self.high),
+            np.where(other.low < self.low, other.low - np.abs(other.low) // 8, self.low),
+            np.where(other.high > self.high, other.high + np.abs(other.high) // 8, self.high),
         )
 
     def __str__(self) -> str:

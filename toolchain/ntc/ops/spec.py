@@ -79,6 +79,9 @@ class Builder(Protocol):
 
     def error(self, message: str, *place: str | int) -> NtcError: ...
 
+    def error_in_text(self, message: str, position: tuple[int, int], *place: str | int) -> NtcError:
+        """At a line and column of the text under `place`, both counted from 0."""
+
 
 class LayerSpec(Spec, ABC):
     types: ClassVar[tuple[str, ...]]

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ntc.backend.neurons.rest import Bounds
 from ntc.ir.arrays import Ints
 from ntc.ir.c_layer import Constant, per_neuron
-from ntc.ops.neurons.bounds import Bounds, IntParameters
+from ntc.ops.neurons.integer import NeuronNumbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class UpdateConstants:
         return fields | {"varying": Constant(table, ". Then ".join(meanings))}
 
 
-def update_constants(p: IntParameters, bounds: Bounds, tags: list[str], whole_decays: bool) -> UpdateConstants:
+def update_constants(p: NeuronNumbers, bounds: Bounds, tags: list[str], whole_decays: bool) -> UpdateConstants:
     """A constant is left out where it would do nothing, and the template then leaves out its operation."""
     channel = max(synapses.repeats for synapses in p.synapses)
     named: dict[str, Constant] = {}

@@ -8,7 +8,7 @@ import numpy as np
 from ntc.backend.layout import Layout
 from ntc.backend.neurons.constants import UpdateConstants, update_constants
 from ntc.backend.neurons.forcing import forcing
-from ntc.backend.neurons.rest import fires_again, rests, saturates_only_on_spikes
+from ntc.backend.neurons.rest import Bounds, fires_again, rests, saturates_only_on_spikes
 from ntc.backend.neurons.settle_kernel import SettleKernel, settle_kernel
 from ntc.backend.neurons.thumb1_kernel import Thumb1Kernel, thumb1_kernel
 from ntc.backend.neurons.update_kernel import UpdateKernel, idle_kernel, update_kernel
@@ -17,8 +17,7 @@ from ntc.backend.synapses.plan import SynapsesInC
 from ntc.backend.synapses.scatter import ByPosition
 from ntc.backend.tuning import Tuning
 from ntc.ir.c_layer import Buffer, CLayer, per_neuron
-from ntc.ops.neurons.bounds import Bounds, IntParameters
-from ntc.ops.neurons.integer import IntNeurons
+from ntc.ops.neurons.integer import IntNeurons, NeuronNumbers
 from ntc.ops.neurons.rules import Firing
 
 MEANINGS = {"i": "synaptic current", "v": "membrane"}
@@ -38,7 +37,8 @@ class NeuronsInC:
 
 
 def emit(layer: IntNeurons, tuning: Tuning) -> CLayer:
-    p, bounds, exponent = layer.parameters, layer.bounds, layer.exponent
+    p, exponent = layer.parameters, layer.exponent
+    bounds = Bounds({name: layer.bounds.values[name] for name in layer.variables}, frozenset(layer.checks))
     tags = [f"_{index}" for index in range(len(p.synapses))] if len(p.synapses) > 1 else [""]
     update = update_constants(p, bounds, tags, whole_decays=tuning.arm)
     touched = _touched_only(p, bounds, update, tuning)
@@ -91,7 +91,7 @@ def emit(layer: IntNeurons, tuning: Tuning) -> CLayer:
 
 
 def _assembly(
-    p: IntParameters,
+    p: NeuronNumbers,
     bounds: Bounds,
     plans: Sequence[SynapsesInC],
     update: UpdateConstants,
@@ -108,7 +108,7 @@ def _assembly(
     return kernel, packed if kernel else update
 
 
-def _touched_only(p: IntParameters, bounds: Bounds, update: UpdateConstants, tuning: Tuning) -> ByPosition | None:
+def _touched_only(p: NeuronNumbers, bounds: Bounds, update: UpdateConstants, tuning: Tuning) -> ByPosition | None:
     synapses = p.synapses[0]
     if len(p.synapses) > 1 or not synapses.window or update.by_neuron or not rests(p, bounds):
         return None

@@ -10,13 +10,13 @@ from ntc.backend.synapses.scatter import ByPosition
 from ntc.ir.arrays import Ints, Signals
 from ntc.ir.forcing import Data, Forcing
 from ntc.ops.fixed import INT32_MAX, STATE_MAX
-from ntc.ops.neurons.bounds import IntParameters
+from ntc.ops.neurons.integer import NeuronNumbers
 
 # A name stands for all constants that start with it.
 STILL = {"scale": 0, "bias": 0, "leak": 0, "loss": 0, "decay": INT32_MAX}
 
 
-def forcing(p: IntParameters, update: UpdateConstants, touched: ByPosition | None, copies_scales: bool) -> Forcing:
+def forcing(p: NeuronNumbers, update: UpdateConstants, touched: ByPosition | None, copies_scales: bool) -> Forcing:
     """`touched` is the plan of a layer that updates only what an event reached."""
     channels, spills = (touched.group_outputs, bool(touched.load)) if touched else (1, False)
     counts = p.emit == "spikes" and p.firing is not None and p.firing.multi_spike

@@ -1,10 +1,18 @@
 """Finds the layers whose neurons a step without input leaves as they are, so that their update may be skipped."""
 
-from ntc.ops.fixed import INT32_MAX
-from ntc.ops.neurons.bounds import Bounds, IntParameters
+from dataclasses import dataclass
+
+from ntc.ops.fixed import INT32_MAX, Interval
+from ntc.ops.neurons.integer import NeuronNumbers
 
 
-def rests(p: IntParameters, bounds: Bounds) -> bool:
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    variables: dict[str, Interval]
+    saturating: frozenset[str]  # of the variables and "spikes": those that need a run-time check
+
+
+def rests(p: NeuronNumbers, bounds: Bounds) -> bool:
     """Whether the neurons only add their input and fire, and keep a membrane that is below the threshold.
 
     The template counts such membranes from the floor, so that must fit too.
@@ -20,7 +28,7 @@ def rests(p: IntParameters, bounds: Bounds) -> bool:
     return -p.span <= floor <= 0 < p.threshold.min() and p.threshold.max() <= p.span and highest - floor <= INT32_MAX
 
 
-def fires_again(p: IntParameters) -> str:
+def fires_again(p: NeuronNumbers) -> str:
     """When a spike can leave such a neuron at its threshold: "always", only once "limited", or "" for never."""
     assert p.firing
     if p.firing.reset == "zero" and (p.v_reset < p.threshold).all():
@@ -30,7 +38,7 @@ def fires_again(p: IntParameters) -> str:
     return "always"
 
 
-def saturates_only_on_spikes(p: IntParameters) -> bool:
+def saturates_only_on_spikes(p: NeuronNumbers) -> bool:
     """Whether a floor guards the span from below, and the threshold from above."""
     if not p.firing or p.emit != "spikes" or p.firing.reset == "subtract_guarded" or p.floor is None:
         return False

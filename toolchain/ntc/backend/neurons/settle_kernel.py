@@ -7,7 +7,7 @@ import numpy as np
 from ntc.backend.synapses.plan import LANE_MAX
 from ntc.backend.synapses.scatter import ByPosition
 from ntc.ir.c_layer import Constant, Kernel
-from ntc.ops.neurons.bounds import IntParameters
+from ntc.ops.neurons.integer import NeuronNumbers
 
 CHANNELS_MAX = 64  # each takes some 50 bytes of code
 
@@ -21,14 +21,14 @@ class SettleKernel(Kernel):
     short_scales: bool  # two share a word
     event_shift: int  # log2 of an event's bytes
 
-    def scales(self, p: IntParameters) -> Constant:
+    def scales(self, p: NeuronNumbers) -> Constant:
         scales = p.synapses[0].scales[:: self.rows * self.columns]
         if self.short_scales:
             return Constant((scales[::2] + (scales[1::2] << 16)).astype(np.int32), "the scales again, two to a word")
         return Constant(scales.astype(np.int32), "the scales again, side by side")
 
 
-def settle_kernel(p: IntParameters, plan: ByPosition) -> SettleKernel | None:
+def settle_kernel(p: NeuronNumbers, plan: ByPosition) -> SettleKernel | None:
     """None for the layers that are left to the C compiler."""
     assert p.firing
     channels, rows, columns = plan.group_outputs, plan.window.rows.outputs, plan.window.columns.outputs

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 from ntc.backend.layout import Layout
 from ntc.backend.neurons.constants import UpdateConstants
+from ntc.backend.neurons.rest import Bounds
 from ntc.backend.neurons.update_kernel import SIZE_MAX
 from ntc.backend.synapses.plan import SynapsesInC, named_by_content
 from ntc.backend.tuning import Tuning
 from ntc.ir.c_layer import Kernel
 from ntc.ir.program import Flag
 from ntc.ops.fixed import STATE_MAX
-from ntc.ops.neurons.bounds import Bounds, IntParameters
+from ntc.ops.neurons.integer import NeuronNumbers
 from ntc.ops.neurons.rules import Firing
 
 LOW = ("r4", "r5", "r6", "r7")
@@ -74,7 +75,7 @@ class Thumb1Kernel(Kernel):
 
 
 def thumb1_kernel(
-    p: IntParameters,
+    p: NeuronNumbers,
     bounds: Bounds,
     plans: Sequence[SynapsesInC],
     constants: UpdateConstants,

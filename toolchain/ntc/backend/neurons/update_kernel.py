@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 from ntc.backend.layout import Layout
 from ntc.backend.neurons.constants import UpdateConstants
-from ntc.backend.neurons.rest import saturates_only_on_spikes
+from ntc.backend.neurons.rest import Bounds, saturates_only_on_spikes
 from ntc.backend.neurons.schedule import OPERAND, OutOfRegistersError, Place, Step, schedule
 from ntc.backend.neurons.update_steps import MARKED, Form, neuron_steps
 from ntc.backend.synapses.plan import LANE_MAX, SynapsesInC, named_by_content
 from ntc.backend.tuning import Tuning
 from ntc.ir.c_layer import Kernel
-from ntc.ops.neurons.bounds import Bounds, IntParameters
+from ntc.ops.neurons.integer import NeuronNumbers
 
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
 WORKING_REGISTERS = (4, 5, 6)  # the fewest that serve are taken, as the rest hold constants
@@ -59,7 +59,7 @@ class UpdateKernel(Kernel):
 
 
 def update_kernel(
-    p: IntParameters,
+    p: NeuronNumbers,
     bounds: Bounds,
     plans: Sequence[SynapsesInC],
     constants: UpdateConstants,
@@ -79,7 +79,7 @@ def update_kernel(
 
 
 def idle_kernel(
-    p: IntParameters, bounds: Bounds, constants: UpdateConstants, layout: Layout, tuning: Tuning
+    p: NeuronNumbers, bounds: Bounds, constants: UpdateConstants, layout: Layout, tuning: Tuning
 ) -> UpdateKernel | None:
     """For a layer that has an `update_kernel`. With one variable, the sums are about half of an update."""
     if tuning.small or len(bounds.variables) > 1 or constants.size < IDLE_SIZE_MIN:
@@ -97,7 +97,7 @@ def _built(form: Form, constants: UpdateConstants, layout: Layout, unroll: int) 
 
 
 def _form(
-    p: IntParameters, bounds: Bounds, plans: Sequence[SynapsesInC], constants: UpdateConstants, dsp: bool
+    p: NeuronNumbers, bounds: Bounds, plans: Sequence[SynapsesInC], constants: UpdateConstants, dsp: bool
 ) -> Form:
     assert p.firing
     names = constants.named

@@ -1,97 +1,78 @@
-"""Neurons in integers: the specification that the C must match bit for bit."""
+"""The LIF family in integers. Its step is that of any cell; this is the record of its numbers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ntc.ir.arrays import FLAGS, OUT, Array, Floats, Ints, Signals, State
-from ntc.ir.connection import Connection
-from ntc.ir.program import Flag, IntLayer
-from ntc.ops.fixed import decay
-from ntc.ops.neurons.bounds import Bounds, IntParameters
-from ntc.ops.synapses.counting import as_connections
+from ntc.ir.arrays import Ints
+from ntc.ops.cells.integer import IntCells
+from ntc.ops.cells.quantise import DEFAULT_MAX_SPIKES, Quantised
+from ntc.ops.cells.rounding import codes, least_passing, span_codes
+from ntc.ops.fixed import INT32_MAX, loss_of
+from ntc.ops.neurons.rules import Emit, Firing
+from ntc.ops.synapses.model import IntSynapses
+
+if TYPE_CHECKING:
+    from ntc.ops.neurons.model import Neurons
 
 
 @dataclass(frozen=True, eq=False)
-class IntNeurons(IntLayer):
-    """The equation of `Neurons`, with state in steps of 2^exponent."""
+class NeuronNumbers:
+    """Each array has one value per neuron, in state steps.
 
-    exponent: int
-    parameters: IntParameters
-    bounds: Bounds = field(compare=False)
+    The hash of a model covers these fields in this order, so that it does not move when the compiler's insides do.
+    """
+
+    synapses: tuple[IntSynapses, ...]
+    bias: Ints
+    synapse_loss: Ints | None  # see `fixed.loss_of`
+    loss: Ints
+    leak: Ints
+    v_start: Ints
+    firing: Firing | None
+    threshold: Ints  # the least membrane that fires, under either comparison
+    drop: Ints  # what a spike subtracts
+    v_reset: Ints
+    floor: int | None
+    emit: Emit
+    span: int
+    max_spikes: int
+
+
+@dataclass(frozen=True, eq=False)
+class IntNeurons(IntCells):
+    fingerprint: tuple[int, NeuronNumbers]
 
     @property
-    def variables(self) -> dict[str, int]:
-        return dict.fromkeys(self.bounds.variables, self.size)
+    def exponent(self) -> int:
+        """Its state counts steps of 2^exponent."""
+        return self.fingerprint[0]
 
     @property
-    def assumed(self) -> dict[str, float]:
-        assumed: dict[str, float] = {}
-        if self.bounds.saturating & self.variables.keys():
-            assumed["span"] = self.parameters.span * 2.0**self.exponent
-        if self.format.kind == "count":
-            assumed["max_spikes"] = self.parameters.max_spikes
-        return assumed
+    def parameters(self) -> NeuronNumbers:
+        return self.fingerprint[1]
 
-    def largest_sum(self) -> Floats:
-        """For each neuron, in model units: a bound on the summed magnitudes of its state and its synaptic terms."""
-        currents = [group.currents for group in self.parameters.synapses]
-        steps = [c.high - c.low for c in currents] + [bound.magnitude for bound in self.bounds.variables.values()]
-        return np.asarray(np.sum(steps, axis=0) * 2.0**self.exponent)
 
-    def connections(self, state: State) -> tuple[Connection, ...]:
-        return as_connections(self.parameters.synapses)
-
-    def initial(self, batch: int) -> State:
-        return {**super().initial(batch), "v": np.tile(self.parameters.v_start, (batch, 1))}
-
-    def step(self, state: State, signals: Signals) -> State:
-        p = self.parameters
-        after = dict(state)
-
-        def limit(values: Ints, low: int, high: int, flag: Flag) -> Ints:
-            limited = np.clip(values, low, high)
-            after[FLAGS] = after[FLAGS] | (limited != values).any(axis=1, keepdims=True) * flag.value
-            return limited
-
-        i: Array = sum((s.current(signals[s.source]) for s in p.synapses), p.bias)
-        if p.synapse_loss is not None:
-            i = after["i"] = limit(decay(state["i"], p.synapse_loss) + i, -p.span, p.span, Flag.STATE_RANGE)
-        v = u = decay(state["v"], p.loss) + i + p.leak
-
-        if p.firing:
-            reset, late = p.firing.reset, state["v"] >= p.threshold
-            if reset == "zero_deferred":
-                v = u = np.where(late, decay(p.v_reset, p.loss) + i + p.leak, u)
-            elif reset == "zero_next":
-                v = u = np.where(late, p.v_reset, u)
-            elif reset in ("subtract_next", "subtract_guarded"):
-                v = u = u - late * p.drop
-            spikes = (u >= p.threshold).astype(np.int64)
-            if p.firing.multi_spike:
-                spikes = limit(spikes * (u // p.drop), 0, p.max_spikes, Flag.SPIKE_LIMIT)
-            if reset == "zero":
-                v = np.where(spikes > 0, p.v_reset, u)
-            elif reset == "subtract":
-                v = u - spikes * p.drop
-            elif reset == "subtract_guarded":
-                v = u - (spikes - late) * p.drop
-            after[OUT] = spikes
-
-        if p.floor is not None:
-            v = np.maximum(v, p.floor)
-        after["v"] = limit(v, -p.span, p.span, Flag.STATE_RANGE)
-        if p.emit == "membrane":
-            after[OUT] = after["v"]
-        return after
-
-    def __str__(self) -> str:
-        inputs = ", ".join(f"{s.source} ({s.bits}-bit weights)" for s in self.parameters.synapses)
-        ranges = ", ".join(
-            f"{name} {bound} {'saturating' if name in self.bounds.saturating else 'proved'}"
-            for name, bound in self.bounds.variables.items()
-        )
-        return (
-            f"{self.name}: {self.size} neurons from {inputs}; {ranges}, in steps of 2^{self.exponent}; "
-            f"emits {self.format}"
-        )
+def rounded_numbers(layer: "Neurons", quantised: Quantised) -> NeuronNumbers:
+    exponent, firing = quantised.exponents["v"], layer.firing
+    bias, leak = layer.gain * layer.bias, layer.leak
+    if layer.synapse_decay is None:  # the two are one constant of one sum
+        bias, leak = bias + leak, np.zeros_like(leak)
+    drop = codes(layer.threshold, exponent)
+    return NeuronNumbers(
+        synapses=quantised.synapses,
+        bias=codes(bias, exponent),
+        synapse_loss=None if layer.synapse_decay is None else loss_of(layer.synapse_decay),
+        loss=loss_of(layer.decay),
+        leak=codes(leak, exponent),
+        v_start=codes(layer.v_start, exponent),
+        firing=firing,
+        threshold=least_passing(layer.threshold, not firing or firing.fire == ">", exponent),
+        drop=np.maximum(drop, 1) if firing and firing.multi_spike else drop,
+        v_reset=codes(layer.v_reset, exponent),
+        floor=None if layer.floor is None else int(codes(np.array(layer.floor), exponent)),
+        emit=layer.emit,
+        span=span_codes(quantised.spans["v"], exponent),
+        max_spikes=layer.max_spikes or (DEFAULT_MAX_SPIKES if layer.spiking else INT32_MAX),
+    )

@@ -6,7 +6,7 @@ import numpy as np
 
 from ntc import limits
 from ntc.ir.arrays import Floats
-from ntc.ops.synapses.model import Folding, Synapses, Weighted
+from ntc.ops.synapses.model import Folding, Synapses, SynapticSum
 from ntc.ops.window import Axis
 
 POOLED_GROWTH_MAX = 4  # of a kernel's weights; a wide pooling is cheaper as a layer
@@ -32,8 +32,10 @@ def composed(outer: Synapses, inner: Synapses) -> Synapses | None:
     return replace(inner, weights=outer.current(inner.weights.T).T)
 
 
-def normalised_fields(layer: Weighted, old: str, new: str, mean: Floats, std: Floats) -> dict[str, object]:
-    """The fields with which the layer gets the same sum from `new` = (`old` - mean) / std."""
+def on_normalised(total: SynapticSum, old: str, new: str, mean: Floats, std: Floats) -> SynapticSum:
+    """The same sum, from `new` = (`old` - mean) / std."""
+    if all(group.source != old for group in total.synapses):
+        return total
 
     def moved(groups: tuple[Synapses, ...]) -> tuple[Synapses, ...]:
         return tuple(replace(_on_scaled_sources(g, std), source=new) if g.source == old else g for g in groups)
@@ -42,13 +44,10 @@ def normalised_fields(layer: Weighted, old: str, new: str, mean: Floats, std: Fl
         return np.asarray(sum(group.current(values[None])[0] for group in groups if group.source == old))
 
     # The framework still adds up the large terms that cancel here, and a certificate must allow for their rounding.
-    folding = layer.folding or Folding(abs(layer.bias)[:, None])
-    cancelled = currents(folding.weights or tuple(map(abs, layer.synapses)), abs(mean))
-    return {
-        "synapses": moved(layer.synapses),
-        "bias": layer.bias + currents(layer.synapses, mean),
-        "folding": Folding(np.column_stack([folding.biases, cancelled]), moved(folding.weights), folding.roundings),
-    }
+    folding = total.folding or Folding(abs(total.bias)[:, None])
+    cancelled = currents(folding.weights or tuple(map(abs, total.synapses)), abs(mean))
+    folding = Folding(np.column_stack([folding.biases, cancelled]), moved(folding.weights), folding.roundings)
+    return SynapticSum(moved(total.synapses), total.bias + currents(total.synapses, mean), folding)
 
 
 def _on_scaled_sources(synapses: Synapses, scales: Floats) -> Synapses:

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from ntc import limits
 from ntc.errors import NtcError
-from ntc.ir.arrays import Array, Floats, Ints
+from ntc.ir.arrays import Array, Floats, Ints, Signals
 from ntc.ir.formats import Format
 from ntc.ops.fixed import INT32_MAX, Interval, round_shift
 from ntc.ops.window import Window
@@ -135,18 +134,14 @@ class Folding:
     roundings: int = 0  # on the longest path; 0 if each weight is that of one node
 
 
-@runtime_checkable
-class Weighted(Protocol):
-    """A dataclass layer that sees its sources only through `bias` plus the currents of `synapses`."""
+@dataclass(frozen=True, eq=False)
+class SynapticSum:
+    synapses: tuple[Synapses, ...]
+    bias: Floats
+    folding: Folding | None = None  # None if the weights and the bias are the framework's own
 
-    @property
-    def synapses(self) -> tuple[Synapses, ...]: ...
-
-    @property
-    def bias(self) -> Floats: ...
-
-    @property
-    def folding(self) -> Folding | None: ...
+    def value(self, signals: Signals) -> Floats:
+        return sum((group.current(signals[group.source]) for group in self.synapses), self.bias)
 
 
 def _shift(ideal: Floats, scales: Floats, largest_code: int) -> int:

@@ -1,0 +1,131 @@
+"""Which of a cell's real values share a step, and how large each group is expected to become."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from ntc.ir.arrays import Floats
+from ntc.ir.formats import Format
+from ntc.ir.step import Compare, Extreme, Fixed, Limit, Operation, Product, Quotient, Select, Step, Sum, Term
+from ntc.ops.cells.form import Form
+
+PROVED_GAIN_MAX = 1024  # a range of more one-step currents than this would leave too few bits for each
+SPAN_THRESHOLDS_MAX = 2**16  # likewise, in thresholds: it leaves 13 bits or more below the threshold
+REACHABLE_THRESHOLD = 2**16  # in one-step currents; a higher one is a way of saying "never fire"
+
+
+def step_groups(step: Step) -> dict[str, str]:
+    """For each real value, the name of its group: that of a variable in it, if it has one."""
+    reals = [name for name, kind in step.kinds.items() if kind == "real"]
+    joined = DisjointSet(reals)
+    for one, other in _links(step):
+        if step.kinds[one] == step.kinds[other] == "real":
+            joined.merge(one, other)
+    first: dict[str, str] = {}
+    return {name: first.setdefault(joined[name], name) for name in reals}
+
+
+def _links(step: Step) -> Iterator[tuple[str, str]]:
+    """Values that are chosen between must share a step, and those that are added as they are save work if they do.
+
+    A variable that no synapse feeds, such as an adaptation, keeps a step of its own, which suits its own size.
+    """
+    unfed = set()
+    for variable in step.variables:
+        yield variable.name, variable.next
+        limit = step.defined.get(variable.next)
+        total = step.defined.get(limit.operand) if isinstance(limit, Limit) else None
+        if not (isinstance(total, Sum) and total.synapses):
+            unfed |= {variable.name, variable.next}
+    for operation in step.operations:
+        if isinstance(operation, Select | Extreme | Limit):
+            yield from ((operation.name, operand) for operand in operation.operands)
+        elif isinstance(operation, Sum):
+            added = (term.operand for term in operation.terms if (abs(term.factor) == 1).all())
+            yield from ((operation.name, operand) for operand in added if operand not in unfed)
+
+
+@dataclass(frozen=True, eq=False)
+class Sizes:
+    """Estimates in model units, from which the search for steps starts. Nothing that is proved rests on them."""
+
+    form: Form
+    sources: Mapping[str, Format]
+
+    @cached_property
+    def groups(self) -> dict[str, str]:
+        return step_groups(self.form.step)
+
+    @cached_property
+    def direct(self) -> dict[str, float]:
+        """For each group, the largest value that its synapses and constants bring about in one step."""
+        step, reach = self.form.step, dict.fromkeys(self.groups.values(), 0.0)
+        sizes = [(variable.name, abs(variable.start)) for variable in step.variables]
+        for name, size in (*sizes, *(part for operation in step.operations for part in self._drives(operation))):
+            if name in self.groups:
+                reach[self.groups[name]] = max(reach[self.groups[name]], float(size.max()))
+        return reach
+
+    def _drives(self, operation: Operation) -> Iterator[tuple[str, Floats]]:
+        defined = self.form.step.defined
+        if isinstance(operation, Sum):
+            groups = (self.form.synapses[index] for index in operation.synapses)
+            extremes = [group.extremes(self.sources[group.source]) for group in groups]
+            lowest, highest = np.sum(extremes, axis=0) if extremes else (0, 0)
+            yield operation.name, np.maximum(highest, -lowest) + abs(operation.constant)
+        elif isinstance(operation, Compare):
+            yield operation.operand, np.maximum(-operation.threshold, 0)
+        elif isinstance(operation, Extreme) and isinstance(bound := defined.get(operation.right), Fixed):
+            yield operation.name, np.maximum(bound.values * (1 if operation.function == "max" else -1), 0)
+        elif isinstance(operation, Select | Product | Quotient):
+            constants = (defined.get(name) for name in operation.operands)
+            yield from ((fixed.name, np.abs(fixed.values)) for fixed in constants if isinstance(fixed, Fixed))
+
+    @cached_property
+    def reach(self) -> dict[str, float]:
+        """`direct`, or what the cell's other values add in one step if that is more."""
+        step, reach = self.form.step, dict(self.direct)
+        for _ in step.variables or [None]:
+            for operation in step.operations:
+                if group := self.groups.get(operation.name):
+                    reach[group] = max(reach[group], self._from_others(operation, reach))
+        return {group: size or 1.0 for group, size in reach.items()}
+
+    def _from_others(self, operation: Operation, reach: Mapping[str, float]) -> float:
+        def size(name: str) -> float:
+            return reach[self.groups[name]] if name in self.groups else 1.0
+
+        if isinstance(operation, Sum):
+            group = self.groups[operation.name]
+            # A value that has a drive of its own is sized by that, or a loop of variables would size itself.
+            if self.direct[group] and any(isinstance(op, Sum) and op.synapses for op in self._members(group)):
+                return 0.0
+            terms = (term for term in operation.terms if self.groups.get(term.operand) != group)
+            sizes = (float(abs(term.factor).max()) * size(term.operand) for term in terms if not self._resets(term))
+            return max(sizes, default=0.0)
+        if isinstance(operation, Product):
+            return min(size(operation.left) * size(operation.right), 1e60)
+        return 0.0 if isinstance(operation, Select | Extreme | Limit | Fixed) else 1.0
+
+    def _members(self, group: str) -> Iterator[Operation]:
+        return (operation for operation in self.form.step.operations if self.groups.get(operation.name) == group)
+
+    def _resets(self, term: Term) -> bool:
+        compare = self.form.step.defined.get(term.operand)
+        return isinstance(compare, Compare) and bool((term.factor == -compare.threshold).all())
+
+    def thresholds(self, group: str) -> Floats:
+        """Those of all neurons and all comparisons of the group's values."""
+        compares = (op for op in self.form.step.operations if isinstance(op, Compare))
+        return np.concatenate([[], *(op.threshold for op in compares if self.groups.get(op.operand) == group)])
+
+    def default_span(self, group: str) -> float:
+        """The widest range worth proving. Beyond it, saturating costs less than the lost precision would."""
+        reach, thresholds = self.reach[group], self.thresholds(group)
+        span = 1.5 * PROVED_GAIN_MAX * reach  # the analysis overshoots
+        if (highest := float(thresholds[thresholds <= REACHABLE_THRESHOLD * reach].max(initial=0))) > 0:
+            span = min(span, max(SPAN_THRESHOLDS_MAX * highest, 2 * reach))
+        return max(span, 4 * highest)

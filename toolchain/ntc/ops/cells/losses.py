@@ -1,0 +1,106 @@
+"""Refuses a layer of cells when rounding would take away what it does."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ntc import limits
+from ntc.errors import NtcError, silenced
+from ntc.ir.arrays import Floats
+from ntc.ir.step import FACTOR_BITS, Compare, Operation, Round, Sum, Table
+from ntc.ops.cells import tables
+from ntc.ops.cells.dynamics import Dynamics
+from ntc.ops.cells.floats import Evaluation
+from ntc.ops.cells.form import Form
+from ntc.ops.cells.groups import Sizes
+from ntc.ops.cells.quantise import Quantised
+
+THRESHOLD_STEPS_MIN = 256
+PATIENCE = 1000  # steps; a neuron that needs its strongest input for longer counts as unable to fire
+SURVIVING_SHARE_MIN = 0.02
+NARROWER = "narrow the input's `range`, the layer's `span`, or the `max_spikes` of the layers that feed it"
+
+
+def check_before(name: str, sizes: Sizes, spans: Mapping[str, float]) -> None:
+    step = sizes.form.step
+    for term in (term for total in step.operations if isinstance(total, Sum) for term in total.terms):
+        lost = (term.factor < 1) & (1 - term.factor <= 2.0 ** -(FACTOR_BITS + 1))
+        if step.kinds[term.operand] == "real" and lost.any():
+            neuron, what = int(lost.argmax()), term.label or "decay"
+            raise NtcError(
+                f"layer {name!r}, neuron {neuron}: its {what} takes {1 - term.factor[neuron]:.3g} a step, which "
+                "rounds to zero in Q31; check the step `dt`, or make it a neuron without a leak"
+            )
+    for reach in sizes.reach.values():
+        if not 1 / limits.MAGNITUDE**2 < reach < limits.MAGNITUDE**2:
+            raise NtcError(f"layer {name!r}: one step can move it by {reach:.3g}; rescale its weights or its sources")
+    for variable in step.variables:
+        if (span := spans.get(variable.name)) and span < abs(variable.start).max():
+            raise NtcError(f"layer {name!r}: it starts outside its `span` of {span:g}; widen the span")
+
+
+def check_numbers(name: str, form: Form, quantised: Quantised, spans: Mapping[str, float]) -> None:
+    """`spans` are those that were stated or measured."""
+    bounds = quantised.bounds
+
+    def refuse(operation: Operation, problem: str) -> NtcError:
+        return NtcError(f"layer {name!r}, line {form.positions[operation.name].line + 1} of its step: {problem}")
+
+    for limit in form.step.limits if form.nonlinear else ():
+        if limit.kind == "real" and limit.name in bounds.checked and limit.variable not in spans:
+            raise refuse(limit, "no range can be proved for this; state a `span`, or give `data` to measure it on")
+    for operation in form.step.operations:
+        if operation.name in bounds.divides_by_zero:
+            raise refuse(operation, "the divisor may be 0; keep it away from 0, as in a / max(b, 0.01)")
+        if operation.kind != "real" and bounds.needs[operation.name] > 1:
+            raise refuse(operation, "this whole number may pass 32 bits; state a `span`, or bound it with min")
+        if isinstance(operation, Compare | Round | Table) and form.step.kinds[operation.operand] == "real":
+            step = 2.0 ** quantised.exponents[operation.operand]
+            typical = float(np.median(abs(operation.threshold))) if isinstance(operation, Compare) else 1.0
+            if 0 < typical < THRESHOLD_STEPS_MIN * step:
+                what = f"a threshold of {typical:.3g}" if isinstance(operation, Compare) else "a function of it"
+                remedy = tables.EXP_REMEDY + ", or " if tables.has_exp(form.step) else ""
+                raise NtcError(
+                    f"layer {name!r}: its range needs state steps of {step:.3g}, too coarse for {what}; "
+                    f"{remedy}{NARROWER}"
+                )
+
+
+def check_still_fires(name: str, dynamics: Dynamics, sizes: Sizes, quantised: Quantised) -> None:
+    """Needs no data."""
+    form = sizes.form
+    if form.step.kinds[form.step.output] == "real":
+        return
+    strongest = [group.extremes(sizes.sources[group.source])[1] for group in form.synapses]
+    if not quantised.bounds.values[form.step.output].magnitude.any() and _fires_on(dynamics, form, strongest, 1):
+        thresholds = [op.threshold.min() for op in form.step.operations if isinstance(op, Compare)]
+        if quantised.bounds.checked and min(quantised.spans.values(), default=np.inf) < max(thresholds, default=0):
+            raise NtcError(f"layer {name!r}: it saturates below its threshold and cannot fire; widen its `span`")
+        raise silenced(name, "no input can make it fire")
+
+    # One huge weight sets a neuron's scale, and can leave nothing of the others.
+    for ideal, kept in zip(form.synapses, quantised.synapses, strict=True):
+        lost = replace(ideal, weights=np.where(kept.weights == 0, ideal.weights, 0))
+        survivors, casualties = np.count_nonzero(kept.weights), np.count_nonzero(lost.weights)
+        if survivors <= max(len(kept.weights), SURVIVING_SHARE_MIN * casualties) and survivors < casualties:
+            alone = [lost.extremes(kept.source_format)[1] * (group is ideal) for group in form.synapses]
+            if _fires_on(dynamics, form, alone, 0):
+                evidence = f"{casualties:,} of its {survivors + casualties:,} weights from {ideal.source!r}"
+                raise silenced(name, f"{evidence} round to zero, though they alone could make it fire")
+
+
+def _fires_on(dynamics: Dynamics, form: Form, currents: list[Floats], of_positive_bias: float) -> bool:
+    """In float, on these steady currents of each set of synapses, which include their gains."""
+    inputs = iter(current / np.where(gain, gain, np.inf) for current, gain in zip(currents, form.gains, strict=True))
+    given = dict(dynamics.parameters)
+    for key, total in dynamics.sums.items():
+        bias = np.minimum(total.bias, of_positive_bias * total.bias)
+        given[key] = sum((next(inputs) for _ in total.synapses), bias)
+    state = dict(dynamics.start)
+    for step in range(PATIENCE):
+        values = Evaluation(given | state).run(dynamics.equation)
+        state = {key: values[key] for key in state}
+        if step and values[dynamics.emit].any():
+            return True
+    return False

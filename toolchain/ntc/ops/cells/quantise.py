@@ -1,0 +1,104 @@
+"""Chooses the finest steps in which a layer of cells cannot overflow, and rounds the layer to them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+
+from ntc.errors import NtcError
+from ntc.ir.formats import BINARY, Format
+from ntc.ir.step import Count, Round, Step, Table
+from ntc.ops.cells import tables
+from ntc.ops.cells.groups import Sizes
+from ntc.ops.cells.ranges import Bounds, prove
+from ntc.ops.cells.rounding import Rounding
+from ntc.ops.fixed import INT32_MAX, STATE_MAX
+from ntc.ops.synapses.model import IntSynapses
+
+DEFAULT_MAX_SPIKES = 64
+WHOLE_SPAN = 2**23  # of a counter; float32 counts exactly to twice that
+REFINEMENTS_MAX = 4
+ROUNDS_MAX = 64
+EXPONENT_MAX = 300  # which keeps all of this within float64
+
+
+@dataclass(frozen=True, eq=False)
+class Quantised:
+    code: Step
+    synapses: tuple[IntSynapses, ...]
+    exponents: Mapping[str, int]
+    spans: Mapping[str, float]
+    bounds: Bounds
+
+    @property
+    def parts(self) -> tuple[Step, tuple[IntSynapses, ...], Mapping[str, int], Bounds]:
+        """As `IntCells` takes them."""
+        return self.code, self.synapses, self.exponents, self.bounds
+
+    @property
+    def format(self) -> Format:
+        name = self.code.output
+        stored = next((variable.name for variable in self.code.variables if variable.next == name), name)
+        output, bound = self.code.defined.get(name), self.bounds.values[stored]
+        low, high = min(int(bound.low.min()), 0), max(int(bound.high.max()), 1)
+        if self.code.kinds[name] == "real":
+            return Format("analog", low, high, Fraction(2) ** self.exponents[name])
+        if isinstance(output, Count):
+            return Format("count", 0, output.limit)
+        return BINARY if self.code.kinds[name] == "bit" else Format("integer" if low else "count", low, high)
+
+
+def quantise(
+    name: str, sizes: Sizes, stated: Mapping[str, float], weight_bits: int, max_spikes: int | None
+) -> Quantised:
+    """`stated` has the spans that are not left to their defaults, by variable."""
+    form, groups = sizes.form, sizes.groups
+    spans = {
+        limit.variable: stated.get(limit.variable)
+        or (sizes.default_span(groups[limit.name]) if limit.name in groups else WHOLE_SPAN)
+        for limit in form.step.limits
+    }
+    counts = (operation.name for operation in form.step.operations if isinstance(operation, Count))
+    most = {count: max_spikes or (DEFAULT_MAX_SPIKES if count == form.step.output else INT32_MAX) for count in counts}
+
+    def attempt(by_group: Mapping[str, int]) -> tuple[Quantised, dict[str, float]]:
+        exponents = {value: by_group[groups[value]] if value in groups else 0 for value in form.step.kinds}
+        rounding = Rounding(form, exponents, spans, most)
+        code, synapses = rounding.step(), rounding.synapses(sizes.sources, weight_bits)
+        bounds = prove(code, [group.currents for group in synapses])
+        needs = dict.fromkeys(by_group, 2.0**-31)
+        for value, group in groups.items():
+            needs[group] = max(needs[group], bounds.needs[value])
+        return Quantised(code, synapses, exponents, spans, bounds), needs
+
+    # A first analysis at steps that hold the whole spans shows how much of each span is needed.
+    finest, widest = _finest(sizes), dict(sizes.reach)
+    for limit in (limit for limit in form.step.limits if limit.name in groups):
+        widest[groups[limit.name]] = max(widest[groups[limit.name]], spans[limit.variable])
+    exponents = {group: max(_holding(2 * size), finest[group]) for group, size in widest.items()}
+    for number in range(ROUNDS_MAX):
+        quantised, needs = attempt(exponents)
+        # One group's step bears on the ranges of the next, so each may want a finer one later than the last.
+        refines = number < min(len(exponents), REFINEMENTS_MAX)
+        changes = {group: math.ceil(math.log2(need)) for group, need in needs.items() if refines or need > 1}
+        wanted = {group: max(own + changes.get(group, 0), finest[group]) for group, own in exponents.items()}
+        if wanted == exponents:
+            return quantised
+        exponents = wanted
+        if max(exponents.values()) > EXPONENT_MAX:
+            break
+    remedy = tables.EXP_REMEDY if tables.has_exp(form.step) else "state a `span` near the real range of its variables"
+    raise NtcError(f"layer {name!r}: no number format holds its values; {remedy}")
+
+
+def _holding(size: float) -> int:
+    return math.ceil(math.log2(size / STATE_MAX))
+
+
+def _finest(sizes: Sizes) -> dict[str, int]:
+    finest = {group: _holding(size) if size else -EXPONENT_MAX for group, size in sizes.direct.items()}
+    for operation in sizes.form.step.operations:
+        if isinstance(operation, Table | Round):
+            group = sizes.groups[operation.operand]
+            finest[group] = max(finest[group], tables.FINEST_EXPONENT if isinstance(operation, Table) else -30)
+    return finest
