@@ -14,6 +14,7 @@ from ntc.frontend.load import load
 from ntc.frontend.ranges import measured_range
 from ntc.ir.formats import BINARY
 from ntc.ops.synapses.model import Synapses
+from ntc.verify.recording import match_recording
 
 VOWELS = "model: model.nir\ndata: data.npz\nframework: snntorch\nreset: subtract_next\n"
 # The offsets and scales of the first inputs: pascals, kelvin, mid-scale ADC counts, strain, a latitude.
@@ -84,6 +85,27 @@ def test_init_writes_ranges_that_need_no_data_and_its_earlier_single_range_still
     assert without.graph.layers[0].ranges == earlier.graph.layers[0].ranges
     assert cli_json("check", "net.yaml", "--target", "cortex-m0plus")["class_share"] > 0.98
     assert cli_json("certify", "net.yaml")
+
+
+def test_a_float32_recording_of_such_inputs_matches_and_a_wrong_reset_does_not():
+    random = np.random.default_rng(0)
+    inputs = random.normal([101_325, 293.15], [100, 0.5], (20, 50, 2)).astype(np.float32)
+    weights = (random.normal(0, 0.5, (30, 2)) / [100, 0.5]).astype(np.float32)
+    bias = (0.2 - weights @ [101_325, 293.15]).astype(np.float32)
+    v, spikes, membranes = np.zeros((20, 30), np.float32), [], []
+    for frame in inputs.swapaxes(0, 1):
+        v = np.float32(0.875) * v + (frame @ weights.T + bias)
+        spikes.append(v > 1)
+        membranes.append(v := v - spikes[-1])
+    np.savez("p.npz", w=weights, b=bias)
+    np.savez("data.npz", inputs=inputs, expected=np.stack(spikes, 1), **{"a.membrane": np.stack(membranes, 1)})
+
+    def matches(reset):
+        layer = f"{{name: a, type: lif, decay: 0.875, reset: {reset}, weights: 'p.npz:w', bias: 'p.npz:b'}}"
+        model = load(Path(write("net.yaml", f"data: data.npz\nlayers: [{layer}]")))
+        return match_recording(model.graph, model.data).ok
+
+    assert (matches("subtract"), matches("zero"), matches("subtract_next")) == (True, False, False)
 
 
 def test_a_stated_range_holds_for_every_input():

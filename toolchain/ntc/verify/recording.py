@@ -15,6 +15,8 @@ from ntc.verify.difference import Difference
 
 MEMBRANE_TOLERANCE = 2e-5  # of the largest recorded value
 ROUNDING_LIMIT = 1e-5  # of a comparison's operands: about a hundred float32 roundings
+ORDINARY_MAGNIFICATION = 8  # of the inputs' rounding, which the two limits above allow for
+WIDENING_MAX = 256  # of those limits, so that they still tell conventions apart
 PATHS = (4, 64, 1024)  # ways of rounding to follow at once, in ever larger attempts
 PATH_VALUES = 2**19  # neurons and inputs over all ways, which bounds the time for a large network
 CLOSE_CALLS = (
@@ -44,13 +46,14 @@ class RecordingMatch:
 
 def match_recording(graph: Graph, data: Data) -> RecordingMatch:
     most = max(PATH_VALUES // sum(layer.size for layer in graph.layers), PATHS[0])
-    tolerances = _tolerances(graph, data)
+    widening = _widening(graph, data)
+    tolerances = _tolerances(graph, data, widening)
     with np.errstate(all="ignore"):  # a wrong candidate may diverge
         firsts, error = _first_differences(graph, data, tolerances)
         for first in firsts:
             sample = data[first.sample : first.sample + 1]
             for paths in sorted({min(paths, most) for paths in PATHS}):
-                followed, branched = _follow(graph, sample, tolerances, paths)
+                followed, branched = _follow(graph, sample, tolerances, paths, ROUNDING_LIMIT * widening)
                 if followed or not branched:
                     break
             if not followed:
@@ -60,7 +63,7 @@ def match_recording(graph: Graph, data: Data) -> RecordingMatch:
 
 def match_exactly(graph: Graph, variants: Sequence[Graph], data: Data) -> list[bool]:
     """Whether each variant of the graph gives the recording, with no allowance for close calls."""
-    tolerances, exact = _tolerances(graph, data), np.ones(len(variants), bool)
+    tolerances, exact = _tolerances(graph, data, _widening(graph, data)), np.ones(len(variants), bool)
     rows, start = max(PATH_VALUES // sum(layer.size for layer in graph.layers), 1), 0
     # Most variants fail on the first sample, so the samples go in ever larger groups.
     while start < len(data) and len(left := np.flatnonzero(exact)):
@@ -86,13 +89,36 @@ def require_recording(graph: Graph, data: Data | None) -> None:
         )
 
 
-def _tolerances(graph: Graph, data: Data) -> Tolerances:
+def _widening(graph: Graph, data: Data) -> float:
+    """How much more than usual float32 errs, because large terms cancel, as with inputs of 101,325 +- 100.
+
+    It is measured by how far a tiny relative change of the inputs moves the first steps of the recorded network.
+    """
+    inputs, nudge = data.inputs[:16, :3].astype(np.float64), 1e-10
+    if np.isin(inputs, (-1, 0, 1)).all():
+        return 1
+    recorded = {layer for layer, _ in data.recordings}
+    last = max((index for index, layer in enumerate(graph.layers) if layer.name in recorded), default=0)
+    nudged = inputs * (1 + nudge * np.random.default_rng(0).choice([-1, 1], inputs.shape))
+    one, other, worst = FloatEngine(graph), FloatEngine(graph), 0.0
+    with np.errstate(all="ignore"):
+        for _ in zip(one.steps(inputs), other.steps(nudged), strict=True):
+            for layer in graph.layers[1 : last + 1]:
+                for key, values in one.state()[layer.name].items():
+                    change = abs(other.state()[layer.name][key] - values)
+                    # A larger change is a tie that went the other way.
+                    if (smooth := (values != 0) & (change < 1e-3 * abs(values))).any():
+                        worst = max(worst, float(np.median(change[smooth]) / np.median(abs(values[smooth]))) / nudge)
+    return float(np.clip(worst / ORDINARY_MAGNIFICATION, 1, WIDENING_MAX))
+
+
+def _tolerances(graph: Graph, data: Data, widening: float) -> Tolerances:
     """For each recording, in stepping order."""
     order = [layer.name for layer in graph.layers]
     tolerances = {}
     for layer, variable in sorted(data.recordings, key=lambda key: order.index(key[0])):
         recorded = data.recordings[layer, variable]
-        peak = max(float(recorded.max()), -float(recorded.min()))
+        peak = widening * max(float(recorded.max()), -float(recorded.min()))
         tolerances[layer, variable] = 0 if variable == OUT and graph[layer].spiking else MEMBRANE_TOLERANCE * peak
     return tolerances
 
@@ -124,13 +150,13 @@ def _first_differences(graph: Graph, data: Data, tolerances: Tolerances) -> tupl
     return [firsts[sample] for sample in sorted(firsts)], np.inf if np.isnan(error) else error
 
 
-def _follow(graph: Graph, sample: Data, tolerances: Tolerances, paths: int) -> tuple[bool, bool]:
+def _follow(graph: Graph, sample: Data, tolerances: Tolerances, paths: int, limit: float) -> tuple[bool, bool]:
     """Whether some way of rounding gives the whole recording of one sample, and whether the ways ever parted.
 
     A spike that flips inside the network may show only steps later. So many paths run side by side, and
     each that leaves the recording is replaced by a copy of one that has not.
     """
-    engine, branched = RoundingEngine(graph, ROUNDING_LIMIT), False
+    engine, branched = RoundingEngine(graph, limit), False
     engine.reset(paths)
     for step, inputs in enumerate(sample.inputs[0]):
         engine.step(np.broadcast_to(inputs, (paths, len(inputs))))
