@@ -1,17 +1,21 @@
 """No step takes more cycles than the bound, and where a loop has no known limit there is no bound."""
 
 import functools
+import itertools
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from helpers import EXAMPLE, cli_json, generated, tiny_program
+from helpers import EXAMPLE, cli_json, generated, tiny_program, tool
 from networks import neurons, random_graph, single_layer
+from ntc.backend import limits
+from ntc.backend.layout import state_offsets
 from ntc.build import firmware
 from ntc.cost.bound import cycle_bound
-from ntc.cost.forcing import Puppet
+from ntc.cost.nesting import Loop, nest
 from ntc.cost.walks import END, Limit, dearest_walk
 from ntc.engines.board import on_virtual_board
 from ntc.frontend.load import load
@@ -34,30 +38,27 @@ def nearly_full(graph):
     return np.array([rows], float)
 
 
-def force_at_random(context, library, board):
-    """Mixtures of activity that no input may reach, and that the bound's own probes do not try."""
-    random, puppet = np.random.default_rng(3), Puppet(context, library, board.machine)
-
-    def codes(layer):
-        values = random.integers(*layer.format.ends, layer.size, endpoint=True)
-        values = np.sign(values) if random.random() < 0.5 else values
-        return np.where(values, values, layer.format.ends[1]) * (random.random(layer.size) < random.uniform(0.2, 1.5))
-
+def excite_at_random(context, graph, board):
+    """Membranes that no input may reach, so that any share of the neurons fires, up to all."""
+    random, state = np.random.default_rng(3), board.machine.symbols["ntc_state"].address
+    structs = [layer.layout.state for layer in context.layers]
     board.reset()
-    for _ in range(40):
-        puppet.set_flags(random.random() < 0.5)
-        puppet.force(wanted := {layer.name: codes(layer) for layer in context.layers})
-        board.step(context.program.input.format.decode(wanted[context.layers[0].name])[None])
+    for inputs in np.tile(nearly_full(graph)[0], (2, 1)):
+        for layer, struct, offset in zip(context.layers, structs, state_offsets(structs), strict=True):
+            if "v" in layer.variables:
+                v = np.where(random.random(layer.size) < random.uniform(0.2, 2), 2**29, -(2**29))
+                board.machine.write(state + offset + struct.offset("v"), v.astype(np.int32).tobytes())
+        board.step(inputs[None])
 
 
-def bound_and_worst(graph, core):
+def bound_and_worst(graph, core, compiler="bundled"):
     program = lower(graph)
     context, library = generated(program, core)
-    elf = firmware.link(context, library)
+    elf = firmware.link(context, library, None, compiler)
     with on_virtual_board(program, core, elf) as board:
         for inputs in (hard_inputs(graph, 8), nearly_full(graph)):
             list(board.steps(inputs))
-        force_at_random(context, library, board)
+        excite_at_random(context, graph, board)
     return cycle_bound(context, library, elf), max(board.cycles)
 
 
@@ -93,43 +94,103 @@ def eager_convolution():
     return Graph("net", (Input("input", window.sources, "count", 0, 40), replace(layer, synapses=(filters,))), "a")
 
 
+def eager_pruned():
+    """Its weights are stored without the zeros, in rows of many lengths."""
+    random = np.random.default_rng(0)
+    weights = random.uniform(0.1, 0.3, (400, 40)) * (random.random((400, 40)) < random.uniform(0, 0.15, 40))
+    return single_layer(neurons("a", {"input": weights}, Firing("zero"), bias=1.1, decay=0.9, weight_bits=8))
+
+
 @pytest.mark.parametrize(
-    ("graph", "core", "slack"),
-    [(eager_dense, "cortex-m4", 1.2), (eager_dense, "cortex-m0plus", 1.2), (eager_convolution, "cortex-m4", 4)],
+    ("graph", "core", "compiler", "slack"),
+    [
+        (eager_dense, "cortex-m4", "bundled", 1.2),
+        (eager_dense, "cortex-m4", "gcc", 1.2),
+        (eager_dense, "cortex-m0plus", "bundled", 1.2),
+        (eager_dense, "cortex-m3", "bundled", 1.2),
+        (eager_pruned, "cortex-m4", "bundled", 1.3),
+        (eager_convolution, "cortex-m4", "bundled", 4),
+    ],
 )
-def test_the_bound_is_near_a_worst_case_that_an_input_can_reach(graph, core, slack):
-    bound, worst = bound_and_worst(graph(), core)
+def test_the_bound_is_near_a_worst_case_that_an_input_can_reach(graph, core, compiler, slack):
+    if compiler == "gcc":
+        tool("arm-none-eabi-gcc")
+    bound, worst = bound_and_worst(graph(), core, compiler)
     assert bound.cycles is not None, bound.reason
     assert worst <= bound.cycles <= slack * worst
 
 
-def with_code(code):
-    context, library = generated(tiny_program())
+def with_code(code, core="cortex-m4"):
+    """The bound with that code in the step, and the cycles of a step in which all nine inputs are active."""
+    program = tiny_program()
+    context, library = generated(program, core)
     marker = b"    net_layer_a_step(state);"
     assert marker in library["src/net.c"]
-    library["src/net.c"] = library["src/net.c"].replace(marker, marker + code.encode())
-    return cycle_bound(context, library)
+    nops = "nop\\n" * 60
+    code = code.replace("WORK", f'{{ state->layer_a.flags = 0; __asm__ volatile("{nops}" ::: "memory"); }}')
+    library["src/net.c"] = library["src/net.c"].replace(marker, f"{code}\n".encode() + marker)
+    elf = firmware.link(context, library)
+    with on_virtual_board(program, core, elf) as board:
+        list(board.steps(np.ones((1, 1, 9))))
+    return cycle_bound(context, library, elf), board.cycles[-1]
 
 
-def test_a_branch_that_no_probe_takes_is_counted():
-    plain = with_code("")
-    rare = with_code('if (input[0] == 0x12345678u) { __asm__ volatile(".rept 500; nop; .endr"); }')
-    assert rare.cycles >= plain.cycles + 490
+def test_a_branch_that_hardly_any_input_takes_is_counted():
+    rare = with_code('if (input[0] == 0x12345678u) { __asm__ volatile(".rept 500; nop; .endr"); }')[0]
+    assert rare.cycles >= with_code("")[0].cycles + 490
 
 
-def test_a_loop_that_follows_neither_a_list_nor_a_constant_leaves_no_bound():
-    bound = with_code('for (uint32_t k = input[0] ^ 0x1FFu ? input[0] : 0; k; k--) { __asm__ volatile("nop"); }')
+COUNT = "state->layer_input.count"
+LOOPS = {
+    "to a constant": "for (uint32_t k = 0; k < 1001; k++) WORK",
+    "down, by threes": "for (int32_t k = 500; k > -500; k -= 3) WORK",
+    "a triangle, taken as a square": "for (uint32_t j = 0; j < 40; j++) for (uint32_t k = 38; k < j + 999; k++) WORK",
+    "over events": f"for (uint32_t j = 0; j < 50; j++) for (uint32_t e = 0; e < {COUNT}; e++) WORK",
+    "to part of a word": "for (uint32_t k = 0; k < (input[0] & 0x1FFu); k++) WORK",
+    "with another way out": "for (uint32_t k = 0; k < 700 && k != input[0] + 1000; k++) WORK",
+    "to an end in a local array": (
+        "uint32_t ends[2] = {3, 3}; ends[input[0] & 1] = 600;\n"
+        f"for (uint32_t k = 0; k < ends[1]; k++) {limits.passes(600)}\nWORK"
+    ),
+    "declared": f"for (uint32_t k = input[0]; k != 0; k--) {limits.passes(511)}\nWORK",
+    "declared in total": (
+        "for (uint32_t j = 0; j < 64; j++)\n"
+        f"for (uint32_t k = input[0] >> (j / 2); k != 0; k--) {limits.passes(511, 2026)}\nWORK"
+    ),
+}
+
+
+@pytest.mark.parametrize(("name", "core"), list(zip(LOOPS, itertools.cycle(CORES))))
+def test_a_loop_is_allowed_the_passes_that_it_can_make(name, core):
+    bound, cycles = with_code(LOOPS[name], core)
+    assert bound.cycles is not None, bound.reason
+    assert 20_000 < cycles <= bound.cycles <= 1.1 * cycles
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for (uint32_t k = input[0]; k != 0; k--) WORK",
+        "for (uint32_t k = 0; k != 5 - input[0] % 4 * 2 && k < input[0]; k++) WORK",  # it may never meet its end
+        f"for (uint32_t k = 0; k < {COUNT} - 1 && k < input[0]; k++) WORK",  # an empty list wraps the first end
+        f"for (uint32_t j = input[0]; j != 0; j--)\nfor (uint32_t k = j % 3; k != 0; k--) {limits.passes(2)}\nWORK",
+    ],
+)
+def test_a_loop_that_is_neither_counted_nor_declared_leaves_no_bound(loop):
+    bound = with_code(loop)[0]
     assert bound.cycles is None
-    assert "no known limit" in bound.reason
+    assert re.search(r"the loop .* has no known limit", bound.reason)
+
+
+def test_a_computed_jump_without_declared_landings_leaves_no_bound():
+    bound = with_code('__asm__ volatile("adr r0, 1f; mov pc, r0; .balign 4; 1:" ::: "r0");')[0]
+    assert "unknown targets" in bound.reason
 
 
 def test_compile_gives_the_bound_or_the_reason_for_none():
     bound = cli_json("compile", EXAMPLE)["cycle_bound"]
     assert (bound["source"], bound["reason"]) == ("estimated", None)
     assert bound["max"] > 0
-    context, library = generated(tiny_program())
-    unforced = replace(context, layers=tuple(replace(layer, forcing=None) for layer in context.layers))
-    assert "layer 'input'" in cycle_bound(unforced, library).reason
     assert "no cycle model" in cycle_bound(*generated(tiny_program(), "cortex-m7")).reason
 
 
@@ -141,13 +202,13 @@ def test_no_walk_through_a_random_graph_costs_more_than_its_bound(seed):
         node: [(int(to), int(random.integers(1, 20))) for to in {node + 1 if node < 5 else END, random.integers(6)}]
         for node in range(6)
     }
-    heads = []
+    parts = nest({node: [to for to, _ in edges] for node, edges in graph.items()}, 0)
 
-    def limit(entries):
-        heads.append(entries[-1][1])
-        return Limit(heads[-1], passes, each_entry=False)
+    def heads_of(parts):
+        return [head for loop in parts if isinstance(loop, Loop) for head in (loop.head, *heads_of(loop.body))]
 
-    walk = dearest_walk(graph, 0, limit)
+    heads = heads_of(parts)
+    walk = dearest_walk(graph, 0, parts, dict.fromkeys(heads, Limit(0, passes)))
 
     @functools.cache
     def dearest(node, left):
@@ -156,4 +217,4 @@ def test_no_walk_through_a_random_graph_costs_more_than_its_bound(seed):
         left = tuple(count - (head == node) for head, count in zip(heads, left, strict=True))
         return -np.inf if -1 in left else max(cost + dearest(to, left) for to, cost in graph[node])
 
-    assert dearest(0, (passes,) * len(heads)) <= walk.cost + walk.refunds
+    assert dearest(0, (passes,) * len(heads)) <= walk.cost + sum(walk.totals.values())

@@ -16,11 +16,13 @@ from ntc.build import firmware
 from ntc.build.host import load_sources
 from ntc.codegen.context import Context
 from ntc.codegen.render import render_library
+from ntc.cost.bound import cycle_bound
 from ntc.engines.base import IntegerEngine
 from ntc.engines.board import on_qemu, on_virtual_board
 from ntc.engines.host import HostEngine
 from ntc.errors import NtcError
 from ntc.frontend.load import Model, load
+from ntc.ir.arrays import Array
 from ntc.targets import load_target
 from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
@@ -85,14 +87,24 @@ def write_network(seed: int, folder: Path) -> tuple[Model, Keys, int]:
     return model, net, refused
 
 
-def _engine(context: Context) -> contextlib.AbstractContextManager[IntegerEngine]:
+def _fault(context: Context, inputs: Array) -> str | None:
+    """A difference from the integer model, or a step that takes more cycles than its bound."""
     library, core = render_library(context), context.target.name
     if not context.target.firmware:
-        return contextlib.nullcontext(HostEngine(load_sources(context, library)))
+        return _difference(HostEngine(load_sources(context, library)), inputs)
     elf, machine = firmware.link(context, library), default_board(context.target).qemu
-    if core in CORES or machine is None:
-        return on_virtual_board(context.program, core, elf)
-    return on_qemu(context.program, machine, elf)
+    if core not in CORES and machine is not None:
+        with on_qemu(context.program, machine, elf) as board:
+            return _difference(board, inputs)
+    with on_virtual_board(context.program, core, elf) as board:
+        difference = _difference(board, inputs)
+    bound, worst = cycle_bound(context, library, elf).cycles, max(filter(None, board.cycles), default=0)
+    return difference or (f"a step took {worst} cycles, and the bound is {bound}" if bound and worst > bound else None)
+
+
+def _difference(engine: IntegerEngine, inputs: Array) -> str | None:
+    exactness = compare_exactly(engine, inputs)
+    return None if exactness.ok else str(exactness)
 
 
 def run(seed: int, keep: Path | None = None, core: str | None = None) -> Outcome:
@@ -112,12 +124,7 @@ def run(seed: int, keep: Path | None = None, core: str | None = None) -> Outcome
         out_of_range = random.choice([-1e9, 0, 1e9], (1, *inputs.shape[1:]))
         inputs = np.concatenate([inputs, out_of_range])
         context = Context.of(model.program, load_target("host" if core else target), optimize=optimize)
-        if core:
-            fault = other_cores.first_fault(context, other_cores.CORES[core], inputs)
-        else:
-            with _engine(context) as engine:
-                exactness = compare_exactly(engine, inputs)
-            fault = None if exactness.ok else str(exactness)
+        fault = other_cores.first_fault(context, other_cores.CORES[core], inputs) if core else _fault(context, inputs)
     except other_cores.TooLargeError:
         return Outcome(seed, f"too large for {target}", frozenset(), refused, None)
     except Exception:  # a crash is a finding, and must not end the soak

@@ -13,6 +13,7 @@ class Symbol:
     address: int  # of a function, without the Thumb bit
     size: int
     is_function: bool
+    section: int | str = 0  # its index, or a name such as SHN_ABS
 
 
 def read_symbols(elf: ELFFile) -> list[Symbol]:
@@ -22,5 +23,6 @@ def read_symbols(elf: ELFFile) -> list[Symbol]:
     symbols = []
     for entry in table.iter_symbols():
         is_function = entry["st_info"]["type"] == "STT_FUNC"
-        symbols.append(Symbol(entry.name, entry["st_value"] & ~is_function, entry["st_size"], is_function))
+        address = entry["st_value"] & ~is_function
+        symbols.append(Symbol(entry.name, address, entry["st_size"], is_function, entry["st_shndx"]))
     return symbols

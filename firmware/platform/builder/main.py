@@ -9,6 +9,8 @@ from SCons.Script import AlwaysBuild, Default, DefaultEnvironment
 
 env = DefaultEnvironment()
 core = ["-mthumb", f"-mcpu={env.BoardConfig().get('build.cpu')}"]
+# The bound on cycles finds declared loops by their lines. No folder of this computer goes into the ELF.
+line_numbers = ["-g1", "-fdebug-prefix-map=$PROJECT_DIR=."]
 tools = {
     "AR": "ar",
     "AS": "as",
@@ -20,7 +22,7 @@ tools = {
 }
 env.Replace(PROGNAME="firmware", PROGSUFFIX=".elf", **{key: f"arm-none-eabi-{tool}" for key, tool in tools.items()})
 env.Append(
-    CCFLAGS=[*core, "-Wall", "-ffunction-sections", "-fdata-sections"],
+    CCFLAGS=[*core, "-Wall", "-ffunction-sections", "-fdata-sections", *line_numbers],
     LINKFLAGS=[*core, "-nostartfiles", "-Wl,--gc-sections"],
 )
 

@@ -4,7 +4,7 @@ Offsets and sizes are those of a 32-bit core that aligns each type to its size. 
 assembly relies on, so a compiler that lays a struct out in another way stops with an error.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -91,6 +91,12 @@ class Layout:
             for kind, struct in structs.items()
             for member in struct.members
         )
+
+
+def state_offsets(layers: Sequence[Struct]) -> list[int]:
+    """Where each layer's state lies in NAME_state_t."""
+    whole = Struct(tuple(Member(str(position), state.dtype) for position, state in enumerate(layers)))
+    return [whole.offset(member.name) for member in whole.members]
 
 
 def params_struct(constants: Mapping[str, Constant]) -> Struct:

@@ -13,7 +13,6 @@ from ntc.codegen.checkpoints import CheckpointContext
 from ntc.codegen.inputs import input_array
 from ntc.codegen.names import layer_identifiers, model_prefix
 from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Offset, Records
-from ntc.ir.forcing import Forcing
 from ntc.ir.formats import Format
 from ntc.ir.learned import CLIPPED, NO_LABEL
 from ntc.ir.program import FLAG_MEANINGS, IntLayer, Program
@@ -38,7 +37,6 @@ class LayerContext:
     kernels: tuple[Kernel, ...]
     records: Records | None
     caches: Mapping[str, Buffer]
-    forcing: Forcing | None
     layout: layout.Layout
     offsets: tuple[Offset, ...]
     lengths: Mapping[str, int]  # of all variables, packed or not
@@ -162,7 +160,6 @@ def _layer_context(
         kernels=c.kernels,
         records=c.records,
         caches=c.caches,
-        forcing=c.forcing,
         layout=layout.Layout.of(layer, buffers, c.constants, c.scratch, lists_events=listed, steps=steps),
         offsets=c.offsets,
         lengths=layer.variables,

@@ -1,29 +1,35 @@
-"""The most cycles that a step can take in the cycle model, whatever its input and state.
+"""The most cycles that a step can take in the cycle model, whatever its input and state. Nothing is run to find it.
 
-It is the longest path through the linked machine code: every branch goes its dearer way. How often each loop can run
-comes from `Probes`, by the rules of `_limit`. A loop that fits none of them leaves the step without a bound.
+It is the longest path through the linked machine code: every branch that can go either way goes its dearer way. A loop
+is allowed the passes that `counting` proves or that its source declares. One with neither leaves no bound.
 """
 
-import functools
-import re
+import io
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
+from elftools.elf.elffile import ELFFile
+
+from ntc.backend.layout import state_offsets
 from ntc.build import firmware
 from ntc.codegen.context import Context
 from ntc.codegen.render import Files
-from ntc.cost.flow import Flow, UnboundedError
-from ntc.cost.probes import UNROLL, Probe, Probes
-from ntc.cost.walks import BEGIN, Graph, Limit, Walk, dearest_walk
-from ntc.engines.board import on_virtual_board
+from ntc.cost.counting import Call, Counted, Edge, follow
+from ntc.cost.declarations import Declarations
+from ntc.cost.flow import Block, Flow, UnboundedError
+from ntc.cost.knowledge import REGISTERS, Knowledge, by_depth
+from ntc.cost.loop_limits import DIVISION, Invocation, LoopLimits, Share
+from ntc.cost.nesting import Loop
+from ntc.cost.thumb import Memory
+from ntc.cost.values import Symbol, Value
+from ntc.cost.walks import Walk, dearest_walk, pooled
 from ntc.errors import NtcError
 from ntc_hil.virtual.machine import CORES
 from ntc_hil.virtual.timing import INSTRUCTIONS
 
 STEP = "ntc_measured_step"  # what `ntc hil` times: the call of NAME_step, with its arguments
-DIVISION = re.compile(r"__aeabi_u?idiv(mod)?|__u?(div|mod|divmod)si[34]|compiler_rt\.int\.\w*div\w*")
-COPYING = re.compile(r"(\w+\.)*(__aeabi_)?mem(set|clr|cpy|move)\w*")
-DIVISION_PASSES = 33  # a loop in the compiler's routines finds at least one bit of the quotient a pass
+STATE = "ntc_state"
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class CycleBound:
     def __str__(self) -> str:
         if self.cycles is None:
             return f"none: {self.reason}"
-        return f"{self.cycles:,} estimated cycles per step on the longest path; its loop limits are observed"
+        return f"{self.cycles:,} estimated cycles per step on the longest path"
 
 
 def cycle_bound(
@@ -47,67 +53,73 @@ def cycle_bound(
     core = context.target.name
     if core not in CORES or CORES[core].timing is INSTRUCTIONS:
         return CycleBound(None, f"there is no cycle model of the {core}")
-    if others := [layer.name for layer in context.layers if not layer.forcing]:
-        return CycleBound(None, f"ntc cannot bound the loops of layer {others[0]!r}")
     try:
-        elf = elf or firmware.link(context, library, None, compiler)
-        with on_virtual_board(context.program, core, elf) as engine:
-            machine, probes = engine.machine, Probes(context, library, engine)
-        assert machine is not None
-        landings = defaultdict(set)
-        for probe in probes.all:
-            for after, start in probe.passages[:, :2].tolist():
-                landings[after].add(start)
-        cycles = _longest(Flow(elf, machine.timing, landings), machine.symbols[STEP].address, probes)
+        parsed = ELFFile(io.BytesIO(elf or firmware.link(context, library, None, compiler)))
+        flow = Flow(parsed, CORES[core].timing)
+        offsets = state_offsets([layer.layout.state for layer in context.layers])
+        counts = {
+            flow.address_of(STATE) + offset + layer.layout.state.offset("count"): layer.size
+            for layer, offset in zip(context.layers, offsets, strict=True)
+            if layer.lists_events
+        }
+        start = flow.address_of(STEP)
+        step = _Step(flow, Declarations(parsed, library), Memory(flow.constant_at, counts))
+        walk = step.walk(Invocation(flow.function(start), [Knowledge.nothing()], 1))
     except (UnboundedError, NtcError) as error:
         return CycleBound(None, str(error))
-    if cycles < max(probe.cycles or 0 for probe in probes.all):
-        return CycleBound(None, "a probe took longer than the longest path, which is a fault in ntc")
-    return CycleBound(cycles)
+    if walk.cost is None:
+        return CycleBound(None, "the step never returns")
+    return CycleBound(flow.entering(start) + walk.cost + sum(walk.totals.values()))
 
 
-def _longest(flow: Flow, start: int, probes: Probes) -> int:
-    walks: dict[int, Walk] = {}
-    entered = set()
+@dataclass
+class _Step:
+    flow: Flow
+    declarations: Declarations
+    memory: Memory
+    divisions: dict[int, Walk] = field(default_factory=dict)  # which cost the same wherever they are called
 
-    def cost_of_call(function: int) -> int | None:
-        if function not in walks:
-            if function in entered:
-                raise UnboundedError(f"{flow.function_at(function).name} calls itself")
-            entered.add(function)
-            graph = flow.graph(function, cost_of_call)
-            walks[function] = dearest_walk(graph, function, functools.partial(_limit, flow, graph, probes))
-        return walks[function].cost
+    def walk(self, call: Invocation) -> Walk:
+        function, loop_limits = call.function, LoopLimits(self.flow, self.declarations, call)
+        taken, counted, arguments = set(), defaultdict(list), defaultdict(list)
+        for finding in follow(self.flow, self.memory, function, call.entries):
+            match finding:
+                case Edge():
+                    taken.add(finding)
+                case Counted():
+                    counted[finding.head].append(finding)
+                case Call():
+                    arguments[finding.block].append(finding.known)
+        limits, callees = {}, {}
 
-    if (cost := cost_of_call(start)) is None:
-        raise UnboundedError("the step never returns")
-    return flow.entering(start) + cost + sum(walk.refunds for walk in walks.values())
+        def visit(parts: Sequence[int | Loop], runs: int) -> None:
+            for part in parts:
+                if isinstance(part, Loop):
+                    most, limits[part.head] = loop_limits.of(part, counted[part.head], runs)
+                    visit((part.head, *part.body), runs * max(most + part.side_entries, 1))
+                elif part in arguments:
+                    callees[part] = self._callee(function.blocks[part], by_depth(arguments[part]), runs)
 
+        visit(function.parts, call.times)
+        inner = {node: called.cost or 0 for node, called in callees.items()}
+        graph = {
+            node: [(target, cost + inner.get(node, 0)) for target, cost in block.edges if Edge(node, target) in taken]
+            for node, block in function.blocks.items()
+        }
+        walk = dearest_walk(graph, function.start, function.parts, limits)
+        return Walk(walk.cost, pooled(each.totals for each in (walk, *callees.values())))
 
-def _limit(flow: Flow, graph: Graph, probes: Probes, entries: list[tuple[int, int]]) -> Limit:
-    def times_entered(probe: Probe) -> int:
-        return sum(
-            probe.jumps(flow.end_of(source), target) if len(graph[source]) > 1 else probe.visits(source)
-            for source, target in entries
-            if source != BEGIN
-        )
-
-    most = {node: max(probe.visits(node) for probe in probes.all if probe.extreme) for _, node in entries}
-    head = max(most, key=most.__getitem__)
-    function = flow.function_at(head).name
-    if DIVISION.fullmatch(function):
-        return Limit(head, DIVISION_PASSES, each_entry=True)
-    if head not in flow.library and not COPYING.fullmatch(function):
-        raise UnboundedError(f"the compiler's routine {function} has a loop with no known limit")
-    runs = [(probe.visits(head), times_entered(probe)) for probe in probes.all]
-    passes = {visits / times if times else float("inf") for visits, times in runs if visits or times}
-
-    if not passes and probes.thorough:  # dead, as for lists longer than the layer
-        return Limit(head, 1, each_entry=True)
-    if len(passes) == 1 and max(passes).is_integer() and max(passes) > 1:  # fixed, as over a row of weights
-        return Limit(head, int(max(passes)), each_entry=True)
-    if 0 < most[head] == max(visits for visits, _ in runs):  # over a list, and so longest when that is full or empty
-        return Limit(head, most[head], each_entry=False)
-    if passes and max(passes) < UNROLL:  # over what an unrolled loop leaves of a list
-        return Limit(head, UNROLL, each_entry=True)
-    raise UnboundedError(f"the loop at {head:#x} in {function} has no known limit")
+    def _callee(self, block: Block, entries: list[Knowledge], times: int) -> Walk:
+        function, share = self.flow.function(block.callee), None
+        if DIVISION.fullmatch(self.flow.name_at(function.start)):
+            if function.start not in self.divisions:
+                self.divisions[function.start] = self.walk(Invocation(function, [Knowledge.nothing()], 1))
+            return self.divisions[function.start]
+        if found := self.declarations.of_call(block):
+            declared, line = found
+            assert declared.argument
+            argument = Symbol((0, declared.most))
+            share = None if declared.total is None else Share(argument, declared.total, line)
+            for known in entries:
+                known.places[REGISTERS[declared.argument - 1]] = Value.of(argument)
+        return self.walk(Invocation(function, entries, times, share))

@@ -1,15 +1,19 @@
 """The paths through linked Thumb code, priced as the virtual board prices them."""
 
 import bisect
-import io
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from capstone import arm_const as arm
 from elftools.elf.elffile import ELFFile
 
-from ntc.cost.walks import END, Graph
+from ntc.backend.limits import jump_group
+from ntc.cost.knowledge import OPPOSITE
+from ntc.cost.nesting import Loop, Successors, nest
+from ntc.cost.walks import END
 from ntc_hil.symbols import Symbol, read_symbols
 from ntc_hil.virtual.timing import Timing, disassembler
 
@@ -19,6 +23,7 @@ BX_LR = b"\x70\x47"
 DIRECT = (arm.ARM_INS_B, arm.ARM_INS_CBZ, arm.ARM_INS_CBNZ)
 TABLES = {arm.ARM_INS_TBB: 1, arm.ARM_INS_TBH: 2}
 TRAPS = (arm.ARM_INS_UDF, arm.ARM_INS_TRAP, arm.ARM_INS_BKPT)
+CALLER_SAVED = frozenset({"r0", "r1", "r2", "r3", "ip", "lr"})
 
 Kind = Literal["plain", "jump", "computed", "call", "return", "trap"]
 
@@ -31,94 +36,168 @@ class UnboundedError(Exception):
 class Instruction:
     decoded: Any
     kind: Kind
+    address: int
     end: int
+    name: str
+    operands: str
+    condition: str = ""  # on which it runs, or on which CBZ or CBNZ finds its register so
+    in_block: bool = False  # an IT instruction gave that condition
+
+    @property
+    def opens_block(self) -> bool:
+        return self.name[:2] == "it"
+
+    @property
+    def short(self) -> bool:
+        return self.end - self.address == 2
+
+
+@dataclass(frozen=True)
+class Block:
+    """A straight run of code."""
+
+    instructions: tuple[Instruction, ...]
+    targets: tuple[int, ...]  # where it goes on if its last instruction runs
+    falls: tuple[int, ...]  # and if that is skipped
+    edges: tuple[tuple[int, int], ...]  # to all these, with the cycles up to the first instruction there, and of that
+
+    @property
+    def start(self) -> int:
+        return self.instructions[0].address
+
+    @property
+    def callee(self) -> int:
+        return int(self.instructions[-1].decoded.operands[0].imm)
+
+    @property
+    def stores(self) -> bool:
+        """Whether it calls, or writes other than by the stack pointer."""
+        return any(i.kind == "call" or (i.name[:2] == "st" and "sp" not in i.operands) for i in self.instructions)
+
+
+@dataclass(frozen=True)
+class Function:
+    """With any that it ends by jumping to."""
+
+    start: int
+    blocks: dict[int, Block]
+    changed: frozenset[str]  # the registers that a call may change. A compiler may keep values in the others.
+
+    @cached_property
+    def successors(self) -> Successors:
+        return {start: (*block.targets, *block.falls) for start, block in self.blocks.items()}
+
+    @cached_property
+    def parts(self) -> tuple[int | Loop, ...]:
+        return nest(self.successors, self.start)
 
 
 class Flow:
-    """`landings` holds where each jump was seen to go, by the address that follows the jump."""
-
-    def __init__(self, content: bytes, timing: Timing, landings: Mapping[int, set[int]]) -> None:
-        elf = ELFFile(io.BytesIO(content))
-        symbols, text = read_symbols(elf), elf.get_section_by_name(".text")
+    def __init__(self, elf: ELFFile, timing: Timing) -> None:
+        self._symbols, text = read_symbols(elf), elf.get_section_by_name(".text")
         assert text is not None
-        self._base, self._bytes = text["sh_addr"], text.data()
-        at = {symbol.name: symbol.address for symbol in symbols}
-        self.library = range(at["ntc_model_start"], at["ntc_model_end"])
-        self._timing, self._landings = timing, landings
-        self._functions = sorted((s for s in symbols if s.is_function), key=lambda s: (s.address, s.size))
+        self._base, self._bytes, self._timing = text["sh_addr"], text.data(), timing
+        self._functions = sorted((s for s in self._symbols if s.is_function), key=lambda s: (s.address, s.size))
         # Arm's mapping symbols mark where code ($t) and data ($d) begin.
-        self._marks = sorted((s.address, s.name[:2] == "$t") for s in symbols if s.name[:2] in ("$t", "$d"))
+        marks = [s for s in self._symbols if s.name[:2] in ("$t", "$d") and s.section == elf.get_section_index(".text")]
+        self._marks = sorted((s.address, s.name[:2] == "$t") for s in marks)
         self._instructions: dict[int, Instruction] = {}
+        self._found: dict[int, Function | None] = {}
 
-    def function_at(self, address: int) -> Symbol:
-        return self._functions[bisect.bisect(self._functions, address, key=lambda s: s.address) - 1]
+    def address_of(self, name: str) -> int:
+        return next(symbol.address for symbol in self._symbols if symbol.name == name)
+
+    def name_at(self, address: int) -> str:
+        return self._function_at(address).name
+
+    def constant_at(self, address: int, size: int) -> int | None:
+        """None outside flash."""
+        in_flash = 0 <= address - self._base <= len(self._bytes) - size
+        return int.from_bytes(self._read(address, size), "little") if in_flash else None
 
     def entering(self, address: int) -> int:
         """The cost of jumping to an instruction and running it."""
         return self._timing.refill + self._timing.cycles(self._at(address).decoded, None)
 
-    def graph(self, start: int, callee_cost: Callable[[int], int | None]) -> Graph:
-        """Of the function at `start`. An edge costs what the instruction at its end does, with any call on the way."""
-        graph: dict[int, list[tuple[int, int]]] = {}
-        conditional: set[int] = set()
-        pending = [start]
+    def function(self, start: int) -> Function:
+        if start not in self._found:
+            self._found[start] = None
+            self._found[start] = self._explore(start)
+        if (function := self._found[start]) is None:
+            raise UnboundedError(f"{self.name_at(start)} calls itself")
+        return function
+
+    def _explore(self, start: int) -> Function:
+        leaders, pending, seen = {start}, [start], {END}
         while pending:
-            address = pending.pop()
-            if address != END and address not in graph:
-                graph[address] = list(self._edges(address, conditional, callee_cost))
-                pending += [target for target, _ in graph[address]]
-        for address in [address for address in graph if self._at(address).kind == "computed"]:
-            self._require_all_reached(self.function_at(address), graph)
-        return _contracted(graph, start)
+            if (address := pending.pop()) not in seen:
+                seen.add(address)
+                instruction = self._at(address)
+                if instruction.opens_block:
+                    self._give_conditions(instruction)
+                following = [*self._targets(instruction), *[instruction.end] * bool(instruction.condition)]
+                leaders.update(following if instruction.kind != "plain" else ())
+                pending += following
+        blocks = {leader: self._block(leader, leaders) for leader in sorted(leaders - {END})}
+        instructions = [instruction for block in blocks.values() for instruction in block.instructions]
+        named = {name for name in CALLER_SAVED if any(name in i.operands for i in instructions)} | {"ip", "lr"}
+        callees = [self.function(b.callee) for b in blocks.values() if b.instructions[-1].kind == "call"]
+        return Function(start, blocks, frozenset(named).union(*(callee.changed for callee in callees)))
 
-    def end_of(self, address: int) -> int:
-        return self._at(address).end
+    def _give_conditions(self, opening: Instruction) -> None:
+        address = opening.end
+        for letter in opening.name[1:]:
+            condition = opening.operands if letter == "t" else OPPOSITE[opening.operands]
+            self._instructions[address] = replace(self._at(address), condition=condition, in_block=True)
+            address = self._at(address).end
 
-    def _edges(
-        self, address: int, conditional: set[int], callee_cost: Callable[[int], int | None]
-    ) -> Iterator[tuple[int, int]]:
-        instruction = self._at(address)
-        decoded, kind, end = instruction.decoded, instruction.kind, instruction.end
-        if decoded.id == arm.ARM_INS_IT:
-            inside = end
-            for _ in decoded.mnemonic[1:]:
-                conditional.add(inside)
-                inside = self._at(inside).end
-        if kind == "plain":
-            following = self._at(end)
-            yield (
-                end,
-                self._timing.cycles(following.decoded, decoded) + (end // CUT_BYTES != following.end // CUT_BYTES),
-            )
-            return
-        always = decoded.cc in (arm.ARM_CC_AL, arm.ARM_CC_INVALID) and decoded.id not in DIRECT[1:]
-        falls = address in conditional or not always
-        targets = self._targets(instruction)
-        if falls:
-            yield end, self.entering(end) - self._timing.refill
-        if kind == "return":
-            yield END, 0
-        elif kind != "call":
-            yield from ((target, self.entering(target)) for target in targets)
-        elif (inner := callee_cost(targets[0])) is not None:
-            yield end, self.entering(targets[0]) + inner + self.entering(end)
-        # What the emulator did must be among these paths. A return goes to the end of some call.
-        for seen in self._landings.get(end, set()) - {*targets, *[end] * falls}:
-            if kind != "return" or not self._follows_a_call(seen):
-                raise UnboundedError(f"the jump at {address:#x} in {self.function_at(address).name} is not understood")
+    def _block(self, start: int, leaders: set[int]) -> Block:
+        run = [self._at(start)]
+        while run[-1].kind == "plain" and run[-1].end not in leaders:
+            run.append(self._at(run[-1].end))
+        last, targets = run[-1], self._targets(run[-1])
+        falls = (last.end,) if last.condition else ()
+        if last.kind == "plain":
+            leaving = [(last.end, self._going_on(last))]
+        else:
+            call = self.entering(last.decoded.operands[0].imm) if last.kind == "call" else 0
+            leaving = [(target, 0 if target == END else call + self.entering(target)) for target in targets]
+            leaving += [(target, self.entering(target) - self._timing.refill) for target in falls]
+        within = sum(map(self._going_on, run[:-1]))
+        return Block(tuple(run), targets, falls, tuple((target, within + cost) for target, cost in leaving))
 
-    def _targets(self, instruction: Instruction) -> list[int]:
+    def _going_on(self, instruction: Instruction) -> int:
+        """The cost of the instruction that follows."""
+        following = self._at(instruction.end)
+        cut = following.address // CUT_BYTES != following.end // CUT_BYTES
+        return self._timing.cycles(following.decoded, instruction.decoded) + cut
+
+    def _targets(self, instruction: Instruction) -> tuple[int, ...]:
         decoded = instruction.decoded
-        if instruction.kind in ("return", "trap"):
-            return []
-        if instruction.kind != "computed":
-            return self._table(instruction) if decoded.id in TABLES else [decoded.operands[-1].imm]
-        function, seen = self.function_at(decoded.address), self._landings.get(instruction.end, set())
-        if not seen or decoded.id == arm.ARM_INS_BLX or any(self.function_at(target) != function for target in seen):
-            raise UnboundedError(f"the jump at {decoded.address:#x} in {function.name} has unknown targets")
-        # It enters unrolled code part-way. Wherever it was seen to, it may enter at the start, which is dearest.
-        starts = [function.address, *(i.end for i in map(self._at, self._addresses(function)) if i.kind != "plain")]
-        return sorted(seen | {starts[bisect.bisect(starts, target) - 1] for target in seen})
+        match instruction.kind:
+            case "plain":
+                return (instruction.end,)
+            case "return":
+                return (END,)
+            case "trap":
+                return ()
+            case "call":
+                callee = self.function(decoded.operands[0].imm)
+                return (instruction.end,) if END in itertools.chain(*callee.successors.values()) else ()
+            case "jump":
+                return tuple(self._table(instruction)) if decoded.id in TABLES else (decoded.operands[-1].imm,)
+        return self._landings(instruction.address)
+
+    def _landings(self, jump: int) -> tuple[int, ...]:
+        function = self._function_at(jump)
+        inside = [s for s in self._symbols if 0 <= s.address - function.address < function.size]
+        groups = {jump_group(s.name, "jump") for s in inside if s.address == jump} - {None}
+        if landings := {s.address for s in inside if jump_group(s.name, "landing") in groups}:
+            return tuple(sorted(landings))
+        raise UnboundedError(f"the jump at {jump:#x} in {function.name} has unknown targets")
+
+    def _function_at(self, address: int) -> Symbol:
+        return self._functions[bisect.bisect(self._functions, address, key=lambda s: s.address) - 1]
 
     def _table(self, instruction: Instruction) -> list[int]:
         """The table follows the instruction, and ends where code begins again."""
@@ -126,17 +205,6 @@ class Flow:
         stop = next(address for address, is_code in self._marks if is_code and address > start)
         offsets = {int.from_bytes(self._read(at, width), "little") for at in range(start, stop, width)}
         return [start + 2 * offset for offset in offsets if start + 2 * offset >= stop]
-
-    def _require_all_reached(self, function: Symbol, graph: Graph) -> None:
-        """Code that no path reaches may be the target of a computed jump that was never seen."""
-        for address in self._addresses(function):
-            decoded = None if address in graph else self._at(address).decoded
-            if decoded and decoded.mnemonic.removesuffix(".w") != "nop" and decoded.op_str != "r8, r8":
-                raise UnboundedError(f"no known path leads to {address:#x} in {function.name}")
-
-    def _follows_a_call(self, address: int) -> bool:
-        first, second = self._read(address - 3, 1)[0], self._read(address - 1, 1)[0]
-        return (first & 0xF8 == 0xF0 and second & 0xD0 == 0xD0) or second == 0x47  # BL or BLX
 
     def _addresses(self, function: Symbol) -> Iterator[int]:
         address = function.address
@@ -156,7 +224,10 @@ class Flow:
             decoded = next(disassembler().disasm(self._read(address, 4), address, 1), None)
             if decoded is None or not self._is_code(address):
                 raise UnboundedError(f"a path leads to {address:#x}, which holds no known instruction")
-            self._instructions[address] = Instruction(decoded, self._kind(decoded), address + decoded.size)
+            name, end = decoded.mnemonic.removesuffix(".w"), address + decoded.size
+            branches = {"cbz": "eq", "cbnz": "ne", **{f"b{condition}": condition for condition in OPPOSITE}}
+            kind, condition = self._kind(decoded), branches.get(name, "")
+            self._instructions[address] = Instruction(decoded, kind, address, end, name, decoded.op_str, condition)
         return self._instructions[address]
 
     def _kind(self, decoded: Any) -> Kind:
@@ -175,25 +246,7 @@ class Flow:
 
     def _is_far_jump(self, decoded: Any) -> bool:
         """On ARMv6-M a compiler jumps far with BL, and so never returns from that function by BX LR."""
-        function, target = self.function_at(decoded.address), decoded.operands[0].imm
+        function, target = self._function_at(decoded.address), decoded.operands[0].imm
         if not function.address < target < function.address + function.size:
             return False
         return all(self._read(address, 2) != BX_LR for address in self._addresses(function))
-
-
-def _contracted(graph: Graph, start: int) -> Graph:
-    """Without the nodes that have one way in and one way out. An edge from a branch still ends at its target."""
-    ways_in = dict.fromkeys([*graph, END], 0) | {start: 1}
-    for edges in graph.values():
-        for target, _ in edges:
-            ways_in[target] += 1
-    kept = {node for node in graph if node == start or ways_in[node] > 1 or len(graph[node]) != 1} | {END}
-    kept |= {target for edges in graph.values() if len(edges) > 1 for target, _ in edges}
-
-    def extended(target: int, cost: int) -> tuple[int, int]:
-        while target not in kept:
-            ((target, more),) = graph[target]
-            cost += more
-        return target, cost
-
-    return {node: [extended(*edge) for edge in graph[node]] for node in graph if node in kept}

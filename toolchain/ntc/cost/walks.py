@@ -4,8 +4,10 @@ Each loop's head gets a refund, as large as the dearest cycle through it. No cyc
 is a dearest walk. Any real walk costs at most that, plus the refunds that it collects.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
+
+from ntc.cost.nesting import Loop
 
 Graph = Mapping[int, Sequence[tuple[int, int]]]
 """For each node: its successors, each with the cost of going there."""
@@ -14,46 +16,49 @@ BEGIN, END = -2, -1
 
 
 class Limit(NamedTuple):
-    """How often a walk can pass one node of a loop. Any node gives a true bound."""
+    """How often a walk can pass the head of a loop: the sum of two parts."""
 
-    head: int
-    passes: int
-    each_entry: bool  # or else in total
+    each_entry: int
+    total: int = 0
+    pool: Hashable = None  # the loops of one pool share their total, as the copies that a compiler makes of one do
 
 
 class Walk(NamedTuple):
     cost: int | None  # of the dearest walk to END; None if there is none
-    refunds: int  # what `cost` leaves out, for the limits that hold in total. Many walks may share those.
+    totals: dict[Hashable, int]  # by pool: what `cost` leaves out, for the limits that hold in total
 
 
-def dearest_walk(graph: Graph, start: int, limit_of: Callable[[list[tuple[int, int]]], Limit]) -> Walk:
-    """`limit_of` gets the edges by which a loop can be entered. The first edge of all comes from BEGIN."""
+def dearest_walk(graph: Graph, start: int, parts: Sequence[int | Loop], limits: Mapping[int, Limit]) -> Walk:
+    """`parts` are those of `nest`, and `limits` go by the head of each loop."""
     edges = {**{node: list(graph[node]) for node in graph}, BEGIN: [(start, 0)]}
-    order = _forward_order(edges, BEGIN)
-    sources: dict[int, list[int]] = {node: [] for node in (*order, END)}
-    for node in order:
-        for target, _ in edges[node]:
-            sources[target].append(node)
     refunds: dict[int, int] = {}
 
-    def refund_loops(nodes: list[int]) -> int:
-        total = 0
-        for loop in _loops(edges, sources, nodes):
-            inside = set(loop)
-            entries = sorted({(source, node) for node in loop for source in sources[node] if source not in inside})
-            head, passes, each_entry = limit_of(entries)
-            rest = [node for node in loop if node != head]
-            total += refund_loops(rest)
-            refunds[head] = max(_dearest(edges, [head, *rest], head, refunds) or 0, 0)
-            if each_entry:
-                for node in {source for source, _ in entries}:
-                    edges[node] = [(to, cost + passes * refunds[head] * (to in inside)) for to, cost in edges[node]]
-            else:
-                total += passes * refunds[head]
-        return total
+    totals = []
 
-    total = refund_loops(order)
-    return Walk(_dearest(edges, order, END, refunds), total)
+    def refund_loops(parts: Sequence[int | Loop]) -> None:
+        for loop in (part for part in parts if isinstance(part, Loop)):
+            refund_loops(loop.body)
+            refund = refunds[loop.head] = max(_dearest(edges, list(_in_order([loop])), loop.head, refunds) or 0, 0)
+            each_entry, total, pool = limits[loop.head]
+            totals.append({pool or object(): total * refund})
+            for node in edges.keys() - loop.nodes:
+                edges[node] = [(to, cost + each_entry * refund * (to in loop.nodes)) for to, cost in edges[node]]
+
+    refund_loops(parts)
+    return Walk(_dearest(edges, [BEGIN, *_in_order(parts)], END, refunds), pooled(totals))
+
+
+def pooled(totals: Iterable[Mapping[Hashable, int]]) -> dict[Hashable, int]:
+    """At worst, the dearest loop of a pool makes all its passes."""
+    dearest: dict[Hashable, int] = {}
+    for each in totals:
+        dearest |= {pool: max(cost, dearest.get(pool, 0)) for pool, cost in each.items()}
+    return dearest
+
+
+def _in_order(parts: Sequence[int | Loop]) -> Iterator[int]:
+    for part in parts:
+        yield from (part.head, *_in_order(part.body)) if isinstance(part, Loop) else (part,)
 
 
 def _dearest(graph: Graph, nodes: list[int], goal: int, refunds: Mapping[int, int]) -> int | None:
@@ -72,39 +77,3 @@ def _dearest(graph: Graph, nodes: list[int], goal: int, refunds: Mapping[int, in
                         best[target] = total
                         changed.add(target)
     return reached
-
-
-def _forward_order(graph: Graph, start: int) -> list[int]:
-    """The nodes that can be reached, each before its successors except in loops."""
-    return _finishing_order(graph, [start], set(graph))[::-1]
-
-
-def _finishing_order(graph: Graph, roots: list[int], unseen: set[int]) -> list[int]:
-    finished = []
-    for root in roots:
-        stack = [(root, iter(graph[root]))] if root in unseen else []
-        unseen.discard(root)
-        while stack:
-            edges = stack[-1][1]
-            target = next((target for target, _ in edges if target in unseen), None)
-            if target is None:
-                finished.append(stack.pop()[0])
-            else:
-                unseen.remove(target)
-                stack.append((target, iter(graph[target])))
-    return finished
-
-
-def _loops(graph: Graph, sources: Mapping[int, list[int]], nodes: list[int]) -> Iterator[list[int]]:
-    """The strongly connected sets that hold a cycle, by Kosaraju's method, each in the order of `nodes`."""
-    position, left = {node: index for index, node in enumerate(nodes)}, set(nodes)
-    for root in reversed(_finishing_order(graph, nodes, set(nodes))):
-        if root in left:
-            left.remove(root)
-            members = [root]
-            for member in members:
-                found = left.intersection(sources[member])
-                left -= found
-                members += found
-            if len(members) > 1 or root in sources[root]:
-                yield sorted(members, key=position.__getitem__)

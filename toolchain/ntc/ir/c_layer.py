@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ntc.ir.arrays import Array
-from ntc.ir.forcing import Forcing
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +106,6 @@ class CLayer:
     kernels: tuple[Kernel, ...] = ()
     records: Records | None = None
     caches: Mapping[str, Buffer] = field(default_factory=dict)  # follow from learned variables; never saved
-    forcing: Forcing | None = None  # without one, a model gets no bound on its cycles
     offsets: tuple[Offset, ...] = ()  # the C asserts each
     writes_output: bool = False  # as the last layer it can fill the caller's array, in place of an event list
     elementwise: str | None = None

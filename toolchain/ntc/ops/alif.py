@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from ntc.errors import NtcError
 from ntc.ir.arrays import FLAGS, OUT, Floats, Ints, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer, per_neuron
-from ntc.ir.forcing import Data, Forcing
 from ntc.ir.formats import BINARY, Format
 from ntc.ir.graph import Layer, OneSource
 from ntc.ir.program import Flag, IntLayer
@@ -209,12 +208,7 @@ class IntAlif(IntLayer):
             "adaptation_loss": per_neuron(self.adaptation_loss, "adaptation_decay - 1, in Q31"),
         }
         variables = {key: Buffer(np.dtype(np.int32), self.size, meaning) for key, meaning in self._meanings.items()}
-        return CLayer("ops/alif.c.j2", self, constants, variables, forcing=Forcing(self._forced))
-
-    def _forced(self, codes: Ints, signals: Signals) -> Data:
-        """A threshold below every membrane, which `a` raises out of reach where no spike is wanted."""
-        a = np.where(codes, 0, 2 * STATE_MAX + 1)
-        return dict.fromkeys(self.variables, 0) | {"threshold": -STATE_MAX - 1, "adaptation": 0, "a": a}
+        return CLayer("ops/alif.c.j2", self, constants, variables)
 
     def __str__(self) -> str:
         return f"{self.name}: {self.size} adaptive neurons on {self.source}; {self.rule}; emits {self.format}"

@@ -11,7 +11,6 @@ from ntc import limits
 from ntc.errors import NtcError
 from ntc.ir.arrays import OUT, Array, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer
-from ntc.ir.forcing import Forcing
 from ntc.ir.formats import Format
 from ntc.ir.graph import Layer, OneSource
 from ntc.ir.program import IntLayer
@@ -80,8 +79,7 @@ class IntSlidingCount(IntLayer):
             "totals": Buffer(np.dtype(np.int32), self.size, "of the ring's rows"),
             "ring": Buffer(self.source_format.dtype, self.variables["ring"], "the latest inputs, a row for each step"),
         }
-        forcing = Forcing(lambda codes, signals: {"row": 0, "totals": codes - signals[self.source], "ring": 0})
-        return CLayer("ops/count.c.j2", self, variables=variables, forcing=forcing)
+        return CLayer("ops/count.c.j2", self, variables=variables)
 
     def __str__(self) -> str:
         return f"{self.name}: {self.source}, counted over {self.window} steps; emits {self.format}"

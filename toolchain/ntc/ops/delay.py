@@ -11,7 +11,6 @@ from ntc import limits
 from ntc.errors import NtcError
 from ntc.ir.arrays import OUT, Array, Ints, Signals, State, describe
 from ntc.ir.c_layer import Buffer, CLayer, per_neuron
-from ntc.ir.forcing import Data, Forcing
 from ntc.ir.formats import Format
 from ntc.ir.graph import OneSource
 from ntc.ir.program import IntLayer
@@ -82,10 +81,7 @@ class IntDelay(IntLayer):
             "ring": Buffer(self.format.dtype, self.variables["ring"], "the latest inputs, a row for each step"),
         }
         constants = {"steps": per_neuron(self.steps, "of delay")}
-        return CLayer("ops/delay.c.j2", self, constants, variables, forcing=Forcing(self._forced))
-
-    def _forced(self, codes: Ints, signals: Signals) -> Data:
-        return {"steps": int(self.steps.max()), "ring": np.resize(codes, self.variables["ring"])}
+        return CLayer("ops/delay.c.j2", self, constants, variables)
 
     def __str__(self) -> str:
         return f"{self.name}: {self.source}, {describe(self.steps)} steps late; emits {self.format}"

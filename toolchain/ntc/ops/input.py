@@ -9,7 +9,6 @@ import numpy as np
 
 from ntc.ir.arrays import EXTERNAL, FLAGS, OUT, Signals, State
 from ntc.ir.c_layer import CLayer, per_neuron
-from ntc.ir.forcing import Forcing
 from ntc.ir.formats import Format, Kind
 from ntc.ir.graph import Layer
 from ntc.ir.program import Flag, IntLayer
@@ -85,7 +84,7 @@ class IntInput(IntLayer):
 
     def in_c(self) -> CLayer:
         if self.format.kind == "binary":
-            return CLayer("ops/input_bits.c.j2", forcing=Forcing())
+            return CLayer("ops/input_bits.c.j2")
         grouped = self.format.dtype.itemsize == 1 and self.size >= 2 * GROUP and self.format.holds_zero
         return CLayer(
             "ops/input_values.c.j2",
@@ -94,7 +93,6 @@ class IntInput(IntLayer):
                 "low": per_neuron(self.format.ends[0], "the lowest input", self.run),
                 "high": per_neuron(self.format.ends[1], "the highest input", self.run),
             },
-            forcing=Forcing(),
         )
 
     def __str__(self) -> str:

@@ -9,9 +9,8 @@ from pydantic import Field
 
 from ntc import limits
 from ntc.errors import NtcError
-from ntc.ir.arrays import OUT, Array, Ints, Signals, State
+from ntc.ir.arrays import OUT, Array, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer
-from ntc.ir.forcing import Forcing
 from ntc.ir.formats import Format, Kind
 from ntc.ir.graph import OneSource
 from ntc.ir.program import IntLayer
@@ -95,14 +94,7 @@ class IntPool(IntLayer):
         marks = Buffer(np.dtype(np.uint32), -(-self.size // 32), "a bit for each window that an event reached")
         zeros_count = self.reduction == "max" and self.format.low < 0
         scratch = {"pooled": held} | ({} if zeros_count else {"marks": marks})
-        forcing = Forcing(output=self._output, follows=self.source, thinnest=self._one_in_each_window)
-        return CLayer("ops/pool.c.j2", self, scratch=scratch, forcing=forcing)
-
-    def _output(self, codes: Ints, signals: Signals) -> Ints:
-        return np.asarray(self.step({}, {self.source: signals[self.source][None]})[OUT][0])
-
-    def _one_in_each_window(self) -> Array:
-        return np.tile(np.isin(np.arange(self.window.plane), self.window.reads.min(axis=1)), self.window.channels)
+        return CLayer("ops/pool.c.j2", self, scratch=scratch)
 
     def __str__(self) -> str:
         return f"{self.name}: the {self.reduction} over {self.window} from {self.source}; emits {self.format}"

@@ -7,7 +7,6 @@ import numpy as np
 
 from ntc.backend.layout import Layout
 from ntc.backend.neurons.constants import UpdateConstants, update_constants
-from ntc.backend.neurons.forcing import forcing
 from ntc.backend.neurons.rest import Bounds, fires_again, rests, saturates_only_on_spikes
 from ntc.backend.neurons.settle_kernel import SettleKernel, settle_kernel
 from ntc.backend.neurons.thumb1_kernel import Thumb1Kernel, thumb1_kernel
@@ -86,7 +85,6 @@ def emit(layer: IntNeurons, tuning: Tuning) -> CLayer:
         offsets=layout.offsets if kernel or touched else (),
         kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), context.kernel, context.idle) if k),
         writes_output=p.emit == "membrane",
-        forcing=forcing(p, update, touched, copies_scales=settle is not None),
     )
 
 

@@ -25,6 +25,10 @@ class Compressed(SynapsesInC):
         return 12 + len(self._entries[0]) / self.sources * (8 if self.tuning.dsp else 14) * self.sum_bits / 32
 
     @property
+    def sum_bytes(self) -> int:
+        return self.sum_bits // 8
+
+    @property
     def entries_reached(self) -> tuple[int, int]:
         """The most entries of one source, and those of all."""
         sources = self._entries[0]

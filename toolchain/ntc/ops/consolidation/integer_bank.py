@@ -8,16 +8,14 @@ from fractions import Fraction
 import numpy as np
 
 from ntc.errors import NtcError
-from ntc.ir.arrays import OUT, Ints, Signals, State
+from ntc.ir.arrays import OUT, Signals, State
 from ntc.ir.c_layer import CLayer, Constant
-from ntc.ir.forcing import Data, Forcing
 from ntc.ir.formats import Format
 from ntc.ir.learned import Learned
 from ntc.ir.program import IntLayer
 from ntc.ops.consolidation.chain import Dynamics
 from ntc.ops.consolidation.integer import PlasticSynapses, lift_for
 from ntc.ops.fixed import STATE_MAX, rescale
-from ntc.ops.generator import CLOCK
 
 GAIN_MIN = 2**20  # where an update has more than 16 bits, it gives up its lowest until the gains reach this
 
@@ -77,15 +75,8 @@ class IntBank(IntLayer):
             constants,
             self.synapses.buffers,
             records=self.synapses.records,
-            forcing=Forcing(self._forced, rare=[{CLOCK: slow.period // 2} for slow in self.synapses.slow]),
             elementwise=self.source,
         )
-
-    def _forced(self, codes: Ints, signals: Signals) -> Data:
-        """A record is all zeros, or has no field near zero. At a clock of 0 no slow variable moves."""
-        records = self.synapses.records
-        pattern = np.repeat(codes != 0, records.units) * (2**records.unit_bits // 3)
-        return {records.name: pattern, CLOCK: 0} | {f"{name}_gain": 0 for name in self.gains}
 
     def __str__(self) -> str:
         return f"{self.name}: {self.size} synapses from {self.source}, each {self.synapses}; emits {self.format}"

@@ -8,7 +8,6 @@ import numpy as np
 
 from ntc.ir.arrays import OUT, Array, Floats, Ints, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer, per_neuron
-from ntc.ir.forcing import Data, Forcing
 from ntc.ir.formats import BINARY, Format
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
@@ -77,11 +76,7 @@ class IntDelta(IntLayer):
         scratch = {"change": Buffer(np.dtype(np.int8), len(self.threshold), "1 for a rise, -1 for a fall")}
         constants = {"threshold": per_neuron(self.threshold, "in the units of the level")}
         # An input cannot both rise and fall, so a list of both is never full.
-        forcing = None if self.rule.emit == "rises_falls" else Forcing(self._forced)
-        return CLayer("ops/delta.c.j2", self, constants, variables, scratch, forcing=forcing)
-
-    def _forced(self, codes: Ints, signals: Signals) -> Data:
-        return {"started": 1, "level": (signals[self.source] << self.shift) - codes * self.threshold}
+        return CLayer("ops/delta.c.j2", self, constants, variables, scratch)
 
     def __str__(self) -> str:
         return f"{self.name}: delta modulation of {self.source}; emits {self.format}"

@@ -10,7 +10,6 @@ import numpy as np
 
 from ntc.ir.arrays import OUT, Floats, Ints, Signals, State
 from ntc.ir.c_layer import CLayer, Constant
-from ntc.ir.forcing import Forcing
 from ntc.ir.formats import Format
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
@@ -80,8 +79,7 @@ class IntNormalise(IntLayer):
             "scale": Constant(self.scales, f"1 / std, with {self.shift} more bits"),
             "offset": Constant(self.offsets, "-mean / std, likewise"),
         }
-        forcing = Forcing(lambda codes, signals: {"scale": 0, "offset": codes << self.shift})
-        return CLayer("ops/normalise.c.j2", self, constants, forcing=forcing)
+        return CLayer("ops/normalise.c.j2", self, constants)
 
     def __str__(self) -> str:
         return f"{self.name}: {self.size} values from {self.source}, normalised; emits {self.format}"

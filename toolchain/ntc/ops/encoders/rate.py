@@ -8,7 +8,6 @@ import numpy as np
 
 from ntc.ir.arrays import OUT, Floats, Ints, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer, Constant, per_neuron
-from ntc.ir.forcing import Forcing
 from ntc.ir.formats import BINARY, Format
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
@@ -73,12 +72,7 @@ class IntRate(IntLayer):
             "seed": Constant(np.array(self.seed, np.uint32), "of the random numbers"),
         }
         variables = {CLOCK: Buffer(np.dtype(np.int32), 1, "steps so far")}
-        forcing = Forcing(
-            data=lambda codes, signals: {"full": 0},
-            output=lambda codes, signals: (signals[self.source] > 0).astype(np.int64),
-            follows=self.source,
-        )
-        return CLayer("ops/rate.c.j2", self, constants, variables, forcing=forcing)
+        return CLayer("ops/rate.c.j2", self, constants, variables)
 
     def __str__(self) -> str:
         return f"{self.name}: rate coding of {self.source}; emits {self.format}"

@@ -8,7 +8,6 @@ import numpy as np
 from ntc.ir.arrays import FLAGS, OUT, Ints, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.connection import Connection
-from ntc.ir.forcing import Data, Forcing
 from ntc.ir.learned import NO_LABEL, Learned
 from ntc.ir.program import Flag, IntLayer
 from ntc.ops.consolidation.integer import WIDE_BITS, PlasticSynapses
@@ -141,15 +140,7 @@ class IntReadout(IntLayer):
             scratch={"features": buffer(np.int16, self.features, "the value of each event")},
             records=self.synapses.records,
             caches={"offsets": buffer(np.int64, self.size, "each class's weights times the centre")},
-            forcing=Forcing(self._forced, rare=[{"steps": WINDOW_MAX}]),
         )
-
-    def _forced(self, codes: Ints, signals: Signals) -> Data:
-        """The offsets alone decide the scores: 0, or the least that is not."""
-        shift = self.factors["plastic"].shift
-        zeros = [self.synapses.records.name, "steps", "scores", "totals", *(f"{name}_scale" for name in self.factors)]
-        data = dict.fromkeys(zeros + ["bias"] * bool(self.bias.any()), 0)
-        return {**data, "plastic_scale": 1, "offsets": -np.sign(codes) << shift}
 
     def __str__(self) -> str:
         return (
