@@ -11,15 +11,24 @@ from elftools.elf.elffile import ELFFile
 from unicorn import arm_const
 
 from helpers import tool
+from ntc.backend import limits
 from ntc.backend.arm.assembler import Assembler, stack_argument
-from ntc.backend.arm.code import Address, AssemblyError, Label, OutOfRegistersError, Value, asr, lsl, ror
+from ntc.backend.arm.code import Address, AssemblyError, Entries, Label, OutOfRegistersError, Value, asr, lsl, ror
 from ntc.backend.arm.isa import OPERATIONS
 from ntc.backend.arm.kernel import AssemblyKernel
+from ntc.backend.kernels.choice import tuned
+from ntc.backend.synapses.rows import RowKernel
+from ntc.backend.synapses.tiles import TileKernel
+from ntc.backend.synapses.window_kernel import WindowKernel
 from ntc.backend.tuning import INSTRUCTION_SETS, Tuning
 from ntc.codegen.render import environment
+from ntc.ops.estimators.averages import MOMENTS
+from ntc.ops.estimators.solver import Sweep
+from ntc.ops.window import Window
+from ntc.targets import load_target
 from ntc_hil import zig
 
-CPUS = {"thumb1": "cortex-m0plus", "thumb2": "cortex-m3", "dsp": "cortex-m4"}
+CPUS = {"thumb1": "cortex-m0plus", "thumb2": "cortex-m3", "dsp": "cortex-m4", "helium": "cortex-m55"}
 CODE, DATA, STACK, RETURN = 0x1000, 0x2000_0000, 0x2000_8000, 0x100
 REGISTERS = [getattr(arm_const, f"UC_ARM_REG_R{n}") for n in range(13)]
 WORD = 2**32
@@ -39,10 +48,18 @@ def machine_code(functions, isa, folder):
     macros = environment().get_template("kernels/assembly.c.j2").make_module(variables)
     kernels = [AssemblyKernel(f"f{n}", "A test.", ("void *data",), f) for n, f in enumerate(functions)]
     head = f"#define NET_USE_{variables['tuning'].assembly}\n#define NET_ASSEMBLY __attribute__((naked, aligned(4)))\n"
-    (folder / "f.c").write_text(head + "".join(macros.declare(k) + macros.define(k) for k in kernels))
+    (folder / "f.c").write_text(head + limits.numbered("".join(macros.declare(k) + macros.define(k) for k in kernels)))
     common = ["-Os", "-Wall", "-Wextra", "-Werror", "-ffunction-sections", "-c", "f.c", "-o"]
-    zig.cc("-target", "thumb-freestanding-eabi", f"-mcpu={CPUS[isa].replace('-', '_')}", *common, "z.o", folder=folder)
-    subprocess.run([tool("arm-none-eabi-gcc"), f"-mcpu={CPUS[isa]}", *common, "g.o"], cwd=folder, check=True)
+    zig.cc(
+        "-target",
+        "thumb-freestanding-eabi",
+        f"-mcpu={load_target(CPUS[isa]).core.zig_cpu}",
+        *common,
+        "z.o",
+        folder=folder,
+    )
+    abi = ["-mfloat-abi=softfp"] * (isa == "helium")
+    subprocess.run([tool("arm-none-eabi-gcc"), f"-mcpu={CPUS[isa]}", *abi, *common, "g.o"], cwd=folder, check=True)
     elves = [ELFFile(io.BytesIO((folder / name).read_bytes())) for name in ("z.o", "g.o")]
     codes = [[elf.get_section_by_name(f".text.net_{k.name}").data() for elf in elves] for k in kernels]
     for function, both in zip(functions, codes, strict=True):
@@ -181,7 +198,7 @@ def test_random_programs_compute_what_python_does(isa, tmp_path):
             assert found == (names["v"][-1], data + names["out"])
 
 
-@pytest.mark.parametrize("isa", CPUS)
+@pytest.mark.parametrize("isa", ["thumb1", "thumb2", "dsp"])
 def test_each_form_assembles_to_its_size(isa, tmp_path):
     functions, seen = [], set()
     for mnemonic, operation in OPERATIONS.items():
@@ -203,7 +220,7 @@ def test_each_form_assembles_to_its_size(isa, tmp_path):
                     except AssemblyError:
                         continue
             functions.append(a.finish())
-    assert seen == set(a.isa.forms) - {"ldm", "stm"}
+    assert seen == set(a.isa.forms) - {"ldm", "stm", "adr"}
     machine_code(functions, isa, tmp_path)
 
 
@@ -221,6 +238,44 @@ def test_branches_reach_over_any_distance(isa, tmp_path):
         functions.append(a.finish())
     for length, codes in zip(lengths, machine_code(functions, isa, tmp_path), strict=True):
         assert [run(code, isa, [], 3)[0] for code in codes] == [DATA + 2 * length] * 2
+
+
+@pytest.mark.parametrize("isa", ["thumb1", "thumb2"])
+def test_code_is_entered_at_any_piece_however_long_the_others_are(isa, tmp_path):
+    a, pieces, lengths = assembler(isa), Entries(4), [3, 1, 0, 7]
+    data, skipped = a.arguments("data", "skipped")
+    a.jump(a.entry(pieces, skipped), pieces.labels)
+    for number in a.pieces(pieces):
+        for _ in range(lengths[number]):
+            a.add(data, 1, to=data)
+    a.ret(data)
+    for code in machine_code([a.finish()], isa, tmp_path)[0]:
+        assert [run(code, isa, [], n)[0] - DATA for n in range(5)] == [11, 8, 7, 7, 0]
+
+
+def hand_written_kernels(isa, random):
+    for values, bits, signs in ((0, 8, False), (0, 16, False), (16, 8, False), (16, 8, True), (16, 16, False)):
+        vectors = isa == "helium" and not values
+        words = random.choice([1, 2, 3, 7, 75, 4000]) * (4 if vectors else 1)
+        yield RowKernel("rows", "", values, bits, signs, words, random.choice([1, 36, 96]), vectors)
+    for bits, sum_bits in ((8, 32), (16, 32), (16, 64)):
+        yield TileKernel("tiles", "", 16, bits, sum_bits, paired=isa != "thumb1" and random.random() < 0.5)
+    for _ in range(8):
+        shape = random.choice([1, 3]), random.choice([5, 8, 31]), random.choice([9, 16, 70])
+        window = Window.of(shape, (random.randint(1, 5), random.randint(1, 9)), (1, random.randint(1, 3)), (0, 0))
+        marks = random.choice([None, ((window.columns.outputs - 1) // 32).bit_length()])
+        lanes, words = isa == "thumb1" or random.random() < 0.7, random.choice([1, 2, 5, 12, 31])
+        kernel = WindowKernel("window", "", window, random.choice([0, 16]), lanes, isa == "thumb1", words, marks)
+        yield from [kernel] * kernel.fits
+    yield from (MOMENTS, Sweep.of(20, 2**27 + 5)) * (isa == "dsp")
+
+
+@pytest.mark.parametrize("isa", ["thumb1", "dsp", "helium"])
+def test_hand_written_kernels_of_any_shape_build_with_both_compilers(isa, tmp_path):
+    kernels = [k for seed in range(1 if isa == "helium" else 2) for k in hand_written_kernels(isa, random.Random(seed))]
+    functions = [tuned(kernel, Tuning(INSTRUCTION_SETS[isa])).function for kernel in kernels]
+    machine_code(functions, isa, tmp_path)
+    assert isa == "thumb1" or not any(function.spilled for function in functions)
 
 
 def test_short_conditions_become_it_blocks_and_seldom_code_follows_the_return():

@@ -194,7 +194,7 @@ def test_the_networks_reach_every_kernel():
     everything = [layer for network in (dense, convolutions) for kind in SPIKES for layer in layers(network, kind)]
     kernels = [kernel for layer in [*everything, *layers(dense, "binary", "cortex-m55")] for kernel in layer.kernels]
     plans = [layer.op.synapses[0] for layer in everything]
-    assert {Path(k.template).name.split(".")[0] for k in kernels} == {
+    assert {Path(getattr(k, "portable", k).template).name.split(".")[0] for k in kernels} == {
         "rows",
         "nibbles",
         "vectors",

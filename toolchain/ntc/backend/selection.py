@@ -1,7 +1,9 @@
 """Chooses each layer's C for a tuning, by the layer's type."""
 
+from dataclasses import replace
 from functools import singledispatch
 
+from ntc.backend.kernels.choice import tuned
 from ntc.backend.neurons.emit import emit
 from ntc.backend.tuning import Tuning
 from ntc.ir.c_layer import CLayer
@@ -9,12 +11,17 @@ from ntc.ir.program import IntLayer
 from ntc.ops.neurons.integer import IntNeurons
 
 
-@singledispatch
 def select(layer: IntLayer, tuning: Tuning) -> CLayer:
+    c = _by_type(layer, tuning)
+    return replace(c, kernels=tuple(tuned(kernel, tuning) for kernel in c.kernels))
+
+
+@singledispatch
+def _by_type(layer: IntLayer, tuning: Tuning) -> CLayer:
     """A type that is not registered below has the same C on every core."""
     return layer.in_c()
 
 
-@select.register
+@_by_type.register
 def _neurons(layer: IntNeurons, tuning: Tuning) -> CLayer:
     return emit(layer, tuning)

@@ -1,4 +1,4 @@
-"""The register allocator. It joins copies, moves values away until the rest fit, and colours the graph of conflicts."""
+"""The register allocator. It moves values away until the rest fit, joins copies, and colours the graph of conflicts."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +9,8 @@ from ntc.backend.arm.code import Address, AssemblyError, Instruction, OutOfRegis
 from ntc.backend.arm.colour import colour
 from ntc.backend.arm.isa import LOW_REGISTERS, Isa, plain, swapped
 from ntc.backend.arm.liveness import Liveness, members
+
+BRIEF = 4  # instructions that a value outlives, at most, for a low register to be no loss
 
 Code = list[Instruction]
 
@@ -24,7 +26,7 @@ def allocate(code: Code, isa: Isa, registers: Sequence[int], spill: bool) -> All
     live = Liveness(code)
     if unset := [live.values[n].name for n in members(live.before[0]) if live.values[n].pinned is None]:
         raise AssemblyError(f"a value may be read before it is written: {unset}")
-    code = _without_copies(_with_ties(live, isa), isa)
+    code = _with_ties(live, isa)
     spilled: list[str] = []
     needs: dict[Instruction, tuple[Value, ...]] = {}  # the values that each needs in low registers
     while True:
@@ -35,7 +37,7 @@ def allocate(code: Code, isa: Isa, registers: Sequence[int], spill: bool) -> All
         if victim := _cheapest(live, [needs[i] for i in code], low, LOW_REGISTERS):
             code = _in_high_register(code, victim, isa)
             continue
-        if not (victim := _cheapest(live, uses, -1, len(registers))):
+        if not (victim := _cheapest(live, uses, live.words, len(registers))):
             found = _coloured(live, isa, registers)
             if not isinstance(found, Value):
                 return Allocation(*found, tuple(spilled))
@@ -50,14 +52,15 @@ def allocate(code: Code, isa: Isa, registers: Sequence[int], spill: bool) -> All
 
 
 def _coloured(live: Liveness, isa: Isa, registers: Sequence[int]) -> tuple[Code, dict[Value, int]] | Value:
-    """Bursts fill the registers, so shorter ones are tried before a value is given up as left without one."""
-    for room in (len(registers), len(registers) - 1, 0):
-        code = gather_loads(live, isa, room)
-        found = colour(live if code == live.code else Liveness(code), isa, registers)
-        if isinstance(found, dict):
-            return code, found
-        if code == live.code:
-            break
+    """Joined copies and bursts make colouring harder, so they are given up before a value is."""
+    joined = _without_copies(live, isa)
+    tried: list[Sequence[Instruction]] = []
+    for start, room in ((joined, len(registers)), (joined, len(registers) - 1), (joined, 0), (live, 0)):
+        if (code := gather_loads(start, isa, room)) not in tried:
+            found = colour(start if code == start.code else Liveness(code), isa, registers)
+            if isinstance(found, dict):
+                return code, found
+            tried.append(code)
     assert isinstance(found, Value)
     return found
 
@@ -81,7 +84,7 @@ def _with_ties(live: Liveness, isa: Isa) -> Code:
     """Where a short form overwrites its first source, that is first copied to the destination."""
     code: Code = []
     for at, instruction in enumerate(live.code):
-        forms = isa.only_short_forms(instruction)
+        forms = isa.restricted_forms(instruction)
         if not any(form.tied for form in forms):
             code.append(instruction)
             continue
@@ -103,21 +106,22 @@ def _with_ties(live: Liveness, isa: Isa) -> Code:
     return code
 
 
-def _without_copies(code: Code, isa: Isa) -> Code:
-    """Joins the two ends of a copy, unless that would hold a value in a low register for longer."""
-    live = Liveness(code)
-    low = {value for i in code for value in isa.low_values(i)}
+def _without_copies(live: Liveness, isa: Isa) -> Liveness:
+    """Joins the two ends of a copy, unless that would hold a lasting value in a low register."""
+    low = {value for i in live.code for value in isa.low_values(i)}
+    lengths = Counter(number for mask in live.after for number in members(mask))
     groups = {value: [value] for value in live.values}
-    for copy in sorted((i for i in code if i.is_copy), key=lambda i: -i.weight):
+    for copy in sorted((i for i in live.code if i.is_copy), key=lambda i: -i.weight):
         (to,), (source,) = copy.writes, copy.reads
         if groups[to] is groups[source] or to.pinned is not None or source.pinned is not None:
             continue
+        both = groups[to] + groups[source]
         clash = any(live.conflicts[live.number[value]] & live.mask(groups[source]) for value in groups[to])
-        if not clash and (to in low) == (source in low):
-            groups |= dict.fromkeys(both := groups[to] + groups[source], both)
-    names = {value: max(group, key=lambda v: bool(v.name)) for value, group in groups.items() if len(group) > 1}
-    renamed = (instruction.renamed(names) for instruction in code)
-    return [i for i in renamed if not (i.is_copy and i.reads == i.writes and not i.remark)]
+        lowers = not low.isdisjoint(both) and any(lengths[live.number[v]] > BRIEF for v in both if v not in low)
+        if not clash and not lowers:
+            groups |= dict.fromkeys(both, both)
+    names = {value: group[0] for value, group in groups.items() if len(group) > 1}
+    return Liveness([instruction.renamed(names) for instruction in live.code]) if names else live
 
 
 def _costs(live: Liveness, uses: Sequence[Sequence[Value]]) -> Counter[Value]:
@@ -144,7 +148,7 @@ def _cheapest(live: Liveness, uses: Sequence[Sequence[Value]], among: int, room:
 def _cheapest_beside(live: Liveness, stuck: Value) -> Value:
     costs = _costs(live, [i.reads + i.writes for i in live.code])
     rivals = [stuck, *(live.values[n] for n in members(live.conflicts[live.number[stuck]]))]
-    if not (movable := [value for value in rivals if value.spillable]):
+    if not (movable := [value for value in rivals if value.spillable and value.vector == stuck.vector]):
         raise OutOfRegistersError("no order of registers suits all the lists")
     return min(movable, key=lambda value: costs[value] / live.conflicts[live.number[value]].bit_count())
 

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
+from ntc.backend import limits
 from ntc.backend.arm.allocate import allocate
 from ntc.backend.arm.code import (
     OPPOSITE,
     Address,
     AssemblyError,
     Condition,
+    Entries,
     Instruction,
     Label,
     Operand,
@@ -25,6 +27,8 @@ from ntc.backend.arm.frame import ARGUMENT_REGISTERS
 from ntc.backend.arm.isa import (
     BRANCH,
     COMPARISONS,
+    COMPUTED_JUMP,
+    DECLARATION,
     END_REPEAT,
     JUMP,
     LABEL,
@@ -35,9 +39,12 @@ from ntc.backend.arm.isa import (
     REMARK,
     REPEAT,
     RETURN,
+    SAVE,
+    SWITCH,
     isa_of,
 )
-from ntc.backend.arm.printer import Line, OutOfReachError, print_function
+from ntc.backend.arm.placing import Line, OutOfReachError
+from ntc.backend.arm.printer import print_function
 from ntc.backend.tuning import InstructionSet
 
 PASSES = 8  # that a loop is taken to make, and the rarity of seldom code, when values compete for registers
@@ -66,6 +73,8 @@ class Assembler:
         self.isa = isa_of(instructions)
         self._code: list[Instruction] = []
         self._weight, self._gathering = 1.0, False
+        # The first four arguments, as they come. Code before `arguments` has no frame, and only r0-r3.
+        self.incoming = [Value(pinned=register, spillable=False) for register in range(ARGUMENT_REGISTERS)]
 
     def __getattr__(self, mnemonic: str) -> Emitter:
         if mnemonic.rstrip("_") not in OPERATIONS and mnemonic.removesuffix("s") not in OPERATIONS:
@@ -75,7 +84,8 @@ class Assembler:
     def emit(self, mnemonic: str, *sources: Operand, to: Destination = None, remark: str = "") -> Value:
         operation = OPERATIONS.get(mnemonic) or OPERATIONS[mnemonic.removesuffix("s")]
         sets_flags = mnemonic != operation.mnemonic or mnemonic in COMPARISONS
-        result = Value(to or "") if to is None or isinstance(to, str) else to
+        vector = mnemonic.startswith("v")
+        result = Value(to or "", spillable=not vector, vector=vector) if to is None or isinstance(to, str) else to
         results = (result if isinstance(result, tuple) else (result,)) if "w" in operation.roles else ()
         if len(results) + len(sources) != len(operation.roles):
             raise AssemblyError(f"{mnemonic} takes {len(operation.roles)} operands")
@@ -88,10 +98,9 @@ class Assembler:
         return self.mov(number, to=to, remark=remark)
 
     def arguments(self, *names: str) -> list[Value]:
-        """The first four, which come in registers. Call this first."""
-        pinned = [Value(name, register, spillable=False) for register, name in enumerate(names)]
-        assert not self._code and len(names) <= ARGUMENT_REGISTERS
-        return [self.mov(value, to=value.name) for value in pinned]
+        """Starts the function proper, and names up to four of its arguments."""
+        self._append(SAVE)
+        return [self.mov(self.incoming[position], to=name) for position, name in enumerate(names)]
 
     def load(self, address: Address, kind: str = "ldr", to: Value | str | None = None, remark: str = "") -> Value:
         return self.emit(kind, address, to=to, remark=remark)
@@ -131,6 +140,27 @@ class Assembler:
     def branch(self, label: Label, condition: Condition | None = None, remark: str = "") -> None:
         self._branch(label, condition, "in line", remark)
 
+    def switch(self, index: Value, cases: Sequence[Label], remark: str = "") -> None:
+        """In Thumb-2, jumps forward to one of the cases."""
+        assert self.isa.thumb2
+        self._add(Instruction(SWITCH, (index,), targets=tuple(cases), remark=remark))
+
+    def entry(self, entries: Entries, skipped: Value) -> Value:
+        """The address that lies so many pieces past the first."""
+        spacing = self.emit("movw" if self.isa.thumb2 else "mov", entries, remark="the bytes of a piece")
+        return self.mla(skipped, spacing, self.adr(entries.labels[0]), to="entry")
+
+    def pieces(self, entries: Entries) -> Iterator[int]:
+        """The caller writes a piece, without branches, for each number."""
+        for number, label in enumerate(entries.labels[:-1]):
+            self.place(label)
+            yield number
+        self.place(entries.labels[-1])
+
+    def jump(self, address: Value, landings: Sequence[Label], remark: str = "") -> None:
+        """To an address that is that of one of the labels."""
+        self._add(Instruction(COMPUTED_JUMP, (address,), targets=tuple(landings), remark=remark))
+
     def ret(self, result: Value | None = None) -> None:
         returned = () if result is None else (self.mov(result, to=Value("result", 0, spillable=False)),)
         self._append(RETURN, returned)
@@ -157,15 +187,22 @@ class Assembler:
         with self._skipped_unless(condition, "out of line", remark) as end, self._weighted(1 / PASSES):
             yield end
 
+    def limit(self, most: int, total: int | None = None) -> None:
+        """Where each pass of a loop runs: it makes at most so many each time it is entered, and `total` in a call.
+        A loop that counts to a constant, or goes over the events, needs no limit: see `limits`."""
+        self._append(DECLARATION, remark=limits.label(most, total))
+
     @contextmanager
-    def loop(self, limit: int | None, remark: str = "") -> Iterator[Label]:
-        """Gives the label of its head, to which the body branches back. It makes at most `limit` passes."""
-        self.place(head := Label(limit), remark)
+    def loop(self, limit: int | None = None, remark: str = "", total: int | None = None) -> Iterator[Label]:
+        """Gives the label of its head, to which the body branches back."""
+        self.place(head := Label(), remark)
+        if limit:
+            self.limit(limit, total)
         with self._weighted(min(limit or PASSES, PASSES)):
             yield head
 
     @contextmanager
-    def count_down(self, counter: Value, limit: int | None, remark: str = "") -> Iterator[None]:
+    def count_down(self, counter: Value, limit: int | None = None, remark: str = "") -> Iterator[None]:
         """A loop of `counter` passes, and at least one."""
         with self.loop(limit, remark) as head:
             yield
@@ -173,12 +210,34 @@ class Assembler:
             self.branch(head, "ne")
 
     @contextmanager
-    def until(self, moving: Value, end: Value | int, limit: int | None, remark: str = "") -> Iterator[None]:
-        """A loop that ends when a pass leaves `moving` equal to `end`."""
+    def until(
+        self,
+        moving: Value,
+        end: Value | Address | int,
+        limit: int | None = None,
+        remark: str = "",
+        *,
+        maybe_none: bool = False,
+    ) -> Iterator[None]:
+        """A loop that ends when a pass leaves `moving` equal to `end`. With `maybe_none`, it may be so already."""
+        test = Label()
+        if maybe_none:
+            self.branch(test)
         with self.loop(limit, remark) as head:
             yield
-            self.cmp(moving, end)
+            self.place(test)
+            self.cmp(moving, self.load(end) if isinstance(end, Address) else end)
             self.branch(head, "ne")
+
+    @contextmanager
+    def hardware_loop(self, passes: Value, remark: str = "") -> Iterator[None]:
+        """Helium's loop of so many passes, or none."""
+        left, end = Value(pinned=LR, spillable=False), Label()
+        self._add(Instruction(OPERATIONS["wls"], (left, passes, end), targets=(end,)))
+        with self.loop(remark=remark) as head:
+            yield
+            self._add(Instruction(OPERATIONS["le"], (left, head), targets=(head,)))
+        self.place(end)
 
     @contextmanager
     def repeat(self, times: int, remark: str = "") -> Iterator[None]:
@@ -271,10 +330,10 @@ class Assembler:
             self.movw(word & 0xFFFF, to=to, remark=remark)
             if word >> 16:
                 self.movt(to, word >> 16)
+        elif inverse < 2**16:
+            self.rsb(self.constant(inverse + 1), 0, to=to, remark=remark)
         elif word >> zeros < 256 or word & 0xFF == 0:
             self.lsl(self.constant(word >> zeros), zeros, to=to, remark=remark)
-        elif inverse < 2**16:
-            self.mvn(self.constant(inverse), to=to, remark=remark)
         else:
             self.add(self.constant(word & ~0xFF), word & 0xFF, to=to, remark=remark)
 

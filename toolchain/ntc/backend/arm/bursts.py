@@ -31,7 +31,7 @@ def gather_loads(live: Liveness, isa: Isa, room: int) -> list[Instruction]:
             end, skipping = len(code) + 1, Counter()
         skipping.update(instruction.targets)
         code.append(instruction)
-        pressures.append(live.pressure(at))
+        pressures.append(live.pressure(at, live.words))
     return code
 
 

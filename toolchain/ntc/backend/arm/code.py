@@ -38,6 +38,7 @@ class Value:
     name: str = ""
     pinned: int | None = None  # the register that the calling convention gives it
     spillable: bool = True
+    vector: bool = False  # four words, in one of Helium's registers
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,17 @@ class Address:
 
 @dataclass(frozen=True, eq=False)
 class Label:
-    limit: int | None = None  # at the head of a loop: the most passes each time that the loop is entered
+    pass
 
 
-Operand = Value | Shifted | Address | Label | int | tuple[Value, ...]
+class Entries:
+    """The starts of pieces of code that all take as many bytes, and the end of the last. As an operand, those bytes."""
+
+    def __init__(self, pieces: int) -> None:
+        self.labels = [Label() for _ in range(pieces + 1)]
+
+
+Operand = Value | Shifted | Address | Label | Entries | int | tuple[Value, ...]
 """A tuple is the list of a load or store of several words, whose registers must ascend."""
 
 
@@ -166,6 +174,6 @@ def _mapped(operand: Operand, new: Callable[[Value], Value]) -> Operand:
             return Address(new(base) if isinstance(base, Value) else base, single(offset), advance)
         case tuple():
             return tuple(map(new, operand))
-        case Label():
+        case Label() | Entries():
             return operand
     return single(operand)

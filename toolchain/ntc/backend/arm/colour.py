@@ -3,10 +3,11 @@
 import heapq
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from ntc.backend.arm.code import Value
-from ntc.backend.arm.isa import LOW_REGISTERS, LR, Isa
+from ntc.backend.arm.frame import ARGUMENT_REGISTERS
+from ntc.backend.arm.isa import COMPUTED_JUMP, LOW_REGISTERS, LR, SAVE, VECTOR_REGISTERS, Isa
 from ntc.backend.arm.liveness import Liveness, members
 
 ATTEMPTS = 8  # each takes sooner the values that the earlier ones left without a register
@@ -33,12 +34,19 @@ class _Problem:
         number, every = live.number, sum(1 << register for register in registers)
         self.conflicts = [list(members(mask)) for mask in live.conflicts]
         self.allowed = [every if value.pinned is None else 1 << value.pinned for value in live.values]
+        for value in (value for value in live.values if value.vector):
+            self.allowed[number[value]] = sum(1 << register for register in VECTOR_REGISTERS)
+        for instruction in takewhile(lambda i: i.operation is not SAVE, live.code):
+            for value in instruction.writes:
+                self.allowed[number[value]] &= 2**ARGUMENT_REGISTERS - 1
         self.partners = [Counter[int]() for _ in live.values]  # sharing a register with these saves so much
         self.above, self.below = ([list[int]() for _ in live.values] for _ in range(2))  # its neighbours in lists
         shortened = [0] * len(live.values)  # instructions that are shorter if it is in a low register
         for instruction in live.code:
             for value in isa.low_values(instruction):
                 self.allowed[number[value]] &= LOW_MASK
+            if instruction.operation is COMPUTED_JUMP:  # a jump to lr reads as a return
+                self.allowed[number[instruction.reads[0]]] &= ~(1 << LR)
             short = [form for form in isa.forms_of(instruction) if form.size == 2][:1]
             for value in short[0].low_values(instruction.operands) if short else ():
                 shortened[number[value]] += 1
@@ -80,14 +88,14 @@ class _Problem:
                 continue
             if not choices[number]:
                 return number
-            chosen[number] = self._best(number, choices)
+            chosen[number] = self._best(number, choices, HIGH_FIRST if failures[number] else self.orders[number])
             choices[number] = 1 << chosen[number]
             keep_lists_ascending(number)
             for other in self.conflicts[number]:
                 narrow(other, ~choices[number])
         return chosen
 
-    def _best(self, number: int, choices: list[int]) -> int:
+    def _best(self, number: int, choices: list[int], order: Sequence[int]) -> int:
         """That of a partner if it can be, and else not one that a conflicting value wants for the same reason."""
         gains = Counter[int]()
         for value, sign in ((number, 1), *((other, -1) for other in self.conflicts[number])):
@@ -95,7 +103,7 @@ class _Problem:
                 for partner, saving in self.partners[value].items():
                     if choices[partner].bit_count() == 1 and choices[partner] & choices[value]:
                         gains[choices[partner].bit_length() - 1] += sign * saving
-        return max((r for r in self.orders[number] if choices[number] >> r & 1), key=gains.__getitem__)
+        return max((r for r in (*order, *VECTOR_REGISTERS) if choices[number] >> r & 1), key=gains.__getitem__)
 
 
 def _deserve_low(live: Liveness, shortened: list[int]) -> list[bool]:

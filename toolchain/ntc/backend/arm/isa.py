@@ -1,4 +1,4 @@
-"""The instruction sets, after Arm's DDI 0419 (ARMv6-M) and DDI 0403 (ARMv7-M): what each mnemonic does, and its forms.
+"""The instruction sets, after Arm's DDI 0419 (v6-M), 0403 (v7-M) and 0553 (v8-M): each mnemonic's roles and forms.
 
 Every data instruction is written with its destination and all its sources, also where a form has only two registers.
 """
@@ -8,12 +8,24 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from ntc.backend.arm.code import Address, Instruction, Label, Operand, Operation, Shifted, Slot, Value, values_in
+from ntc.backend.arm.code import (
+    Address,
+    Entries,
+    Instruction,
+    Label,
+    Operand,
+    Operation,
+    Shifted,
+    Slot,
+    Value,
+    values_in,
+)
 from ntc.backend.tuning import InstructionSet
 
 LOW_REGISTERS = 8
 LR = 14
 REGISTERS = (*range(13), LR)
+VECTOR_REGISTERS = range(16, 24)  # q0-q7
 HALVES = ("bb", "bt", "tb", "tt")
 
 
@@ -43,7 +55,12 @@ OPERATIONS = {
     **_operations("smull umull", "wwrr"),
     **_operations("smlal umlal umaal smlald " + _by_halves("smlal"), "mmrr"),
     **_operations("ldr ldrh ldrsh ldrb ldrsb ldm", "wr"),
-    **_operations("str strh strb stm", "rr"),
+    **_operations("str strh strb stm vstrw.32", "rr"),
+    **_operations("vdup.16 vmov.i32 vldrh.u16 vldrh.s32", "wr"),
+    **_operations("vadd.i16 vadd.i32 vsub.i16 vshl.i16", "wrr"),
+    **_operations("vqdmlah.s16", "mrr"),
+    **_operations("wls", "wrr"),
+    **_operations("le", "mr"),
 }
 COMPARISONS = ("cmp", "cmn", "tst")
 LOADS = ("ldr", "ldrh", "ldrsh", "ldrb", "ldrsb")
@@ -51,8 +68,12 @@ LOADS = ("ldr", "ldrh", "ldrsh", "ldrb", "ldrsb")
 # The printer writes these out itself.
 LABEL = Operation("label", "r")
 REMARK = Operation("remark")
+DECLARATION = Operation("declaration")  # for the bound on cycles
+SAVE = Operation("save")  # the prologue
 BRANCH = Operation("branch")
 JUMP = Operation("jump", continues=False)
+COMPUTED_JUMP = Operation("computed jump", "r", continues=False)
+SWITCH = Operation("switch", "r", continues=False)
 RETURN = Operation("return", "r", continues=False)
 REPEAT = Operation("repeat", "rr")
 END_REPEAT = Operation("end repeat")
@@ -63,6 +84,7 @@ class Register:
     low: bool = False
     tied: bool = False  # it is also the destination
     shifts: Container[tuple[str, int]] = ()
+    vector: bool = False
 
 
 @dataclass(frozen=True)
@@ -108,14 +130,22 @@ class Form:
 
     def low_values(self, operands: Sequence[Operand]) -> Iterator[Value]:
         for pattern, operand in zip(self.patterns, operands, strict=True):
-            if pattern.base == "low" if isinstance(pattern, Memory) else getattr(pattern, "low", False):
+            if _is_low(pattern):
                 yield from values_in(operand)
+
+
+def _is_low(pattern: Pattern) -> bool:
+    return pattern.base == "low" if isinstance(pattern, Memory) else getattr(pattern, "low", False)
 
 
 def _matches(pattern: Pattern, operand: Operand) -> bool:
     match pattern, operand:
-        case (Register(), Value()) | (RegisterList(), tuple()) | (type(), Label()):
+        case (RegisterList(), tuple()) | (type(), Label()):
             return True
+        case Register() as register, Value() as value:
+            return register.vector == value.vector
+        case Container() as numbers, Entries():
+            return 255 in numbers  # the printer has the last word, when it knows the number
         case Register(shifts=shifts), Shifted(_, shift, bits):
             return (shift, bits) in shifts
         case Memory(base, offsets, advances), Address() as address:
@@ -136,6 +166,7 @@ def _shifted(shifts: str, amounts: Sequence[int]) -> Register:
 
 Forms = list[tuple[str, Form]]
 ANY, LOW = Register(), Register(low=True)
+VECTOR = Register(vector=True)
 SAME, SAME_LOW = Register(tied=True), Register(low=True, tied=True)
 SHIFTED, ROTATED = _shifted("lsl lsr asr ror", range(1, 32)), _shifted("ror", (8, 16, 24))
 PATTERNED = _Patterned()
@@ -169,6 +200,7 @@ _LONG: Forms = [
     *_forms("mov", 4, "either", ANY, ANY),
     *_forms("mvn", 4, "either", ANY, SHIFTED),
     *_forms("mov mvn", 4, "either", ANY, PATTERNED),
+    *_forms("adr", 4, "keeps", ANY, Label),
     *_forms("movw movt", 4, "keeps", ANY, range(2**16)),
     *_forms("add sub rsb adc sbc and orr eor bic orn", 4, "either", ANY, ANY, SHIFTED),
     *_forms("add sub rsb adc sbc and orr eor bic orn", 4, "either", ANY, ANY, PATTERNED),
@@ -198,6 +230,18 @@ _DSP: Forms = [
     *_forms("smmla smmlar smlawb smlawt smlad " + _by_halves("smla"), 4, "keeps", ANY, ANY, ANY, ANY),
     *_forms("umaal smlald " + _by_halves("smlal"), 4, "keeps", ANY, ANY, ANY, ANY),
 ]
+_HELIUM: Forms = [
+    *_forms("vdup.16", 4, "keeps", VECTOR, ANY),
+    *_forms("vmov.i32", 4, "keeps", VECTOR, range(256)),
+    *_forms("vadd.i16 vadd.i32 vsub.i16", 4, "keeps", VECTOR, VECTOR, VECTOR),
+    *_forms("vshl.i16", 4, "keeps", VECTOR, VECTOR, range(16)),
+    *_forms("vqdmlah.s16", 4, "keeps", VECTOR, VECTOR, ANY),
+    *_forms("vldrh.u16", 4, "keeps", VECTOR, Memory("any", range(0, 256, 2))),
+    *_forms("vldrh.s32", 4, "keeps", VECTOR, Memory("low", range(0, 256, 2))),
+    *_forms("vstrw.32", 4, "keeps", VECTOR, Memory("any", advances=range(0, 512, 4))),
+    *_forms("wls", 4, "keeps", ANY, ANY, Label),
+    *_forms("le", 4, "keeps", ANY, Label),
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,15 +261,15 @@ class Isa:
             self._taken[instruction] = [form for form in forms if form.flags != "keeps" or not instruction.sets_flags]
         return self._taken[instruction]
 
-    def only_short_forms(self, instruction: Instruction) -> list[Form]:
-        """Its forms, unless a long one takes any registers."""
+    def restricted_forms(self, instruction: Instruction) -> list[Form]:
+        """Its forms, unless the longest takes any registers."""
         forms = self.forms_of(instruction)
-        return forms if forms and forms[-1].size == 2 else []
+        return forms if forms and any(map(_is_low, forms[-1].patterns)) else []
 
     def low_values(self, instruction: Instruction) -> tuple[Value, ...]:
         """Those that must be in r0-r7."""
         operands = instruction.operands
-        forms = (form for form in self.only_short_forms(instruction) if not form.tied or operands[0] is operands[1])
+        forms = (form for form in self.restricted_forms(instruction) if not form.tied or operands[0] is operands[1])
         return next((tuple(form.low_values(operands)) for form in forms), ())
 
 
@@ -233,13 +277,14 @@ def _isa(name: str, thumb2: bool, forms: Forms) -> Isa:
     return Isa(name, thumb2, {name: [form for n, form in forms if n == name] for name, _ in forms})
 
 
-THUMB1 = _isa("Thumb-1", False, _SHORT)
+THUMB1 = _isa("Thumb-1", False, _SHORT + _forms("adr", 2, "keeps", LOW, Label))
 THUMB2 = _isa("Thumb-2", True, _SHORT + _LONG)
 DSP = _isa("Thumb-2 with DSP", True, _SHORT + _LONG + _DSP)
+HELIUM = _isa("Thumb-2 with Helium", True, _SHORT + _LONG + _DSP + _HELIUM)
 
 
 def isa_of(instructions: InstructionSet) -> Isa:
-    return {1: THUMB1, 2: DSP if instructions.dsp else THUMB2}[instructions.thumb]
+    return {1: THUMB1, 2: HELIUM if instructions.vectors else DSP if instructions.dsp else THUMB2}[instructions.thumb]
 
 
 def plain(mnemonic: str, *operands: Operand, like: Instruction) -> Instruction:

@@ -44,13 +44,14 @@ class Liveness:
         self.code = code
         self.values = list(dict.fromkeys(value for i in code for value in i.reads + i.writes))
         self.number = {value: number for number, value in enumerate(self.values)}
+        self.words = self.mask(value for value in self.values if not value.vector)
         self.writes = [self.mask(i.writes) for i in code]
         self.before, self.after = _solve(code, [self.mask(i.reads) for i in code], self.writes)
 
     def mask(self, values: Iterable[Value]) -> int:
         return sum({1 << self.number[value] for value in values})
 
-    def pressure(self, at: int, among: int = -1) -> int:
+    def pressure(self, at: int, among: int) -> int:
         """The registers that an instruction needs, with those of the values that outlive it."""
         return max((self.before[at] & among).bit_count(), ((self.after[at] | self.writes[at]) & among).bit_count())
 

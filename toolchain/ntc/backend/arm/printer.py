@@ -1,14 +1,15 @@
-"""Writes allocated code as lines of assembly: it picks each instruction's shortest form, and places the branches."""
+"""Writes allocated code as lines of assembly: each instruction in its shortest form, with IT blocks."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 
+from ntc.backend import limits
 from ntc.backend.arm.allocate import Allocation
 from ntc.backend.arm.code import (
     OPPOSITE,
     Address,
     AssemblyError,
     Condition,
+    Entries,
     Instruction,
     Label,
     Operand,
@@ -20,6 +21,8 @@ from ntc.backend.arm.frame import Frame, register_list, register_name
 from ntc.backend.arm.isa import (
     BRANCH,
     COMPARISONS,
+    COMPUTED_JUMP,
+    DECLARATION,
     END_REPEAT,
     JUMP,
     LABEL,
@@ -28,46 +31,21 @@ from ntc.backend.arm.isa import (
     REMARK,
     REPEAT,
     RETURN,
+    SAVE,
+    SWITCH,
     Form,
     Isa,
     swapped,
 )
 from ntc.backend.arm.liveness import flag_mask, live_flags
+from ntc.backend.arm.placing import ALIGN, HOLE, Item, Line, branch, place
 
 IT_LENGTH = 4
-# Bytes from 4 past a short branch to its target, in either direction.
-CONDITIONAL_REACH, JUMP_REACH = 254, 2046
-
-
-class OutOfReachError(AssemblyError):
-    """A jump in Thumb-1 is so long that it must be a BL, which overwrites lr."""
-
-
-@dataclass(frozen=True)
-class Line:
-    code: str  # empty for a remark alone
-    remark: str = ""
-
-
-@dataclass(frozen=True)
-class _Item:
-    """A line whose label, if it is or names one, has no number yet."""
-
-    code: str
-    size: int = 0
-    remark: str = ""
-    label: Label | None = None  # that it is
-    target: Label | None = None  # that it branches to
-    condition: Condition | None = None
-    times: int = 0  # that the items from here on are repeated
 
 
 def print_function(allocation: Allocation, isa: Isa, long_jumps: bool) -> tuple[tuple[Line, ...], int]:
     """The lines, and the bytes that they assemble to. `long_jumps` says that no value is in lr."""
-    items = _Printer(allocation, isa, long_jumps).items()
-    while (longer := _lengthened(items, isa, long_jumps)) is not None:
-        items = longer
-    return tuple(_numbered(items)), _positions(items)[-1]
+    return place(_Printer(allocation, isa, long_jumps).items(), isa, long_jumps)
 
 
 class _Printer:
@@ -78,17 +56,25 @@ class _Printer:
         if before[0]:
             raise AssemblyError("the flags may be read before they are set")
         self.flags_after = dict(zip(self.code, after, strict=True))
-        self.out_of_line: list[_Item] = []
+        self.out_of_line: list[Item] = []
+        self.saved = False  # whether the prologue has been printed
+        operands = [(i.mnemonic, operand) for i in self.code for operand in i.operands]
+        self.aligned = set() if isa.thumb2 else {operand for mnemonic, operand in operands if mnemonic == "adr"}
+        self.landings = list(dict.fromkeys(i.targets for i in self.code if i.operation is COMPUTED_JUMP))
+        # Pieces that must be of one size take long forms, for those take any registers and offsets.
+        places = {i.operands[0]: at for at, i in enumerate(self.code) if i.operation is LABEL}
+        spans = [operand.labels for _, operand in operands if isinstance(operand, Entries)]
+        self.long = {i for labels in spans for i in self.code[places[labels[0]] : places[labels[-1]]]}
 
-    def items(self) -> list[_Item]:
+    def items(self) -> list[Item]:
         in_line = self._block([i for i in self.code if not self._is_idle(i)])
-        return [*(_Item(*line) for line in self.frame.prologue()), *in_line, *self.out_of_line]
+        return in_line + self.out_of_line
 
     def _is_idle(self, i: Instruction) -> bool:
         return i.is_copy and self.registers[i.reads[0]] == self.registers[i.writes[0]]
 
-    def _block(self, code: Sequence[Instruction]) -> list[_Item]:
-        items: list[_Item] = []
+    def _block(self, code: Sequence[Instruction]) -> list[Item]:
+        items: list[Item] = []
         places = {i.operands[0]: at for at, i in enumerate(code) if i.operation is LABEL}
         at = 0
         while at < len(code):
@@ -110,42 +96,56 @@ class _Printer:
             items += self._items_of(instruction)
         return items
 
-    def _move_out_of_line(self, branch: Instruction, condition: Condition, body: Sequence[Instruction]) -> _Item:
+    def _move_out_of_line(self, skip: Instruction, condition: Condition, body: Sequence[Instruction]) -> Item:
         start = Label()
-        items = [_Item("", remark=branch.remark, label=start), *self._block(body)]
+        items = [Item("", remark=skip.remark, label=start), *self._block(body)]
         if not body or body[-1].operation.continues:
-            items.append(_Item("b", 2, target=branch.targets[0]))
+            items.append(branch(skip.targets[0]))
         self.out_of_line += items
-        return _Item("b", 2, target=start, condition=condition)
+        return branch(start, condition)
 
     def _can_predicate(self, code: Sequence[Instruction]) -> bool:
-        simple = all(self.isa.has(i.mnemonic) for i in code)
+        simple = all(self.isa.has(i.mnemonic) and not i.targets for i in code)
         return 0 < len(code) <= IT_LENGTH and simple and not any(i.sets_flags for i in code[:-1])
 
     def _predicated(
         self, condition: Condition, body: Sequence[Instruction], other: Sequence[Instruction]
-    ) -> list[_Item]:
+    ) -> list[Item]:
         guarded = [(i, condition) for i in body] + [(i, OPPOSITE[condition]) for i in other]
         first = guarded[0][1]
         letters = "".join("t" if own == first else "e" for _, own in guarded)
-        return [_Item(f"i{letters} {first}", 2), *(self._encoded(i, own) for i, own in guarded)]
+        return [Item(f"i{letters} {first}", 2), *(self._encoded(i, own) for i, own in guarded)]
 
-    def _items_of(self, i: Instruction) -> list[_Item]:
+    def _items_of(self, i: Instruction) -> list[Item]:
         if i.operation is LABEL:
-            assert isinstance(i.operands[0], Label)
-            return [_Item("", remark=i.remark, label=i.operands[0])]
+            label = i.operands[0]
+            assert isinstance(label, Label)
+            landings = [Item(limits.landing(group)) for group, labels in enumerate(self.landings) if label in labels]
+            return [*[Item(ALIGN)] * (label in self.aligned), Item("", remark=i.remark, label=label), *landings]
         if i.operation in (BRANCH, JUMP):
-            return [_Item("b", 2, i.remark, target=i.targets[0], condition=i.condition)]
+            return [branch(i.targets[0], i.condition, i.remark)]
+        if i.operation is COMPUTED_JUMP:
+            jump = Item(f"mov pc, {self._text(i.operands[0])}", 2, i.remark)
+            return [Item(limits.jump(self.landings.index(i.targets))), jump]
+        if i.operation is SWITCH:
+            table = Label()
+            cases = (Item(f".short ({HOLE} - {HOLE}) / 2", 2, names=(case, table)) for case in i.targets)
+            return [Item(f"tbh [pc, {self._text(i.operands[0])}, lsl #1]", 4, i.remark), Item("", label=table), *cases]
+        if i.operation is DECLARATION:
+            return [Item(i.remark)]
+        if i.operation is SAVE:
+            self.saved = True
+            return [Item(*line) for line in self.frame.prologue()]
         if i.operation is RETURN:
-            return [_Item(*line) for line in self.frame.epilogue()]
+            return [Item(*line) for line in self.frame.epilogue()] if self.saved else [Item("bx lr", 2)]
         if i.operation is REPEAT:
             assert isinstance(i.operands[1], int)
-            return [_Item(f".rept {i.operands[1]}", remark=i.remark, times=i.operands[1])]
+            return [Item(f".rept {i.operands[1]}", remark=i.remark, times=i.operands[1])]
         if i.operation is END_REPEAT:
-            return [_Item(".endr", times=1)]
-        return [_Item("", remark=i.remark) if i.operation is REMARK else self._encoded(i)]
+            return [Item(".endr", times=1)]
+        return [Item("", remark=i.remark) if i.operation is REMARK else self._encoded(i)]
 
-    def _encoded(self, instruction: Instruction, condition: str = "") -> _Item:
+    def _encoded(self, instruction: Instruction, condition: str = "") -> Item:
         live, sets = self.flags_after[instruction], flag_mask(instruction.operation.sets)
         may_set = instruction.sets_flags or not live & sets
         compares = instruction.mnemonic in COMPARISONS
@@ -165,14 +165,17 @@ class _Printer:
         suitable = [(i, form) for i in orders for form in self.isa.forms_of(i) if suits(i, form)]
         if not suitable:
             raise AssemblyError(f"{instruction.mnemonic} would overwrite flags that are still to be read")
-        i, form = min(suitable, key=lambda pair: pair[1].size)
+        i, form = (max if instruction in self.long else min)(suitable, key=lambda pair: pair[1].size)
+        widened = any(other.size < form.size for _, other in suitable) or (i.mnemonic == "adr" and form.size > 2)
         suffix = "s" if not compares and (i.sets_flags or (form.flags == "sets" and not condition)) else ""
         operands = [self._text(operand) for operand in i.operands]
         if form.tied:
             operands = [operands[0], operands[2], *operands[:1] * (i.mnemonic == "mul")]
         elif i.address and isinstance(i.operands[0], tuple):
             operands = [self._text(i.address.base) + "!" * bool(i.address.advance), operands[0]]
-        return _Item(f"{i.mnemonic}{suffix}{condition} {', '.join(operands)}", form.size, i.remark)
+        code, last = f"{i.mnemonic}{suffix}{condition}{'.w' * widened} {', '.join(operands)}", i.operands[-1]
+        names, spacing = (last,) if isinstance(last, Label) else (), last if isinstance(last, Entries) else None
+        return Item(code, form.size, i.remark, names=names, spacing=spacing)
 
     def _text(self, operand: Operand | Slot) -> str:
         match operand:
@@ -185,54 +188,11 @@ class _Printer:
             case Address(base, offset, advance):
                 inside = self._text(base) + (f", {self._text(offset)}" if offset else "")
                 return f"[{inside}], #{advance}" if advance else f"[{inside}]"
+            case Label():
+                return HOLE
+            case Entries():
+                return f"#{HOLE}"
             case tuple():
                 return register_list(self.registers[value] for value in operand)
         assert isinstance(operand, int)
         return f"#{operand}" if -4096 < operand < 4096 else f"#{operand % 2**32:#x}"
-
-
-def _positions(items: Sequence[_Item]) -> list[int]:
-    """In bytes: of each item, and of the end."""
-    positions, times = [0], 1
-    for item in items:
-        times = item.times or times
-        positions.append(positions[-1] + item.size * times)
-    return positions
-
-
-def _lengthened(items: Sequence[_Item], isa: Isa, long_jumps: bool) -> list[_Item] | None:
-    """With a longer form for each short branch that does not reach. None if all do."""
-    positions = _positions(items)
-    places = {item.label: position for item, position in zip(items, positions, strict=False)}
-    longer: list[_Item] = []
-    for item, position in zip(items, positions, strict=False):
-        reach = CONDITIONAL_REACH if item.condition else JUMP_REACH
-        if item.code != "b" or item.size > 2 or abs(places[item.target] - position - 4) <= reach:
-            longer.append(item)
-        elif isa.thumb2:
-            longer.append(replace(item, size=4))
-        elif item.condition:
-            past = Label()
-            skip = _Item("b", 2, target=past, condition=OPPOSITE[item.condition])
-            longer += [skip, replace(item, condition=None), _Item("", label=past)]
-        elif long_jumps:
-            longer.append(replace(item, code="bl", size=4))
-        else:
-            raise OutOfReachError
-    return None if longer == items else longer
-
-
-def _numbered(items: Sequence[_Item]) -> Iterator[Line]:
-    """Labels are local, so that two functions can have the same."""
-    targets = {item.target for item in items}
-    labels = [item.label for item in items if item.label and item.label in targets]
-    numbers, passed = {label: number for number, label in enumerate(labels, 1)}, set()
-    for item in items:
-        if item.label in numbers:
-            passed.add(item.label)
-            yield Line(f"{numbers[item.label]}:", item.remark)
-        elif item.target:
-            mnemonic = item.code + (item.condition or "") + ".w" * (item.code == "b" and item.size == 4)
-            yield Line(f"{mnemonic} {numbers[item.target]}{'b' if item.target in passed else 'f'}", item.remark)
-        elif item.code or item.remark:
-            yield Line(item.code, item.remark)

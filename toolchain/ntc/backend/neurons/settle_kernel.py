@@ -1,9 +1,10 @@
-"""The assembly of `kernels/settle.c.j2`, which adds the sums of the touched positions to their membranes."""
+"""Which layers get `backend/kernels/settle.py`, which adds the sums of the touched positions to their membranes."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from ntc.backend.layout import scratch_struct
 from ntc.backend.synapses.plan import LANE_MAX
 from ntc.backend.synapses.scatter import ByPosition
 from ntc.ir.c_layer import Constant, Kernel
@@ -20,6 +21,7 @@ class SettleKernel(Kernel):
     cells: int  # of one position
     short_scales: bool  # two share a word
     event_shift: int  # log2 of an event's bytes
+    ends_offset: int  # bytes into the scratch; the marks lie just before
 
     def scales(self, p: NeuronNumbers) -> Constant:
         scales = p.synapses[0].scales[:: self.rows * self.columns]
@@ -39,4 +41,5 @@ def settle_kernel(p: NeuronNumbers, plan: ByPosition) -> SettleKernel | None:
         return None
     short, shift = bool(plan.synapses.scales.max() <= LANE_MAX), 2 if p.firing.multi_spike else 1
     name = f"settle_{channels}x{rows}x{columns}_s{16 if short else 32}_e{8 << shift}"
-    return SettleKernel(name, "kernels/settle.c.j2", rows, columns, channels, plan.channels, short, shift)
+    ends = scratch_struct(plan.scratch()).offset("ends")
+    return SettleKernel(name, "kernels/settle.c.j2", rows, columns, channels, plan.channels, short, shift, ends)

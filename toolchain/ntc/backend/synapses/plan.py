@@ -14,6 +14,7 @@ from ntc.ops.fixed import INT32_MAX
 from ntc.ops.synapses.model import IntSynapses
 
 LANE_MAX = 32_767
+LANE_START = 0x8000  # of two 16-bit sums in a word, so that the low one never borrows
 LANE_LOAD = 256  # the summed magnitudes of the events whose 8-bit weights a 16-bit lane holds, offset or not
 
 K = TypeVar("K", bound=Kernel)

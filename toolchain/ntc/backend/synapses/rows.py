@@ -35,6 +35,16 @@ class RowKernel(Kernel):
     signs: bool  # every value is 1 or -1
     words: int  # in a row
     longest: int  # the most words of rows that one turn of a loop reads
+    vectors: bool  # the rows are laid out for Helium
+
+    @property
+    def row_bytes(self) -> int:
+        return 4 * self.words
+
+    @property
+    def event_shift(self) -> int:
+        """log2 of an event's bytes."""
+        return 2 if self.value_bits else 1
 
     @property
     def sum_bits(self) -> int:
@@ -80,7 +90,9 @@ class Rows(SynapsesInC):
         name = f"sum_{'signs' if signs else 'x16' if self.value_bits else 'spikes'}_w{bits}_n{self.padded_size}"
         template = "vectors" if self.vectors else "nibbles" if bits == 4 else "rows"
         longest = 1 if self.tuning.small else next(turn for least, turn in TURN_WORDS.items() if self.words >= least)
-        return RowKernel(name, f"kernels/{template}.c.j2", self.value_bits, bits, signs, self.words, longest)
+        return RowKernel(
+            name, f"kernels/{template}.c.j2", self.value_bits, bits, signs, self.words, longest, self.vectors
+        )
 
     @property
     def sum_bits(self) -> int:

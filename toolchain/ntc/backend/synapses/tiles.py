@@ -18,15 +18,26 @@ class TileKernel(Kernel):
     value_bits: int  # of an event's value; 0 for a binary spike
     weight_bits: int
     sum_bits: int
+    paired: bool = False  # an event is two neighbouring sources
+
+    @property
+    def multiplies_halves(self) -> bool:
+        """Whether values and weights fit 16 bits, as the assembly needs."""
+        return self.value_bits == 16 and (self.weight_bits, self.sum_bits) in ((8, 32), (16, 32), (16, 64))
 
     @property
     def tile(self) -> int:
         return TILE_BITS // self.sum_bits
 
     @property
+    def row_words(self) -> int:
+        """Of one source."""
+        return self.tile * self.weight_bits // 32
+
+    @property
     def row_shift(self) -> int:
-        """log2 of the bytes in one source's row."""
-        return (self.tile * self.weight_bits // 8).bit_length() - 1
+        """log2 of those words' bytes."""
+        return self.row_words.bit_length() + 1
 
 
 class Tiles(SynapsesInC):
@@ -70,13 +81,12 @@ class PairedTiles(Tiles):
 
     @property
     def applies(self) -> bool:
-        analog = self.synapses.source_format.kind == "analog" and self.value_bits == 16
-        return self.tuning.dsp and analog and (self.weight_bits, self.sum_bits) in ((8, 32), (16, 32), (16, 64))
+        return self.tuning.dsp and self.synapses.source_format.kind == "analog" and self.kernel.multiplies_halves
 
     @property
     def kernel(self) -> TileKernel:
         name = f"sum_pairs_w{self.weight_bits}_s{self.sum_bits}"
-        return TileKernel(name, "kernels/pairs.c.j2", self.value_bits, self.weight_bits, self.sum_bits)
+        return TileKernel(name, "kernels/pairs.c.j2", self.value_bits, self.weight_bits, self.sum_bits, paired=True)
 
     @property
     def sources(self) -> int:

@@ -1,4 +1,4 @@
-"""What the assembly of `kernels/window.c.j2` needs to add events to sums that lie position by position."""
+"""What the assembly of `backend/kernels/window.py` needs to add events to sums that lie position by position."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from ntc.ir.arrays import Array
 from ntc.ir.c_layer import Kernel
 from ntc.ops.window import Axis, Window
 
+RECORD_WORDS = 4  # of the geometry, for each row and each column
 WORDS_MAX = 96  # of the filters in one unrolled row, at up to 72 bytes of code each
 OFFSET_MAX = 4095  # of a load
 IMMEDIATE_MAX = 0xFFFF
@@ -93,6 +94,12 @@ class WindowKernel(Kernel):
         after_sums = self.row_bytes * window.rows.outputs
         rows = [tap * self.tap_bytes * window.columns.taps, first * self.row_bytes, after_sums + 4 * first, count]
         return np.asarray(np.vstack([np.column_stack(rows), np.column_stack(columns)]).ravel() % 2**32, np.uint32)
+
+
+def short_reciprocal(divisor: int) -> tuple[int, int]:
+    """A factor and a shift that divide any value below `THUMB1_SOURCES_MAX` exactly, within 32 bits."""
+    bits = (divisor - 1).bit_length()
+    return (1, bits) if divisor == 2**bits else (2 ** (15 + bits) // divisor + 1, 15 + bits)
 
 
 def _reach(axis: Axis) -> tuple[Array, Array, Array]:

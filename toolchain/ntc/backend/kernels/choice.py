@@ -1,0 +1,51 @@
+"""Which kernels have a twin in assembly, on which core."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ntc.backend.arm.assembler import Assembler, Function
+from ntc.backend.kernels import estimators, rows_dsp, rows_helium, rows_thumb1, settle, tiles, window_dsp, window_thumb1
+from ntc.backend.neurons.settle_kernel import SettleKernel
+from ntc.backend.synapses.rows import RowKernel
+from ntc.backend.synapses.tiles import TileKernel
+from ntc.backend.synapses.window_kernel import WindowKernel
+from ntc.backend.tuning import Tuning
+from ntc.ir.c_layer import Kernel
+from ntc.ops.estimators.averages import MOMENTS
+from ntc.ops.estimators.solver import Sweep
+
+
+@dataclass(frozen=True)
+class TunedKernel(Kernel):
+    portable: Kernel  # whose template declares both
+    function: Function
+    needs: str  # the end of `NAME_USE_...`
+
+
+@functools.lru_cache(256)
+def tuned(kernel: Kernel, tuning: Tuning) -> Kernel:
+    """The kernel with its assembly, or as it is if the core has none for it."""
+    if not (write := _writer(kernel, tuning)):
+        return kernel
+    write(assembler := Assembler(tuning.instructions))
+    needs = "HELIUM" if isinstance(kernel, RowKernel) and kernel.vectors else tuning.assembly
+    return TunedKernel(kernel.name, "kernels/tuned.c.j2", kernel, assembler.finish(), needs)
+
+
+def _writer(kernel: Kernel, tuning: Tuning) -> Callable[[Assembler], None] | None:
+    if not (tuning.dsp or tuning.thumb1):
+        return None
+    match kernel:
+        case RowKernel() if kernel.weight_bits > 4:
+            rows = rows_helium.write if kernel.vectors else rows_dsp.write if tuning.dsp else rows_thumb1.write
+            return functools.partial(rows, kernel)
+        case TileKernel() if kernel.multiplies_halves:
+            return functools.partial(tiles.write, kernel, tuning.small)
+        case WindowKernel():
+            return functools.partial(window_dsp.write if tuning.dsp else window_thumb1.write, kernel)
+        case SettleKernel():
+            return functools.partial(settle.write, kernel)
+        case Sweep() if tuning.dsp:
+            return functools.partial(estimators.write_sweep, kernel, tuning.small)
+    return functools.partial(estimators.write_moments, tuning.small) if kernel == MOMENTS and tuning.dsp else None
