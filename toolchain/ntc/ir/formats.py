@@ -106,7 +106,9 @@ class Format:
         if self.kind == "binary":
             return "binary"
         if self.each:
-            runs = ((value, len(list(same))) for value, same in itertools.groupby(self.each))
+            runs = [(value, len(list(same))) for value, same in itertools.groupby(self.each)]
+            if len(runs) > 3:
+                return f"{self.kind} in {len(runs)} ranges"
             return ", ".join(f"{count} x {value}" if count > 1 else str(value) for value, count in runs)
         unit = f" in steps of {describe_step(self.step)}" if self.kind == "analog" else ""
         return f"{self.kind} {self.low}..{self.high}{unit}"

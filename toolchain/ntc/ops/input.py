@@ -66,7 +66,7 @@ class Input(Layer):
         """A power of two: whole numbers and values such as 1/16 stay exact, and so does scaling a float to codes."""
         if self.kind != "analog":
             return Fraction(1)
-        return Fraction(2) ** math.frexp(max(high, -low) / (2 ** (self.bits - 1) - 2))[1]
+        return Fraction(2) ** math.ceil(math.log2(max(high, -low) / (2 ** (self.bits - 1) - 2)))
 
     def __str__(self) -> str:
         return f"{self.name}: {self.size} {self.kind} inputs in {self.low:g}..{self.high:g}"
