@@ -51,7 +51,7 @@ STATUS_MEANINGS = {
     Status.DAMAGED: "not a checkpoint, or one that is cut short or fails its checksum",
     Status.NEWER_VERSION: "a checkpoint in a later format than this release reads",
     Status.OTHER_MODEL: "a checkpoint of another model",
-    Status.OTHER_LAYOUT: "a checkpoint of this model, saved with another realization",
+    Status.OTHER_LAYOUT: "a checkpoint of this model, saved with another realization or other axes",
     Status.NOT_FOUND: "neither slot holds a whole checkpoint",
     Status.FLASH_FAILED: "a callback failed, a save did not read back, or the slots are too small",
     Status.BAD_LABEL: "the label is not one of the classes",
@@ -61,7 +61,7 @@ REMEDIES = {
     Status.DAMAGED: "save or pull it again",
     Status.NEWER_VERSION: "upgrade ntc",
     Status.OTHER_MODEL: "use the weights, sizes and chain constants that it was saved with",
-    Status.OTHER_LAYOUT: "state the `realization` that it was saved with",
+    Status.OTHER_LAYOUT: "state the `realization` that it was saved with, or give the data that its `axes` were found on",
     Status.OUT_OF_RANGE: "state the `update_rms`, `deviations`, `bound`, `norm` and `span` that it was saved with",
 }
 

@@ -16,6 +16,7 @@ from ntc.frontend.data.layout import Shape
 from ntc.frontend.encoder_list import Encoders
 from ntc.frontend.identity import Part, identity, nir_parts
 from ntc.frontend.input_scales import with_input_scales
+from ntc.frontend.known import taught_known, with_known_as_data
 from ntc.frontend.layer_list import INPUT, Listed, build_layers, redrawn
 from ntc.frontend.nir_file import read_nir
 from ntc.frontend.nir_order import back_edges
@@ -92,6 +93,7 @@ def load(net: Path, data: Path | None = None, draw: int = 0) -> Model:
             raise source.error(f"there is no file {path} (paths are relative to {net.name}){hint}", key)
         return path
 
+    spec = with_known_as_data(spec, net.parent)
     if spec.data and (data is None or (net.parent / spec.data).is_file()):
         data = beside("data", spec.data)
     elif spec.data:
@@ -193,6 +195,7 @@ def _model(
     _check_length(own, spec)
     graph, conventions = build(own)
     graph = with_input_scales(graph, source, spec.input, own)
+    graph = taught_known(graph, shape, own)
     graph, assumed = (graph, {}) if own is None else with_assumptions(calibrated(graph, own), own)
     learns = any(isinstance(layer, Learner) for layer in graph.layers)
     own = None if own is None else _scored(graph, shape, _as_sent(own, conventions))
