@@ -1,10 +1,11 @@
-"""Teaches a readout on a spiking MNIST network, all in generated C: consolidated synapses beside plain ones.
+"""Teaches a spiking MNIST network in generated C: a classifier, and readouts with consolidated and plain synapses.
 
 python benchmarks/continual.py
 
 All but the default chain have 32 bits a synapse. docs/readout.md describes the two protocols.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,11 @@ LABELS, BURST, REST = 3000, 100, 300
 PLAIN = {"synapses": "plain", "bits": 32}
 CHAIN = {"synapses": "consolidated", "states": 4, "bits": 8, "bound": 1}
 LONGER_CHAIN = {"synapses": "consolidated", "states": 5, "bits": [7, 7, 6, 6, 6], "bound": 1}
-PANEL = [
+CLASSIFIER = {"type": "classifier"}
+PANEL: list[tuple[str, Mapping[str, object], tuple[float | None, ...]]] = [
+    ("classifier", CLASSIFIER, (None,)),
+    ("classifier, 24 axes", {**CLASSIFIER, "axes": 24}, (None,)),
+    ("classifier, memory 10", {**CLASSIFIER, "memory": 10}, (None,)),
     ("plain, 32 bits", PLAIN, (0.003, 0.01, 0.05, 0.1, 0.2, 0.3, 0.8)),
     ("chain, 4 x 8 bits", CHAIN, (0.01, 0.05, 0.2, 0.5, 0.8)),
     ("chain, 7+7+6+6+6 bits", LONGER_CHAIN, (0.5, 0.8)),
@@ -31,10 +36,12 @@ PANEL = [
 class Pupils:
     """One instance of the network for each split of the data."""
 
-    def __init__(self, keys: dict[str, object], rate: float) -> None:
-        readout = {"name": "head", "type": "readout", "from": "1", "classes": CLASSES, "rate": rate, **keys}
+    def __init__(self, keys: dict[str, object], rate: float | None = None) -> None:
+        head = {"name": "head", "type": "readout", "from": "1", "classes": CLASSES, **keys}
         files = {"model": str(MODEL / "model.nir"), "data": str(MODEL / "data.npz")}
-        model = model_of(**files, framework="snntorch", reset="subtract_next", layers=[readout])
+        model = model_of(
+            **files, framework="snntorch", reset="subtract_next", layers=[head | {"rate": rate} if rate else head]
+        )
         assert model.data is not None and model.data.labels is not None
         self.inputs, self.labels = model.data.inputs, model.data.labels
         orders = np.array([np.random.default_rng(split).permutation(len(self.inputs)) for split in range(SPLITS)])
@@ -87,13 +94,13 @@ def class_by_class(pupils: Pupils) -> Floats:
 
 def main() -> None:
     print(f"Accuracy: the mean of {SPLITS} splits.")
-    print_head(
-        "Synapses", "Rate", "Old task", "New task, after the burst", "Old task, after the rest", "Class by class"
-    )
+    print_head("Learner", "Rate", "Old task", "New task, after the burst", "Old task, after the rest", "Class by class")
     for name, keys, rates in PANEL:
         for rate in rates:
             pupils = Pupils(dict(keys), rate)
-            print_row(name, rate, *(f"{shares.mean():.2f}" for shares in (*burst(pupils), class_by_class(pupils))))
+            print_row(
+                name, rate or "", *(f"{shares.mean():.2f}" for shares in (*burst(pupils), class_by_class(pupils)))
+            )
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from ntc.ops.spline.basis import coefficient_count
 Keys = dict[str, Any]
 Choice = TypeVar("Choice")
 SIZES = (1, 2, 3, 4, 5, 7, 8, 12, 15, 16, 17, 24, 31, 32, 33, 45, 64, 70)
-ARRAYS = "arrays.npz"
+ARRAYS, KNOWN = "arrays.npz", "known.npz"
 
 
 @dataclass
@@ -133,6 +133,13 @@ def readout(d: Draft, _: str) -> tuple[Keys, int]:
     return keys | {"classes": 3, "norm": d.real(0.5, 4)}, 3
 
 
+def classifier(d: Draft, _: str) -> tuple[Keys, int]:
+    keys = d.some(memory=d.whole(1, 9), ridge=10 ** d.real(-3, 0.6), axes=d.whole(1, min(d.width, 6)))
+    if "axes" not in keys and d.random.random() < 0.5:
+        return keys | {"classes": 3, "spread": 10 ** d.real(-3, 1)}, 3
+    return keys | {"classes": 3, "known": KNOWN}, 3
+
+
 def reservoir(d: Draft, kind: str) -> tuple[Keys, int]:
     nodes, effectors = d.pick(SIZES[5:]), d.whole(1, 5)
     keys = d.some(
@@ -200,6 +207,7 @@ LAYERS: dict[str, Callable[[Draft, str], tuple[Keys, int]]] = {
     "alif": alif,
     "delay": delay,
     "count": count,
+    "classifier": classifier,
     "readout": readout,
     "constant": lambda d, _: ({}, 1),
     "smooth": smooth,

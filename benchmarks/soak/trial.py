@@ -28,7 +28,7 @@ from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
 from ntc_hil.virtual.machine import CORES
 from soak import other_cores
-from soak.entries import ARRAYS, ENCODERS, LAYERS, SIZES, Draft, Keys
+from soak.entries import ARRAYS, ENCODERS, KNOWN, LAYERS, SIZES, Draft, Keys
 
 STEPS = 8  # of each of five samples
 SPIKING = ("lif", "cubalif", "if")  # most models are made of these, and most kernels are for them
@@ -73,6 +73,13 @@ def _draft(random: np.random.Generator) -> tuple[Keys, Draft]:
     return net, d
 
 
+def _write_known(path: Path, source: Keys, random: np.random.Generator) -> None:
+    """Samples of two classes, which leaves the third spare."""
+    low, high = source.get("range", [-1 if source["kind"] == "signed" else 0, 1])
+    inputs = random.uniform(low, high, (12, STEPS, source["size"]))
+    np.savez(path, inputs=inputs if source["kind"] == "analog" else np.rint(inputs), labels=np.arange(12) % 2)
+
+
 def write_network(seed: int, folder: Path) -> tuple[Model, Keys, int]:
     """The first draft that ntc accepts, and how many it refused."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -81,6 +88,8 @@ def write_network(seed: int, folder: Path) -> tuple[Model, Keys, int]:
         text = json.dumps(net, indent=1)
         np.savez(folder / ARRAYS, allow_pickle=False, **{k: v for k, v in draft.arrays.items() if f':{k}"' in text})
         (folder / "net.yaml").write_text(text)
+        if KNOWN in text:
+            _write_known(folder / KNOWN, net["input"], draft.random)
         with contextlib.suppress(NtcError):
             if (model := load(folder / "net.yaml")).program:
                 break

@@ -61,7 +61,7 @@ REMEDIES = {
     Status.DAMAGED: "save or pull it again",
     Status.NEWER_VERSION: "upgrade ntc",
     Status.OTHER_MODEL: "use the weights, sizes and chain constants that it was saved with",
-    Status.OTHER_LAYOUT: "state the `realization` that it was saved with, or give the data that its `axes` were found on",
+    Status.OTHER_LAYOUT: "state the `realization` that it was saved with, or the data that its `axes` were found on",
     Status.OUT_OF_RANGE: "state the `update_rms`, `deviations`, `bound`, `norm` and `span` that it was saved with",
 }
 
