@@ -22,9 +22,9 @@ from compiled import model_of
 import ntc
 from ntc.atomic import replace_all
 from ntc.closed_loop.arena import Arena, world_seed
-from ntc.closed_loop.switches import Switch
 from ntc.closed_loop.team import Team, crews
 from ntc.closed_loop.trials import play
+from ntc.engines.switches import Switch
 from ntc.ir.arrays import Floats
 from ntc.ops.reservoirs.model import CONTROLS
 from ntc.resources import TEMPLATES

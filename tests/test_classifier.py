@@ -97,7 +97,7 @@ def test_it_starts_from_known_data_and_adds_a_spare_class(keys):
 
 def test_each_analog_feature_may_have_its_own_unit_and_level():
     labels = np.arange(200) % 4
-    inputs = clouds(labels) * [20, 0.3, 5, 1] + [300, 20, -100, 0]
+    inputs = clouds(labels) * [500, 0.001, 5, 0.05] + [1e5, 0, -100, 293]
     np.savez("data.npz", inputs=inputs, labels=labels)
     assert ntc.run(net(classifier(), data="data.npz", input={"size": 4}), engine="c")["accuracy"] > 0.95
 

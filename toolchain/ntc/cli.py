@@ -33,10 +33,14 @@ Learn = Annotated[
     bool | None,
     typer.Option(
         "--learn/--no-learn",
-        help="Carry what is learned from sample to sample, and teach the labels. "
+        help="Carry what is learned from sample to sample, and teach the labels; or freeze all that learns. "
         "[default: if there are labels to teach, or a checkpoint to write]",
         show_default=False,
     ),
+]
+Switches = Annotated[
+    list[str] | None,
+    typer.Option("--switch", metavar="CONTROL=VALUE@TICK", help="Such as freeze=on, or adapt_synapses=off@1000."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Junit = Annotated[Path | None, typer.Option("--junit", help="Also write the result as JUnit XML.")]
@@ -193,10 +197,12 @@ def run(
     learn: Learn = None,
     load: Annotated[Path | None, typer.Option(help="Start from this checkpoint.")] = None,
     save: Annotated[Path | None, typer.Option(help="Write what was learned to this checkpoint.")] = None,
+    switches: Switches = None,
     as_json: Json = False,
 ) -> None:
     """Run samples through one engine and save the outputs."""
-    _report(lambda: ntc.run(net, data=data, engine=engine, output=output, learn=learn, load=load, save=save), as_json)
+    options: dict[str, Any] = {"learn": learn, "load": load, "save": save, "switches": switches or ()}
+    _report(lambda: ntc.run(net, data=data, engine=engine, output=output, **options), as_json)
 
 
 @app.command()
@@ -227,10 +233,12 @@ def hil(
     learn: Learn = None,
     push: Annotated[Path | None, typer.Option(help="Load this checkpoint into the board first.")] = None,
     pull: Annotated[Path | None, typer.Option(help="Then write what the board has learned to this file.")] = None,
+    switches: Switches = None,
     as_json: Json = False,
 ) -> None:
     """Run on a board, compare every step, and measure the cost."""
     options: dict[str, Any] = {"max_cycles": max_cycles, "max_ram": max_ram, "learn": learn, "push": push, "pull": pull}
+    options["switches"] = switches or ()
     _report(lambda: ntc.hil(net, port=port, data=data, samples=samples, flash=flash, junit=junit, **options), as_json)
 
 
@@ -248,10 +256,7 @@ def loop(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="For the world's constructor.")
     ] = None,
-    switches: Annotated[
-        list[str] | None,
-        typer.Option("--switch", metavar="CONTROL=VALUE@TICK", help="Such as adapt_synapses=off@1000."),
-    ] = None,
+    switches: Switches = None,
     load: Annotated[Path | None, typer.Option(help="Start each trial from this checkpoint.")] = None,
     save: Annotated[Path | None, typer.Option(help="Write what the trial learned to this checkpoint.")] = None,
     record: Annotated[Path | None, typer.Option(help="Write every tick to this .npz file.")] = None,

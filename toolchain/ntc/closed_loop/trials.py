@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ntc.closed_loop.arena import Arena
-from ntc.closed_loop.switches import Switch
 from ntc.closed_loop.team import Team
+from ntc.engines.switches import Switch
 from ntc.errors import NtcError
 from ntc.ir.arrays import Floats, Ints
 

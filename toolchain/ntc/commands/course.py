@@ -1,6 +1,6 @@
 """How a command takes a model through its samples: whether it learns, and which checkpoints it starts and ends with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from ntc.commands.result import Lines
 from ntc.data import Data
 from ntc.engines.base import Engine, IntegerEngine
 from ntc.engines.numpy_models import IntEngine
+from ntc.engines.switches import Switch, read_switch
 from ntc.errors import NtcError
 from ntc.frontend.load import Model
 from ntc.ir.arrays import Array, Floats
@@ -30,16 +31,29 @@ class Course:
     labels: Array | None  # to teach
     start: bytes | None
     save: Path | None
+    switches: Sequence[Switch] = ()
+    frozen: bool = False
     clipped: int | None = None
     kept: Path | None = None  # where the checkpoint went that `save` held before
 
     @staticmethod
-    def of(model: Model, samples: Data | None, learn: bool | None, load: Path | None, save: Path | None) -> "Course":
-        """Unless `learn` says, a run is in order if it has labels to teach or a checkpoint to save."""
-        learns = any(isinstance(layer, Learner) for layer in model.graph.layers)
+    def of(
+        model: Model,
+        samples: Data | None,
+        learn: bool | None,
+        load: Path | None,
+        save: Path | None,
+        switches: Sequence[str] = (),
+    ) -> "Course":
+        """Unless `learn` says, a run is in order if it has labels to teach or a checkpoint to save.
+
+        With `learn` False, the layers that learn as they step are frozen too, until one of `switches` says otherwise.
+        """
+        learners = [layer for layer in model.graph.layers if isinstance(layer, Learner)]
+        learns = bool(learners)
         labels = samples.labels if samples is not None and model.shape.classes else None
         if learn and not learns:
-            raise NtcError("no layer of this model learns; leave out --learn, or add a `readout`")
+            raise NtcError("no layer of this model learns; leave out --learn, or add a `classifier`")
         if learn and model.shape.classes and labels is None:
             raise NtcError("there is nothing to learn from; give data with `labels`, one class for each sample")
         if learn is False and save:
@@ -50,7 +64,14 @@ class Course:
             raise NtcError(f"{samples.path}: it has no `labels`, so nothing would be learned to save; add them")
         start = read_checkpoint(load, model.program) if load else None
         in_order = (labels is not None or save is not None) if learn is None else learn
-        return Course(learns, in_order, labels if in_order else None, start, save)
+        stated = [switch for text in switches for switch in read_switch(text, model.program)]
+        if stated and samples is not None:
+            _check_due(stated, samples, in_order)
+        freezing = [Switch(0, layer.name, *pair) for layer in learners for pair in layer.frozen.items()]
+        schedule = [*freezing, *stated] if learn is False else stated
+        return Course(
+            learns, in_order, labels if in_order else None, start, save, schedule, learn is False and not stated
+        )
 
     def play(self, engine: Engine, samples: Data) -> Iterator[tuple[slice, int, Floats]]:
         """As `Engine.steps` does."""
@@ -60,9 +81,11 @@ class Course:
                 engine.load(self.start)
             before = self._clipped_so_far(engine)
             if self.in_order:
-                yield from engine.lessons(samples.inputs, self.labels)
+                yield from engine.lessons(samples.inputs, self.labels, self.switches)
             else:
-                yield from ((batch, t, engine.step(samples.inputs[batch, t])) for t in range(samples.inputs.shape[1]))
+                for step in range(samples.inputs.shape[1]):
+                    engine.throw(self.switches, step)
+                    yield batch, step, engine.step(samples.inputs[batch, step])
             if self.learns and isinstance(engine, IntegerEngine):
                 self.clipped = (self.clipped or 0) + engine.clipped() - before
 
@@ -74,7 +97,7 @@ class Course:
             for batch, step, _ in self.play(engine, samples):
                 watch.observe(engine, batch, step)
             return None, watch.alerts
-        play = self.play if self.in_order or self.start is not None else None
+        play = self.play if self.in_order or self.start is not None or self.switches else None
         agreement = measure_agreement(graph, program, samples, play)
         return agreement, agreement.alerts
 
@@ -88,6 +111,7 @@ class Course:
         if not self.learns:
             return []
         how = "carried from sample to sample" if self.in_order else "not carried between samples"
+        how = "frozen" if self.frozen else how
         how += f"; {self._taught:,} labels, each taught after its sample was scored" * bool(self._taught)
         clipped = [] if self.clipped is None else [("clipped", f"{self.clipped:,} stores")]
         files = [(label, str(path)) for label, path in (("saved", self.save), ("kept the old", self.kept)) if path]
@@ -99,3 +123,10 @@ class Course:
 
     def _clipped_so_far(self, engine: Engine) -> int:
         return engine.clipped() if self.learns and isinstance(engine, IntegerEngine) else 0
+
+
+def _check_due(switches: Sequence[Switch], samples: Data, in_order: bool) -> None:
+    ticks = samples.inputs.shape[1] * (len(samples) if in_order else 1)
+    if (last := max(switch.tick for switch in switches)) >= ticks:
+        span = "the run" if in_order else "each sample, which starts afresh without --learn,"
+        raise NtcError(f"--switch at tick {last:,} would never happen: {span} has the ticks 0..{ticks - 1:,}")

@@ -8,7 +8,6 @@ from pathlib import Path
 from ntc.checkpoints.files import check_replaceable, read_checkpoint, write_checkpoint
 from ntc.closed_loop.arena import Arena, world_seed
 from ntc.closed_loop.keepsakes import Keepsakes
-from ntc.closed_loop.switches import read_switch
 from ntc.closed_loop.tally import Tally
 from ntc.closed_loop.team import Team
 from ntc.closed_loop.trials import Watcher, play
@@ -16,6 +15,7 @@ from ntc.closed_loop.witness import DivergedError
 from ntc.commands.lineups import Lineup, OnBoard, OnEngine
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.commands.run import known_engine
+from ntc.engines.switches import read_switch
 from ntc.errors import NtcError, require_at_least
 from ntc.progress import progress
 from ntc.worlds.find import Factory, Maker

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -29,10 +30,11 @@ def run(
     learn: bool | None = None,
     load: PathName | None = None,
     save: PathName | None = None,
+    switches: Sequence[str] = (),
 ) -> Result:
     """Run samples through one engine. Without `output`, the result holds them as `outputs`.
 
-    `learn`, `load` and `save` are for models that learn; see `Course`.
+    `learn`, `load` and `save` are for models that learn; see `Course`. `switches` are as for `loop`.
     """
     engine = known_engine(engine)
     if output is not None:
@@ -43,7 +45,7 @@ def run(
     samples = model.samples(optional_path(data))
     if samples is None:
         raise NtcError(f"{net}: there is nothing to run; pass --data, or add `data: FILE.npz` to net.yaml")
-    course = Course.of(model, samples, learn, optional_path(load), optional_path(save))
+    course = Course.of(model, samples, learn, optional_path(load), optional_path(save), switches)
 
     runner = _engine(model, engine, checkpoints=bool(load or save))
     watch = RangeWatch(runner.program, samples) if isinstance(runner, IntegerEngine) else None

@@ -1,10 +1,11 @@
 """The interface of an engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ntc.engines.switches import Switch
 from ntc.errors import NtcError
 from ntc.ir.arrays import FLAGS, Array, Floats, Ints, State
 from ntc.ir.learned import CLIPPED, NO_LABEL
@@ -31,7 +32,7 @@ class Engine(ABC):
     def learn(self, labels: Array | int) -> None:
         """Teach each instance the class of its steps since the last label or `clear`. NO_LABEL only passes time."""
         if not self.classes:
-            raise NtcError("no layer of this model takes labels; add a `readout`")
+            raise NtcError("no layer of this model takes labels; add a `classifier`")
         if not np.isin(labels, np.arange(NO_LABEL, self.classes)).all():
             raise NtcError(f"a label is a class, 0..{self.classes - 1}, or {NO_LABEL} for none; not {labels}")
         self._learn(np.asarray(labels, np.int64).reshape(-1))
@@ -59,18 +60,28 @@ class Engine(ABC):
     def batches(self, samples: int) -> Iterator[slice]:
         return (slice(start, min(start + self.max_batch, samples)) for start in range(0, samples, self.max_batch))
 
-    def steps(self, inputs: Array) -> Iterator[tuple[slice, int, Floats]]:
+    def throw(self, switches: Sequence[Switch], tick: int) -> None:
+        """Those that are due at this tick."""
+        for switch in switches:
+            if switch.tick == tick:
+                self.control(switch.layer, switch.control, np.asarray(switch.values))
+
+    def steps(self, inputs: Array, switches: Sequence[Switch] = ()) -> Iterator[tuple[slice, int, Floats]]:
         """Play inputs [samples, steps, n], each sample from a cleared state; yields (samples, step, outputs)."""
         for batch in self.batches(len(inputs)):
             self.reset(batch.stop - batch.start)
             for step in range(inputs.shape[1]):
+                self.throw(switches, step)
                 yield batch, step, self.step(inputs[batch, step])
 
-    def lessons(self, inputs: Array, labels: Array | None) -> Iterator[tuple[slice, int, Floats]]:
+    def lessons(
+        self, inputs: Array, labels: Array | None, switches: Sequence[Switch] = ()
+    ) -> Iterator[tuple[slice, int, Floats]]:
         """Like `steps`, but one instance goes on from where it is, and is taught each label after that sample."""
         for sample in range(len(inputs)):
             self.clear()
             for step in range(inputs.shape[1]):
+                self.throw(switches, sample * inputs.shape[1] + step)
                 yield slice(sample, sample + 1), step, self.step(inputs[sample : sample + 1, step])
             if self.classes and labels is not None:
                 self.learn(labels[sample])

@@ -9,6 +9,8 @@ from typing import Self
 from ntc.ir.arrays import Array, Floats, Ints, State
 from ntc.ir.graph import Layer
 
+FREEZE = "freeze"
+
 
 @dataclass(frozen=True, eq=False)
 class Activity:
@@ -45,6 +47,11 @@ class Learner(Layer):
     def controls(self) -> tuple[str, ...]:
         """They hold between samples too."""
         return ()
+
+    @property
+    def frozen(self) -> Mapping[str, int]:
+        """The controls that keep its steps from changing what it has learned. One that learns as it steps needs some."""
+        return {FREEZE: 1} if FREEZE in self.controls else {}
 
     @property
     def classes(self) -> int:

@@ -1,7 +1,7 @@
 """integer == C == firmware: compares an engine with the integer model, in every word at every step."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from ntc.checkpoints.format import RefusedCheckpointError, Status
 from ntc.engines.base import IntegerEngine
 from ntc.engines.numpy_models import IntEngine
+from ntc.engines.switches import Switch
 from ntc.ir.arrays import FLAGS, OUT, Array
 from ntc.ir.learned import NO_LABEL
 from ntc.ir.program import Field, Program
@@ -37,21 +38,24 @@ class Exactness:
         return f"bit-exact in {where}, over {self.steps:,} steps of {samples}{taught}"
 
 
-def compare_exactly(engine: IntegerEngine, inputs: Array, labels: Array | None = None) -> Exactness:
+def compare_exactly(
+    engine: IntegerEngine, inputs: Array, labels: Array | None = None, switches: Sequence[Switch] = ()
+) -> Exactness:
     """A model that learns goes through the samples in order, and is taught `labels`.
 
     Without any it gets made-up ones, and then takes a step from each of some made-up checkpoints.
     """
     program = engine.program
     if program.learners and program.classes and labels is not None:
-        return compare_learning(engine, inputs, labels)
+        return compare_learning(engine, inputs, labels, switches=switches)
     if program.learners:
         made_up = made_up_labels(program.classes, len(inputs)) if program.classes else None
-        return compare_learning(engine, inputs, made_up, probes=made_up_checkpoints(program))
+        return compare_learning(engine, inputs, made_up, switches=switches, probes=made_up_checkpoints(program))
     comparison = _Comparison(engine)
     reference = comparison.reference
     reference.max_batch = engine.max_batch = min(reference.max_batch, engine.max_batch)
-    for (batch, step, expected), (_, _, got) in zip(reference.steps(inputs), engine.steps(inputs), strict=True):
+    sides = (side.steps(inputs, switches) for side in (reference, engine))
+    for (batch, step, expected), (_, _, got) in zip(*sides, strict=True):
         comparison.after_step(batch.start, step, expected, got)
     return comparison.result(inputs, None)
 
@@ -63,6 +67,7 @@ def compare_learning(
     *,
     start: bytes | None = None,
     in_order: bool = True,
+    switches: Sequence[Switch] = (),
     probes: Iterable[bytes] = (),
 ) -> Exactness:
     """From the checkpoint `start`, if there is one; unless `in_order`, every sample starts from there.
@@ -75,11 +80,13 @@ def compare_learning(
     comparison.restart(start)
     first = reference.save()
     for sample, frames in enumerate(inputs):
-        if not in_order and reference.save() != first:
+        if not in_order and (any(switch.tick for switch in switches) or reference.save() != first):
             comparison.restart(start)
         reference.clear()
         engine.clear()
         for step, frame in enumerate(frames[:, None]):
+            for side in (reference, engine):
+                side.throw(switches, step + in_order * sample * len(frames))
             comparison.after_step(sample, step, reference.step(frame), engine.step(frame))
         if labels is not None:
             reference.learn(labels[sample])

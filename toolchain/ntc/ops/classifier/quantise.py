@@ -26,7 +26,8 @@ from ntc.ops.classifier.settings import AXIS_BITS, MEMORY_MAX, POOL_MAX, Classif
 from ntc.ops.classifier.start import SPIKES_MAX
 from ntc.ops.fixed import INT32_MAX
 
-GAIN_BITS = 24  # of the largest gain, which leaves room for a checkpoint that was measured on other data
+# The largest gain leaves room for a checkpoint that was measured on other data, unless the smallest needs that room.
+GAIN_BITS, GAIN_BITS_MAX, SMALLEST_GAIN_BITS = 24, 29, 10
 MEASURE = "give `known` or `data` on which its source is active"
 
 log = logging.getLogger("ntc")
@@ -82,7 +83,8 @@ def _scaling(name: str, projection: Projection, source: Format) -> tuple[Scaling
     lift = max(30 - max(source.high, -source.low).bit_length(), 0)  # a centre may lie between two codes
     centre = Learned(-INT32_MAX, INT32_MAX, Step.near(math.ldexp(source.step, -lift)))
     unit = math.ldexp(source.step, FEATURE_BITS - lift)
-    shift = min(GAIN_BITS - math.frexp(gains.max() * unit)[1], 61)
+    bits = min(max(SMALLEST_GAIN_BITS + math.frexp(gains.max() / gains.min())[1], GAIN_BITS), GAIN_BITS_MAX)
+    shift = min(bits - math.frexp(gains.max() * unit)[1], 61)
     if shift < 1:
         raise too_fine
     gain = Learned(0, CODE_MAX, Step.near(math.ldexp(1 / unit, -shift)))

@@ -47,7 +47,7 @@ def _scale(seen: Activity) -> Projection:
     spread = np.where(varies, spread, spread.max() if varies.any() else fallback)
     reach = np.maximum(seen.highs - mean, mean - seen.lows)
     spread = np.maximum(spread, reach / STEP_REACH)
-    return Projection(mean, np.maximum(spread, spread.max() / 2**16))  # so that every gain keeps 8 bits
+    return Projection(mean, np.maximum(spread, spread.max() / 2**22))  # so that every gain keeps 6 bits
 
 
 def _principal_axes(name: str, features: Floats, count: int) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from ntc.ir.arrays import OUT, Array, Signals, State
 from ntc.ir.formats import Format
 from ntc.ir.graph import OneSource
-from ntc.ir.learner import Activity, Learner
+from ntc.ir.learner import FREEZE, Activity, Learner
 from ntc.ir.program import IntLayer
 from ntc.ops.consolidation.chain import PLAIN, Chain, Dynamics
 from ntc.ops.consolidation.integer import PlasticSynapses
@@ -31,11 +31,19 @@ class Bank(OneSource, Learner):
         return self.dynamics.names
 
     @property
+    def controls(self) -> tuple[str, ...]:
+        return (FREEZE,)
+
+    @property
     def input_range(self) -> tuple[float, float]:
         return -1, 1
 
     def initial(self, batch: int) -> State:
-        return dict.fromkeys((OUT, *self.learned), np.zeros((batch, self.size)))
+        return dict.fromkeys((OUT, *self.learned), np.zeros((batch, self.size))) | {FREEZE: np.zeros((batch, 1))}
+
+    def _moved(self, state: State, after: State) -> State:
+        after = state | {name: np.where(state[FREEZE], state[name], after[name]) for name in self.learned}
+        return after | {OUT: self.dynamics.weights(after)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +58,7 @@ class BoundedBank(Bank):
         return {}
 
     def step(self, state: State, signals: Signals) -> State:
-        after = PLAIN.advance(state, signals[self.source], self.bound)
-        return after | {OUT: PLAIN.weights(after)}
+        return self._moved(state, PLAIN.advance(state, signals[self.source], self.bound))
 
     def lower(self, formats: Mapping[str, Format]) -> IntBank:
         periods, ranges = np.ones(1, np.int64), np.array([self.bound])
@@ -87,8 +94,7 @@ class ChainBank(Bank):
         return replace(self, update_rms=float(f"{activity[self.source].rms:.2g}") or None)
 
     def step(self, state: State, signals: Signals) -> State:
-        after = self.dynamics.advance(state, signals[self.source])
-        return after | {OUT: self.dynamics.weights(after)}
+        return self._moved(state, self.dynamics.advance(state, signals[self.source]))
 
     def lower(self, formats: Mapping[str, Format]) -> IntLayer:
         plan, source = self.plan, formats[self.source]

@@ -12,6 +12,7 @@ from ntc.ir.arrays import OUT, Signals, State
 from ntc.ir.c_layer import CLayer, Constant
 from ntc.ir.formats import Format
 from ntc.ir.learned import Learned
+from ntc.ir.learner import FREEZE
 from ntc.ir.program import IntLayer
 from ntc.ops.consolidation.chain import Dynamics
 from ntc.ops.consolidation.integer import PlasticSynapses, lift_for
@@ -43,6 +44,10 @@ class IntBank(IntLayer):
         return self.synapses.learned
 
     @property
+    def controls(self) -> tuple[str, ...]:
+        return (FREEZE,)
+
+    @property
     def basis(self) -> str:
         return self.refit
 
@@ -61,6 +66,8 @@ class IntBank(IntLayer):
     def step(self, state: State, signals: Signals) -> State:
         updates = rescale(signals[self.source], self.lift)
         after = self.synapses.advance(state, {name: updates * gain for name, gain in self.gains.items()})
+        if state[FREEZE].any():
+            after = state | {name: np.where(state[FREEZE], state[name], after[name]) for name in self.learned}
         return after | {OUT: np.asarray(sum(after[name] * share for name, share in self.shares.items()))}
 
     def in_c(self) -> CLayer:

@@ -47,6 +47,10 @@ class Reservoir(OneSource, Learner):
         return CONTROLS
 
     @property
+    def frozen(self) -> Mapping[str, int]:
+        return dict.fromkeys(CONTROLS, 0)
+
+    @property
     def input_range(self) -> tuple[float, float]:
         return 0, 1
 

@@ -1,4 +1,4 @@
-"""Control inputs that are set in the course of a trial."""
+"""Control inputs that are set in the course of a run or a trial."""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ WORDS = {"on": 1, "off": 0}
 
 @dataclass(frozen=True)
 class Switch:
-    tick: int  # how many ticks come before it
+    tick: int  # how many steps the instance has taken before it
     layer: str
     control: str
     values: Array | int  # for all trials, or for each
