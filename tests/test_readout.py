@@ -150,13 +150,13 @@ def test_it_follows_a_nir_model_whose_recording_is_still_checked():
 def test_the_example_learns_in_every_engine_and_over_the_link():
     cli("example", "continual")
     for engine in ("float", "c"):
-        result = cli_json("run", "continual/net.yaml", "--engine", engine, "--save", f"{engine}.ntck")
+        result = cli_json("run", "continual/chains.yaml", "--engine", engine, "--save", f"{engine}.ntck")
         assert result["labels_taught"] == 370
         assert result["accuracy"] > 0.8
     for saver, loader in (("float", "int"), ("c", "float")):
-        scored = cli_json("run", "continual/net.yaml", "--engine", loader, "--load", f"{saver}.ntck", "--no-learn")
+        scored = cli_json("run", "continual/chains.yaml", "--engine", loader, "--load", f"{saver}.ntck", "--no-learn")
         assert scored["accuracy"] > 0.9
-    result = cli_json("hil", "continual/net.yaml", "--port", SIM, "--samples", "6", "--push", "c.ntck")
+    result = cli_json("hil", "continual/chains.yaml", "--port", SIM, "--samples", "6", "--push", "c.ntck")
     assert (result["bit_exact"], result["labels_taught"], result["learn_cycles"]["source"]) == (True, 6, "estimated")
     assert result["accuracy"] > 0.8
 

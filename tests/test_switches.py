@@ -19,7 +19,7 @@ from ntc.ir.learner import Learner
 from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
 
-ADDER = {"name": "bank", "type": "bounded", "synapses": 1, "bound": 32}
+ADDER = {"name": "bank", "type": "bounded", "synapses": 1, "bound": 8, "bits": 16}
 
 
 @pytest.fixture
@@ -72,11 +72,12 @@ def test_no_learn_freezes_every_type(kind, monkeypatch):
     m = trial.write_network(0, Path())[0]
     inputs = stress_inputs(m.graph, 30)
     samples = Data(Path(), inputs, np.arange(len(inputs)) % 2)
-    for engine in (FloatEngine(m.graph), IntEngine(m.program)):
+    in_float = [layer for layer in m.graph.layers if isinstance(layer, Learner)]
+    for engine, learners in ((FloatEngine(m.graph), in_float), (IntEngine(m.program), m.program.learners)):
         engine.reset()
         before = engine.state()
         for _ in Course.of(m, samples, False, None, None).play(engine, samples):
             pass
-        for layer in (layer for layer in m.graph.layers if isinstance(layer, Learner)):
+        for layer in learners:
             for name in set(layer.learned) - {CLIPPED}:
                 assert (engine.state()[layer.name][name] == before[layer.name][name]).all(), name

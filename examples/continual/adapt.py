@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import ntc
 
 HERE = Path(__file__).parent
-NETS = {"Consolidated synapses": "net.yaml", "Plain synapses": "plain.yaml"}
+NETS = {"Consolidated synapses": "chains.yaml", "Plain synapses": "plain.yaml"}
 SPEAKERS, TAUGHT = 9, 250  # the other 120 utterances are never taught
 TRUE, SHIFTED, SILENT = 1500, 100, 400  # rounds with the true label, the next speaker's, and none
 NO_LABEL, WINDOW = -1, 10

@@ -50,7 +50,7 @@ class Learner(Layer):
 
     @property
     def frozen(self) -> Mapping[str, int]:
-        """The controls that keep its steps from changing what it has learned. One that learns as it steps needs some."""
+        """The values of its controls that keep its steps from changing what it has learned."""
         return {FREEZE: 1} if FREEZE in self.controls else {}
 
     @property
