@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ntc
-from learners import HIDDEN, assert_clean_under_sanitizers, in_c, lessons, model, net, taught
+from learners import HIDDEN, assert_clean_under_sanitizers, benchmark, in_c, lessons, model, net, taught
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.errors import NtcError
 from ntc.ir.learned import NO_LABEL
@@ -212,3 +212,9 @@ def test_a_mistake_is_named(keys, message):
     np.savez("silent.npz", inputs=np.zeros((3, 1, 4)), labels=np.arange(3))
     with pytest.raises(NtcError, match=message):
         _ = model(classifier(**keys), input={"size": 4, "range": [-1e4, 1e4] if "spread" in keys else [-9, 9]}).program
+
+
+def test_class_by_class_on_a_trained_network(monkeypatch):
+    continual = benchmark("continual")
+    monkeypatch.setattr(continual, "LABELS", 500)
+    assert continual.class_by_class(continual.Pupils(continual.CLASSIFIER)).mean() > 0.8
