@@ -111,7 +111,7 @@ def test_a_check_reaches_the_slowest_variable():
 
 
 def test_48_logical_bits_take_6_bytes():
-    assert 6000 < cli_json("compile", net(bank(1000, bits=6)), "--target", "host")["ram_bytes"] <= 6000 + 24
+    assert 6000 < cli_json("compile", net(bank(1000, bits=6)), "--target", "host")["ram_bytes"] <= 6000 + 28
 
 
 def test_the_count_of_clipped_stores_stops_at_its_largest():

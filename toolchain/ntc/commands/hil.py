@@ -40,10 +40,12 @@ def hil(
     learn: bool | None = None,
     push: PathName | None = None,
     pull: PathName | None = None,
+    switches: Sequence[str] = (),
 ) -> Result:
     """Run samples on a board, compare every step with the integer model, and measure the cost.
 
     For a model that learns, `push` is a checkpoint to start from, and `pull` the file for what the board then knows.
+    `switches` are as for `run`.
     """
     transfers = push is not None or pull is not None
     require_at_least(0 if transfers else 1, samples=samples)
@@ -52,10 +54,12 @@ def hil(
         check_writable(Path(junit), "hil")
     bench = set_up(optional_path(net), optional_path(data), port, flash)
     subject = bench.subject
-    if pull and not bench.elf and not (push or data or samples or learn or flash):
+    if pull and not bench.elf and not (push or data or samples or learn or flash or switches):
         samples = 0  # running the model's own samples would first wipe what a real board has learned
     chosen = None if subject.samples is None or samples == 0 else subject.samples[:samples]
-    course = Course.of(subject.model, chosen, learn, optional_path(push), optional_path(pull))
+    if switches and chosen is None:
+        raise NtcError("with no samples there is nothing for --switch; give --data")
+    course = Course.of(subject.model, chosen, learn, optional_path(push), optional_path(pull), switches)
     if transfers and chosen is None:  # made-up samples would spoil what was learned
         if max_cycles or max_ram or junit:
             raise NtcError("with no samples there is nothing for --max-cycles, --max-ram or --junit; give --data")
@@ -88,9 +92,11 @@ def run_on_bench(
         profile = Profile.start(subject.context, bench.elf, engine.machine) if bench.elf and engine.machine else None
         agreement, alerts = (None, None) if chosen is None else course.agreement(subject.model, chosen)
         if course.learns and (chosen is not None or learn is False):
-            exactness = compare_learning(engine, inputs, course.labels, start=course.start, in_order=course.in_order)
+            exactness = compare_learning(
+                engine, inputs, course.labels, start=course.start, in_order=course.in_order, switches=course.switches
+            )
         else:
-            exactness = compare_exactly(engine, inputs)
+            exactness = compare_exactly(engine, inputs, switches=course.switches)
         if not exactness.ok:
             # Those describe the integer model, which this board is not; and what it learned is not to be trusted.
             agreement = alerts = course.save = None
