@@ -149,7 +149,7 @@ class _Comparison:
             at, values = next((at, values) for at, values in pairs if values[0] != values[1])
             self._first = Difference(sample, step, self._program.learners[0].name, f"checkpoint byte {at}", 0, *values)
             return
-        self._engine.reset()
+        self.restart(None)
         self._load(ours, sample, step)
 
     def _load(self, checkpoint: bytes, sample: int, step: int) -> None:

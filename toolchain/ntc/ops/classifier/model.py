@@ -141,5 +141,5 @@ class Classifier(Learner, ClassifierSettings):
 
 def _factor(rows: Floats) -> Floats:
     """The upper triangular R with R'R = rows' rows, and a positive diagonal."""
-    root = np.linalg.qr(rows, mode="r")
+    root = np.asarray(np.linalg.qr(rows, mode="r"))
     return np.asarray(root * np.where(root.diagonal() < 0, -1, 1)[:, None])
