@@ -39,6 +39,16 @@ def test_a_damaged_cache_entry_is_built_again(monkeypatch):
     assert (zig.cached("key", ".so", build).read_bytes(), len(builds)) == (b"whole", 2)
 
 
+def test_a_damaged_template_in_the_cache_is_compiled_again():
+    command = [sys.executable, "-c", "import ntc.codegen.render as r; r.environment().get_template('host/batch.c.j2')"]
+    environment = os.environ | {"XDG_CACHE_HOME": str(Path("cache").resolve())}
+    subprocess.run(command, check=True, env=environment)
+    (entry,) = Path("cache/ntc").glob("*.cache")
+    entry.write_bytes(entry.read_bytes()[:20])
+    subprocess.run(command, check=True, env=environment)
+    assert entry.stat().st_size > 20
+
+
 def test_an_unwritable_cache_is_named_with_its_remedy(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path(write("home", ""), "cache").resolve()))
     assert "set XDG_CACHE_HOME" in refusal("compile", write("net.yaml", NET), "--target", "host")
@@ -96,8 +106,10 @@ def test_a_file_of_another_type_is_named(name, save, kind):
     assert kind == "a text file" or kind in refusal("compile", name)
 
 
-def test_half_an_array_is_not_called_a_pickle():
-    cut(np.save)("d.npy")
+@pytest.mark.parametrize("damage", [lambda content: content[:300], lambda content: content.replace(b"}", b" ")])
+def test_a_damaged_array_is_not_called_a_pickle(damage):
+    np.save("d.npy", INPUTS)
+    Path("d.npy").write_bytes(damage(Path("d.npy").read_bytes()))
     assert "cut short" in refusal("run", write("net.yaml", NET), "--data", "d.npy")
 
 

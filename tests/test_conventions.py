@@ -298,6 +298,7 @@ def test_a_late_recording_is_recognised(steps, words):
     expected = np.pad(record("framework: snntorch\nreset: zero"), ((0, 0), (steps, 0), (0, 0)))[:, :-steps]
     np.savez("data.npz", inputs=INPUTS, expected=expected)
     assert words in refusal("init", "model.nir", "--data", "data.npz", "--framework", "snntorch")
+    assert words in cli("check", "truth.yaml", "--data", "data.npz", "--target", "host", status=1).stdout
 
 
 def test_metadata_gives_the_defaults_and_the_rest_of_it_is_mentioned():

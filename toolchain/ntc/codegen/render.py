@@ -1,5 +1,6 @@
 """Renders the templates. The same program gives the same bytes."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -48,11 +49,17 @@ def _asm_strings(assembly: str) -> str:
     return "\n".join(lines)
 
 
+class _TemplateCache(jinja2.FileSystemBytecodeCache):
+    def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with contextlib.suppress(Exception):  # a damaged entry may raise anything, and is then written afresh
+            super().load_bytecode(bucket)
+
+
 @functools.cache
 def environment() -> jinja2.Environment:
     env = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
-        bytecode_cache=jinja2.FileSystemBytecodeCache(str(cache_folder())),
+        bytecode_cache=_TemplateCache(str(cache_folder())),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -167,7 +167,8 @@ def _npz(arrays: Mapping[str, Array]) -> bytes:
 def _net_yaml(net: Path, stated: Mapping[str, Any]) -> bytes:
     """As `ntc init` would write it, from the model and data beside `net`."""
     model, data, source = net.with_suffix(".nir"), net.with_suffix(".npz"), YamlSource(net)
-    loaded = load_nir(model, source.validate(NetSpec, {"framework": "nir", "dt": 1, **stated}), source, data)
+    spec = source.validate(NetSpec, {"model": model.name, "framework": "nir", "dt": 1, **stated})
+    loaded = load_nir(model, spec, source, data)
     assert loaded.conventions is not None
     by_node = {
         layer.name: {

@@ -6,7 +6,7 @@ from ntc.frontend.load import Model
 from ntc.verify import gate
 from ntc.verify.agreement import Agreement
 from ntc.verify.junit import Link
-from ntc.verify.recording import match_recording
+from ntc.verify.recording import lateness, match_recording
 from ntc.verify.remedy import Diagnosis
 
 FRAMEWORK = "framework == float"
@@ -22,7 +22,8 @@ def framework_link(model: Model, samples: Data | None) -> Link:
     for data in (data for data in _files(model, samples) if data.recordings):
         match = match_recording(model.graph, data)
         if not match.ok:
-            return Link(FRAMEWORK, False, f"{_origin(data, samples)}first differs at {match.where}")
+            where = f"{match.where}{lateness(model.graph, data)}"
+            return Link(FRAMEWORK, False, f"{_origin(data, samples)}first differs at {where}")
         rounded = f", {len(match.rounded)} of them up to float32 rounding" if match.rounded else ""
         link = Link(FRAMEWORK, True, f"{_origin(data, samples)}{len(data):,} samples{rounded}")
     return link

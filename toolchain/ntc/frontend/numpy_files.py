@@ -1,6 +1,7 @@
 """Reads .npy and .npz files, and checks numbers from any file."""
 
 import contextlib
+import tokenize
 import zipfile
 import zlib
 from pathlib import Path
@@ -13,7 +14,8 @@ from ntc.frontend.file_types import NUMPY, TEXT, file_type
 from ntc.ir.arrays import Array
 
 HEADER_START_BYTES = 32  # a .npy header opens with its dtype, which for records is a list
-_UNREADABLE = (ValueError, EOFError, MemoryError, NotImplementedError, zipfile.BadZipFile, zlib.error)
+_BAD_HEADER = (ValueError, TypeError, SyntaxError, tokenize.TokenError, MemoryError)
+_UNREADABLE = (*_BAD_HEADER, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 class NumpyFile:

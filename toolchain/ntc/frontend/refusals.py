@@ -13,6 +13,7 @@ from ntc.frontend.nir_metadata import metadata_summary
 from ntc.frontend.nir_wiring import Wiring
 from ntc.frontend.schema import NetSpec
 from ntc.frontend.yaml_writer import convention_lines, data_lines, framework_lines, option_lines, settled_lines
+from ntc.verify.recording import steps_late
 
 RECORD = "give data with the framework's own outputs as `expected`"
 
@@ -101,9 +102,8 @@ class Refusals:
         )
 
     def late(self, found: Conventions, steps: int, data: Data) -> NtcError:
-        late = "one step late" if steps == 1 else f"{steps} steps late"
         return self._error(
-            f"the recording in {data.path} is {late}: shifted back by that much, it is reproduced by "
+            f"the recording in {data.path} is {steps_late(steps)}: shifted back by that much, it is reproduced by "
             f"{found.reading.framework.name}'s rules. If only the recorder is late, shift its arrays, as in "
             f"`inputs[:, :-{steps}]` and `expected[:, {steps}:]`. If each layer sends its spikes a step late, as in "
             "Spyx and Lava-dl, name that framework, or list those edges under `late_edges`"

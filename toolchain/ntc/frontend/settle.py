@@ -7,21 +7,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from ntc.data import Data
 from ntc.errors import NtcError
 from ntc.frontend.conventions import Conventions, Reading
 from ntc.frontend.frameworks import FRAMEWORKS, Framework
 from ntc.frontend.nir_file import NirFile
-from ntc.frontend.nir_metadata import stated_step
+from ntc.frontend.nir_metadata import metadata_summary, stated_step
 from ntc.frontend.nir_wiring import Wiring, wire
 from ntc.frontend.refusals import Refusals
 from ntc.frontend.schema import NetSpec
 from ntc.frontend.search import Search, Trial
 from ntc.ir.graph import Layer
 from ntc.verify.probes import behave_alike
-from ntc.verify.recording import match_recording
+from ntc.verify.recording import match_recording, shifted_back
 
 CHOICES_SHOWN = 6
 USUAL_STEPS = (1.0, 1e-3, 1e-4)  # tried for NIR's own equations, where nothing else reproduces a recording
@@ -42,6 +40,8 @@ def settle(
         raise refuse.unordered_loop()
     plain = Reading(name, wiring, spec, front, FRAMEWORKS["nir"], 1.0)
     readings = [_named(plain, FRAMEWORKS[spec.framework])] if spec.framework else list(_plausible(plain))
+    if spec.model and not (spec.states_conventions or recorded) and (said := metadata_summary(wiring.file)):
+        log.warning(f"{wiring.file.path} has metadata, {said}")
     if spec.model and spec.framework and not readings[0].open_slots and _stands_alone(readings[0]):
         return readings[0].defaults
     if data is not None and recorded:
@@ -120,21 +120,10 @@ def _alike(one: Conventions, other: Conventions, data: Data) -> bool:
 def _despite_recording(nearest: Conventions, readings: list[Reading], data: Data, refuse: Refusals) -> Conventions:
     """Conventions that net.yaml states stand, so that `ntc check` can show the difference."""
     graph, reading = nearest.graph(), nearest.reading  # raises the cause, if even the nearest is no valid model
-    # A recorder may be a step late, or each layer on the way to it.
-    for steps in sorted({1, sum(node.fires for node in reading.wiring.neurons) or 1}):
-        if (earlier := _shifted(data, steps)) and (found := _ranked(Search(earlier), readings)[0]).matches:
-            if not reading.spec.states_conventions:
-                raise refuse.late(found.conventions, steps, data)
-            log.warning(refuse.late(found.conventions, steps, data))
     if reading.spec.states_conventions and not reading.undecided and not reading.wiring.guessed_late:
         log.warning(f"{data.path}: the recording contradicts the stated conventions; `ntc check` shows where")
         return reading.defaults
+    for steps, earlier in shifted_back(graph, data):
+        if (found := _ranked(Search(earlier), readings)[0]).matches:
+            raise refuse.late(found.conventions, steps, data)
     raise refuse.no_match(nearest, match_recording(graph, reading.wiring.file.as_sent(data)).where, data)
-
-
-def _shifted(data: Data, steps: int) -> Data | None:
-    """With its recordings so many steps earlier. None unless they start with that many steps of nothing."""
-    late = {key: values[:, steps:] for key, values in data.recordings.items()}
-    if any(values[:, :steps].any() for values in data.recordings.values()) or not any(map(np.any, late.values())):
-        return None
-    return replace(data, inputs=data.inputs[:, :-steps], recordings=late)

@@ -1,7 +1,7 @@
 """framework == float: compares the float model with what the framework recorded."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -81,11 +81,31 @@ def match_exactly(graph: Graph, variants: Sequence[Graph], data: Data) -> list[b
     return exact.tolist()
 
 
+def shifted_back(graph: Graph, data: Data) -> Iterator[tuple[int, Data]]:
+    """The data as it would be had the recorder not been a step late, or each layer on the way to it."""
+    for steps in sorted({1, sum(layer.spiking for layer in graph.layers[1:]) or 1}):
+        later = {key: values[:, steps:] for key, values in data.recordings.items()}
+        if any(map(np.any, later.values())) and not any(values[:, :steps].any() for values in data.recordings.values()):
+            yield steps, replace(data, inputs=data.inputs[:, :-steps], recordings=later)
+
+
+def steps_late(steps: int) -> str:
+    return "one step late" if steps == 1 else f"{steps} steps late"
+
+
+def lateness(graph: Graph, data: Data) -> str:
+    """The end of a message about a recording that does not match."""
+    for steps, earlier in shifted_back(graph, data):
+        if match_recording(graph, earlier).ok:
+            return f". The recording is {steps_late(steps)}: shifted back by that much, it matches"
+    return ""
+
+
 def require_recording(graph: Graph, data: Data | None) -> None:
     if data is not None and data.recordings and not (match := match_recording(graph, data)).ok:
         raise NtcError(
             f"{data.path}: the model, as net.yaml states it, does not reproduce this recording; correct the "
-            f"conventions, or let `ntc init` find them. It first differs at {match.where}"
+            f"conventions, or let `ntc init` find them. It first differs at {match.where}{lateness(graph, data)}"
         )
 
 
