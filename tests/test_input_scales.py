@@ -183,6 +183,20 @@ def test_a_sixteenth_is_exact(offset, keys):
     assert (np.flatnonzero(outputs) + 1).tolist() == [17, 34]
 
 
+def test_a_sixteenth_is_a_whole_code_for_trained_weights_too():
+    form = load(EXAMPLE).program.input.format
+    assert form.decode(form.encode(np.array([1 / 16]))) == 1 / 16
+    assert form.high > 2**15 * 8 / 9 - 2
+
+
+def test_offsets_that_pass_a_delay_get_wide_weights():
+    inputs = np.random.default_rng(0).normal([101_325, 2048], [100, 30], (4, 30, 2))
+    np.savez("data.npz", inputs=inputs)
+    layers = "{name: d, type: delay, steps: 1}, {name: a, type: li, decay: 0, weights: [[0.0031, 0.021]], bias: -357}"
+    outputs = ntc.run(write("net.yaml", f"data: data.npz\ninput: {{size: 2}}\nlayers: [{layers}]"), engine="int")
+    assert abs(outputs["outputs"][:, 1:, 0] - (inputs[:, :-1] @ [0.0031, 0.021] - 357)).max() < 1e-3
+
+
 @pytest.mark.parametrize("rows", [[2], slice(None)])
 def test_an_outlier_leaves_the_rest_of_its_row(rows):
     random = np.random.default_rng(0)
@@ -221,13 +235,19 @@ int main(void)
 
 @pytest.mark.parametrize(
     "keys",
-    ["range: [-50, 50]", "kind: count, range: [0, 60]", "ranges: [[40, 60], [-1.0e-9, 1.0e-9]]", "range: [-1.0e+9, 0]"],
+    [
+        "range: [-50, 50]",
+        "range: [-45, 45]",
+        "kind: count, range: [0, 60]",
+        "ranges: [[40, 60], [-1.0e-9, 1.0e-9]]",
+        "range: [-1.0e+9, 0]",
+    ],
 )
 def test_the_converter_rounds_as_the_model_does_and_flags_what_it_clamps(keys):
-    write("net.yaml", f"input: {{{keys}}}\nlayers: [{{name: a, type: li, decay: 0, weights: [1, 1]}}]")
+    write("net.yaml", f"input: {{{keys}}}\nlayers: [{{name: a, type: li, decay: 0, weights: [[0.3, 0.7]]}}]")
     cli("compile", "net.yaml", "--target", "host")
     form = load(Path("net.yaml")).program.input.format
-    ties = (np.arange(-3, 4) + 0.5) * float(form.of(1).step)
+    ties = (np.array([*range(-3, 4), *range(20_000, 20_020)]) + 0.5) * float(form.of(1).step)
     rows = [(value, 0) for value in (45.3, 70, 300, -1, 0, -70, 1e30, -1e30)] + [(45, tie) for tie in ties]
     rows = np.array(rows, np.float32)
     text = ", ".join("{" + ", ".join(f"{float(value).hex()}f" for value in row) + "}" for row in rows)

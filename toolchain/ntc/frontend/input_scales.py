@@ -58,7 +58,7 @@ def with_input_scales(graph: Graph, source: YamlSource, stated: InputSpec, data:
         raise source.error(message, "input", "ranges")
     fine = replace(first, bits=FINE_BITS) if first.kind == "analog" else first
     # An encoder takes 32 bits as fast as 16.
-    plain = fine if inputs.encoded else first
+    plain = fine if inputs.encoded else replace(first, keeps_ties=inputs.may_be_exact)
     if stated.ranges is None and inputs.loss(plain) <= LOSS_MAX:
         return _replaced(graph, plain, *inputs.tolerant())
 
@@ -70,7 +70,21 @@ def with_input_scales(graph: Graph, source: YamlSource, stated: InputSpec, data:
         fine = replace(fine, low=low, high=high, ranges=each, run=inputs.run if len(set(each)) > 1 else first.size)
         too_coarse = float(fine.code_step) * SHARED_STEPS_MIN > focus.half.min()
         fine = replace(fine, own_steps=fine.kind == "analog" and bool(too_coarse))
-    return inputs.normalised(_replaced(graph, fine), focus, bits=30 if first.bits > 16 else 16)
+    graph = inputs.normalised(_replaced(graph, fine), focus, bits=30 if first.bits > 16 else 16)
+    return graph if inputs.may_have_ranges else _with_wide_weights(graph)
+
+
+def _with_wide_weights(graph: Graph) -> Graph:
+    """A delay or a pooling passes the offsets on, and 16-bit weights behind it would drown the signal."""
+    uncentred, wide = {graph.layers[0].name}, []
+    for layer in graph.layers[1:]:
+        if uncentred.isdisjoint(layer.sources):
+            continue
+        if isinstance(layer, Cells):
+            wide += [layer.with_weight_bits(32)] if layer.weight_bits == 16 else []
+        elif not isinstance(layer, Encoder):
+            uncentred.add(layer.name)
+    return _replaced(graph, *wide)
 
 
 def _readers(graph: Graph, name: str) -> list[Layer]:
@@ -113,6 +127,13 @@ class _Inputs:
         self._declared = self._by_run(stated.ranges or [stated.range or (first.low, first.high)])
         self._seen = self._declared if data is None else self._extremes(data)
         self._usual = Spread.between(*self._seen.T) if data is None else self._usual_values(data)
+
+    @property
+    def may_be_exact(self) -> bool:
+        """Unless each neuron that reads the input has weights with more digits than 16 bits keep."""
+        digits = (np.ldexp(np.frexp(group.weights)[0], 16).reshape(len(group.weights), -1) for group in self._groups)
+        rows = (row.shape[1] == 1 or ((row == np.rint(row)).all(axis=1) & row.any(axis=1)).any() for row in digits)
+        return self._unweighted or any(rows)
 
     def _by_run(self, ranges: list[tuple[float, float]]) -> Floats:
         each = np.repeat(np.array(ranges, np.float64), self._first.size // len(ranges), axis=0).reshape(-1, self.run, 2)

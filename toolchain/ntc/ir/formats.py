@@ -99,6 +99,12 @@ class Format:
         """Of a step that is a power of two."""
         return round(math.log2(self.step))
 
+    @property
+    def factors(self) -> tuple[float, int]:
+        """The codes in one unit, as a power of two times an odd number."""
+        odd = self.step.denominator // (self.step.denominator & -self.step.denominator)
+        return float(1 / self.step / odd), odd
+
     def decode(self, codes: Array) -> Floats:
         return np.asarray(codes * self.steps, np.float64)
 

@@ -29,6 +29,7 @@ class Input(Layer):
     ranges: tuple[tuple[float, float], ...] = ()  # one for each value, within `low` and `high`; it need not hold 0
     run: int = 1  # so many of those in a row are one quantity, with one range
     own_steps: bool = False  # whether each of those ranges sets a step, or all share one
+    keeps_ties: bool = True  # whether a reader can compute exactly, which takes a step that is a power of two
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -63,10 +64,13 @@ class Input(Layer):
         return Format(self.kind, math.floor(Fraction(low) / step), math.ceil(Fraction(high) / step), step)
 
     def _step_for(self, low: float, high: float) -> Fraction:
-        """A power of two: whole numbers and values such as 1/16 stay exact, and so does scaling a float to codes."""
+        """Whole numbers and values such as 1/16 stay exact."""
         if self.kind != "analog":
             return Fraction(1)
-        return Fraction(2) ** math.ceil(math.log2(max(high, -low) / (2 ** (self.bits - 1) - 2)))
+        finest = max(high, -low) / (2 ** (self.bits - 1) - 2)
+        step = Fraction(2) ** math.ceil(math.log2(finest))
+        # A power of two can waste half of the codes, and 8/8 to 8/15 of one a ninth at most.
+        return step if self.keeps_ties or step > Fraction(1, 256) else step * 8 / math.floor(8 * step / finest)
 
     def __str__(self) -> str:
         return f"{self.name}: {self.size} {self.kind} inputs in {self.low:g}..{self.high:g}"
