@@ -3,7 +3,11 @@
 import re
 from pathlib import Path
 
+from jinja2 import nodes
+
 import ntc
+from ntc.codegen.render import environment
+from ntc.resources import TEMPLATES
 
 CORE = re.compile(r"\b(?:thumb-?\d?|cortex|armv\d|arm|helium|mve|dsp|risc-?v|m0\+|m[347]|m33|m55)(?![a-z0-9])", re.I)
 
@@ -14,3 +18,27 @@ def test_the_operators_and_the_ir_name_no_core():
     named = {path.name: CORE.findall(path.read_text().replace("_", " ")) for path in sources}
     assert "program.py" in named
     assert {name: cores for name, cores in named.items() if cores} == {}
+
+
+def computes(node):
+    """`%` after a text only formats it."""
+    texts = [node.left.expr1, node.left.expr2] if isinstance(node.left, nodes.CondExpr) else [node.left]
+    return not (isinstance(node, nodes.Mod) and all(isinstance(getattr(text, "value", 0), str) for text in texts))
+
+
+def test_the_templates_of_kernels_do_no_arithmetic():
+    shared = (
+        "ops/synapses.c.j2",
+        "ops/window.j2",
+        "ops/by_position.j2",
+        "estimators/moments.c.j2",
+        "estimators/sweep.c.j2",
+    )
+    jinja, arithmetic = (
+        environment(),
+        (nodes.Add, nodes.Sub, nodes.Mul, nodes.Div, nodes.FloorDiv, nodes.Pow, nodes.Mod),
+    )
+    names = [*shared, *jinja.list_templates(filter_func=lambda name: name.startswith("kernels/"))]
+    names = [name for name in names if not name.startswith(("kernels/update", "kernels/neuron_", "kernels/thumb1"))]
+    trees = {name: jinja.parse((TEMPLATES / name).read_text()) for name in names}
+    assert [(name, n.lineno) for name, tree in trees.items() for n in tree.find_all(arithmetic) if computes(n)] == []

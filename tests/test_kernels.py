@@ -22,7 +22,7 @@ from ntc.ir.graph import Graph
 from ntc.ops.input import Input
 from ntc.ops.neurons.rules import Firing, Reset
 from ntc.ops.synapses.model import Synapses
-from ntc.ops.window import Window
+from ntc.ops.window import SHORT_INDEX_BITS, Axis, Window
 from ntc.passes.lower import lower
 from ntc.targets import load_target
 from ntc.verify.exact import compare_exactly
@@ -134,6 +134,15 @@ def long_filters(kind):
     return program, inputs[:1, :6]
 
 
+def tall_source(kind):
+    """Its geometry lies beyond the offset of a load."""
+    random, window = np.random.default_rng(0), Window.of((1, 260, 3), (3, 2), (1, 1), (1, 0))
+    layer = neurons("tall", {"input": np.zeros((4 * window.positions, 1))}, decay=0.5, weight_bits=8)
+    filters = Synapses("input", extreme(random, 4, window.taps), window, window.positions)
+    program, inputs = with_inputs(random, kind, [replace(layer, synapses=(filters,))], window.sources)
+    return program, inputs[:1, :6]
+
+
 def built(program, core, optimize="speed"):
     context = Context.of(program, load_target(core), optimize=optimize)
     return context, render_library(context)
@@ -155,6 +164,7 @@ def running(program, core, optimize="speed"):
         *((dense, kind, "cortex-m0plus", "speed") for kind in ("binary", "signed")),
         (convolutions, "count", "cortex-m0plus", "speed"),
         (long_filters, "signed", "cortex-m0plus", "speed"),
+        (tall_source, "signed", "cortex-m4", "speed"),
         (dense, "count", "cortex-m3", "speed"),
         *((edges, kind, core, "speed") for kind in ("binary", "analog") for core in ("cortex-m0plus", "cortex-m4")),
         (dense, "binary", "cortex-m55", "speed"),
@@ -214,6 +224,13 @@ def test_the_networks_reach_every_kernel():
     for choice in ("lanes", "touched_only", "load", "mark_shift"):
         assert {bool(getattr(plan, choice)) for plan in windows} == {False, True}
     assert {layer.op.fires_again for layer in everything} == {"", "limited", "always"}
+
+
+def test_a_short_index_is_divided_exactly_within_a_word():
+    indices = np.arange(2**SHORT_INDEX_BITS)
+    for size in (*range(1, 300), 1000, 4097, 32767, 32768):
+        factor, shift = Axis(size).reciprocal
+        assert ((indices * factor % 2**32) >> shift == indices // size).all()
 
 
 def flash_bytes(weights, bits=8):

@@ -15,6 +15,7 @@ from ntc.errors import NtcError
 from ntc.ir.arrays import Array, Ints
 
 PATCH_VALUES = 2**21  # gathered at once, which bounds the memory
+SHORT_INDEX_BITS = 15  # an index with no more is divided by one 32-bit multiplication
 
 Padding = Sequence[int] | Literal["same", "valid"]
 
@@ -46,6 +47,28 @@ class Axis:
         at = np.arange(self.size) + self.before
         first = np.maximum(-((self.reach - at) // self.stride), 0)
         return np.asarray((np.minimum(at // self.stride + 1, self.outputs) - first).clip(0))
+
+    @property
+    def overlap(self) -> int:
+        """The places that two neighbouring outputs both span. Negative if some lie between them."""
+        return self.reach + 1 - self.stride
+
+    @property
+    def strides_end(self) -> int:
+        """The place, counting the padding, at which an output after the last would start."""
+        return self.outputs * self.stride
+
+    @property
+    def within_strides(self) -> bool:
+        """Whether every source lies from the start of the first output to that end."""
+        return 0 <= self.before <= self.strides_end - self.size
+
+    @property
+    def reciprocal(self) -> tuple[int, int]:
+        """A factor and a shift that divide a short index by `size` exactly."""
+        bits = (self.size - 1).bit_length()
+        shift = bits if self.size == 2**bits else SHORT_INDEX_BITS + bits
+        return -(-(2**shift) // self.size), shift
 
     @property
     def padded(self) -> bool:
@@ -112,6 +135,10 @@ class Window:
     @property
     def group_channels(self) -> int:
         return self.channels // self.groups
+
+    @property
+    def short_indices(self) -> bool:
+        return bool(self.sources <= 2**SHORT_INDEX_BITS)
 
     @property
     def rows_reached(self) -> tuple[int, int]:

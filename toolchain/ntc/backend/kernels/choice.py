@@ -12,7 +12,7 @@ from ntc.backend.synapses.tiles import TileKernel
 from ntc.backend.synapses.window_kernel import WindowKernel
 from ntc.backend.tuning import Tuning
 from ntc.ir.c_layer import Kernel
-from ntc.ops.estimators.averages import MOMENTS
+from ntc.ops.estimators.averages import Moments
 from ntc.ops.estimators.solver import Sweep
 
 
@@ -48,4 +48,6 @@ def _writer(kernel: Kernel, tuning: Tuning) -> Callable[[Assembler], None] | Non
             return functools.partial(settle.write, kernel)
         case Sweep() if tuning.dsp:
             return functools.partial(estimators.write_sweep, kernel, tuning.small)
-    return functools.partial(estimators.write_moments, tuning.small) if kernel == MOMENTS and tuning.dsp else None
+        case Moments() if tuning.dsp:
+            return functools.partial(estimators.write_moments, kernel, tuning.small)
+    return None

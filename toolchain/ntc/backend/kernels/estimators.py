@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 from ntc.backend.arm.assembler import Assembler, stack_argument
 from ntc.backend.arm.code import Address, Label, Value, asr, lsl, lsr
-from ntc.ops.estimators.averages import MOMENT_BITS, SCRAMBLE
+from ntc.ops.estimators.averages import MOMENT_BITS, Moments
 from ntc.ops.estimators.solver import Sweep
 
 UNROLL = 4
 
 
-def write_moments(small: bool, a: Assembler) -> None:
+def write_moments(k: Moments, small: bool, a: Assembler) -> None:
     moments, values, size, rate = a.arguments("moments", "values", "size", "rate")
     rounding = a.load(stack_argument(4), to="rounding")
-    other_rounding = a.lsr(a.mul(a.constant(SCRAMBLE), rounding), 32 - MOMENT_BITS, to="the other rounding")
+    other_rounding = a.lsr(a.mul(a.constant(k.scramble), rounding), 32 - MOMENT_BITS, to="the other rounding")
     negated, end, row_end = a.rsb(rate, 0), a.add(values, lsl(size, 2)), a.mov(values)
     with a.until(row_end, end, remark="for each row", maybe_none=True):
         own, low, high = _next(a, row_end), a.mov(other_rounding), a.constant(0)

@@ -9,7 +9,7 @@ from ntc.backend.synapses.plan import LANE_START
 def write(k: SettleKernel, a: Assembler) -> None:
     membranes, sums, events, scales = a.arguments("membranes", "sums", "events", "scales")
     threshold = a.load(stack_argument(4), to="threshold")
-    ends, position = a.add(sums, k.ends_offset, to="of the channels' lists"), a.constant(0, "position")
+    ends, position = a.add(sums, k.ends_offset, to="the ends of the channels' lists"), a.constant(0, "position")
 
     def advance(positions: Value) -> None:
         a.add(position, positions, to=position)

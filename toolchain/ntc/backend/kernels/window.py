@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ntc.backend.arm.assembler import Assembler, stack_argument
 from ntc.backend.arm.code import Address, Label, Value, lsl
-from ntc.backend.synapses.window_kernel import RECORD_WORDS, WindowKernel, short_reciprocal
+from ntc.backend.synapses.window_kernel import RECORD_WORDS, WindowKernel
+from ntc.ops.window import Axis
 
 GEOMETRY = stack_argument(4)
 RECORD_SHIFT = 4  # log2 of the bytes in a record of the geometry
@@ -57,8 +58,8 @@ def _next_event(k: WindowKernel, a: Assembler, event: Value) -> tuple[Value, Val
 
 def _reach(k: WindowKernel, a: Assembler, source: Value, weights: Address, cells: Address, next_event: Label) -> Reach:
     geometry = a.load(GEOMETRY, remark="geometry")
-    line, column = _divided(a, source, k.window.columns.size)
-    channel, row = _divided(a, line, k.window.rows.size)
+    line, column = _divided(a, source, k.window.columns)
+    channel, row = _divided(a, line, k.window.rows)
     of_row, of_column = (a.add(geometry, lsl(at, RECORD_SHIFT)) if at else geometry for at in (row, column))
     filters = a.mla(channel, a.constant(k.channel_bytes), a.load(weights), to="the channel's filters")
 
@@ -77,9 +78,9 @@ def _record(a: Assembler, base: Value, offset: int, remark: str) -> list[Value]:
     return a.load_words(a.add(base, offset) if offset else base, RECORD_WORDS, remark=remark)
 
 
-def _divided(a: Assembler, value: Value, divisor: int) -> tuple[Value, Value | None]:
-    """The quotient of a source's index, and the remainder if there can be one."""
-    factor, shift = short_reciprocal(divisor)
+def _divided(a: Assembler, value: Value, axis: Axis) -> tuple[Value, Value | None]:
+    """An index over the size of an axis, and the remainder if there can be one."""
+    divisor, (factor, shift) = axis.size, axis.reciprocal
     remark = f"divides by {divisor}"
     if divisor == 1:
         return value, None

@@ -12,7 +12,6 @@ from ntc.backend.synapses.plan import LANE_LOAD, LANE_MAX, SynapsesInC, signed
 from ntc.ir.arrays import Array
 from ntc.ir.c_layer import Buffer, Constant, Kernel
 
-ROW_BYTES_MAX = 0xFFFF  # the assembly takes it as an immediate
 VECTOR_WORDS = 4
 # By the least words in a row, `RowKernel.longest`. A short row does not repay the flash of long turns, and a very
 # long one can spare them, as it spreads the fixed cost of a pass.
@@ -36,6 +35,30 @@ class RowKernel(Kernel):
     words: int  # in a row
     longest: int  # the most words of rows that one turn of a loop reads
     vectors: bool  # the rows are laid out for Helium
+    tile: int = 1  # words of a row that the portable C sums at once
+
+    @property
+    def whole_tiles(self) -> int:
+        return self.words // self.tile
+
+    @property
+    def rest(self) -> int:
+        """The words after the last whole tile."""
+        return self.words % self.tile
+
+    @property
+    def per_word(self) -> int:
+        """Weights."""
+        return 32 // self.weight_bits
+
+    @property
+    def size(self) -> int:
+        """Weights in a row."""
+        return self.words * self.per_word
+
+    @property
+    def row_halves(self) -> int:
+        return 2 * self.words
 
     @property
     def row_bytes(self) -> int:
@@ -63,7 +86,7 @@ class Rows(SynapsesInC):
     @property
     def applies(self) -> bool:
         source = self.synapses.source_format
-        if self.synapses.bits == 32 or self.value_bits > 16 or super().sum_bits > 32 or 4 * self.words > ROW_BYTES_MAX:
+        if self.synapses.bits == 32 or self.value_bits > 16 or super().sum_bits > 32:
             return False
         if self.synapses.bits == 16:
             return self.tuning.dsp or not self.value_bits
@@ -90,8 +113,11 @@ class Rows(SynapsesInC):
         name = f"sum_{'signs' if signs else 'x16' if self.value_bits else 'spikes'}_w{bits}_n{self.padded_size}"
         template = "vectors" if self.vectors else "nibbles" if bits == 4 else "rows"
         longest = 1 if self.tuning.small else next(turn for least, turn in TURN_WORDS.items() if self.words >= least)
+        tile = (
+            1 if self.tuning.small or (bits == 4 and self.value_bits) else 2 if bits == 4 and self.tuning.thumb1 else 4
+        )
         return RowKernel(
-            name, f"kernels/{template}.c.j2", self.value_bits, bits, signs, self.words, longest, self.vectors
+            name, f"kernels/{template}.c.j2", self.value_bits, bits, signs, self.words, longest, self.vectors, tile
         )
 
     @property
@@ -116,6 +142,11 @@ class Rows(SynapsesInC):
         """The most such calls in a step."""
         source = self.synapses.source_format
         return -(-self.sources // (LANE_LOAD // max(source.high, -source.low)))
+
+    @property
+    def chunk_scans(self) -> tuple[int, int]:
+        """The events that are looked at to find where a call ends, and in a step: each call's, and the one after."""
+        return self.chunk_events + 1, self.sources + self.chunks
 
     @property
     def cycles(self) -> float:

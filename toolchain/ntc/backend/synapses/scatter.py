@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ntc.backend.layout import scratch_struct
 from ntc.backend.synapses.plan import LANE_LOAD, LANE_MAX, SynapsesInC, named_by_content, signed
 from ntc.backend.synapses.window_kernel import WindowKernel
 from ntc.ir.c_layer import Buffer, Constant
@@ -27,7 +28,11 @@ class Scatter(SynapsesInC):
     @property
     def group_outputs(self) -> int:
         """The channels that one source feeds."""
-        return self.size // (self.window.positions * self.window.groups)
+        return self.group_size // self.window.positions
+
+    @property
+    def group_size(self) -> int:
+        return self.size // self.window.groups
 
     def constants(self) -> dict[str, Constant]:
         weights = self.synapses.weights.astype(signed(self.weight_bits))
@@ -88,6 +93,20 @@ class ByPosition(Scatter):
         return self.lanes and (self.kernel is None or self.kernel.widened)
 
     @property
+    def tap_length(self) -> int:
+        """The elements of the stored filters for one tap."""
+        return self.words if self.widened else self.channels
+
+    @property
+    def paired_channels(self) -> int:
+        """All, or all but a last odd one."""
+        return self.group_outputs // 2 * 2
+
+    @property
+    def mark_columns(self) -> int:
+        return 1 << self.mark_shift
+
+    @property
     def mark_shift(self) -> int:
         """A row has one word of marks, so each mark stands for 2^shift columns."""
         return ((self.window.columns.outputs - 1) // 32).bit_length()
@@ -119,7 +138,8 @@ class ByPosition(Scatter):
     def constants(self) -> dict[str, Constant]:
         constants = self._filters()
         if kernel := self.kernel:
-            constants[f"geometry{self.tag}"] = Constant(kernel.geometry(), f"for {kernel.name}")
+            marks = scratch_struct(self.scratch()).offset("marks") if self.touched_only else 0
+            constants[f"geometry{self.tag}"] = Constant(kernel.geometry(marks), f"for {kernel.name}")
         if self.load:
             constants["load"] = Constant(np.array(self.load, np.uint32), "the lanes hold magnitudes of this total")
         return constants

@@ -11,9 +11,7 @@ from ntc.ops.window import Axis, Window
 RECORD_WORDS = 4  # of the geometry, for each row and each column
 WORDS_MAX = 96  # of the filters in one unrolled row, at up to 72 bytes of code each
 OFFSET_MAX = 4095  # of a load
-IMMEDIATE_MAX = 0xFFFF
-THUMB1_IMMEDIATE_MAX = 0xFF
-THUMB1_SOURCES_MAX = 2**15  # it divides an index by one short multiply
+THUMB1_STEP_MAX = 0xFF  # bytes that one instruction takes off a pointer; a column's code is then no longer
 THUMB1_COLUMNS_MAX = 64  # a column takes at least 22 bytes, and a branch over them all spans 2 kB
 
 
@@ -69,16 +67,11 @@ class WindowKernel(Kernel):
         if self.columns * self.words > WORDS_MAX or self.value_bits > 16:
             return False
         if self.widened:
-            short = self.tap_bytes + self.column_step <= THUMB1_IMMEDIATE_MAX and self.columns <= THUMB1_COLUMNS_MAX
-            return short and not self.mark_shift and self.window.sources <= THUMB1_SOURCES_MAX
-        near = (
-            max(self.columns * max(self.column_step, self.position_bytes), 16 * self.window.rows.size + 12)
-            <= OFFSET_MAX
-        )
-        steps = (self.row_bytes, self.row_step, self.channel_bytes, self.window.rows.size, self.window.columns.size)
-        return near and max(steps) <= IMMEDIATE_MAX
+            short = self.tap_bytes + self.column_step <= THUMB1_STEP_MAX and self.columns <= THUMB1_COLUMNS_MAX
+            return short and not self.mark_shift and self.window.short_indices
+        return self.columns * max(self.column_step, self.position_bytes) <= OFFSET_MAX
 
-    def geometry(self) -> Array:
+    def geometry(self, marks_offset: int) -> Array:
         """Four words for each source row, then for each source column. The template says what they are."""
         window = self.window
         first, count, tap = _reach(window.columns)
@@ -91,15 +84,8 @@ class WindowKernel(Kernel):
             self.columns - count,
         ]
         first, count, tap = _reach(window.rows)
-        after_sums = self.row_bytes * window.rows.outputs
-        rows = [tap * self.tap_bytes * window.columns.taps, first * self.row_bytes, after_sums + 4 * first, count]
+        rows = [tap * self.tap_bytes * window.columns.taps, first * self.row_bytes, marks_offset + 4 * first, count]
         return np.asarray(np.vstack([np.column_stack(rows), np.column_stack(columns)]).ravel() % 2**32, np.uint32)
-
-
-def short_reciprocal(divisor: int) -> tuple[int, int]:
-    """A factor and a shift that divide any value below `THUMB1_SOURCES_MAX` exactly, within 32 bits."""
-    bits = (divisor - 1).bit_length()
-    return (1, bits) if divisor == 2**bits else (2 ** (15 + bits) // divisor + 1, 15 + bits)
 
 
 def _reach(axis: Axis) -> tuple[Array, Array, Array]:

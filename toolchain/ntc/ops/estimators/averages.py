@@ -4,6 +4,7 @@ The C twins are in `templates/estimators`. A layer lists those that it calls in 
 """
 
 import functools
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,11 +14,18 @@ from ntc.ir.c_layer import Kernel
 SMOOTH = Kernel("smooth", "estimators/smooth.c.j2")
 SMOOTH_BITS = 31  # of the rate of `smooth`, and of its carry
 
-MOMENTS = Kernel("moments", "estimators/moments.c.j2")
 MOMENT_BITS = 30  # values and their moments are in Q30, within +-1
 MOMENT_RATE_BITS = 32
 NEAREST = 2**31  # as the `rounding` of moments
 SCRAMBLE = 40_503  # makes a second rounding word from that one; being odd, it keeps NEAREST
+
+
+@dataclass(frozen=True)
+class Moments(Kernel):
+    scramble: int = SCRAMBLE
+
+
+MOMENTS = Moments("moments", "estimators/moments.c.j2")
 
 
 def smooth(average: Ints, carry: Ints, sample: Ints, rate: Ints | int) -> tuple[Ints, Ints]:

@@ -30,9 +30,9 @@ class SplineKernel(Kernel):
     tables: ClassVar[ModuleType] = arithmetic
 
     @property
-    def band(self) -> list[dict[int, Terms]]:
-        """What a cell's sums add to its four rows, by column."""
-        return [_band_terms(row) for row in range(LIVE)]
+    def band(self) -> dict[int, Terms]:
+        """What a cell's sums add to its four rows, by the entry's place among them."""
+        return {(LIVE + 1) * row + column: terms for row in range(LIVE) for column, terms in _band_terms(row).items()}
 
     @property
     def polynomial(self) -> list[Terms]:
