@@ -37,6 +37,12 @@ def test_no_certificate_is_false_and_the_ablations_are():
     assert totals["saturation"]["saturated"] > 0
 
 
+def test_no_certificate_of_a_random_equation_is_false():
+    counts = sweeping.sweep(0, 0, 10, in_c=0, depth_every=4, seed=1)[sweeping.EQUATIONS]
+    assert faults(counts) == {}
+    assert counts["certified"] >= 0.5 * counts["identical"] > 10
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_every_neuron_option_stays_within_its_bounds(seed):
     graph = random_graph(seed, tame=seed % 2)

@@ -39,15 +39,13 @@ FAULTS = (
 """The counts that must be 0."""
 
 
-def draw(family: Callable[[Random], Case], random: Random) -> tuple[Case, Program]:
+def draw(family: Callable[[Random], Case], random: Random, measured: bool = False) -> tuple[Case, Program]:
     """The family's next network that ntc agrees to compile."""
     while True:
         try:
             case = family(random)
-            if family in (
-                random_case,
-                random_equations,
-            ):  # as `ntc certify` does; a trap keeps its own ranges, or the coarse defaults
+            # As `ntc certify` does; a trap keeps its own ranges, or the coarse defaults.
+            if measured or family in (random_case, random_equations):
                 case = replace(case, graph=with_assumptions(case.graph, Data(Path("inputs"), case.inputs))[0])
             return case, lower(case.graph)
         except NtcError:

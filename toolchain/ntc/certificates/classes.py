@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ntc.certificates.network import Advance, Network, unwatched
-from ntc.data import class_scores
+from ntc.certificates.totals import UNKNOWN, Totals
 from ntc.ir.arrays import EXTERNAL, Array, Floats, Ints
 from ntc.ir.proof import Ball, Decide, Side
 
-UNKNOWN = -1
 DEPTH_MAX = 5  # 32 branches
 HOPELESS = 8  # with more close calls than this on one path, the branches would not settle them
 
@@ -68,23 +67,10 @@ def certain_classes(network: Network, side: Side, inputs: Array, advance: Advanc
 
 
 def _winners(network: Network, side: Side, inputs: Array, rows: Ints, decide: Decide, advance: Advance) -> Ints:
-    output = network.graph[network.graph.output]
-    low, high, size = np.zeros((3, len(rows), output.size))
-    valid = np.ones(len(rows), bool)
+    totals, valid = Totals(network, side, len(rows)), np.ones(len(rows), bool)
     for name, ball, void in enclose(network, side, inputs, rows, decide):
         valid &= ~void
-        if name == output.name:
+        if name == network.graph.output:
             advance(len(rows))
-            least, most = ball.ends
-            low, high, size = low + least, high + most, size + np.maximum(most, -least)
-    # Adding up the steps rounds too, in any order, unless the terms are whole and few.
-    roundoff = network.roundoff if side == "reference" else 0.0
-    rounding = np.expm1((inputs.shape[1] + 2) * (roundoff + 2.0**-52)) * size
-    if output.spiking:
-        rounding *= size * max(roundoff, 2.0**-53) >= 1
-    low, high = class_scores(low - rounding), class_scores(high + rounding)
-
-    best = low.argmax(axis=1)[:, None]
-    lead, index = np.take_along_axis(low, best, axis=1), np.arange(low.shape[1])
-    beaten = (index == best) | np.where(index < best, lead > high, lead >= high)  # the lowest index wins a tie
-    return np.where(valid & beaten.all(axis=1), best[:, 0], UNKNOWN)
+            totals.add(ball)
+    return np.where(valid, totals.winners(), UNKNOWN)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.certificates.classes import UNKNOWN, certain_classes
+from ntc.certificates.classes import certain_classes
 from ntc.certificates.network import Advance, Network, unwatched
 from ntc.certificates.spikes import Decline, SpikeVerdict, certify_spikes
+from ntc.certificates.totals import UNKNOWN
 from ntc.data import Data, classes_of
 from ntc.ir.arrays import Array
 from ntc.ir.proof import Cause
@@ -32,8 +33,7 @@ class Verdict:
 def certify_batch(network: Network, inputs: Array, advance: Advance = unwatched) -> list[Verdict]:
     spikes = certify_spikes(network, inputs, advance)
     reference = np.array([verdict.float_class for verdict in spikes])
-    # The same output spikes give the same class, so only the other samples need three-valued runs.
-    certified = np.array([verdict.certified for verdict in spikes]) & network.graph[network.graph.output].spiking
+    certified = np.array([verdict.keeps_class for verdict in spikes])  # only the others need three-valued runs
     if (unsettled := ~certified).any():
         reference[unsettled] = certain_classes(network, "reference", inputs[unsettled], advance)
     if (rest := ~certified & (reference != UNKNOWN)).any():

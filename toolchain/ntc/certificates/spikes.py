@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ntc.certificates.network import Advance, Network, unwatched
+from ntc.certificates.totals import Totals
 from ntc.data import classes_of
 from ntc.ir.arrays import EXTERNAL, Array
-from ntc.ir.proof import Cause, Deviation, Trial
+from ntc.ir.proof import Ball, Cause, Deviation, Trial
 
 R_CERT_MAX = 1e9  # stands for infinity, which JSON lacks
 
@@ -36,6 +37,7 @@ class SpikeVerdict:
     declined: Decline | None
     float_class: int | None = None  # that the float run gives
     output_error: float | None = None  # a bound on |integer - reference| at every step, if certified
+    keeps_class: bool = False  # whether the bounds leave both other runs no class but `float_class`
 
     @property
     def certified(self) -> bool:
@@ -61,6 +63,7 @@ def certify_spikes(network: Network, inputs: Array, advance: Advance = unwatched
     declines: dict[int, Decline] = {}
     passing = np.ones(len(inputs), bool)
     totals = np.zeros((len(inputs), network.graph[network.graph.output].size))
+    reference, integer = Totals(network, "reference", len(inputs)), Totals(network, "integer", len(inputs))
     for step, name, trials, output in follow(network, inputs):
         for trial in trials:
             np.maximum(peak, trial.load.max(axis=1), out=peak)
@@ -70,11 +73,15 @@ def certify_spikes(network: Network, inputs: Array, advance: Advance = unwatched
         if name == network.graph.output:
             advance(len(inputs))
             totals += output.value
+            reference.add(Ball(output.value, output.drift))
+            integer.add(Ball(output.value if output.shift is None else output.value + output.shift, output.radius))
             parts = [abs(part) for part in output[1:] if part is not None]
             errors = np.maximum(errors, sum(parts[1:], parts[0]).max(axis=1)) if parts else errors
     ratios = np.nan_to_num(1 / np.maximum(peak, 1 / R_CERT_MAX))
     bounded = passing & np.isfinite(errors)
+    winners = classes_of(totals)
+    kept = passing & (reference.winners() == winners) & (integer.winners() == winners)
     return [
-        SpikeVerdict(ratio, declines.get(row), winner, float(errors[row]) if bounded[row] else None)
-        for row, (ratio, winner) in enumerate(zip(ratios.tolist(), classes_of(totals).tolist(), strict=True))
+        SpikeVerdict(ratio, declines.get(row), winner, float(errors[row]) if bounded[row] else None, bool(kept[row]))
+        for row, (ratio, winner) in enumerate(zip(ratios.tolist(), winners.tolist(), strict=True))
     ]

@@ -207,6 +207,18 @@ class Step:
     def limits(self) -> tuple[Limit, ...]:
         return tuple(operation for operation in self.operations if isinstance(operation, Limit))
 
+    @cached_property
+    def magnitudes(self) -> frozenset[str]:
+        """The values that are max(x, -x), and so never negative."""
+
+        def negates(total: Operation | None, name: str) -> bool:
+            if not isinstance(total, Sum) or total.operands != (name,) or total.synapses or total.constant.any():
+                return False
+            return bool((total.terms[0].factor < 0).all())
+
+        maxima = (op for op in self.operations if isinstance(op, Extreme) and op.function == "max")
+        return frozenset(op.name for op in maxima if negates(self.defined.get(op.right), op.left))
+
     def remainder(self, total: Sum, one: float) -> Count | None:
         """The count whose units `total` takes from that count's own operand. `one` is the factor that stands for 1."""
         factors = {term.operand: term.factor for term in total.terms}

@@ -78,7 +78,7 @@ class StepBuilder:
             and (self.kinds[name] == "real") == (kind == "real")
         ):
             factor = linear.terms[name]
-            if factor.equals(1) and not (linear.additions or factor.error.any()):
+            if factor.equals(1) and (factor.size == 1).all() and not factor.error.any():
                 return name
 
         scales = any(self.kinds.get(str(key)) == "real" and not c.equals(1) for key, c in linear.terms.items())

@@ -1,8 +1,10 @@
-"""One step of a cell on intervals. It follows both outcomes of each comparison apart, and joins them at the end."""
+"""One step of a cell on intervals. It follows both outcomes of each comparison apart, and joins them at the end.
+
+Each comparison that may go either way puts one more axis, of two, in front of the values that depend on it. A
+position along those axes is a path: one outcome of each comparison so far.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,91 +12,81 @@ from ntc.ir.arrays import Array
 from ntc.ir.step import Compare, Extreme, Operation, Select, Step
 from ntc.ops.fixed import Interval
 
-PATHS_MAX = 16  # past it, a comparison gives an unknown bit, and both sides of a choice are joined
+SPLITS_MAX = 5  # past them, a comparison gives an unknown bit, and both sides of a choice are joined
+BEYOND = 2**62  # more than any end of an interval of codes
 
 Values = dict[str, Interval]
 
 
-class Path(NamedTuple):
-    """One outcome of each comparison so far."""
-
-    taken: Array  # the neurons that may have it; the others hold some value of the step before it split
-    values: Values
-
-
-def hull(cases: Iterable[tuple[Array, Interval]]) -> Interval:
-    """Every neuron may take at least one of the cases."""
-    (known, joined), *others = cases
-    for taken, bound in others:
-        low = np.where(taken & ~(known & (joined.low <= bound.low)), bound.low, joined.low)
-        high = np.where(taken & ~(known & (joined.high >= bound.high)), bound.high, joined.high)
-        known, joined = known | taken, Interval(low, high)
-    return joined
+def either(bit: Interval, chosen: Interval, otherwise: Interval) -> Interval:
+    """What a choice may give."""
+    low = np.where(bit.low > 0, chosen.low, otherwise.low)
+    high = np.where(bit.low > 0, chosen.high, otherwise.high)
+    if (unknown := bit.low < bit.high).any():
+        low = np.where(unknown, np.minimum(low, chosen.low), low)
+        high = np.where(unknown, np.maximum(high, chosen.high), high)
+    return Interval(low, high)
 
 
 class IntervalStep(ABC):
-    """Subclasses supply the arithmetic."""
+    """Subclasses supply the arithmetic. A variable has `axes` axes."""
 
-    def __init__(self, step: Step) -> None:
-        self.code = step
-        self.paths: list[Path] = []
+    def __init__(self, step: Step, axes: int) -> None:
+        self.code, self._axes = step, axes
+        self.values: Values = {}
+        self.taken: Array = np.ones((1,) * axes, bool)  # the paths that each neuron may take
 
     def run(self, variables: Values) -> None:
-        self.paths = [Path(np.ones((), bool), dict(variables))]
+        self.values, self.taken = dict(variables), np.ones((1,) * self._axes, bool)
         for operation in self.code.operations:
             self.apply(operation)
 
+    def on_some_path(self, holds: Array) -> Array:
+        return np.asarray((self.taken & holds).any(axis=tuple(range(self.taken.ndim - self._axes))))
+
     def joined(self, name: str) -> Interval:
-        return hull((path.taken, path.values[name]) for path in self.paths)
+        """Over all paths."""
+        low, high = self.values[name].ends
+        if max(low.ndim, high.ndim) <= self._axes:
+            return self.values[name]
+        paths, beyond = tuple(range(self.taken.ndim - self._axes)), np.inf if low.dtype.kind == "f" else BEYOND
+        return Interval(np.where(self.taken, low, beyond).min(paths), np.where(self.taken, high, -beyond).max(paths))
 
     def apply(self, operation: Operation) -> None:
         if isinstance(operation, Compare):
             self._split(operation)
         else:
-            for path in self.paths:
-                path.values[operation.name] = self.value(operation, path.values)
+            self.values[operation.name] = self.value(operation)
 
-    def value(self, operation: Operation, values: Values) -> Interval:
+    def value(self, operation: Operation) -> Interval:
+        operands = [self.values[name] for name in operation.operands]
         if isinstance(operation, Select):
-            bit, chosen, otherwise = (values[name] for name in operation.operands)
-            if bit.low.all() or not bit.high.any():
-                return chosen if bit.low.all() else otherwise
-            return hull([(bit.high > 0, chosen), (bit.low == 0, otherwise)])
+            return either(*operands)
         assert isinstance(operation, Extreme)
-        left, right = values[operation.left], values[operation.right]
-        extreme = np.maximum if operation.function == "max" else np.minimum
-        return Interval(extreme(left.low, right.low), extreme(left.high, right.high))
+        extreme, (left, right) = np.maximum if operation.function == "max" else np.minimum, operands
+        bound = Interval(extreme(left.low, right.low), extreme(left.high, right.high))
+        return bound.clipped(0, np.abs(bound.high)) if operation.name in self.code.magnitudes else bound
 
     @abstractmethod
-    def boundary(self, compare: Compare, values: Values) -> tuple[Array, Array]:
-        """A value below the second cannot pass the comparison, and one above the first cannot fail it."""
+    def boundary(self, compare: Compare) -> tuple[Array, Array]:
+        """A value above the first cannot fail the comparison, and one below the second cannot pass it."""
 
-    def outcome(self, compare: Compare, values: Values) -> tuple[Array, Array]:
+    def outcome(self, compare: Compare) -> tuple[Array, Array]:
         """Where the comparison may fail, and where it may pass."""
-        (failing, passing), operand = self.boundary(compare, values), values[compare.operand]
+        (failing, passing), operand = self.boundary(compare), self.values[compare.operand]
         return operand.low <= failing, operand.high >= passing
 
-    def allowed(self, compare: Compare) -> tuple[Array, Array]:
-        """The outcomes that are to be followed, whatever the path."""
-        return np.ones((), bool), np.ones((), bool)
-
     def _split(self, compare: Compare) -> None:
-        allowed, paths = self.allowed(compare), []
-        for taken, values in self.paths:
-            operand = values[compare.operand]
-            fails, passes = (a & b for a, b in zip(self.outcome(compare, values), allowed, strict=True))
-            failing, passing = (np.clip(end, operand.low, operand.high) for end in self.boundary(compare, values))
-            if 2 * len(self.paths) > PATHS_MAX or not (taken & fails & passes).any():
-                narrowed = Interval(np.where(fails, operand.low, passing), np.where(passes, operand.high, failing))
-                narrowed = Interval(np.minimum(narrowed.low, narrowed.high), narrowed.high)
-                cases = [(fails | passes, narrowed, Interval(1 * (passes & ~fails), 1 * passes))]
-            else:
-                zero = np.zeros(passes.shape, np.int64)
-                cases = [
-                    (fails, Interval(operand.low, failing), Interval.point(zero)),
-                    (passes, Interval(passing, operand.high), Interval.point(zero + 1)),
-                ]
-            paths += [
-                Path(taken & may, {**values, compare.operand: part, compare.name: bit}) for may, part, bit in cases
-            ]
-        self.paths = paths
+        """On a path that a neuron cannot take, it keeps some value from before the split."""
+        (fails, passes), (low, high) = self.outcome(compare), self.values[compare.operand].ends
+        failing, passing = (np.minimum(np.maximum(end, low), high) for end in self.boundary(compare))
+        if self.taken.ndim - self._axes == SPLITS_MAX or not (self.taken & fails & passes).any():
+            high = np.where(passes, high, failing)
+            self.values[compare.operand] = Interval(np.minimum(np.where(fails, low, passing), high), high)
+            self.values[compare.name] = Interval(1 * (passes & ~fails), 1 * passes)
+            self.taken = self.taken & (fails | passes)
+            return
+        bit = np.arange(2).reshape(2, *(1,) * self.taken.ndim)
+        self.values[compare.operand] = Interval(np.where(bit, passing, low), np.where(bit, high, failing))
+        self.values[compare.name] = Interval.point(bit)
+        self.taken = self.taken & np.where(bit, passes, fails)

@@ -65,7 +65,7 @@ def quantise(
         exponents = {value: by_group[groups[value]] if value in groups else 0 for value in form.step.kinds}
         rounding = Rounding(form, exponents, spans, most)
         code, synapses = rounding.step(), rounding.synapses(sizes.sources, weight_bits)
-        bounds = prove(code, [group.currents for group in synapses])
+        bounds = prove(code, [group.currents for group in synapses], groups)
         needs = dict.fromkeys(by_group, 2.0**-31)
         for value, group in groups.items():
             needs[group] = max(needs[group], bounds.needs[value])

@@ -4,6 +4,7 @@
 until a step stays inside them. They hold the first state too, so by induction they hold every state.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -33,7 +34,7 @@ class Bounds:
 class IntegerIntervals(IntervalStep):
     def __init__(self, step: Step, currents: Sequence[Interval], caps: Mapping[str, Interval] | None = None) -> None:
         """`currents` are those of each set of synapses, and `caps` what is known of some limits' values."""
-        super().__init__(step)
+        super().__init__(step, axes=1)
         self.currents, self._caps = currents, caps or {}
         sums = [operation for operation in step.operations if isinstance(operation, Sum)]
         self.scalings = {total.name: [Scaling(term.factor) for term in total.terms] for total in sums}
@@ -44,10 +45,11 @@ class IntegerIntervals(IntervalStep):
         self.run(variables)
         return {variable.name: self.joined(variable.next) for variable in self.code.variables}
 
-    def boundary(self, compare: Compare, values: Values) -> tuple[Array, Array]:
+    def boundary(self, compare: Compare) -> tuple[Array, Array]:
         return compare.threshold - 1, compare.threshold
 
-    def value(self, operation: Operation, values: Values) -> Interval:
+    def value(self, operation: Operation) -> Interval:
+        values = self.values
         operands = [values[name] for name in operation.operands]
         match operation:
             case Fixed():
@@ -65,7 +67,7 @@ class IntegerIntervals(IntervalStep):
                 return Interval(*(looked_up(operation, end) for end in operands[0].ends))
             case Product() | Quotient():
                 return _corners(operation, *operands)
-        return super().value(operation, values)
+        return super().value(operation)
 
     def _sum(self, total: Sum, values: Values) -> Interval:
         low, high = self._fixed[total.name].ends
@@ -82,7 +84,7 @@ class IntegerIntervals(IntervalStep):
 
     def _acts(self, operation: Operation) -> bool:
         if isinstance(operation, Count):
-            return any((taken & (counted(operation, v).high > operation.limit)).any() for taken, v in self.paths)
+            return bool(self.on_some_path(counted(operation, self.values).high > operation.limit).any())
         if isinstance(operation, Limit) and operation.name not in self._caps:
             return bool(self.joined(operation.operand).magnitude.max() > operation.span)
         return False
@@ -124,11 +126,11 @@ def _corners(operation: Product | Quotient, left: Interval, right: Interval) -> 
         corners = [divided(operation, a * ~lost, np.where(lost, 1, b)) for a in left.ends for b in right.ends]
     else:
         corners = [rescale(a * ~lost * b, operation.exponent) for a in left.ends for b in right.ends]
-    low = np.where(lost, -WORD, np.min(corners, axis=0))
+    low = np.where(lost, -WORD, functools.reduce(np.minimum, corners))
     if isinstance(operation, Product) and operation.left == operation.right:
         nearest = np.maximum(np.maximum(left.low, -left.high), 0) * ~lost
         low = rescale(nearest * nearest, operation.exponent)
-    return Interval(low, np.where(lost, WORD, np.max(corners, axis=0)))
+    return Interval(low, np.where(lost, WORD, functools.reduce(np.maximum, corners)))
 
 
 def _first(step: Step) -> Values:
@@ -139,7 +141,8 @@ def _holds(state: Values, others: Values) -> bool:
     return all(state[name].contains(bound) for name, bound in others.items())
 
 
-def prove(step: Step, currents: Sequence[Interval]) -> Bounds:
+def prove(step: Step, currents: Sequence[Interval], groups: Mapping[str, str]) -> Bounds:
+    """`groups` names the step that each real value shares."""
     walker, first = IntegerIntervals(step, currents), _first(step)
     stored = {variable.name: step.defined.get(variable.next) for variable in step.variables}
     # A variable whose next value is no limit is a bit, or a copy of one.
@@ -158,7 +161,7 @@ def prove(step: Step, currents: Sequence[Interval]) -> Bounds:
 
     walker.run(state)
     if acting := walker.acting():
-        values = {name: walker.joined(name) for name in step.kinds}
+        values = {operation.name: walker.joined(operation.name) for operation in step.operations} | state
         if limits := linear_bounds(step, currents, values, acting):
             state = {
                 name: bound.clipped(-limits[name], limits[name]) if name in limits else bound
@@ -167,10 +170,10 @@ def prove(step: Step, currents: Sequence[Interval]) -> Bounds:
             caps = {v.next: state[v.name] for v in step.variables if v.name in limits}
             walker = IntegerIntervals(step, currents, caps)
             walker.run(state)
-    return _bounds(walker, state)
+    return _bounds(walker, state, groups)
 
 
-def _bounds(walker: IntegerIntervals, state: Values) -> Bounds:
+def _bounds(walker: IntegerIntervals, state: Values, groups: Mapping[str, str]) -> Bounds:
     step = walker.code
     values = {operation.name: walker.joined(operation.name) for operation in step.operations} | state
     needs = dict.fromkeys(values, 0.0)
@@ -189,12 +192,15 @@ def _bounds(walker: IntegerIntervals, state: Values) -> Bounds:
                 for term, scaling in zip(operation.terms, walker.scalings[name], strict=True):
                     if scaling.rounds:
                         needs_half_a_word(term.operand)
-                    # A decay may be taken as the whole operand less a part of it.
-                    same_step = step.kinds[term.operand] == "real" and ((term.factor >= 0) & (term.factor <= ONE)).all()
-                    if not count or term.operand != count.name:
-                        ceiling = np.ceil(abs(term.factor) / ONE)
-                        parts.append(partial[term.operand] if same_step else ceiling * values[term.operand].magnitude)
-                partial[name] = np.sum(parts, axis=0)
+                    if count and term.operand == count.name:
+                        continue
+                    size, factor = values[term.operand].magnitude, abs(term.factor) / ONE
+                    if factor.max() > 1:  # its whole part comes first
+                        needs[name] = max(needs[name], float((np.ceil(factor) * size).max()) / INT32_MAX)
+                    # Within a group, a decay may be taken as the whole operand less a part of it.
+                    decays = groups.get(term.operand) == groups.get(name, "") and factor.max() <= 1
+                    parts.append(partial[term.operand] if decays else np.ceil(factor * size))
+                partial[name] = sum(parts[1:], parts[0])
             case Limit():
                 partial[name] = partial[operation.operand]
                 needs_half_a_word(name)
@@ -218,7 +224,7 @@ def _bounds(walker: IntegerIntervals, state: Values) -> Bounds:
         needs_half_a_word(variable.name)
 
     quotients = (operation for operation in step.operations if isinstance(operation, Quotient))
-    by_zero = (q.name for q in quotients if any((taken & _holds_zero(v[q.right])).any() for taken, v in walker.paths))
+    by_zero = (q.name for q in quotients if walker.on_some_path(_holds_zero(walker.values[q.right])).any())
     return Bounds(values, walker.acting(), needs, frozenset(by_zero))
 
 

@@ -151,7 +151,7 @@ class _Simplifier:
         operands = [self._linear(operand) for operand in expression.operands]
         self._builder.position = expression.position
         linear = self._apply(expression.operator, operands)
-        for factor in (linear.constant, *linear.terms.values()):
+        for factor in (*linear.terms.values(), linear.constant):
             if not (within := np.atleast_1d(abs(factor.value) <= CONSTANT_MAX)).all():
                 neuron = int(within.argmin())
                 value = np.atleast_1d(factor.value)[neuron]
@@ -189,7 +189,7 @@ class _Simplifier:
             case "or", [left, right]:
                 return self._where(left, TRUE, self._truth(right))
             case "abs", [operand]:
-                return self._extreme("max", operand := self._once(operand), -operand)
+                return self._extreme("max", operand := Linear.of(builder.value(operand)), -operand)
             case "min" | "max", [left, right]:
                 return self._extreme(operator, left, right)
             case "floor" | "round", [operand]:

@@ -8,7 +8,7 @@ import numpy as np
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.proof import Ball, Decide, Enclosure
 from ntc.ir.step import Compare, Count, Extreme, Fixed, Limit, Operation, Round, Step, Sum
-from ntc.ops.cells.intervals import IntervalStep, Path, Values, hull
+from ntc.ops.cells.intervals import IntervalStep, either
 from ntc.ops.cells.proof.integer import IntegerSide
 from ntc.ops.cells.proof.reference import MAGNITUDE_MAX, NOTHING, OWN_ROUNDOFF, Reference
 from ntc.ops.fixed import Interval
@@ -22,7 +22,7 @@ class ThreeValued(IntervalStep, Enclosure):
     """Subclasses supply one side's roundings."""
 
     def __init__(self, step: Step, size: int, batch: int) -> None:
-        super().__init__(step)
+        super().__init__(step, axes=2)
         self.zeros = np.zeros((batch, size))
         self.variables = {variable.name: Interval.point(self.zeros + variable.start) for variable in step.variables}
         self.output = Ball(self.zeros)
@@ -34,10 +34,10 @@ class ThreeValued(IntervalStep, Enclosure):
         """Of each set of synapses, but for what `noise` covers."""
 
     @abstractmethod
-    def noise(self, operation: Operation, values: Values) -> Floats: ...
+    def noise(self, operation: Operation) -> Floats: ...
 
     @abstractmethod
-    def counted(self, count: Count, values: Values) -> Interval:
+    def counted(self, count: Count) -> Interval:
         """Were its condition set."""
 
     @abstractmethod
@@ -55,7 +55,8 @@ class ThreeValued(IntervalStep, Enclosure):
             output = widened(output, OWN_ROUNDOFF * output.magnitude)
         low, high = (self.zeros + end for end in output.ends)
         self.output = Ball(low) if np.array_equal(low, high) else Ball.between(low, high)
-        return self._void
+        # An instance is left with no path only on a branch that no run takes, or if its bounds are not numbers.
+        return np.asarray(self._void | ~self.on_some_path(self.zeros == 0).all(axis=1))
 
     def apply(self, operation: Operation) -> None:
         super().apply(operation)
@@ -64,61 +65,61 @@ class ThreeValued(IntervalStep, Enclosure):
         if (broken := self.fails(operation)) is not False:
             self._void |= np.broadcast_to(broken, self.zeros.shape).any(axis=1)
 
-    def allowed(self, compare: Compare) -> tuple[Array, Array]:
+    def possible(self, compare: Compare) -> tuple[Array, Array]:
+        """The outcomes that the arithmetic allows."""
+        return super().outcome(compare)
+
+    def outcome(self, compare: Compare) -> tuple[Array, Array]:
         """A comparison that repeats one of the previous step has that outcome, on which `decide` has had its say."""
+        fails, passes = self.possible(compare)
         if (earlier := self._repeats.get(compare.name)) in self._before:
-            outcome = self._before[earlier]
+            allowed = self._before[earlier]
         else:
-            outcomes = [(taken, *self.outcome(compare, values)) for taken, values in self.paths]
-            fails = np.any([taken & may for taken, may, _ in outcomes], axis=0)
-            passes = np.any([taken & may for taken, _, may in outcomes], axis=0)
-            least, most = self._decide(self.zeros + (passes & ~fails), self.zeros + passes)
-            outcome = least == 0, most > 0
-        self._outcomes[compare.name] = outcome
-        return outcome
+            may_fail, may_pass = self.on_some_path(fails), self.on_some_path(passes)
+            least, most = self._decide(self.zeros + (may_pass & ~may_fail), self.zeros + may_pass)
+            allowed = least == 0, most > 0
+        self._outcomes[compare.name] = allowed
+        return fails & allowed[0], passes & allowed[1]
 
     def _narrow(self, operation: Count | Round) -> None:
         """To the whole numbers of the branch being followed. A count whose condition is open was asked about before."""
         least, most = (self.zeros + end for end in self.joined(operation.name).ends)
         asked = self.joined(operation.condition).low > 0 if isinstance(operation, Count) else np.True_
         low, high = self._decide(least, np.where(asked, most, least))
-        high = np.where(asked, high, most)
-        self.paths = [
-            Path(taken & (own.low <= high) & (own.high >= low), {**values, operation.name: own.clipped(low, high)})
-            for taken, values in self.paths
-            for own in [values[operation.name]]
-        ]
+        own, high = self.values[operation.name], np.where(asked, high, most)
+        self.taken = self.taken & (own.low <= high) & (own.high >= low)
+        self.values[operation.name] = own.clipped(low, high)
 
-    def value(self, operation: Operation, values: Values) -> Interval:
+    def value(self, operation: Operation) -> Interval:
         match operation:
             case Fixed():
-                return widened(Interval.point(self.zeros + operation.values), self.noise(operation, values))
+                return widened(Interval.point(self.zeros + operation.values), self.noise(operation))
             case Sum():
-                return self._sum(operation, values)
+                return self._sum(operation)
             case Limit():
-                return values[operation.operand]
+                return self.values[operation.operand]
             case Count():
-                bit, counted = values[operation.condition], self.counted(operation, values).clipped(0, np.inf)
+                bit, counted = self.values[operation.condition], self.counted(operation).clipped(0, np.inf)
                 return Interval(np.where(bit.low > 0, counted.low, 0), np.where(bit.high > 0, counted.high, 0))
             case Round():
-                return Interval(*map(np.rint if operation.nearest else np.floor, values[operation.operand].ends))
+                return Interval(*map(np.rint if operation.nearest else np.floor, self.values[operation.operand].ends))
             case Extreme():
-                return widened(super().value(operation, values), self.noise(operation, values))
-        return super().value(operation, values)
+                return widened(super().value(operation), self.noise(operation))
+        return super().value(operation)
 
-    def _sum(self, total: Sum, values: Values) -> Interval:
-        noise, count = self.noise(total, values), self.code.remainder(total, 1)
+    def _sum(self, total: Sum) -> Interval:
+        noise, count = self.noise(total), self.code.remainder(total, 1)
         low, high = sum((self._currents[index] for index in total.synapses), Interval.point(total.constant)).ends
         for term in total.terms:
             if not count or term.operand not in (count.name, count.operand):
-                ends = [term.factor * end for end in values[term.operand].ends]
+                ends = [term.factor * end for end in self.values[term.operand].ends]
                 least, most = ends if (term.factor >= 0).all() else (np.minimum(*ends), np.maximum(*ends))
                 low, high = low + least, high + most
         if count:
-            bit, operand, counted = (values[name] for name in (*count.operands, count.name))
+            bit, operand, counted = (self.values[name] for name in (*count.operands, count.name))
             left = Interval(operand.low - counted.high * count.unit, operand.high - counted.low * count.unit)
-            slack = self.noise(count, values)
-            rest = hull([(bit.high > 0, left.clipped(-slack, count.unit + slack)), (bit.low == 0, operand)])
+            slack = self.noise(count)
+            rest = either(bit, left.clipped(-slack, count.unit + slack), operand)
             low, high = low + rest.low, high + rest.high
         return widened(Interval(low, high), noise)
 
@@ -146,20 +147,20 @@ class ReferenceEnclosure(ThreeValued):
         self._parts = self._reference.currents(signals)
         return [Interval(*Ball(part.centre, part.radius).ends) for part in self._parts]
 
-    def noise(self, operation: Operation, values: Values) -> Floats:
-        return self._reference.noise(operation, lambda name: values[name].magnitude, self._parts)
+    def noise(self, operation: Operation) -> Floats:
+        return self._reference.noise(operation, lambda name: self.values[name].magnitude, self._parts)
 
-    def boundary(self, compare: Compare, values: Values) -> tuple[Array, Array]:
-        noise = self.noise(compare, values)
+    def boundary(self, compare: Compare) -> tuple[Array, Array]:
+        noise = self.noise(compare)
         return compare.threshold + noise, compare.threshold - noise
 
-    def outcome(self, compare: Compare, values: Values) -> tuple[Array, Array]:
-        (failing, passing), (low, high) = self.boundary(compare, values), values[compare.operand].ends
+    def possible(self, compare: Compare) -> tuple[Array, Array]:
+        (failing, passing), (low, high) = self.boundary(compare), self.values[compare.operand].ends
         return (low <= failing, high > passing) if compare.strict else (low < failing, high >= passing)
 
-    def counted(self, count: Count, values: Values) -> Interval:
+    def counted(self, count: Count) -> Interval:
         return Interval(
-            *(np.floor(end / count.unit) for end in widened(values[count.operand], self.noise(count, values)).ends)
+            *(np.floor(end / count.unit) for end in widened(self.values[count.operand], self.noise(count)).ends)
         )
 
     def fails(self, operation: Operation) -> Array | bool:
@@ -185,20 +186,20 @@ class IntegerEnclosure(ThreeValued):
             )
         return currents
 
-    def noise(self, operation: Operation, values: Values) -> Floats:
+    def noise(self, operation: Operation) -> Floats:
         return self._integer.roundings.get(operation.name, NOTHING)
 
-    def boundary(self, compare: Compare, values: Values) -> tuple[Array, Array]:
+    def boundary(self, compare: Compare) -> tuple[Array, Array]:
         return compare.threshold - self._integer.steps[compare.operand], compare.threshold
 
-    def counted(self, count: Count, values: Values) -> Interval:
+    def counted(self, count: Count) -> Interval:
         """For a whole number of steps within the operand's ends."""
-        q, (low, high) = self._integer.steps[count.operand], values[count.operand].ends
+        q, (low, high) = self._integer.steps[count.operand], self.values[count.operand].ends
         most = np.floor(high / q) // (count.unit / q)
         return Interval(np.minimum(np.ceil(low / q) // (count.unit / q), most), most)
 
-    def value(self, operation: Operation, values: Values) -> Interval:
-        bound, bounds = super().value(operation, values), self._integer.lowered.bounds
+    def value(self, operation: Operation) -> Interval:
+        bound, bounds = super().value(operation), self._integer.lowered.bounds
         if not isinstance(operation, Limit):
             return bound
         return bound.clipped(*(end * self._integer.steps[operation.name] for end in bounds.values[operation.name].ends))

@@ -154,10 +154,8 @@ class SignedEnvelope(Envelope):
             value = sum((term.factor * self._values[term.operand].value for term in total.terms), total.constant)
             self._require(abs(value) * self.reference.roundoff < 0.25, "a whole number is too large for the reference")
             return Followed(value)
-        spreads = Spread(self.integer.roundings[total.name]), Spread(self._noise(total))
-        followed = self.add(
-            Followed(uniform(total.constant), NOTHING, *spreads), uniform(kept.constant - total.constant)
-        )
+        constant = Followed(uniform(total.constant), drift=Spread(self._noise(total)))
+        followed = self.add(constant, uniform(kept.constant - total.constant))
         for index in total.synapses:
             followed += self.current(index, self._sources[self.integer.synapses[index].source], self._currents[index])
         for term, rounded in zip(total.terms, kept.terms, strict=True):
@@ -169,7 +167,20 @@ class SignedEnvelope(Envelope):
                 followed = self.add(followed, change * value)
         within = abs(followed.value) < LARGEST_STEPS * self.integer.steps[total.name]
         self._require(within, "the float run leaves the state's range")
-        return followed
+        rounding = self.integer.roundings[total.name]
+        if not followed.value.all():  # a cell at rest rounds nothing, so that it can be compared with 0
+            rounding = rounding * ~self._is_zero(total)
+        return followed._replace(radius=followed.radius + Spread(rounding))
+
+    def _is_zero(self, total: Sum) -> Array:
+        """Where each of its parts is 0 in the float run and in the integer model."""
+        zero = self._zeros + total.constant == 0
+        for value, shift, radius, *_ in (self._values[name] for name in total.operands):
+            zero &= (value == 0) & (shift == 0) & (radius.bound == 0)
+        for index in total.synapses:
+            parts = (part for part in self._sources[self.integer.synapses[index].source][:3] if part is not None)
+            zero &= np.all([part == 0 for part in parts], axis=(0, 2))[:, None]
+        return np.asarray(zero)
 
     def _extreme(self, operation: Extreme, left: Followed, right: Followed) -> Followed:
         """It never widens an error. Where a run may take the other operand, that run's error loses its direction."""

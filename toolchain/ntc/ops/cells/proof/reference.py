@@ -131,7 +131,7 @@ class Reference:
                 adding = adding - (operand == 0)  # adding a zero is exact
             if self.exact_below is not None and not (remainder and key == remainder.name):
                 exact_size = exact_size + (currents[key].terms if isinstance(key, int) else sizes[key] * operand)
-        noise = self._unit * (error + np.maximum(adding, 0) * size) + UNDERFLOW
+        noise = self._unit * (error + np.maximum(adding, 0) * size) + UNDERFLOW * (size > 0)
         for key in operation.synapses if isinstance(operation, Sum) else ():
             noise = noise + currents[key].noise
         return np.asarray(noise if self.exact_below is None else noise * ~(exact_size < self.exact_below))

@@ -12,7 +12,7 @@ import numpy as np
 from ntc.ir.arrays import Array, Floats
 
 WIDENING = 1 + 2.0**-30  # of each variance: it covers the float64 here, and keeps the ellipsoid from being flat
-TINY = 2.0**-400
+TINY = 2.0**-400  # `box` keeps an error of 0 at 0
 
 
 @dataclass(frozen=True, eq=False, slots=True)
