@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 from compiled import model_of, print_head, print_row
-from estimators.endurance import Device
+from estimators.running import Device
 
 import ntc
 from ntc.frontend.load import Model

@@ -22,15 +22,20 @@ def run(net, inputs, engine="c", status=0):
     return np.load("out.npz")["outputs"], text
 
 
-def test_plants_are_identified_at_any_noise_and_size(benchmark):
-    assert benchmark("identify").report()
+def test_plants_are_identified_at_any_noise_level_and_size(benchmark):
+    assert benchmark("identify").report(runs=4, error_max=0.06)
+
+
+def test_the_heaters_are_identified_as_a_fit_of_their_whole_response_does(benchmark):
+    assert benchmark("heaters").report(shared("records"))
 
 
 def test_a_table_gives_u_and_i_by_name_in_either_order(benchmark):
-    inputs = benchmark("identify").plant(4, -1, 0, 1, 0, 1, 350)[0]
+    identify, random = benchmark("identify"), np.random.default_rng(0)
+    inputs = identify.Plant(4, -1, offset=7).log(identify.steps_of(random, 350), random)
     np.savetxt("theirs.csv", inputs[:, ::-1], delimiter=",", header="I,u", comments="")
     cli("run", IDENTIFY, "--data", "theirs.csv", "--engine", "float", "-o", "out.npz")
-    assert np.load("out.npz")["outputs"][0, -1] == pytest.approx([4, -1], rel=0.01)
+    assert np.load("out.npz")["outputs"][0, -1] == pytest.approx([4, -1, 7, 1], rel=1e-4)
 
 
 def test_an_input_out_of_range_fails_the_run():

@@ -1,9 +1,9 @@
 """Prints the figures of docs/estimators.md, and exits with 1 if one misses its limit.
 
 python benchmarks/estimators identify | endurance | cycles
-python benchmarks/estimators forecast | ring  FOLDER
+python benchmarks/estimators heaters | forecast | ring  FOLDER
 
-FOLDER holds data_sunspots.csv and data_nino34.csv; see `records.py`.
+FOLDER holds measured records; `records.py` lists them.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that the package is found when its folder is run
 
-from estimators import cycles, endurance, forecast, identify, ring
+from estimators import cycles, endurance, forecast, heaters, identify, ring
 from estimators.records import read_records
 
 PLAIN: dict[str, Callable[[], bool]] = {
@@ -21,7 +21,11 @@ PLAIN: dict[str, Callable[[], bool]] = {
     "endurance": endurance.report,
     "cycles": cycles.report,
 }
-ON_RECORDS = {"forecast": forecast.report, "ring": ring.report}
+ON_RECORDS: dict[str, Callable[[Path], bool]] = {
+    "heaters": heaters.report,
+    "forecast": lambda folder: forecast.report(read_records(folder)),
+    "ring": lambda folder: ring.report(read_records(folder)),
+}
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("figures", choices=[*PLAIN, *ON_RECORDS])
@@ -32,5 +36,5 @@ if arguments.figures in PLAIN:
 elif arguments.folder is None:
     parser.error("give the folder of the records")
 else:
-    met = ON_RECORDS[arguments.figures](read_records(arguments.folder))
+    met = ON_RECORDS[arguments.figures](arguments.folder)
 raise SystemExit(0 if met else "MISSED: a figure is past its limit")

@@ -3,13 +3,13 @@
 from compiled import print_head, print_row
 
 import ntc
-from estimators.running import FORECAST, IDENTIFY, PLAIN
+from estimators.running import FORECAST, IDENTIFY
 from ntc.resources import EXAMPLES
 
 RAM_MAX = 2000  # bytes
 
 
-def report(names: tuple[str, ...] = (IDENTIFY, PLAIN, FORECAST), cores: tuple[str, ...] = ("m4", "m0plus")) -> bool:
+def report(names: tuple[str, ...] = (IDENTIFY, FORECAST), cores: tuple[str, ...] = ("m4", "m0plus")) -> bool:
     met = True
     print_head("Example", "Core", "Mean cycles", "Most", "RAM, bytes", "Flash, bytes")
     for name in names:

@@ -1,54 +1,101 @@
-"""examples/identify on the plant du/dt = -a u + b I, beside a fit to finite differences."""
+"""examples/identify on simulated plants, and through idle time."""
+
+from dataclasses import dataclass
 
 import numpy as np
-from compiled import in_c, model_of, print_head, print_row
+from compiled import print_head, print_row
+from scipy.signal import lfilter
 
-from estimators.running import IDENTIFY, PLAIN, example, outputs
-from ntc.frontend.load import Model
+from estimators.running import IDENTIFY, Device, example
 from ntc.ir.arrays import Floats
 
 DT, HOLD = 0.01, 50  # the drive is drawn anew every HOLD steps
-ERROR_MAX = 0.05  # of the mean over runs
-CASES = [  # a, b, the noise as a share of the deviation of u, the size of I, and u at the start
-    (2, 3, 0.05, 1, 0),
-    (2, 3, 0.2, 1, 0),
-    (2, 3, 0.5, 1, 0),
-    (2, 3, 0.5, 1, 30),
-    (0.5, 3, 0.5, 1, 0),
-    (10, -3, 0.5, 1, 0),
-    (2, 3, 0.2, 0.001, 0),
-    (2, 0.003, 0.2, 1000, 0),
-    (2, 3000, 0.2, 0.001, 0),
+STEPS, IDLE_STEPS = 6000, 30_000
+SEED = 2027  # not one that the layer's constants were chosen on
+IDLE_MOVE_MAX = 0.01
+
+
+@dataclass(frozen=True)
+class Plant:
+    """du/dt = -a (u - offset) + b I, with I held between samples."""
+
+    a: float
+    b: float
+    noise: float = 0  # as a share of the deviation of u
+    offset: float = 0
+    size: float = 1  # of the drive
+    start: float = 0  # from rest
+    reads_first: bool = False  # whether a row's u is read before its I is applied
+
+    def log(self, drive: Floats, random: np.random.Generator) -> Floats:
+        """[steps, (u, I)]"""
+        kept, drive = np.exp(-self.a * DT), self.size * drive
+        u = lfilter([0] * self.reads_first + [(1 - kept) * self.b / self.a], [1, -kept], drive)
+        u += self.noise * u[:STEPS].std() * random.normal(size=len(u)) + self.start * kept ** np.arange(len(u))
+        return np.column_stack([self.offset + u, drive])
+
+
+PLANTS = [
+    Plant(2, 3, 0.05),
+    Plant(2, 3, 0.5, offset=293, reads_first=True),
+    Plant(2, 3, 0.5, start=30),
+    Plant(0.5, 3, 0.5),
+    Plant(10, -3, 0.5),
+    Plant(50, 3, 0.5),
+    Plant(50, 3, 0.5, offset=293, reads_first=True),
+    Plant(2, 0.003, 0.2, size=1000),
+    Plant(2, 3000, 0.2, size=0.001),
 ]
 
 
-def plant(a: float, b: float, noise: float, size: float, start: float, runs: int, steps: int) -> Floats:
-    """[runs, steps, (u, I)], by implicit Euler."""
-    random = np.random.default_rng(0)
-    drive = np.repeat(random.choice([-size, size], (runs, steps // HOLD)), HOLD, axis=1)
-    u = np.full((runs, steps + 1), float(start))
-    for step in range(steps):
-        u[:, step + 1] = (u[:, step] + b * DT * drive[:, step]) / (1 + a * DT)
-    return np.stack([u[:, 1:] + noise * u[:, steps // 2 :].std() * random.normal(size=drive.shape), drive], axis=-1)
+def steps_of(random: np.random.Generator, steps: int) -> Floats:
+    return np.repeat(random.choice([-1.0, 1.0], steps // HOLD), HOLD)
 
 
-def finite_differences() -> Model:
-    """The same regression with no window: one that lasts a tenth of a step keeps 5e-5 of the past."""
-    slope = {"name": "slope", "type": "smooth", "channels": 0, "rate": 10 / DT, "dt": DT, "emit": "derivative"}
-    regressors = [{"from": "input", "channels": 0, "scale": -1}, {"from": "input", "channels": 1}]
-    law = {"name": "law", "type": "ridge", "target": "slope", "regressors": regressors, "memory": 1000, "span": 16384}
-    return model_of(input={"size": 2, "range": [-8000, 8000]}, layers=[slope, law])
+def report(runs: int = 200, error_max: float = 0.02) -> bool:
+    device, random = Device(example(IDENTIFY)), np.random.default_rng(SEED)
+    return _plants(device, random, runs, error_max) & _idle(device, random, max(runs // 10, 1))
 
 
-def report(runs: int = 10, steps: int = 6000) -> bool:
-    inputs = np.concatenate([plant(*case, runs, steps) for case in CASES])
-    engines = [in_c(model) for model in (example(IDENTIFY), example(PLAIN), finite_differences())]
-    found = np.stack([outputs(engine, inputs)[:, -1].reshape(-1, runs, 2) for engine in engines], axis=1)
-    errors = found[:, 0] / np.array(CASES)[:, None, :2] - 1
-    print_head(
-        "a, b", "Noise", "Size of I", "First u", "`net.yaml`", "Its scatter", "`plain.yaml`", "Finite differences"
-    )
-    for (a, b, noise, size, start), means, error in zip(CASES, found.mean(axis=2), errors, strict=True):
-        ours, *others = (f"{mean[0]:.3g}, {mean[1]:.4g}" for mean in means)
-        print_row(f"{a}, {b}", f"{noise:.0%}", size, start, ours, f"{error.std(axis=0).max():.1%}", *others)
-    return bool(abs(errors.mean(axis=1)).max() <= ERROR_MAX and not engines[0].flags().any())
+def _plants(device: Device, random: np.random.Generator, runs: int, error_max: float) -> bool:
+    met = True
+    print_head("a, b", "Noise", "Also", "Bias of a, b", "Scatter", "Determined")
+    for plant in PLANTS:
+        found = []
+        for _ in range(runs):
+            found.append(device.init().play(plant.log(steps_of(random, STEPS), random))[-1])
+            met &= not device.flags
+        errors = np.array(found)[:, :2] / (plant.a, plant.b) - 1
+        notes = {
+            f"offset {plant.offset:g}": plant.offset,
+            f"starts {plant.start:g} from rest": plant.start,
+            f"drive of {plant.size:g}": plant.size != 1,
+            "reads first": plant.reads_first,
+        }
+        print_row(
+            f"{plant.a:g}, {plant.b:g}",
+            f"{plant.noise:.0%}",
+            ", ".join(note for note, holds in notes.items() if holds),
+            ", ".join(f"{bias:+.1%}" for bias in errors.mean(axis=0)),
+            f"{errors.std(axis=0).max():.1%}",
+            f"{np.array(found)[:, 3].mean():.0%}",
+        )
+        met &= bool(abs(errors.mean(axis=0)).max() <= error_max)
+    return met
+
+
+def _idle(device: Device, random: np.random.Generator, runs: int) -> bool:
+    met, old, new = True, Plant(2, 3, 0.05, offset=20), Plant(4, -1, 0.05, offset=20)
+    print_head(f"{IDLE_STEPS:,} steps with the drive at", "Largest move of a or b", "Largest error on a new plant")
+    for level, drive_noise in ((0, 0), (1, 0), (1, 0.02)):
+        moves, errors = [], []
+        for _ in range(runs):
+            log = old.log(np.append(steps_of(random, STEPS), np.full(IDLE_STEPS, level)), random)
+            log[:, 1] += drive_noise * random.normal(size=len(log))
+            laws = device.init().play(log)[STEPS - 1 :, :2]
+            moves.append(abs(laws / laws[0] - 1).max())
+            errors.append(abs(device.play(new.log(steps_of(random, STEPS), random))[-1, :2] / (new.a, new.b) - 1).max())
+        drive = f"{level}, read with noise of {drive_noise}" if drive_noise else level
+        print_row(drive, f"{max(moves):.2%}", f"{max(errors):.1%}")
+        met &= bool(max(moves) < IDLE_MOVE_MAX and max(errors) < 0.05)
+    return met

@@ -1,11 +1,16 @@
-"""Two monthly records, both to July 2026. They are not part of the project.
+"""Measured records. They are not part of the project.
 
-data_sunspots.csv  WDC-SILSO, Royal Observatory of Belgium, https://www.sidc.be/silso/ (CC BY-NC 4.0)
-data_nino34.csv    NOAA PSL, https://psl.noaa.gov/data/correlation/nina34.anom.data
+data_sunspots.csv         to July 2026; WDC-SILSO, Royal Observatory of Belgium, www.sidc.be/silso (CC BY-NC 4.0)
+data_nino34.csv           to July 2026; NOAA PSL, https://psl.noaa.gov/data/correlation/nina34.anom.data
+heater_kelvin.csv         seconds, drive and temperature of a TCLab heater; APMonitor/arduino (Apache-2.0)
+heater_fahrenheit.csv     likewise
+machine_temperature.csv   a timestamp and a value, under a header; the Numenta Anomaly Benchmark (MIT)
+office_temperature.csv    likewise
 """
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -50,6 +55,13 @@ class Record:
         for _ in range(leads):
             history = np.column_stack([history[:, :LAGS] @ weights, history])
         return history[:, leads - 1 :: -1]
+
+
+def read_table(path: Path, **options: Any) -> Floats:
+    try:
+        return np.loadtxt(path, delimiter=",", **options)
+    except (OSError, ValueError) as error:
+        raise SystemExit(f"cannot read {path}: {error}") from None
 
 
 def read_records(folder: Path) -> dict[str, Record]:

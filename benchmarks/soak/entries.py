@@ -180,6 +180,12 @@ def ridge(d: Draft, _: str) -> tuple[Keys, int]:
     return keys | {"memory": 10 ** d.real(0.4, 3)}, unknowns if emit == "coefficients" else 1
 
 
+def identify(d: Draft, _: str) -> tuple[Keys, int]:
+    first = d.whole(0, max(d.width - 2, 0))
+    keys = d.some(memory=10 ** d.real(2, 4), scale=d.real(-3, 3))
+    return keys | {"channels": f"{first}..{first + 1}", "dt": 10 ** d.real(-4, 2)}, 4
+
+
 def spline(d: Draft, _: str) -> tuple[Keys, int]:
     d.wants(3)
     tau, cells, emit = d.peak * 10 ** d.real(-2, 1), d.whole(1, 20), d.pick(["value", "coefficients"])
@@ -212,6 +218,7 @@ LAYERS: dict[str, Callable[[Draft, str], tuple[Keys, int]]] = {
     "constant": lambda d, _: ({}, 1),
     "smooth": smooth,
     "ridge": ridge,
+    "identify": identify,
     "lattice": lattice,
     "spline": spline,
 }
