@@ -171,6 +171,7 @@ def test_a_loop_is_allowed_the_passes_that_it_can_make(name, core):
     "loop",
     [
         "for (uint32_t k = input[0]; k != 0; k--) WORK",
+        f"for (uint32_t k = 0; k != {COUNT} - 3 && k < 0x2000000; k++) WORK",  # a short list leaves only the far end
         "for (uint32_t k = 0; k != 5 - input[0] % 4 * 2 && k < input[0]; k++) WORK",  # it may never meet its end
         f"for (uint32_t k = 0; k < {COUNT} - 1 && k < input[0]; k++) WORK",  # an empty list wraps the first end
         f"for (uint32_t j = input[0]; j != 0; j--)\nfor (uint32_t k = j % 3; k != 0; k--) {limits.passes(2)}\nWORK",

@@ -31,6 +31,7 @@ class Count(NamedTuple):
     distance: Value | None = None
     step: int = 1
     test: Fact | None = None  # which holds whenever it goes round again
+    certain: bool = True  # if not, the test might miss its end, were there another way out
 
 
 class Edge(NamedTuple):
@@ -62,14 +63,15 @@ class _Guess:
 
 def follow(flow: Flow, memory: Memory, function: Function, entries: list[Knowledge]) -> list[Finding]:
     """The edges that can be taken, what is known at each call, and each loop's count. Any may come several times."""
-    follower = _Follower(flow, memory, function)
+    follower = _Follower(flow, memory, function, max(known.places["sp"].constant for known in entries))
     follower.through(function.parts, defaultdict(list, {function.start: entries}))
     return follower.findings
 
 
 class _Follower:
-    def __init__(self, flow: Flow, memory: Memory, function: Function) -> None:
+    def __init__(self, flow: Flow, memory: Memory, function: Function, frame_top: int) -> None:
         self._flow, self._memory, self._blocks = flow, memory, function.blocks
+        self._frame_top = frame_top
         self._guesses: dict[tuple[int, Value], _Guess] = defaultdict(_Guess)
         self.findings: list[Finding] = []
 
@@ -103,7 +105,7 @@ class _Follower:
                     execute(instruction, known, self._memory)
                 elif instruction.kind == "call":
                     self.findings.append(Call(block.start, known.copy()))
-                    after_call(known, self._flow.function(block.callee).changed)
+                    after_call(known, self._flow.function(block.callee), self._frame_top)
             outcomes = running + skipping
         for targets, leaving in ((block.targets, running), (block.falls, skipping)):
             for target in targets if leaving else ():
@@ -125,6 +127,8 @@ class _Follower:
             elif count.most > guess.most:
                 guess.raises += 1
                 guess.most = count.most if guess.raises <= RAISES_MAX else math.inf
+            elif not count.certain and math.isfinite(guess.most) and self._ways_out(loop) - self._taken(found):
+                guess.most = math.inf  # a way out that seems closed may open in a later pass
             else:
                 break
         if math.isinf(count.most) and _turns_a_flag(first, second := joined(again)):
@@ -132,6 +136,12 @@ class _Follower:
         counter.range = 0, count.most - 1
         self.findings.append(Counted(loop.head, count, guess.steps.get(STORED) or 0))
         return {target: [_left(known, counter, count) for known in leaving] for target, leaving in paths.items()}
+
+    def _ways_out(self, loop: Loop) -> set[Edge]:
+        return {Edge(node, to) for node in loop.nodes for to, _ in self._blocks[node].edges if to not in loop.nodes}
+
+    def _taken(self, since: int) -> set[Edge]:
+        return {finding for finding in self.findings[since:] if isinstance(finding, Edge)}
 
     def _one_pass(self, loop: Loop, at_head: Knowledge) -> tuple[list[Knowledge], Paths]:
         """The paths that come round again, and those that leave."""
@@ -193,7 +203,8 @@ def _fewest_passes(again: list[Knowledge], first: Knowledge, exits: list[Knowled
     if len(again) == 1 or math.isfinite(common.most):
         return common
     ordered = [replace(known, facts=frozenset(f for f in known.facts if f.relation == ">=")) for known in again]
-    return Count(max(_count(known, first, exits, counter).most for known in ordered))
+    counts = [_count(known, first, exits, counter) for known in ordered]
+    return Count(max(count.most for count in counts), certain=all(count.certain for count in counts))
 
 
 def _count(again: Knowledge, first: Knowledge, exits: list[Knowledge], counter: Symbol) -> Count:
@@ -215,8 +226,9 @@ def _count(again: Knowledge, first: Knowledge, exits: list[Knowledge], counter: 
             high, certain = max((first if older else again).range(distance)[1], 0), test.exact
         else:
             continue
-        if (certain or all(test.opposite in known.facts for known in exits)) and step < STEP_MAX:
-            counts += [Count(1 + high // step, distance, step, test)] if 0 <= high < PASSES_MAX * step else []
+        ends = certain or all(test.opposite in known.facts for known in exits)
+        if ends and step < STEP_MAX and high < PASSES_MAX * step:
+            counts.append(Count(1 + max(high, 0) // step, distance, step, test, certain))
     return min(counts, key=lambda count: count.most)
 
 
@@ -227,7 +239,8 @@ def _left(known: Knowledge, counter: Symbol, count: Count) -> Knowledge:
     if count.test.relation == ">=":
         last = None if count.distance.terms else Value(int(count.most) - 1)
     else:
-        last = count.distance.over(count.step) if read_as(known.range(count.distance), SIGNED) else None
+        within = known.range(count.distance)
+        last = count.distance.over(count.step) if read_as(within, SIGNED) == within else None
     if last is None:
         return known
     places = {place: value.given(counter, last) for place, value in known.places.items()}

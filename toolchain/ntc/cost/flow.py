@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,7 +24,8 @@ BX_LR = b"\x70\x47"
 DIRECT = (arm.ARM_INS_B, arm.ARM_INS_CBZ, arm.ARM_INS_CBNZ)
 TABLES = {arm.ARM_INS_TBB: 1, arm.ARM_INS_TBH: 2}
 TRAPS = (arm.ARM_INS_UDF, arm.ARM_INS_TRAP, arm.ARM_INS_BKPT)
-CALLER_SAVED = frozenset({"r0", "r1", "r2", "r3", "ip", "lr"})
+ARGUMENTS = ("r0", "r1", "r2", "r3")
+COPYING = re.compile(r"(\w+\.)*(__aeabi_)?mem(set|clr|cpy|move)\w*")
 
 Kind = Literal["plain", "jump", "computed", "call", "return", "trap"]
 
@@ -81,6 +83,7 @@ class Function:
 
     start: int
     blocks: dict[int, Block]
+    arguments: tuple[str, ...]  # the registers that may hold one
     changed: frozenset[str]  # the registers that a call may change. A compiler may keep values in the others.
 
     @cached_property
@@ -140,9 +143,10 @@ class Flow:
                 pending += following
         blocks = {leader: self._block(leader, leaders) for leader in sorted(leaders - {END})}
         instructions = [instruction for block in blocks.values() for instruction in block.instructions]
-        named = {name for name in CALLER_SAVED if any(name in i.operands for i in instructions)} | {"ip", "lr"}
+        named = {name for name in ARGUMENTS if any(name in i.operands for i in instructions)} | {"ip", "lr"}
         callees = [self.function(b.callee) for b in blocks.values() if b.instructions[-1].kind == "call"]
-        return Function(start, blocks, frozenset(named).union(*(callee.changed for callee in callees)))
+        arguments = ARGUMENTS[:3] if COPYING.fullmatch(self.name_at(start)) else ARGUMENTS
+        return Function(start, blocks, arguments, frozenset(named).union(*(callee.changed for callee in callees)))
 
     def _give_conditions(self, opening: Instruction) -> None:
         address = opening.end

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ntc.cost.values import (
+    ANY,
     SIGNED,
     UNSIGNED,
     ZERO,
@@ -190,7 +191,16 @@ def _any_of(choices: list[tuple[Knowledge, Value]]) -> Value:
     whole = hull(*(path.range(value) for path, value in choices))
     rests = [value.minus(shared) for value in values]
     rest = hull(*(path.range(value) for (path, _), value in zip(choices, rests, strict=True)))
-    return shared.plus(unknown(rest, *rests)) if width(rest) < width(whole) else unknown(whole, *values)
+    if not min(width(rest), width(whole)) < 2**31:
+        return unknown(ANY, *values)
+    if width(whole) <= width(rest):
+        shared, rests, rest = ZERO, values, whole
+    # They may all differ by multiples of an element's size.
+    first = rests[0].constant
+    parts = [part for value in rests for part in (value.constant - first, *dict(value.terms).values())]
+    stride = math.gcd(*parts, 2**16)
+    multiples = unknown((-((first % stride - rest[0]) // stride), (rest[1] - first % stride) // stride), *rests)
+    return shared.plus(Value(first % stride)).plus(multiples, stride)
 
 
 def by_depth(paths: Iterable[Knowledge]) -> list[Knowledge]:

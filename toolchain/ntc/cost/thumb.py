@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from ntc.cost.flow import Instruction, UnboundedError
+from ntc.cost.flow import Function, Instruction, UnboundedError
 from ntc.cost.knowledge import REGISTERS, STACK, STORED, Flags, Knowledge
 from ntc.cost.values import (
     ANY,
@@ -102,13 +102,14 @@ def sets_flags(instruction: Instruction) -> bool:
     return instruction.name in TESTS or (bool(SETS_FLAGS.fullmatch(instruction.name)) and not silent)
 
 
-def after_call(known: Knowledge, changed: frozenset[str]) -> None:
+def after_call(known: Knowledge, callee: Function, frame_top: int) -> None:
     """A function keeps the other registers, and reaches its caller's stack only through a pointer that it is given."""
-    for name in ("r0", "r1", "r2", "r3"):
-        if known.places[name].on_stack:
-            known.forget_stack(known.places[name], math.inf)
+    for name in callee.arguments:
+        if (pointer := known.places[name]).on_stack:
+            low, high = known.range(pointer.minus(Value.of(STACK)))
+            known.forget_stack(pointer, frame_top - low if high < frame_top else math.inf)  # an array lies in one frame
     arguments = [known.places[name] for name in ("r0", "r1")]
-    known.places |= {name: unknown(ANY, *arguments * (name == "r0")) for name in changed}
+    known.places |= {name: unknown(ANY, *arguments * (name == "r0")) for name in callee.changed}
     known.set_flags(None)
 
 
