@@ -172,9 +172,12 @@ class RandomProgram:
     def choice(self):
         (condition, test), (x, left), (y, right) = self.random.choice(self.TESTS), self.pick(), self.operand()
         self.a.cmp(x, y)
+        self.say(f"holds = {test.format(left, f'({right}) % WORD')}")
+        if self.a.isa.thumb2:  # which can leave the flags alone
+            self.arithmetic()
         kind = self.random.choice(["when", "otherwise", "seldom"])
         with (self.a.seldom if kind == "seldom" else self.a.when)(condition):
-            self.nested(f"if {test.format(left, f'({right}) % WORD')}:", self.random.choice([0, 1, 1, 2, 6]))
+            self.nested("if holds:", self.random.choice([0, 1, 1, 2, 6]))
         if kind == "otherwise":
             with self.a.otherwise():
                 self.nested("else:", self.random.choice([0, 1, 2]))
@@ -293,7 +296,7 @@ def test_short_conditions_become_it_blocks_and_seldom_code_follows_the_return():
     assert "; ".join(text(a.finish())) == expected
 
 
-def test_loads_gather_in_bursts_that_the_registers_hold():
+def test_loads_gather_in_bursts_that_the_registers_hold(tmp_path):
     a = assembler("dsp")
     pointer, scale = a.arguments("pointer", "scale")
     with a.bursts():
@@ -302,6 +305,7 @@ def test_loads_gather_in_bursts_that_the_registers_hold():
     function = a.finish(spill=False)
     loads = "".join("L" if line.startswith("ldr") else " " for line in text(function)).split()
     assert [len(burst) for burst in loads] == [12, 8]
+    assert run(machine_code([function], "dsp", tmp_path)[0][0], "dsp", range(20), 3)[1] == list(range(0, 60, 3))
 
 
 def accumulate(isa, count):
