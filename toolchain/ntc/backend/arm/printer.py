@@ -117,6 +117,8 @@ class _Printer:
         return [Item(f"i{letters} {first}", 2), *(self._encoded(i, own) for i, own in guarded)]
 
     def _items_of(self, i: Instruction) -> list[Item]:
+        if i.address and isinstance(i.address.base, Slot) and not self.saved:
+            raise AssemblyError("the stack is used before the function has its frame")
         if i.operation is LABEL:
             label = i.operands[0]
             assert isinstance(label, Label)
