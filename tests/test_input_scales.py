@@ -253,7 +253,7 @@ def test_the_converter_rounds_as_the_model_does_and_flags_what_it_clamps(keys):
     text = ", ".join("{" + ", ".join(f"{float(value).hex()}f" for value in row) + "}" for row in rows)
     printed = run_c(CONVERT % (text + ", {INFINITY, 0}, {NAN, 0}"))
     got = np.array(printed.split(), np.int64).reshape(-1, 3)
-    assert np.array_equal(got[:-2, :2], np.clip(form.encode(rows), *form.ends))
+    assert got[:-2, :2].tolist() == np.clip(form.encode(rows), *form.ends).tolist()
     assert np.array_equal(got[:-2, 2], form.excludes(rows).any(axis=1))
     assert got[-2:, [0, 2]].tolist() == [[form.of(0).high, 1], [form.of(0).low, 1]]
 
