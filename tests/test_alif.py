@@ -1,10 +1,12 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ntc
 from helpers import write
+from ntc.frontend.load import load
 
 RULES = [
     {"reset": "subtract_next"},
@@ -88,7 +90,7 @@ def test_every_rule_follows_an_independent_loop_between_other_layers():
         spikes, membranes = np.swapaxes([by_the_papers(cell, sample) for sample in spikes], 0, 1)
         assert 0.05 < spikes.mean() < 0.6
         recordings |= {f"{cell['name']}.spikes": spikes, f"{cell['name']}.membrane": membranes}
-    shared = alif(weights=[0.75] * 6, decay=1, adaptation_decay=1)
+    shared = alif(weights=[0.75] * 6, decay=1, adaptation=0.75, adaptation_decay=1)
     last = {"name": "last", "type": "li", "weights": [[1] * 6], "decay": 0.8}
     net(inputs, relay, *cells, shared, last, **recordings)
     result = ntc.check("net.yaml", target="host")
@@ -97,11 +99,11 @@ def test_every_rule_follows_an_independent_loop_between_other_layers():
 
 
 def test_the_largest_values_saturate_on_a_board_within_the_cycle_bound():
-    # The span all but fills 30 bits, and the second spike takes the raised threshold well past them.
+    # A spike is decided before the membrane saturates. At the last step the raised threshold has saturated too.
     cell = alif(weights=[[64], [1]], decay=1, adaptation=1000, adaptation_decay=1, span=1023.99, reset="subtract_next")
     inputs = np.concatenate([series([100, 100, 100, -100, -100, 100]), series([0] * 6)])
     net(inputs, {**cell, "subtracts": "adapted"})
-    assert outputs("int")[0, :, 0].tolist() == [1, 1, 0, 0, 0, 0]
+    assert outputs("int")[0, :, 0].tolist() == [1, 1, 1, 0, 0, 1]
     bound = ntc.compile("net.yaml", target="cortex-m0plus")["cycle_bound"]["max"]
     result = ntc.hil("build", port="sim://cortex-m0plus")
     assert result["bit_exact"] and result["alerts"] and not result.ok
@@ -109,11 +111,17 @@ def test_the_largest_values_saturate_on_a_board_within_the_cycle_bound():
 
 
 def test_a_slow_adaptation_decays_on_a_coarse_state():
-    # The rise is 256 state steps, and loses a quarter of one in a step: rounding alone would keep it for ever.
+    # In the steps that such a span asks for, the rise would lose a quarter of one at a time, and so stay for ever.
     cell = alif(weights=[[1.125]], decay=0, adaptation=0.25, adaptation_decay=0.999, span=1e6)
     net(series([1] * 750), cell)
     assert np.flatnonzero(outputs("float")).tolist() == [0, 694]  # 0.999^693 is the first power under a half
     assert np.flatnonzero(outputs("int")) == pytest.approx([0, 694], abs=8)
+
+
+def test_a_tiny_adaptation_keeps_a_step_of_its_own():
+    net(series([1, 1]), alif(weights=[[1.5]], adaptation=1e-12))
+    layer = load(Path("net.yaml")).program["cell"]
+    assert layer.bounds.values["a"].high[0] * 2.0 ** layer.exponents["a"] == pytest.approx(2e-12, rel=0.2)
 
 
 @pytest.mark.parametrize(
@@ -126,11 +134,9 @@ def test_a_slow_adaptation_decays_on_a_coarse_state():
         ({"decay": -0.5}, "decay"),
         ({"reset": "zero", "subtracts": "adapted"}, "subtracts nothing"),
         ({"span": 2}, "above threshold \\+ adaptation"),
-        ({"span": 1e8}, "'cell'.*under 256 state steps"),
-        ({"adaptation": 1e-12}, "'cell'.*`adaptation`.*rounds to 0"),
-        ({"decay": 1 - 1e-12}, "'cell'.*`decay`.*rounds to 1"),
-        ({"adaptation_decay": 1 - 1e-12}, "'cell'.*`adaptation_decay`.*rounds to 1"),
-        ({"weights": [[2**-30]], "decay": 1}, "'cell'.*currents.*round to 0"),
+        ({"span": 1e8, "decay": 1, "weights": [[-1]], "bias": 0.5}, "'cell'.*too coarse for a threshold"),
+        ({"decay": 1 - 1e-12}, "'cell'.*its decay .*rounds to zero"),
+        ({"adaptation_decay": 1 - 1e-12}, "'cell'.*its adaptation_decay .*rounds to zero"),
     ],
 )
 def test_bad_values_are_refused(keys, message):

@@ -250,7 +250,7 @@ def test_when_a_later_release_chooses_otherwise_the_checkpoint_says_what_to_pin(
     assert Path("new.ntck").read_bytes() == Path("unbroken.ntck").read_bytes()
 
 
-@pytest.mark.parametrize("name", ["v1-listed", "v1-nir", "v1-reservoirs", "v1-classifier"])
+@pytest.mark.parametrize("name", ["v1-listed", "v1-nir", "v1-reservoirs", "v1-classifier", "v1-alif"])
 def test_stored_checkpoints_still_open(name):
     loaded = values(load(STORED / f"{name}.yaml").program, (STORED / f"{name}.ntck").read_bytes())
     expected = json.loads((STORED / "values.json").read_text())[name]

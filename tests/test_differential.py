@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from cell_networks import awkward_cells, random_cells
 from helpers import EXHAUSTIVE, generated, host_engine, tool, virtual_m4
 from networks import FIRINGS, neurons, random_graph, single_layer
 from ntc.board_files import load_board
@@ -83,6 +84,21 @@ def test_random_network(seed):
     audit(generated(program)[1])
     assert_exact_everywhere(program, hard_inputs(graph))
     assert_clean_under_sanitizers(program, hard_inputs(graph))
+
+
+@pytest.mark.parametrize("seed", range(40 if EXHAUSTIVE else 3))
+def test_random_equations(seed):
+    program, inputs = random_cells(seed)
+    audit(generated(program)[1])
+    assert_exact_everywhere(program, inputs)
+    assert_clean_under_sanitizers(program, inputs)
+
+
+def test_equations_with_awkward_shapes_and_names():
+    program, inputs = awkward_cells()
+    audit(generated(program)[1])
+    assert_exact_everywhere(program, inputs)
+    assert_clean_under_sanitizers(program, inputs)
 
 
 def test_the_seeds_cover_every_option():

@@ -10,6 +10,7 @@ import numpy as np
 from ntc.ir.arrays import Array
 from ntc.ops.neurons.rules import Reset
 from ntc.ops.spline.basis import coefficient_count
+from soak.equations import RandomCell
 
 Keys = dict[str, Any]
 Choice = TypeVar("Choice")
@@ -102,6 +103,16 @@ def alif(d: Draft, _: str) -> tuple[Keys, int]:
     keys |= {key: d.pick([d.each(size, 0.3, 0.999), 0, 1]) for key in ("decay", "adaptation_decay")}
     keys |= d.some(fire=">=", threshold=d.each(size, 0.3, 1.2), subtracts="adapted", span=d.pick([3.99, 1000.0]))
     return keys | {"adaptation": d.each(size, 0, 2), "reset": d.pick(["subtract", "subtract_next", "zero"])}, size
+
+
+def cell(d: Draft, _: str) -> tuple[Keys, int]:
+    keys, size = synapses(d)
+    gate = d.some(sums={"g": {"weights": d.weights(size, d.width), "bias": d.each(size, -1, 1)}})
+    equation = RandomCell(d.random, size, affine=d.pick([True, False]), sums=("x", "g") if gate else ("x",))
+    keys["step"], keys["emit"] = equation.step()
+    keys |= d.some(start={"v": d.each(size, -0.5, 1.5)}, max_spikes=d.pick([2, 300]))
+    parameters = {name: d.stored(values) for name, values in equation.parameters.items()}
+    return keys | gate | {"parameters": parameters, "span": d.pick([4.0, 64.0, 1000.0])}, size
 
 
 def pool(d: Draft, _: str) -> tuple[Keys, int]:
@@ -211,6 +222,7 @@ LAYERS: dict[str, Callable[[Draft, str], tuple[Keys, int]]] = {
     **dict.fromkeys(("falandays", "sorn"), reservoir),
     **dict.fromkeys(("lags", "pick"), lags),
     "alif": alif,
+    "cell": cell,
     "delay": delay,
     "count": count,
     "classifier": classifier,

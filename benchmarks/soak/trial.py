@@ -31,7 +31,7 @@ from soak import other_cores
 from soak.entries import ARRAYS, ENCODERS, KNOWN, LAYERS, SIZES, Draft, Keys
 
 STEPS = 8  # of each of five samples
-SPIKING = ("lif", "cubalif", "if")  # most models are made of these, and most kernels are for them
+SPIKING = ("lif", "cubalif", "if", "cell")  # most models are made of these, and most kernels are for them
 # The M7 and the M33 run the M4's kernels. The M55 needs QEMU, which is slow to start.
 TARGETS = {"host": 8, "cortex-m0plus": 32, "cortex-m3": 17, "cortex-m4": 32, "cortex-m7": 5, "cortex-m33": 5}
 TARGETS |= {"cortex-m55": 1}

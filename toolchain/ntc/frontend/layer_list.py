@@ -174,7 +174,7 @@ def _parts(entries: list[_Entry], input_name: str) -> list[Part]:
     for entry in entries:
         last = entry.layers[-1]
         sources = [marks.get(name, name) for layer in entry.layers for name in layer.sources]
-        if entry.kind == "alif" and len(entry.layers) == 1:  # checkpoint format 1 lists it among its own sources
+        if entry.kind == "alif":  # checkpoint format 1 lists it among its own sources
             sources.append(marks[last.name])
         values = last.identity if isinstance(last, Learner) else entry.arrays
         parts.append((" ".join([entry.kind, str(last.size), *sources]), values))

@@ -1,0 +1,45 @@
+"""Takes a `Sum` apart into what a core adds in one go. C and assembly both add these, and so share constants."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.ir.arrays import Ints
+from ntc.ir.step import FACTOR_BITS, Sum
+from ntc.ops.cells.arithmetic import ONE
+
+
+@dataclass(frozen=True, eq=False)
+class Addend:
+    """operand * factor, or the one of them that it has."""
+
+    operand: str | None
+    factor: Ints | None
+    label: str = ""
+    subtracted: bool = False
+    fraction: bool = False  # the factor has `FACTOR_BITS` fraction bits and fits a word, and the product is rounded
+
+
+def addends(total: Sum) -> Iterator[Addend]:
+    """All but the synapses. What is never positive is subtracted, as it then often equals another constant."""
+    if total.constant.any():
+        subtracted = not total.synapses and bool((total.constant <= 0).all())
+        yield Addend(None, -total.constant if subtracted else total.constant, total.label, subtracted)
+    for term in total.terms:
+        whole = _whole_part(term.factor)
+        if whole.any():
+            subtracted = bool((whole <= 0).all())
+            factor = -whole if subtracted else whole
+            yield Addend(term.operand, None if (factor == 1).all() else factor, term.label, subtracted)
+        if (fraction := term.factor - whole * ONE).any():
+            yield Addend(term.operand, fraction, term.label, fraction=True)
+
+
+def _whole_part(factor: Ints) -> Ints:
+    """0 or 1 for all neurons where the rest then fits a word, for neither needs a product."""
+    if (factor % ONE).any():
+        for whole in (0, 1):
+            if (factor >= (whole - 1) * ONE).all() and (factor < (whole + 1) * ONE).all():
+                return np.full_like(factor, whole)
+    return np.asarray(np.sign(factor) * (abs(factor) >> FACTOR_BITS))

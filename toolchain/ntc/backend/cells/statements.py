@@ -1,0 +1,82 @@
+"""What the printers of a cell's step read: the operations of `ir/step.py`, and the few that stand beside them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ntc.ir.step import Compare, Count, Limit, Operation
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Limit):
+    """A limit that may act, and the sides on which it may. No other limit is left in a schedule."""
+
+    below: bool = True
+    above: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """Readers of `variable` still get what it was before the step."""
+
+    variable: str
+    operand: str
+
+    @property
+    def operands(self) -> tuple[str, ...]:
+        return (self.operand,)
+
+
+@dataclass(frozen=True, eq=False)
+class Emit:
+    """Lists an event, unless the operand is 0."""
+
+    operand: str
+    certain: bool  # the operand is never 0 here
+
+    @property
+    def operands(self) -> tuple[str, ...]:
+        return (self.operand,)
+
+
+Statement = Operation | Store | Emit
+Block = tuple[Statement, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """One neuron's step: `head`, `screened`, and then `firing` if `spike` holds, or else `quiet`.
+
+    Neither tail reads the spike's bit, or any synapses. A `Count` whose limit is 0 needs no check.
+    """
+
+    head: Block
+    spike: Compare | None = None
+    firing: Block = ()
+    quiet: Block = ()
+    screen: Compare | None = None  # if it fails so does `spike`, and `screened` may be left out
+    screened: Block = ()
+
+    @cached_property
+    def statements(self) -> Block:
+        """Those that every neuron runs come first."""
+        tests = (test for test in (self.screen, self.spike) if test)
+        return (*self.head, *tests, *self.quiet, *self.screened, *self.firing)
+
+
+def has_effect(statement: Statement) -> bool:
+    return isinstance(statement, Store | Emit | Check) or (isinstance(statement, Count) and statement.limit > 0)
+
+
+def read_by(statements: Iterable[Statement]) -> set[str]:
+    return {name for statement in statements for name in statement.operands}
+
+
+def needed(statements: Sequence[Statement], wanted: Iterable[str] = ()) -> Block:
+    """Those that have an effect or define a wanted value, and those that they read."""
+    kept, names = list[Statement](), set(wanted)
+    for statement in reversed(statements):
+        if has_effect(statement) or (isinstance(statement, Operation) and statement.name in names):
+            kept.append(statement)
+            names.update(statement.operands)
+    return tuple(reversed(kept))
