@@ -18,7 +18,7 @@ from ntc.codegen.render import Files
 from ntc.cost.counting import Call, Counted, Edge, follow
 from ntc.cost.declarations import Declarations
 from ntc.cost.flow import Block, Flow, UnboundedError
-from ntc.cost.knowledge import REGISTERS, Knowledge, by_depth
+from ntc.cost.knowledge import REGISTERS, Knowledge, joined
 from ntc.cost.loop_limits import DIVISION, Invocation, LoopLimits, Share
 from ntc.cost.nesting import Loop
 from ntc.cost.thumb import Memory
@@ -64,7 +64,7 @@ def cycle_bound(
         }
         start = flow.address_of(STEP)
         step = _Step(flow, Declarations(parsed, library), Memory(flow.constant_at, counts))
-        walk = step.walk(Invocation(flow.function(start), [Knowledge.nothing()], 1))
+        walk = step.walk(Invocation(flow.function(start), Knowledge.nothing(), 1))
     except (UnboundedError, NtcError) as error:
         return CycleBound(None, str(error))
     if walk.cost is None:
@@ -82,7 +82,7 @@ class _Step:
     def walk(self, call: Invocation) -> Walk:
         function, loop_limits = call.function, LoopLimits(self.flow, self.declarations, call)
         taken, counted, arguments = set(), defaultdict(list), defaultdict(list)
-        for finding in follow(self.flow, self.memory, function, call.entries):
+        for finding in follow(self.flow, self.memory, function, call.entry):
             match finding:
                 case Edge():
                     taken.add(finding)
@@ -98,7 +98,7 @@ class _Step:
                     most, limits[part.head] = loop_limits.of(part, counted[part.head], runs)
                     visit((part.head, *part.body), runs * max(most + part.side_entries, 1))
                 elif part in arguments:
-                    callees[part] = self._callee(function.blocks[part], by_depth(arguments[part]), runs)
+                    callees[part] = self._callee(function.blocks[part], joined(arguments[part]), runs)
 
         visit(function.parts, call.times)
         inner = {node: called.cost or 0 for node, called in callees.items()}
@@ -109,17 +109,16 @@ class _Step:
         walk = dearest_walk(graph, function.start, function.parts, limits)
         return Walk(walk.cost, pooled(each.totals for each in (walk, *callees.values())))
 
-    def _callee(self, block: Block, entries: list[Knowledge], times: int) -> Walk:
+    def _callee(self, block: Block, entry: Knowledge, times: int) -> Walk:
         function, share = self.flow.function(block.callee), None
         if DIVISION.fullmatch(self.flow.name_at(function.start)):
             if function.start not in self.divisions:
-                self.divisions[function.start] = self.walk(Invocation(function, [Knowledge.nothing()], 1))
+                self.divisions[function.start] = self.walk(Invocation(function, Knowledge.nothing(), 1))
             return self.divisions[function.start]
         if found := self.declarations.of_call(block):
             declared, line = found
             assert declared.argument
             argument = Symbol((0, declared.most))
             share = None if declared.total is None else Share(argument, declared.total, line)
-            for known in entries:
-                known.places[REGISTERS[declared.argument - 1]] = Value.of(argument)
-        return self.walk(Invocation(function, entries, times, share))
+            entry.places[REGISTERS[declared.argument - 1]] = Value.of(argument)
+        return self.walk(Invocation(function, entry, times, share))

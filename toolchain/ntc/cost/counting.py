@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ntc.cost.flow import Block, Flow, Function, UnboundedError
-from ntc.cost.knowledge import OPPOSITE, STORED, Fact, Flags, Knowledge, Place, by_depth, joined
+from ntc.cost.knowledge import OPPOSITE, STORED, Fact, Flags, Knowledge, Place, joined
 from ntc.cost.nesting import Loop
 from ntc.cost.thumb import Memory, after_call, execute
 from ntc.cost.values import ANY, SIGNED, Range, Symbol, Value, hull, read_as, unknown, width
@@ -61,10 +61,11 @@ class _Guess:
     raises: int = 0
 
 
-def follow(flow: Flow, memory: Memory, function: Function, entries: list[Knowledge]) -> list[Finding]:
+def follow(flow: Flow, memory: Memory, function: Function, entry: Knowledge) -> list[Finding]:
     """The edges that can be taken, what is known at each call, and each loop's count. Any may come several times."""
-    follower = _Follower(flow, memory, function, max(known.places["sp"].constant for known in entries))
-    follower.through(function.parts, defaultdict(list, {function.start: entries}))
+    frame_top = entry.places["sp"].constant
+    follower = _Follower(flow, memory, function, frame_top)
+    follower.through(function.parts, defaultdict(list, {function.start: [replace(entry, unwritten_below=frame_top)]}))
     return follower.findings
 
 
@@ -72,7 +73,7 @@ class _Follower:
     def __init__(self, flow: Flow, memory: Memory, function: Function, frame_top: int) -> None:
         self._flow, self._memory, self._blocks = flow, memory, function.blocks
         self._frame_top = frame_top
-        self._guesses: dict[tuple[int, Value], _Guess] = defaultdict(_Guess)
+        self._guesses: dict[int, _Guess] = defaultdict(_Guess)
         self.findings: list[Finding] = []
 
     def through(self, parts: Sequence[int | Loop], paths: Paths) -> Paths:
@@ -80,12 +81,11 @@ class _Follower:
         for part in parts:
             if isinstance(part, Loop):
                 self.through(part.body, paths)  # from its side entries, as far as the head
-                for known in by_depth(paths.pop(part.head, ())):
-                    for target, leaving in self._loop(part, known).items():
+                if arriving := paths.pop(part.head, None):
+                    for target, leaving in self._loop(part, joined(arriving)).items():
                         paths[target] += leaving
-            else:
-                for known in by_depth(paths.pop(part, ())):
-                    self._block(self._blocks[part], known, paths)
+            elif arriving := paths.pop(part, None):
+                self._block(self._blocks[part], joined(arriving), paths)
         return paths
 
     def _block(self, block: Block, known: Knowledge, paths: Paths) -> None:
@@ -93,7 +93,7 @@ class _Follower:
         outcomes = [known]
         for instruction in block.instructions:
             if instruction.opens_block:
-                outcomes = by_depth(outcomes)
+                outcomes = [joined(outcomes)]
                 continue
             running, skipping = outcomes, list[Knowledge]()
             if instruction.name in ("cbz", "cbnz"):
@@ -113,7 +113,7 @@ class _Follower:
                 paths[target] += leaving
 
     def _loop(self, loop: Loop, first: Knowledge) -> Paths:
-        guess, found = self._guesses[loop.head, first.places["sp"]], len(self.findings)
+        guess, found = self._guesses[loop.head], len(self.findings)
         while True:
             del self.findings[found:]
             counter = Symbol((0, guess.most - 1), counts_passes=True)
@@ -163,7 +163,7 @@ def _split(
     def given(known: Knowledge, condition: str) -> Knowledge | None:
         if register is None:
             return known.given(condition)
-        if after := Knowledge(known.places, known.ranges, known.facts, Flags(known.places[register])).given(condition):
+        if after := replace(known, flags=Flags(known.places[register]), holds=None).given(condition):
             after.set_flags(known.flags)
         return after
 

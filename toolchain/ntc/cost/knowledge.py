@@ -1,7 +1,7 @@
 """What is known of the registers, the stack and the flags at one point of the machine code, on every path to it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -22,7 +22,7 @@ from ntc.cost.values import (
 )
 
 REGISTERS = (*(f"r{n}" for n in range(9)), "sb", "sl", "fp", "ip", "sp", "lr")
-STACK = Symbol(on_stack=True)  # the stack pointer as the step begins
+STACK = Value.of(Symbol(on_stack=True)).times(4)  # the stack pointer as the step begins, which is aligned
 STORED = "stored"  # counts the bytes written, but for those on the stack
 Place = str | int  # a register, `STORED`, or a word of the stack by its offset from `STACK`
 
@@ -64,20 +64,22 @@ class Knowledge:
     facts: frozenset[Fact] = frozenset()
     flags: Flags | None = None
     holds: str | None = None  # a condition that the flags are known to meet
+    unwritten_below: float = -math.inf  # a word of the stack under this is in `places`, or has never been written
 
     @staticmethod
     def nothing() -> "Knowledge":
-        return Knowledge({**{name: unknown() for name in REGISTERS}, "sp": Value.of(STACK), STORED: ZERO})
+        return Knowledge({**{name: unknown() for name in REGISTERS}, "sp": STACK, STORED: ZERO})
 
     def copy(self) -> "Knowledge":
-        return Knowledge(dict(self.places), dict(self.ranges), self.facts, self.flags, self.holds)
+        return Knowledge(dict(self.places), dict(self.ranges), self.facts, self.flags, self.holds, self.unwritten_below)
 
     def set_flags(self, flags: Flags | None) -> None:
         self.flags, self.holds = flags, None
 
     def forget_stack(self, pointer: Value, size: float) -> None:
         """So many bytes from there may have changed."""
-        low, high = self.range(pointer.minus(Value.of(STACK)))
+        low, high = self.range(pointer.minus(STACK))
+        self.unwritten_below = min(self.unwritten_below, low - 3)
         for place in [p for p in self.places if isinstance(p, int) and low - 4 < p < high + size]:
             del self.places[place]
 
@@ -168,20 +170,21 @@ def _primitive(value: Value) -> tuple[Terms, int]:
 
 
 def joined(paths: Sequence[Knowledge]) -> Knowledge:
-    """What holds whichever path was taken."""
+    """What holds whichever path was taken. No code uses a word of its frame that it has not written."""
     first, others = paths[0], paths[1:]
     if not others:
         return first.copy()
-    places = {}
-    for place, value in first.places.items():
-        if all(other.places.get(place) == value for other in others):
-            places[place] = value
-        elif all(place in other.places for other in others):
-            places[place] = _any_of([(path, path.places[place]) for path in paths])
+    places, unwritten_below = {}, min(path.unwritten_below for path in paths)
+    for place in dict.fromkeys(place for path in paths for place in path.places):
+        choices = [(path, path.places[place]) for path in paths if place in path.places]
+        if len(choices) == len(paths) or (isinstance(place, int) and place < unwritten_below):
+            value = choices[0][1]
+            places[place] = value if all(other == value for _, other in choices) else _any_of(choices)
     narrowed = [terms for terms in first.ranges if all(terms in other.ranges for other in others)]
     ranges = {terms: hull(*(path.ranges[terms] for path in paths)) for terms in narrowed}
     facts = first.facts.intersection(*(other.facts for other in others))
-    return Knowledge(places, ranges, facts, first.flags if all(o.flags == first.flags for o in others) else None)
+    flags = first.flags if all(other.flags == first.flags for other in others) else None
+    return Knowledge(places, ranges, facts, flags, None, unwritten_below)
 
 
 def _any_of(choices: list[tuple[Knowledge, Value]]) -> Value:
@@ -201,11 +204,3 @@ def _any_of(choices: list[tuple[Knowledge, Value]]) -> Value:
     stride = math.gcd(*parts, 2**16)
     multiples = unknown((-((first % stride - rest[0]) // stride), (rest[1] - first % stride) // stride), *rests)
     return shared.plus(Value(first % stride)).plus(multiples, stride)
-
-
-def by_depth(paths: Iterable[Knowledge]) -> list[Knowledge]:
-    """Joins the paths that have equal stack pointers. Assembly may share code between those that have not."""
-    groups: dict[Value, list[Knowledge]] = {}
-    for path in paths:
-        groups.setdefault(path.places["sp"], []).append(path)
-    return [joined(group) for group in groups.values()]

@@ -33,7 +33,7 @@ class Invocation:
     """A function as one place in the code calls it."""
 
     function: Function
-    entries: list[Knowledge]
+    entry: Knowledge
     times: int  # at most, in a step
     share: Share | None = None
 
@@ -66,11 +66,10 @@ class LoopLimits:
             if declared.events is None:
                 yield Limit(math.ceil((declared.most + spare) / unrolled))
             elif self.flow.name_at(loop.head) == self.flow.name_at(call.function.start):
-                step, counts = declared.events * unrolled, []
-                for known in call.entries:
-                    distance = known.places[EVENT_COUNT].plus(Value(spare * declared.events - 1))
-                    counts.append(Count(1 + max(known.range(distance)[1], 0) // step, distance, step))
-                yield from self._counted(loop, counts, runs)
+                step = declared.events * unrolled
+                distance = call.entry.places[EVENT_COUNT].plus(Value(spare * declared.events - 1))
+                count = Count(1 + max(call.entry.range(distance)[1], 0) // step, distance, step)
+                yield from self._counted(loop, [count], runs)
             if declared.total is not None:  # a label's holds for each call, and a comment's for the step
                 total = declared.total * (1 if line else call.times)
                 yield Limit(int(spare or unrolled > 1), math.ceil(total / unrolled), line)

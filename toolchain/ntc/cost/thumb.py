@@ -62,7 +62,7 @@ class _Run(NamedTuple):
 
     def load(self, at: Value, size: int, sign: bool) -> Value:
         half = 2 ** (8 * size - 1)
-        if at.terms == Value.of(STACK).terms and size == 4:
+        if at.terms == STACK.terms and size == 4:
             return self.known.places.setdefault(at.constant, unknown())
         if not at.terms and size == 4 and at.constant in self.memory.event_counts:
             return unknown((0, self.memory.event_counts[at.constant]))
@@ -71,12 +71,12 @@ class _Run(NamedTuple):
         return unknown(ANY if size == 4 else (-half, half - 1) if sign else (0, 2 * half - 1))
 
     def store(self, at: Value, size: int, value: Value) -> None:
-        if at.on_stack:
+        if at.terms == STACK.terms and size == 4:
+            self.known.places[at.constant] = value
+        elif at.on_stack:
             self.known.forget_stack(at, size)
-            if at.terms == Value.of(STACK).terms and size == 4:
-                self.known.places[at.constant] = value
-            return
-        self.known.places[STORED] = self.known.places[STORED].plus(Value(size))
+        else:
+            self.known.places[STORED] = self.known.places[STORED].plus(Value(size))
         if not at.terms and size == 4 and at.constant in self.memory.event_counts:
             self.known.promise(value, self.memory.event_counts[at.constant])  # the compiler need not load it again
 
@@ -106,7 +106,7 @@ def after_call(known: Knowledge, callee: Function, frame_top: int) -> None:
     """A function keeps the other registers, and reaches its caller's stack only through a pointer that it is given."""
     for name in callee.arguments:
         if (pointer := known.places[name]).on_stack:
-            low, high = known.range(pointer.minus(Value.of(STACK)))
+            low, high = known.range(pointer.minus(STACK))
             known.forget_stack(pointer, frame_top - low if high < frame_top else math.inf)  # an array lies in one frame
     arguments = [known.places[name] for name in ("r0", "r1")]
     known.places |= {name: unknown(ANY, *arguments * (name == "r0")) for name in callee.changed}
