@@ -119,7 +119,7 @@ def test_an_oscillator_driven_at_resonance_stays_within_its_proved_range(step):
 
 def test_an_unstable_cell_is_measured_and_then_saturates_with_a_flag():
     model = loaded("v = 1.05 * v + x", "v", inputs=spikes(2, 10))
-    assert list(model.program["a"].checks) == ["v"] and list(model.assumed["a"]["span"]) == ["v"]
+    assert list(model.program["a"].checks) == ["v"] and list(model.graph.measured["a"]["span"]) == ["v"]
     assert ntc.run("net.yaml").ok
     np.savez("long.npz", inputs=spikes(1, 200))
     assert "saturated" in ntc.run("net.yaml", data="long.npz")["alerts"][0]

@@ -11,6 +11,7 @@ import pytest
 from helpers import ROOT
 from networks import random_graph
 from ntc.certificates.network import Network
+from ntc.ir.protocols import Snaps
 from ntc.ops.cells.proof.integer import IntegerSide
 from ntc.ops.cells.proof.reference import Reference
 from ntc.ops.neurons.rules import Firing
@@ -72,7 +73,7 @@ def test_snapped_if_networks_are_exact(seed):
     case = case.changed(lambda layer: replace(layer, span=256.0))
     unsnapped = lower(case.graph)
     assert not Network.of(case.graph, unsnapped).exact
-    case = case.changed(lambda layer: layer.snapped(unsnapped[layer.name]))
+    case = case.changed(lambda layer: layer.snapped(unsnapped[layer.name]) if isinstance(layer, Snaps) else layer)
     program = lower(case.graph)
     assert Network.of(case.graph, program).exact
     counts = judging.judge(case, program, in_c=False, in_depth=False)

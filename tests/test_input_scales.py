@@ -11,8 +11,8 @@ import ntc
 from helpers import EXAMPLE, cli, cli_json, outputs_of, refusal, tool, write
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
-from ntc.frontend.ranges import measured_range
 from ntc.ir.formats import BINARY
+from ntc.ops.input import measured_range
 from ntc.ops.synapses.model import Synapses
 from ntc.verify.recording import match_recording
 

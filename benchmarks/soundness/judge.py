@@ -17,10 +17,10 @@ from ntc.data import Data, classes_of
 from ntc.engines.host import HostEngine
 from ntc.engines.numpy_models import IntEngine
 from ntc.errors import NtcError
-from ntc.frontend.ranges import with_assumptions
 from ntc.ir.arrays import Array
 from ntc.ir.program import Program
 from ntc.ir.proof import Side
+from ntc.passes.assumptions import with_assumptions
 from ntc.passes.lower import lower
 from ntc.targets import load_target
 from soundness.families import Case, Random, random_case, random_equations
@@ -46,7 +46,7 @@ def draw(family: Callable[[Random], Case], random: Random, measured: bool = Fals
             case = family(random)
             # As `ntc certify` does; a trap keeps its own ranges, or the coarse defaults.
             if measured or family in (random_case, random_equations):
-                case = replace(case, graph=with_assumptions(case.graph, Data(Path("inputs"), case.inputs))[0])
+                case = replace(case, graph=with_assumptions(case.graph, Data(Path("inputs"), case.inputs)))
             return case, lower(case.graph)
         except NtcError:
             continue

@@ -178,7 +178,7 @@ def _net_yaml(net: Path, stated: Mapping[str, Any]) -> bytes:
                 if key in ("emit", "max_spikes")
             },
             **layer.assumed,
-            **loaded.assumed.get(layer.name, {}),
+            **loaded.graph.measured.get(layer.name, {}),
         }
         for layer in loaded.program.layers
     }

@@ -1,6 +1,6 @@
 """How a command takes a model through its samples: whether it learns, and which checkpoints it starts and ends with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,8 @@ from ntc.errors import NtcError
 from ntc.frontend.load import Model
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.learned import NO_LABEL
-from ntc.ir.learner import Learner
+from ntc.ir.learner import FREEZE, Learner
+from ntc.ir.protocols import FreezesOtherwise, is_refitted
 from ntc.verify.agreement import Agreement, measure_agreement
 from ntc.verify.ranges import RangeWatch
 
@@ -67,7 +68,7 @@ class Course:
         stated = [switch for text in switches for switch in read_switch(text, model.program)]
         if stated and samples is not None:
             _check_due(stated, samples, in_order)
-        freezing = [Switch(0, layer.name, *pair) for layer in learners for pair in layer.frozen.items()]
+        freezing = [Switch(0, layer.name, *pair) for layer in learners for pair in _frozen(layer).items()]
         schedule = [*freezing, *stated] if learn is False else stated
         return Course(
             learns, in_order, labels if in_order else None, start, save, schedule, learn is False and not stated
@@ -92,7 +93,7 @@ class Course:
     def agreement(self, model: Model, samples: Data) -> tuple[Agreement | None, list[str]]:
         """With the float model, unless that cannot load the checkpoint; and the values that left their range."""
         graph, program = model.graph, model.program
-        if self.start is not None and any(layer.refitted for layer in program.learners):
+        if self.start is not None and any(is_refitted(layer) for layer in program.learners):
             engine, watch = IntEngine(program), RangeWatch(program, samples)
             for batch, step, _ in self.play(engine, samples):
                 watch.observe(engine, batch, step)
@@ -130,3 +131,9 @@ def _check_due(switches: Sequence[Switch], samples: Data, in_order: bool) -> Non
     if (last := max(switch.tick for switch in switches)) >= ticks:
         span = "the run" if in_order else "each sample, which starts afresh without --learn,"
         raise NtcError(f"--switch at tick {last:,} would never happen: {span} has the ticks 0..{ticks - 1:,}")
+
+
+def _frozen(layer: Learner) -> Mapping[str, int]:
+    if isinstance(layer, FreezesOtherwise):
+        return layer.frozen
+    return {FREEZE: 1} if FREEZE in layer.controls else {}

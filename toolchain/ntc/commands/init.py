@@ -35,7 +35,7 @@ def init(
     loaded = load_nir(model, spec, source, data_path)
     assert loaded.conventions is not None
 
-    assumed = {layer.name: layer.assumed | loaded.assumed.get(layer.name, {}) for layer in loaded.program.layers}
+    assumed = {layer.name: layer.assumed | loaded.graph.measured.get(layer.name, {}) for layer in loaded.program.layers}
     paths = {key: relative_path(path, output.parent) for key, path in (("model", model), ("data", data_path)) if path}
     write_stamped(output, net_yaml(loaded.conventions, loaded.graph.layers[0], paths, assumed, "init").encode(), "init")
 

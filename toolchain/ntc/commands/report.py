@@ -16,6 +16,7 @@ from ntc.cost.bound import cycle_bound
 from ntc.errors import require_at_least
 from ntc.files import check_writable, write_stamped
 from ntc.frontend.load import Model
+from ntc.ir.protocols import spike_variable
 from ntc.reporting.chain import chain, headline
 from ntc.reporting.charts import margin_histogram
 from ntc.reporting.conventions import rules
@@ -68,7 +69,7 @@ def report(
     metrics = {name: tally.metrics(len(scope.shown)) for name, tally in seen.tallies.items()}
     overall = Tally.total(seen.tallies.values()).metrics(len(scope.shown))
     ratios = np.array([sample["r_cert"] for sample in certified["samples"]])
-    spiking = any(layer.spike_variable for layer in model.graph.layers)
+    spiking = any(map(spike_variable, model.graph.layers))
     page = render_page(
         graph=model.graph,
         context=subject.context,

@@ -13,6 +13,7 @@ from ntc.frontend.nir_writer import dense_layers, nir_bytes, settings
 from ntc.frontend.yaml_writer import settings_yaml
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
+from ntc.ir.protocols import Snaps
 from ntc.passes.lower import lower
 
 VERB = "certify"
@@ -64,7 +65,8 @@ def write_snapped(model: Model, path: Path) -> Result:
 def _snapped(graph: Graph, program: Program) -> tuple[Graph, Program]:
     """A neuron whose largest weight was rounded down may then get a finer scale, and must be snapped to that."""
     for _ in range(ROUNDS):
-        graph = dataclasses.replace(graph, layers=tuple(layer.snapped(program[layer.name]) for layer in graph.layers))
+        layers = (layer.snapped(program[layer.name]) if isinstance(layer, Snaps) else layer for layer in graph.layers)
+        graph = dataclasses.replace(graph, layers=tuple(layers))
         before, program = program, lower(graph)
         if program.hash == before.hash:
             break

@@ -12,6 +12,7 @@ from ntc.ir.arrays import EXTERNAL, FLAGS, OUT, Array, Floats, Ints, Signals, St
 from ntc.ir.graph import Graph, Layer
 from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer, Program
+from ntc.ir.protocols import ModelsRounding, is_refitted
 
 AnyLayer = TypeVar("AnyLayer", Layer, IntLayer)
 BATCH_VALUES = 2**20  # of a layer's longest variable, over a batch
@@ -113,7 +114,7 @@ class FloatEngine(_Stepper[Layer]):
     def _layout(self) -> Layout:
         if self._program is None:
             raise ValueError("this engine was made without a program")
-        for layer in (layer for layer in self._program.learners if layer.refitted):
+        for layer in (layer for layer in self._program.learners if is_refitted(layer)):
             raise NtcError(
                 f"layer {layer.name!r} is refitted for the device, so the float model has other variables than its "
                 "checkpoints; use --engine int or c"
@@ -138,7 +139,9 @@ class RoundingEngine(FloatEngine):
         # Most instances get small errors, as most close calls stand; some get enough to turn any of them.
         size = 2 * 10 ** self._random.uniform(-2, 0, (len(state[OUT]), 1))
         error = size * self._random.uniform(-1, 1, (len(size), layer.size))
-        return layer.step_with_rounding(state, signals, error, self._limit)
+        if isinstance(layer, ModelsRounding):
+            return layer.step_with_rounding(state, signals, error, self._limit)
+        return layer.step(state, signals)
 
 
 class IntEngine(_Stepper[IntLayer], IntegerEngine):

@@ -9,19 +9,17 @@ from pathlib import Path
 from ntc.data import Data
 from ntc.errors import NtcError, suggest
 from ntc.files import relative_path
-from ntc.frontend.calibration import calibrated
 from ntc.frontend.conventions import Conventions
 from ntc.frontend.data.file import read_data
 from ntc.frontend.data.layout import Shape
 from ntc.frontend.encoder_list import Encoders
 from ntc.frontend.identity import Part, identity, nir_parts
-from ntc.frontend.input_scales import with_input_scales
-from ntc.frontend.known import taught_known, with_known_as_data
+from ntc.frontend.known import with_known_as_data
 from ntc.frontend.layer_list import INPUT, Listed, build_layers, redrawn
 from ntc.frontend.nir_file import read_nir
 from ntc.frontend.nir_order import back_edges
 from ntc.frontend.nir_wiring import Relay, wire
-from ntc.frontend.ranges import input_layer, with_assumptions
+from ntc.frontend.ranges import input_layer
 from ntc.frontend.schema import NIR_KEYS, NetSpec
 from ntc.frontend.settle import as_computed, require_stated, settle
 from ntc.frontend.yaml_source import YamlSource
@@ -29,7 +27,8 @@ from ntc.ir.graph import Graph, Layer
 from ntc.ir.learner import Learner
 from ntc.ir.program import Program
 from ntc.ops.input import FINE_BITS, Input
-from ntc.passes.lower import lower
+from ntc.passes.given import Given
+from ntc.passes.lower import lower, prepare
 from ntc.verify.labels import doubt_axes, with_sound_labels
 from ntc.verify.requirement import Requirement
 from ntc.verify.survival import check_signals_survive
@@ -44,7 +43,6 @@ class Model:
     graph: Graph
     shape: Shape
     data: Data | None  # what the model was settled on
-    assumed: dict[str, dict[str, float]]  # the ranges measured on it, by layer
     conventions: Conventions | None  # of a NIR model
     spec: NetSpec
     identity: int = 0  # what checkpoints are tied to, if it learns
@@ -120,7 +118,7 @@ def require_same_without_data(model: Model, net: Path) -> None:
     source, stated = model.graph.layers[0], model.spec.input
     assert isinstance(source, Input)
     scaled = source.ranges and source.bits <= FINE_BITS and not stated.ranges
-    if any(model.assumed.values()) or scaled or source.kind != (stated.kind or "binary"):
+    if any(model.graph.measured.values()) or scaled or source.kind != (stated.kind or "binary"):
         line = f"data: {relative_path(model.data.path, net.parent)}"
         log.warning(f"{net}: its ranges come from --data; to build this model, add `{line}`, or compile with --data")
 
@@ -194,12 +192,12 @@ def _model(
     own = None if data is None else read_data(data, shape)
     _check_length(own, spec)
     graph, conventions = build(own)
-    graph = with_input_scales(graph, source, spec.input, own)
-    graph = taught_known(graph, shape, own)
-    graph, assumed = (graph, {}) if own is None else with_assumptions(calibrated(graph, own), own)
+    other_files = replace(shape, known_columns=own.columns if own else ())
+    given = Given(own, lambda path: read_data(path, other_files), source.error, spec.input.range, spec.input.ranges)
+    graph = prepare(graph, given)
     learns = any(isinstance(layer, Learner) for layer in graph.layers)
     own = None if own is None else _scored(graph, shape, _as_sent(own, conventions))
-    return Model(graph, shape, own, assumed, conventions, spec, identity(parts) if learns else 0)
+    return Model(graph, shape, own, conventions, spec, identity(parts) if learns else 0)
 
 
 def step_range(limits: tuple[int, int]) -> str:

@@ -1,7 +1,5 @@
-"""Fills in the ranges that net.yaml leaves out, from data."""
+"""Makes the input layer, with the kind and the ranges that net.yaml leaves out taken from data."""
 
-import dataclasses
-import decimal
 import logging
 import math
 from collections.abc import Sequence
@@ -10,18 +8,14 @@ import numpy as np
 
 from ntc import limits
 from ntc.data import Data
-from ntc.engines.numpy_models import FloatEngine
-from ntc.errors import NtcError
 from ntc.frontend.schema import InputSpec, NetSpec
 from ntc.frontend.yaml_source import YamlSource
-from ntc.ir.arrays import Array, State
 from ntc.ir.formats import Kind
-from ntc.ir.graph import Graph, Layer
+from ntc.ir.graph import Layer
 from ntc.ir.learner import Learner
-from ntc.ops.input import COUNT_MAX, Input
+from ntc.ir.protocols import ReadsRuns
+from ntc.ops.input import COUNT_MAX, INTEGER_MAX, Input, measured_range
 
-INPUT_HEADROOM = 2
-INTEGER_MAX = 2**26  # twice a 24-bit converter's range, with room to spare
 FIXED_RANGES = {"binary": (0, 1), "signed": (-1, 1)}
 
 log = logging.getLogger("ntc")
@@ -42,7 +36,7 @@ def input_layer(
     readers = [layer for layer in layers if name in layer.sources]
     own_steps = readers and all(layer.reads_own_steps for layer in readers)
     if own_steps and spec.model is None and stated.kind in (None, "analog"):
-        run = math.gcd(size, *(layer.alike_values for layer in readers))
+        run = math.gcd(size, *(layer.alike_values if isinstance(layer, ReadsRuns) else 1 for layer in readers))
         return _with_own_steps(name, size, run, source, stated, data)
     key = "range" if stated.ranges is None else "ranges"
     bounded = stated.range or stated.ranges is not None
@@ -100,11 +94,6 @@ def _check_ranges(ranges: Sequence[tuple[float, float]], size: int, source: Yaml
             raise source.error(f"range {k} is empty; state it as [low, high]", "input", "ranges", k)
 
 
-def measured_range(values: Array) -> tuple[float, float]:
-    low, high = (_rounded_outward(INPUT_HEADROOM * float(end)) for end in (values.min(), values.max()))
-    return low, high
-
-
 def _raw_kind(data: Data | None) -> Kind:
     """A sensor gives whole numbers, unless its data shows others."""
     return "analog" if data is not None and _has_fractions(data) else "integer"
@@ -125,31 +114,3 @@ def _kind_of(data: Data | None) -> Kind:
     if low >= -1 and high <= 1:
         return "signed" if low < 0 else "binary"
     return "count" if low >= 0 and 2.02 * high <= COUNT_MAX else "analog"
-
-
-def _rounded_outward(value: float) -> float:
-    return float(decimal.Context(prec=3, rounding=decimal.ROUND_UP).create_decimal(f"{value:.7g}"))
-
-
-def with_assumptions(graph: Graph, data: Data) -> tuple[Graph, dict[str, dict[str, float]]]:
-    """The graph with the bounds that its layers must assume, and those bounds by layer."""
-    engine, read = FloatEngine(graph), {source for layer in graph.layers for source in layer.sources}
-    ones = {layer.name: {k: np.ones(1) for k in layer.initial(1)} for layer in graph.layers}
-    if not any(layer.assumptions(ones[layer.name], ones[layer.name], layer.name in read) for layer in graph.layers):
-        return graph, {}
-
-    low: dict[str, State] = {name: {k: np.zeros(1) for k in state} for name, state in ones.items()}
-    high = {name: dict(state) for name, state in low.items()}
-    with np.errstate(all="ignore"):
-        for _ in engine.steps(data.inputs):
-            for name, state in engine.state().items():
-                for variable, values in state.items():
-                    low[name][variable] = np.minimum(low[name][variable], values.min())
-                    high[name][variable] = np.maximum(high[name][variable], values.max())
-    assumed = {}
-    for layer in graph.layers:
-        if not all(np.isfinite(ends[layer.name][v]).all() for ends in (low, high) for v in ends[layer.name]):
-            raise NtcError(f"{data.path}: layer {layer.name!r} grows without limit on this data; check its weights")
-        assumed[layer.name] = layer.assumptions(low[layer.name], high[layer.name], layer.name in read)
-    layers = tuple(dataclasses.replace(layer, **assumed[layer.name]) for layer in graph.layers)  # type: ignore[arg-type]
-    return dataclasses.replace(graph, layers=layers), assumed

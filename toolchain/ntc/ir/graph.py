@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from ntc.ir.arrays import OUT, Floats, Signals, State
+from ntc.ir.arrays import Signals, State
 from ntc.ir.formats import Format
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
@@ -28,19 +28,9 @@ class Layer(ABC):
         return False
 
     @property
-    def spike_variable(self) -> str | None:
-        """What holds its spikes, in float and in integers, if it has any. It need not be what it emits."""
-        return OUT if self.spiking else None
-
-    @property
     def reads_own_steps(self) -> bool:
         """Whether it takes each value of a source in that value's own format, `Format.of`."""
         return False
-
-    @property
-    def alike_values(self) -> int:
-        """If it reads own steps: each run of so many values of its source is one quantity, and has one range."""
-        return 1
 
     @abstractmethod
     def initial(self, batch: int) -> State: ...
@@ -52,13 +42,6 @@ class Layer(ABC):
     @abstractmethod
     def lower(self, formats: Mapping[str, Format]) -> IntLayer:
         """Bound and quantise, given the formats of its sources."""
-
-    def step_with_rounding(self, state: State, signals: Signals, error: Floats, limit: float) -> State:
-        """A step as float32 might take it.
-
-        A value within `limit` of a decision, relative to its operands, moves by `error` [batch, size] such limits.
-        """
-        return self.step(state, signals)
 
     def assumptions(self, low: State, high: State, feeds_a_layer: bool) -> dict[str, float]:
         """Values for the fields that bound what no proof can, from each variable's extremes on data."""
@@ -72,10 +55,6 @@ class Layer(ABC):
     def why_unproved(self) -> str:
         """What `certify` says of a layer without a `prover`."""
         return "ntc has no error bound for that type of layer"
-
-    def snapped(self, lowered: IntLayer) -> "Layer":
-        """The layer with parameters that quantisation keeps."""
-        return self
 
     @property
     def weight_count(self) -> int:
@@ -107,6 +86,7 @@ class Graph:
     name: str
     layers: tuple[Layer, ...]
     output: str
+    measured: Mapping[str, dict[str, float]] = field(default_factory=dict)  # the `assumptions` made on data, by layer
 
     def __getitem__(self, name: str) -> Layer:
         return next(layer for layer in self.layers if layer.name == name)

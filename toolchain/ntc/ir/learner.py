@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 from ntc.ir.arrays import Array, Floats, Ints, State
@@ -49,11 +48,6 @@ class Learner(Layer):
         return ()
 
     @property
-    def frozen(self) -> Mapping[str, int]:
-        """The values of its controls that keep its steps from changing what it has learned."""
-        return {FREEZE: 1} if FREEZE in self.controls else {}
-
-    @property
     def classes(self) -> int:
         """How many labels `learn` takes; 0 for a layer that learns as it steps."""
         return 0
@@ -67,11 +61,6 @@ class Learner(Layer):
     def measures(self) -> tuple[str, ...]:
         """The layers whose activity `calibrated` needs."""
         return ()
-
-    @property
-    def known(self) -> Path | None:
-        """A labelled data file of its own, on which that activity is then measured."""
-        return None
 
     def calibrated(self, activity: Mapping[str, Activity]) -> Self:
         """With what net.yaml left open filled in from data."""

@@ -73,11 +73,6 @@ class IntLayer(ABC):
         return ""
 
     @property
-    def refitted(self) -> bool:
-        """Whether its learned variables mean other things than those of the float model."""
-        return False
-
-    @property
     def pin(self) -> str:
         """The key and value for its entry in net.yaml that make any release choose as this one did."""
         return ""

@@ -1,5 +1,6 @@
 """The network's input: clamps each value to the declared range and turns the non-zero ones into events."""
 
+import decimal
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ntc.ir.arrays import EXTERNAL, FLAGS, OUT, Signals, State
+from ntc.ir.arrays import EXTERNAL, FLAGS, OUT, Array, Signals, State
 from ntc.ir.c_layer import CLayer, per_neuron
 from ntc.ir.formats import Format, Kind
 from ntc.ir.graph import Layer
@@ -16,6 +17,8 @@ from ntc.ir.proof import Prover
 from ntc.ops.input_proof import InputProver
 
 COUNT_MAX = 32_766  # a count travels as the 16-bit value of an event
+INTEGER_MAX = 2**26  # twice a 24-bit converter's range, with room to spare
+INPUT_HEADROOM = 2
 FINE_BITS = 31  # of an analog input that 16 bits would not serve; the difference of two codes still fits 32
 GROUP = 32  # bytes that the C tests for zero at once
 
@@ -101,3 +104,12 @@ class IntInput(IntLayer):
 
     def __str__(self) -> str:
         return f"{self.name}: {self.size} inputs, {self.format}"
+
+
+def measured_range(values: Array) -> tuple[float, float]:
+    low, high = (_rounded_outward(INPUT_HEADROOM * float(end)) for end in (values.min(), values.max()))
+    return low, high
+
+
+def _rounded_outward(value: float) -> float:
+    return float(decimal.Context(prec=3, rounding=decimal.ROUND_UP).create_decimal(f"{value:.7g}"))

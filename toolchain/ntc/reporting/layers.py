@@ -6,6 +6,7 @@ from ntc.codegen.context import Context, LayerContext
 from ntc.ir.arrays import OUT
 from ntc.ir.graph import Graph, Layer
 from ntc.ir.program import IntLayer
+from ntc.ir.protocols import is_refitted
 from ntc.reporting.survey import Survey
 
 Span = tuple[float, float]
@@ -55,7 +56,7 @@ def _variables(layer: IntLayer, seen: Survey) -> list[Variable]:
     rows = []
     for name, length in {OUT: layer.size, **layer.variables}.items():
         (limits, step), key = formats.get(name, (None, None)), (layer.name, name)
-        in_float = None if layer.refitted and name != OUT else seen.float_extremes.get(key)
+        in_float = None if is_refitted(layer) and name != OUT else seen.float_extremes.get(key)
         rows.append(
             Variable("output" if name == OUT else name, length, limits, step, seen.code_extremes.get(key), in_float)
         )

@@ -8,6 +8,7 @@ from ntc.data import Data
 from ntc.ir.arrays import Floats, State
 from ntc.ir.learned import NO_LABEL, WHOLE
 from ntc.ir.program import Program
+from ntc.ir.protocols import is_refitted
 from ntc.reporting.charts import SIDES, Chart, line_chart
 
 POINTS = 160
@@ -50,7 +51,7 @@ class LearningLog:
                 if held.step is WHOLE or held.mantissa:  # it has no unit: a counter, or one part of a number
                     continue
                 sides = {"integer": codes[layer.name][name][0] * float(held.step)}
-                if name in floats[layer.name] and not layer.refitted:
+                if name in floats[layer.name] and not is_refitted(layer):
                     sides = {"float": floats[layer.name][name][0], **sides}
                 for side, values in sides.items():
                     change = values - self._start.setdefault((layer.name, name, side), values)

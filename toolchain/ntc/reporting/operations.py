@@ -11,6 +11,7 @@ from ntc.ir.arrays import OUT, Array, Signals, State
 from ntc.ir.connection import Connection
 from ntc.ir.graph import Graph
 from ntc.ir.program import IntLayer, Program
+from ntc.ir.protocols import spike_variable
 
 
 @dataclass
@@ -43,7 +44,7 @@ class CountingEngine(IntEngine):
     def __init__(self, graph: Graph, program: Program) -> None:
         super().__init__(program)
         self.tallies = {layer.name: Tally() for layer in program.layers}
-        self._spikes = {layer.name: layer.spike_variable for layer in graph.layers}
+        self._spikes = {layer.name: spike_variable(layer) for layer in graph.layers}
         self._formats = {layer.name: layer.format for layer in program.layers}
         self._known: dict[str, tuple[list[Array], tuple[Connection, ...]]] = {}
 

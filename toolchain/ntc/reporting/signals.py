@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ntc.frontend.load import Model
 from ntc.ir.arrays import OUT, Floats, State
 from ntc.ir.formats import BINARY, Format
+from ntc.ir.protocols import KeepsSpikes
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def signals(model: Model) -> list[Signal]:
     """In the order in which a step computes them."""
     found = []
     for layer, lowered in zip(model.graph.layers, model.program.layers, strict=True):
-        if layer.spike_variable and layer.spike_variable != OUT:
+        if isinstance(layer, KeepsSpikes) and layer.spike_variable != OUT:
             found.append(Signal(layer.name, layer.spike_variable, BINARY, spikes=True))
         found.append(Signal(layer.name, OUT, lowered.format, layer.spiking))
     return found

@@ -5,23 +5,22 @@ that read it take the offsets into their bias and the scales into their weights,
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ntc.data import Data
-from ntc.frontend.ranges import INTEGER_MAX, measured_range
-from ntc.frontend.schema import InputSpec
-from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.arrays import Floats
 from ntc.ir.graph import Graph, Layer
 from ntc.ops.cells.layer import Cells
 from ntc.ops.encoders.base import Encoder
 from ntc.ops.encoders.normalise import Normalise
-from ntc.ops.input import COUNT_MAX, FINE_BITS, Input
+from ntc.ops.input import COUNT_MAX, FINE_BITS, INTEGER_MAX, Input, measured_range
 from ntc.ops.synapses.algebra import on_normalised
 from ntc.ops.synapses.model import Synapses
+from ntc.passes.given import Given
 
 LOSS_MAX = 1 / 256  # rounding error of a neuron's current, as a share of its deviation; it is ordinarily 3e-4
 WEIGHT_STEP = 2.0**-15  # of a row's largest weight. Any precision is judged as 16 bits, so `tune` keeps the input.
@@ -47,19 +46,19 @@ class Spread(NamedTuple):
         return Spread((low + high) / 2, (high - low) / 2)
 
 
-def with_input_scales(graph: Graph, source: YamlSource, stated: InputSpec, data: Data | None) -> Graph:
+def scale_inputs(graph: Graph, given: Given) -> Graph:
     first = graph.layers[0]
     assert isinstance(first, Input)
     if first.kind in ("binary", "signed") or first.ranges:
         return graph
-    inputs = _Inputs(graph, first, stated, data)
-    if stated.ranges is not None and not inputs.may_have_ranges:
+    inputs = _Inputs(graph, first, given)
+    if given.input_ranges is not None and not inputs.may_have_ranges:
         message = "this model's input cannot have a range for each value; give one `range` for all"
-        raise source.error(message, "input", "ranges")
+        raise given.error(message, "input", "ranges")
     fine = replace(first, bits=FINE_BITS) if first.kind == "analog" else first
     # An encoder takes 32 bits as fast as 16.
     plain = fine if inputs.encoded else replace(first, keeps_ties=inputs.may_be_exact)
-    if stated.ranges is None and inputs.loss(plain) <= LOSS_MAX:
+    if given.input_ranges is None and inputs.loss(plain) <= LOSS_MAX:
         return _replaced(graph, plain, *inputs.tolerant())
 
     ranges = inputs.ranges()
@@ -99,8 +98,9 @@ def _replaced(graph: Graph, *layers: Layer) -> Graph:
 class _Inputs:
     """Where the inputs lie, and how the layers that read them weigh them."""
 
-    def __init__(self, graph: Graph, first: Input, stated: InputSpec, data: Data | None) -> None:
-        self._first, self._stated, self._data = first, stated, data
+    def __init__(self, graph: Graph, first: Input, given: Given) -> None:
+        self._first, self._given, self._data = first, given, given.data
+        data = given.data
         readers = _readers(graph, first.name)
         self.encoded = any(isinstance(layer, Encoder) for layer in readers)
         self.may_have_ranges = graph.output != first.name and all(isinstance(r, Encoder | Cells) for r in readers)
@@ -124,7 +124,7 @@ class _Inputs:
         if self._normalise and any(np.ptp(v.reshape(-1, self.run), axis=1).any() for v in (self._mean, self._std)):
             self._normalise, self._weighted, self._groups, self._unweighted = None, [], [], True
             self._mean, self._std, self.run = np.zeros(first.size), np.ones(first.size), 1
-        self._declared = self._by_run(stated.ranges or [stated.range or (first.low, first.high)])
+        self._declared = self._by_run(given.input_ranges or [given.input_range or (first.low, first.high)])
         self._seen = self._declared if data is None else self._extremes(data)
         self._usual = Spread.between(*self._seen.T) if data is None else self._usual_values(data)
 
@@ -135,7 +135,7 @@ class _Inputs:
         rows = (row.shape[1] == 1 or ((row == np.rint(row)).all(axis=1) & row.any(axis=1)).any() for row in digits)
         return self._unweighted or any(rows)
 
-    def _by_run(self, ranges: list[tuple[float, float]]) -> Floats:
+    def _by_run(self, ranges: Sequence[tuple[float, float]]) -> Floats:
         each = np.repeat(np.array(ranges, np.float64), self._first.size // len(ranges), axis=0).reshape(-1, self.run, 2)
         return np.column_stack([each[..., 0].min(axis=1), each[..., 1].max(axis=1)])
 
@@ -191,7 +191,7 @@ class _Inputs:
 
     def ranges(self) -> Floats:
         """[runs, 2]. A stated range stands, unless it is only the assumption that `init` wrote down."""
-        if self._data is None or self._stated.ranges or not _as_measured(self._first, self._data):
+        if self._data is None or self._given.input_ranges or not _as_measured(self._first, self._data):
             return self._declared
         seen = Spread.between(*self._seen.T)
         half = np.maximum(seen.half + (HEADROOM - 1) * self._widths(), 2 * seen.half)

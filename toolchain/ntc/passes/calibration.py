@@ -10,13 +10,29 @@ from ntc.data import Data
 from ntc.engines.numpy_models import FloatEngine
 from ntc.errors import NtcError
 from ntc.ir.arrays import OUT
-from ntc.ir.graph import Graph
+from ntc.ir.graph import Graph, Layer
 from ntc.ir.learner import Activity, Learner
+from ntc.ir.protocols import StartsFromData
+from ntc.passes.given import Given
 
 
-def calibrated(graph: Graph, data: Data, known: Path | None = None) -> Graph:
-    """Calibrates the learners whose `known` file is this one; by default, those that have none."""
-    learners = [layer for layer in graph.layers if isinstance(layer, Learner) and layer.known == known]
+def teach_known(graph: Graph, given: Given) -> Graph:
+    for path in filter(None, dict.fromkeys(map(_known, graph.layers))):
+        graph = _calibrated(graph, given.data if given.data and given.data.path == path else given.read(path), path)
+    return graph
+
+
+def calibrate_learners(graph: Graph, given: Given) -> Graph:
+    return graph if given.data is None else _calibrated(graph, given.data, None)
+
+
+def _known(layer: Layer) -> Path | None:
+    return layer.known if isinstance(layer, StartsFromData) else None
+
+
+def _calibrated(graph: Graph, data: Data, known: Path | None) -> Graph:
+    """Calibrates the learners whose `known` file is this one."""
+    learners = [layer for layer in graph.layers if isinstance(layer, Learner) and _known(layer) == known]
     names = {name for layer in learners for name in layer.measures}
     if not names:
         return graph
