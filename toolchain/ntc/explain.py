@@ -51,7 +51,12 @@ def _keys(model: type[pydantic.BaseModel], place: Place) -> list[str]:
     for key in place:
         kind = kinds[0]
         nested = isinstance(kind, type) and issubclass(kind, pydantic.BaseModel)
-        inner = kind.model_fields[str(key)].annotation if nested else typing.get_args(kind)[-1]
+        inner = _fields(kind)[str(key)].annotation if nested else typing.get_args(kind)[-1]
         optional = type(None) in typing.get_args(inner)
         kinds = list(typing.get_args(inner)) if optional else [inner]
-    return [field.alias or name for name, field in kinds[0].model_fields.items()]
+    return list(_fields(kinds[0]))
+
+
+def _fields(model: type[pydantic.BaseModel]) -> dict[str, pydantic.fields.FieldInfo]:
+    """By the key that the user types."""
+    return {field.alias or name: field for name, field in model.model_fields.items()}

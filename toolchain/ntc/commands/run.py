@@ -8,6 +8,7 @@ from ntc.checkpoints.files import write_checkpoint
 from ntc.codegen.context import Context
 from ntc.commands.course import Course
 from ntc.commands.result import PathName, Result, optional_path
+from ntc.data import classes_of
 from ntc.engines.base import Engine, IntegerEngine
 from ntc.engines.host import HostEngine
 from ntc.engines.numpy_models import FloatEngine, IntEngine
@@ -15,6 +16,7 @@ from ntc.errors import NtcError, suggest
 from ntc.files import check_writable, stamped_npz, write_stamped
 from ntc.frontend.load import Model
 from ntc.frontend.load import load as load_model
+from ntc.ir.arrays import Array
 from ntc.targets import load_target
 from ntc.verify.ranges import RangeWatch
 
@@ -32,7 +34,7 @@ def run(
     save: PathName | None = None,
     switches: Sequence[str] = (),
 ) -> Result:
-    """Run samples through one engine. Without `output`, the result holds them as `outputs`.
+    """Run samples through one engine. Without `output`, the result holds `outputs` and `classes`.
 
     `learn`, `load` and `save` are for models that learn; see `Course`. `switches` are as for `loop`.
     """
@@ -56,7 +58,10 @@ def run(
             watch.observe(runner, batch, step)
 
     alerts = watch.alerts if watch else []
-    accuracy = samples.accuracy(outputs.sum(axis=1))
+    rule = model.spec.class_rule.rule
+    scores = rule.scores(outputs)
+    accuracy = None if rule.by == "none" else samples.accuracy(scores)
+    arrays: dict[str, Array] = {"outputs": outputs} | ({} if rule.by == "none" else {"classes": classes_of(scores)})
     facts: dict[str, object] = {
         "engine": engine,
         "shape": list(outputs.shape),
@@ -70,8 +75,8 @@ def run(
         course.kept = write_checkpoint(course.save, runner.save(), model.program, course.start)
     facts, lines = facts | course.facts(), lines + course.lines()
     if output is None:
-        return Result(not alerts, {**facts, "outputs": outputs}, lines)
-    write_stamped(Path(output), stamped_npz({"outputs": outputs}, "run"), "run")
+        return Result(not alerts, facts | arrays, lines)
+    write_stamped(Path(output), stamped_npz(arrays, "run"), "run")
     return Result(not alerts, {**facts, "file": str(output)}, [*lines, ("wrote", str(output))])
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from ntc.frontend.data.layout import DataFormat
+from ntc.ir.class_rule import By, ClassRule
 from ntc.ir.formats import Kind
 from ntc.ops.neurons.spec import LayerOptions, Rules
 from ntc.ops.neurons.weighted import Precision
@@ -21,6 +22,19 @@ class InputSpec(Spec):
     kind: Annotated[Kind | None, ANY_CASE] = None
     range: tuple[Number, Number] | None = None
     ranges: list[tuple[Number, Number]] | None = None
+
+
+class ClassSpec(Spec):
+    by: Annotated[By, ANY_CASE] = "sum"
+    skip: Annotated[int, Field(ge=0, lt=2**31, strict=True), AS_NUMBER] = 0
+
+    @property
+    def rule(self) -> ClassRule:
+        return ClassRule(self.by, self.skip)
+
+
+def _by_alone(value: object) -> object:
+    return {"by": value} if isinstance(value, str) else value
 
 
 class FrameworkRules(Rules):
@@ -42,6 +56,9 @@ class NetSpec(FrameworkRules):
     sample_steps: tuple[Steps, Steps] | None = None
     precision: Precision = Precision()
     require: Requirement = Requirement()
+    class_rule: Annotated[ClassSpec, BeforeValidator(_by_alone, json_schema_input_type=ClassSpec | By)] = Field(
+        default=ClassSpec(), alias="class"
+    )
 
     model: Name | None = None
     framework: Annotated[FrameworkName | None, ANY_CASE] = None
