@@ -140,13 +140,18 @@ def test_a_board_learns_what_the_host_does():
     assert Path("board.ntck").read_bytes() == Path("host.ntck").read_bytes()
 
 
+def test_a_step_has_a_bound_on_its_cycles():
+    np.savez("data.npz", inputs=clouds(np.arange(8) % 4))
+    assert ntc.compile(net(classifier(axes=3), data="data.npz", input={"size": 4}))["cycle_bound"]["max"]
+
+
 def test_a_full_window_is_halved_and_far_values_are_flagged():
     m = model(classifier(spread=1e-4), input={"size": 4, "range": [-4, 4]})
-    inputs = np.ones((2, 40, 4)) * [[[0.02, 0, -1, 1]], [[0.01, 0.01, 0, 4]]]
+    inputs = np.ones((2, 60, 4)) * [[[0.02, 0, -1, 1]], [[0.01, 0.01, 0, 4]]]
     assert compare_exactly(in_c(m.program), inputs, np.arange(2)).ok
     engine = after(IntEngine(m.program), inputs[:1], None)
     state = engine.state()["head"]
-    assert state["steps"] < 40
+    assert state["steps"] < 60
     assert state["totals"][0, 0] / state["steps"][0, 0] == pytest.approx(200 * 2**12, rel=0.01)
     assert not engine.flags().any()
     assert after(engine, inputs[1:], None).flags()[0, 1] == Flag.STATE_RANGE

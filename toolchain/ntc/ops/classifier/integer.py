@@ -30,7 +30,7 @@ from ntc.ops.classifier.arithmetic import (
     solve,
     square_root,
 )
-from ntc.ops.classifier.settings import AXIS_BITS, TOTAL_MAX, WINDOW_MAX
+from ntc.ops.classifier.settings import AXIS_BITS, TOTAL_MAX, WINDOW_MAX, WINDOW_TEST
 from ntc.ops.classifier.triangle import packed, unpacked
 from ntc.ops.fixed import INT32_MAX, divide, round_shift
 
@@ -127,8 +127,9 @@ class IntClassifier(IntLayer):
 
         totals, steps = state["totals"] + features, state["steps"] + 1
         full = (steps >= WINDOW_MAX) | (abs(totals) >= TOTAL_MAX << FEATURE_BITS).any(axis=1, keepdims=True)
-        kept, flags = (steps + full) // (1 + full), state[FLAGS] | saturated * Flag.STATE_RANGE.value
-        return state | {FLAGS: flags, OUT: y, "totals": divide(totals * kept, steps), "steps": kept}
+        halves = 1 + (full & (steps % WINDOW_TEST == 0))
+        flags = state[FLAGS] | saturated * Flag.STATE_RANGE.value
+        return state | {FLAGS: flags, OUT: y, "totals": divide(totals, halves), "steps": steps // halves}
 
     def _scaled(self, state: State, codes: Ints) -> Ints:
         gain = state.get("gain", self.scaling.gain)
@@ -244,6 +245,7 @@ class ClassifierInC:
     feature_max: int = FEATURE_MAX
     total_max: int = TOTAL_MAX << FEATURE_BITS
     window_max: int = WINDOW_MAX
+    window_test: int = WINDOW_TEST
     code_max: int = CODE_MAX
     root_max: int = ROOT_MAX
     diagonal_min: int = DIAGONAL_MIN

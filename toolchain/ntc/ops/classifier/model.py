@@ -17,7 +17,7 @@ from ntc.ir.learner import Activity, Learner
 from ntc.ir.program import IntLayer
 from ntc.ops.classifier import start
 from ntc.ops.classifier.quantise import quantise
-from ntc.ops.classifier.settings import MEAN_MAX, TOTAL_MAX, WINDOW_MAX, ClassifierSettings, Projection
+from ntc.ops.classifier.settings import MEAN_MAX, TOTAL_MAX, WINDOW_MAX, WINDOW_TEST, ClassifierSettings, Projection
 from ntc.ops.classifier.triangle import packed, unpacked
 
 
@@ -101,8 +101,8 @@ class Classifier(Learner, ClassifierSettings):
         y = (state["weights"].reshape(len(x), self.size, -1) @ features[..., None])[..., 0] + state["bias"]
         totals, steps = state["totals"] + features, state["steps"] + 1
         full = (steps >= WINDOW_MAX) | (abs(totals) >= TOTAL_MAX).any(axis=1, keepdims=True)
-        kept = np.ceil(steps / (1 + full))
-        return state | {OUT: y, "totals": totals * (kept / steps), "steps": kept}
+        halves = 1 + (full & (steps % WINDOW_TEST == 0))
+        return state | {OUT: y, "totals": totals / halves, "steps": steps / halves}
 
     def _solved(self, state: State) -> State:
         taught = state["counts"][..., None] > 0
