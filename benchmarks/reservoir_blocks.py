@@ -21,9 +21,9 @@ from compiled import model_of
 
 import ntc
 from ntc.atomic import replace_all
-from ntc.closed_loop.arena import Arena, world_seed
-from ntc.closed_loop.team import Team, crews
+from ntc.closed_loop.agents import Agents, engine_groups
 from ntc.closed_loop.trials import play
+from ntc.closed_loop.world_batch import WorldBatch, world_seed
 from ntc.engines.switches import Switch
 from ntc.ir.arrays import Floats
 from ntc.ops.reservoirs.model import CONTROLS
@@ -78,18 +78,18 @@ class Part:
         layer = {"name": "brain", "type": self.model, "preset": self.task}
         models = [model_of(layers=[{**layer, "seed": b, "scale": g}]) for b in self.blocks for g in SCALES]
         shape = (len(self.blocks), len(SCALES), len(self.conditions), TRIALS)
-        team = Team(models, crews(models, self.engine), len(self.conditions) * TRIALS)
+        agents = Agents(models, engine_groups(models, self.engine), len(self.conditions) * TRIALS)
         seeds = np.array([[world_seed(0, block, trial) for trial in range(TRIALS)] for block in self.blocks])
         maker = Maker.of(self.task, {}, self.ticks)
-        arena = Arena.of(maker, models[0].graph, np.broadcast_to(seeds[:, None, None], shape).ravel().tolist())
-        late = np.zeros((2, team.size))
+        worlds = WorldBatch.of(maker, models[0].graph, np.broadcast_to(seeds[:, None, None], shape).ravel().tolist())
+        late = np.zeros((2, agents.size))
 
         def watch(tick: int, _: Floats) -> None:
             if tick > self.ticks // 2:  # Pong's reward is 1 for a hit and -1 for a miss
-                late[0] += arena.rewards > 0 if self.task == "pong" else arena.rewards
-                late[1] += arena.rewards != 0 if self.task == "pong" else 1
+                late[0] += worlds.rewards > 0 if self.task == "pong" else worlds.rewards
+                late[1] += worlds.rewards != 0 if self.task == "pong" else 1
 
-        outcome = play(team, arena, self._switches(shape), watchers=[watch])
+        outcome = play(agents, worlds, self._switches(shape), watchers=[watch])
         scores = np.reshape([outcome.scores, late[0] / np.maximum(late[1], 1)], (2, *shape)).mean(axis=-1)
         content = io.BytesIO()
         np.savez(content, scores=scores, clipped=outcome.clipped.sum(), seconds=time.process_time() - started)

@@ -17,7 +17,7 @@ from reservoir_plots import title
 from speed.builds import build
 
 import ntc
-from ntc.closed_loop.arena import world_seed
+from ntc.closed_loop.world_batch import world_seed
 from ntc.commands.result import Result
 from ntc.engines.numpy_models import FloatEngine
 from ntc.ir.arrays import OUT, Array, State

@@ -15,7 +15,7 @@ from compiled import print_head, print_row
 from reservoir_blocks import PAIRS, SCALES, TICKS, TRIALS, Condition, Estimate, Pair, Scores, parser, run
 from reservoir_plots import draw, panels, save, title
 
-from ntc.closed_loop.arena import world_seed
+from ntc.closed_loop.world_batch import world_seed
 from ntc.worlds.pong import Pong
 from ntc.worlds.tracking import Tracking
 

@@ -14,7 +14,7 @@ import pytest
 import ntc
 from helpers import EXAMPLE, cli, cli_json, refusal
 from learners import bank, net
-from ntc.commands.course import Course
+from ntc.commands.sample_runner import SampleRunner
 from ntc.data import Data
 from ntc.engines.numpy_models import IntEngine
 from ntc.frontend.load import load
@@ -68,9 +68,9 @@ def text_of(element):
 
 def surveyed(path, inputs, labels=None):
     model, data = load(path), Data(Path(), np.array(inputs, float), labels)
-    course = Course.of(model, data, None, None, None)
-    seen = survey(model, data, course.play, course.in_order)
-    return seen, rasters(model, data, course.play, course.in_order, seen.divergence or seen.largest_error)
+    runner = SampleRunner.of(model, data, None, None, None)
+    seen = survey(model, data, runner.play, runner.in_order)
+    return seen, rasters(model, data, runner.play, runner.in_order, seen.divergence or seen.largest_error)
 
 
 def metrics(path, inputs, labels=None):

@@ -10,7 +10,7 @@ from soak.entries import LAYERS
 import ntc
 from helpers import SIM, cli_json, refusal
 from learners import bank, in_c, model, net
-from ntc.commands.course import Course
+from ntc.commands.sample_runner import SampleRunner
 from ntc.data import Data
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.engines.switches import Switch
@@ -76,7 +76,7 @@ def test_no_learn_freezes_every_type(kind, monkeypatch):
     for engine, learners in ((FloatEngine(m.graph), in_float), (IntEngine(m.program), m.program.learners)):
         engine.reset()
         before = engine.state()
-        for _ in Course.of(m, samples, False, None, None).play(engine, samples):
+        for _ in SampleRunner.of(m, samples, False, None, None).play(engine, samples):
             pass
         for layer in learners:
             for name in set(layer.learned) - {CLIPPED}:

@@ -13,9 +13,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from PIL import Image
 
-from ntc.closed_loop.arena import Arena
+from ntc.closed_loop.agents import Agents
 from ntc.closed_loop.recording import ACTIONS, REWARDS, Recording
-from ntc.closed_loop.team import Team
+from ntc.closed_loop.world_batch import WorldBatch
 from ntc.files import stamp
 from ntc.ir.arrays import Array, State
 from ntc.worlds.find import blamed
@@ -27,14 +27,14 @@ STAMP = f"<!-- {stamp('loop')} -->".encode()  # readers of PNG and GIF ignore wh
 SETTINGS: Any = {"text.parse_math": False, "svg.hashsalt": "ntc", "font.size": 9}  # users' names stay text
 
 
-def _draw_world(axes: Axes, arena: Arena, state: dict[str, State]) -> None:
-    with blamed(arena.name):
-        if hasattr(arena.world, "draw"):
-            arena.world.draw(axes, state)
+def _draw_world(axes: Axes, worlds: WorldBatch, state: dict[str, State]) -> None:
+    with blamed(worlds.name):
+        if hasattr(worlds.world, "draw"):
+            worlds.world.draw(axes, state)
             return
-        image = arena.world.render() if getattr(arena.world, "render_mode", None) == "rgb_array" else None
+        image = worlds.world.render() if getattr(worlds.world, "render_mode", None) == "rgb_array" else None
         if image is None:
-            axes.bar(range(arena.observations.shape[1]), arena.observations[0])
+            axes.bar(range(worlds.observations.shape[1]), worlds.observations[0])
             axes.set_xlabel("observation")
         else:
             axes.imshow(image)
@@ -44,8 +44,8 @@ def _draw_world(axes: Axes, arena: Arena, state: dict[str, State]) -> None:
 class Animation:
     """Frames at even intervals. Whenever there are too many, every other one is dropped."""
 
-    def __init__(self, team: Team, arena: Arena, ticks: int | None) -> None:
-        self._team, self._arena = team, arena
+    def __init__(self, agents: Agents, worlds: WorldBatch, ticks: int | None) -> None:
+        self._agents, self._worlds = agents, worlds
         self._every = -(-(ticks or 1) // FRAMES_MAX)
         self._figure = Figure((4.8, 3.2), dpi=100)
         self._canvas = FigureCanvasAgg(self._figure)
@@ -56,7 +56,7 @@ class Animation:
             return
         with matplotlib.rc_context(SETTINGS):
             self._figure.clear()
-            _draw_world(self._figure.add_subplot(), self._arena, self._team.states()[0])
+            _draw_world(self._figure.add_subplot(), self._worlds, self._agents.states()[0])
             self._figure.suptitle(f"tick {tick:,}")
             self._canvas.draw()  # type: ignore[no-untyped-call]
         pixels = np.asarray(self._canvas.buffer_rgba())  # type: ignore[no-untyped-call]
@@ -71,7 +71,7 @@ class Animation:
 
 
 def plot(
-    title: str, recording: Recording, arena: Arena, state: dict[str, State], marks: Sequence[int], kind: str
+    title: str, recording: Recording, worlds: WorldBatch, state: dict[str, State], marks: Sequence[int], kind: str
 ) -> bytes:
     """The first trial's world as it ended, and all that was recorded over time. `marks` are ticks to point out."""
     first, traces = recording.first_trial(), recording.traces()
@@ -85,7 +85,7 @@ def plot(
         grid = figure.add_gridspec(2, height_ratios=[3.2, 1.35 * rows + 0.2])
         above, below = map(figure.add_subfigure, (grid[0], grid[1]))
         above.suptitle(title)
-        _draw_world(above.add_subplot(), arena, state)
+        _draw_world(above.add_subplot(), worlds, state)
         panels = below.subplots(rows, sharex=True, squeeze=False)[:, 0]
         for axes, (name, values) in zip(panels, first.items(), strict=False):
             _by_neuron(axes, values)

@@ -7,8 +7,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from ntc import limits
-from ntc.closed_loop.arena import Arena
-from ntc.closed_loop.team import Team
+from ntc.closed_loop.agents import Agents
+from ntc.closed_loop.world_batch import WorldBatch
 from ntc.errors import NtcError
 from ntc.ir.arrays import Array, Floats, Ints, State
 
@@ -20,7 +20,7 @@ class Gauged(Protocol):
     """A float layer that has something to show over time."""
 
     def gauges(self, state: State) -> dict[str, Array]:
-        """Each is [batch], or [batch, n] with a value for each neuron. `state` is as `Team.states` gives it."""
+        """Each is [batch], or [batch, n] with a value for each neuron. `state` is as `Agents.states` gives it."""
 
 
 class Recording:
@@ -33,10 +33,10 @@ class Recording:
         self._first: dict[str, bytearray] = defaultdict(bytearray)
         self._first_ticks = self._bytes = 0
 
-    def note(self, team: Team, arena: Arena, actions: Floats) -> None:
-        channels: dict[str, list[Array]] = defaultdict(list, {REWARDS: [arena.rewards], ACTIONS: [actions]})
-        if any(isinstance(layer, Gauged) for layer in team.models[0].graph.layers):
-            for model, state in zip(team.models, team.states(), strict=True):
+    def note(self, agents: Agents, worlds: WorldBatch, actions: Floats) -> None:
+        channels: dict[str, list[Array]] = defaultdict(list, {REWARDS: [worlds.rewards], ACTIONS: [actions]})
+        if any(isinstance(layer, Gauged) for layer in agents.models[0].graph.layers):
+            for model, state in zip(agents.models, agents.states(), strict=True):
                 for layer in (layer for layer in model.graph.layers if isinstance(layer, Gauged)):
                     for name, values in layer.gauges(state[layer.name]).items():
                         channels[f"{layer.name}.{name}"].append(values)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.closed_loop.arena import Arena
-from ntc.closed_loop.team import Team
+from ntc.closed_loop.agents import Agents
+from ntc.closed_loop.world_batch import WorldBatch
 from ntc.engines.switches import Switch
 from ntc.errors import NtcError
 from ntc.ir.arrays import Floats, Ints
@@ -30,34 +30,36 @@ class Outcome:
 
 
 def play(
-    team: Team,
-    arena: Arena,
+    agents: Agents,
+    worlds: WorldBatch,
     switches: Sequence[Switch] = (),
     ticks: int | None = None,
     watchers: Sequence[Watcher] = (),
 ) -> Outcome:
     """Until every trial is over, or for `ticks`, or else for as long as the world states."""
-    ticks = ticks or arena.length
+    ticks = ticks or worlds.length
     due = defaultdict(list)
     for switch in switches:
         due[switch.tick].append(switch)
-    lengths, clipped = np.zeros((2, team.size), np.int64)
-    flags = np.zeros((team.size, len(team.program.layers)), np.int64)
-    tick, running = 0, team.size
+    lengths, clipped = np.zeros((2, agents.size), np.int64)
+    flags = np.zeros((agents.size, len(agents.program.layers)), np.int64)
+    tick, running = 0, agents.size
     while running:
         for switch in due.get(tick, ()):
-            team.control(switch.layer, switch.control, switch.values)
-        actions = team.step(arena.observations)
-        arena.step(actions)
+            agents.control(switch.layer, switch.control, switch.values)
+        actions = agents.step(worlds.observations)
+        worlds.step(actions)
         tick += 1
         for watcher in watchers:
             watcher(tick, actions)
-        if tick == ticks or team.size - np.count_nonzero(arena.over) < running:
+        if tick == ticks or agents.size - np.count_nonzero(worlds.over) < running:
             # A network steps on beside the others once its trial is over, and that must not count.
-            ended = (lengths == 0) & (arena.over | (tick == ticks))
-            now = team.saturations()
+            ended = (lengths == 0) & (worlds.over | (tick == ticks))
+            now = agents.saturations()
             lengths[ended], flags[ended], clipped[ended] = tick, now[0][ended], now[1][ended]
             running -= int(ended.sum())
         elif tick == ENDLESS and not ticks:
-            raise NtcError(f"{arena.name}: a trial has not ended after {ENDLESS:,} ticks; give its length with --ticks")
-    return Outcome(*arena.results(), lengths, flags, clipped)
+            raise NtcError(
+                f"{worlds.name}: a trial has not ended after {ENDLESS:,} ticks; give its length with --ticks"
+            )
+    return Outcome(*worlds.results(), lengths, flags, clipped)

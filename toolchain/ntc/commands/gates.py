@@ -1,6 +1,6 @@
 """The two links that concern the model alone. Every command that vouches for a model judges them on all its data."""
 
-from ntc.commands.course import Course
+from ntc.commands.sample_runner import SampleRunner
 from ntc.data import Data
 from ntc.frontend.load import Model
 from ntc.verify import gate
@@ -41,7 +41,7 @@ def agreement_link(model: Model, samples: Data | None, measured: Agreement | Non
 
 
 def measure(model: Model, data: Data) -> Agreement:
-    agreement, _ = _course(model, data).agreement(model, data)
+    agreement, _ = _runner(model, data).agreement(model, data)
     assert agreement is not None  # as no checkpoint is loaded
     return agreement
 
@@ -57,7 +57,7 @@ def _judge(model: Model, data: Data, agreement: Agreement, origin: str) -> Link:
     if agreement.alerts:
         advice = f"First mend the range that was left at {agreement.alerts[0]}"
     else:
-        diagnosis = Diagnosis(graph, program, data, _course(model, data).play, limits, failed)
+        diagnosis = Diagnosis(graph, program, data, _runner(model, data).play, limits, failed)
         advice = diagnosis.advice(lambda layer: _place_of(model, layer))
     keys = ", ".join(f"{key}: ..." for key in failed)
     return Link(gate.NAME, False, f"{figures}. {advice}. To accept the loss, state `require: {{{keys}}}`")
@@ -78,5 +78,5 @@ def _origin(data: Data, samples: Data | None) -> str:
     return "" if data is samples else f"on {data.path}, "
 
 
-def _course(model: Model, data: Data) -> Course:
-    return Course.of(model, data, None, None, None)
+def _runner(model: Model, data: Data) -> SampleRunner:
+    return SampleRunner.of(model, data, None, None, None)

@@ -7,12 +7,12 @@ from typing import Any
 from ntc.build import firmware
 from ntc.build.elf import read_sizes
 from ntc.checkpoints.files import write_checkpoint
-from ntc.commands.bench import Bench, set_up
 from ntc.commands.check import STRESS_STEPS
 from ntc.commands.compile import size_lines
-from ntc.commands.course import Course
 from ntc.commands.gates import model_links
+from ntc.commands.ports import PortSetup, set_up
 from ntc.commands.result import Lines, PathName, Result, optional_path
+from ntc.commands.sample_runner import SampleRunner
 from ntc.cost.profile import Profile
 from ntc.data import Data
 from ntc.engines.board import BoardEngine
@@ -52,27 +52,27 @@ def hil(
     require_at_least(1, max_cycles=max_cycles, max_ram=max_ram)
     if junit is not None:
         check_writable(Path(junit), "hil")
-    bench = set_up(optional_path(net), optional_path(data), port, flash)
-    subject = bench.subject
-    if pull and not bench.elf and not (push or data or samples or learn or flash or switches):
+    setup = set_up(optional_path(net), optional_path(data), port, flash)
+    subject = setup.subject
+    if pull and not setup.elf and not (push or data or samples or learn or flash or switches):
         samples = 0  # running the model's own samples would first wipe what a real board has learned
     chosen = None if subject.samples is None or samples == 0 else subject.samples[:samples]
     if switches and chosen is None:
         raise NtcError("with no samples there is nothing for --switch; give --data")
-    course = Course.of(subject.model, chosen, learn, optional_path(push), optional_path(pull), switches)
+    runner = SampleRunner.of(subject.model, chosen, learn, optional_path(push), optional_path(pull), switches)
     if transfers and chosen is None:  # made-up samples would spoil what was learned
         if max_cycles or max_ram or junit:
             raise NtcError("with no samples there is nothing for --max-cycles, --max-ram or --junit; give --data")
-        return _transfer(bench, course, port)
+        return _transfer(setup, runner, port)
     gates = model_links(subject.model, subject.samples)
     budgets = {"max_cycles": max_cycles, "max_ram": max_ram}
-    return run_on_bench(bench, port, course, chosen, gates=gates, made_up=samples, learn=learn, junit=junit, **budgets)
+    return run_on_port(setup, port, runner, chosen, gates=gates, made_up=samples, learn=learn, junit=junit, **budgets)
 
 
-def run_on_bench(
-    bench: Bench,
+def run_on_port(
+    setup: PortSetup,
     port: str,
-    course: Course,
+    runner: SampleRunner,
     chosen: Data | None,
     *,
     gates: Sequence[Link] = (),
@@ -83,25 +83,25 @@ def run_on_bench(
     junit: PathName | None = None,
 ) -> Result:
     """Without samples it runs made-up ones, at most `made_up` of them."""
-    subject = bench.subject
+    subject = setup.subject
     graph, program = subject.model.graph, subject.context.program
     inputs = stress_inputs(graph, STRESS_STEPS)[:made_up] if chosen is None else chosen.inputs
 
-    with bench.connect() as engine, progress("Stepping the board", len(inputs) * inputs.shape[1]) as advance:
+    with setup.connect() as engine, progress("Stepping the board", len(inputs) * inputs.shape[1]) as advance:
         engine.on_step = functools.partial(advance, 1)
-        profile = Profile.start(subject.context, bench.elf, engine.machine) if bench.elf and engine.machine else None
-        agreement, alerts = (None, None) if chosen is None else course.agreement(subject.model, chosen)
-        if course.learns and (chosen is not None or learn is False):
+        profile = Profile.start(subject.context, setup.elf, engine.machine) if setup.elf and engine.machine else None
+        agreement, alerts = (None, None) if chosen is None else runner.agreement(subject.model, chosen)
+        if runner.learns and (chosen is not None or learn is False):
             exactness = compare_learning(
-                engine, inputs, course.labels, start=course.start, in_order=course.in_order, switches=course.switches
+                engine, inputs, runner.labels, start=runner.start, in_order=runner.in_order, switches=runner.switches
             )
         else:
-            exactness = compare_exactly(engine, inputs, switches=course.switches)
+            exactness = compare_exactly(engine, inputs, switches=runner.switches)
         if not exactness.ok:
             # Those describe the integer model, which this board is not; and what it learned is not to be trusted.
-            agreement = alerts = course.save = None
-        if course.save:
-            course.kept = write_checkpoint(course.save, engine.save(), program, course.start)
+            agreement = alerts = runner.save = None
+        if runner.save:
+            runner.kept = write_checkpoint(runner.save, engine.save(), program, runner.start)
     cycles = Cycles.of(engine.board.hello.counter.source, engine.cycles)
 
     origin = "on made-up inputs, as there is no data, " if chosen is None else ""
@@ -115,7 +115,7 @@ def run_on_bench(
     if junit is not None:
         write_stamped(Path(junit), junit_xml(program.name, links, "hil"), "hil")
 
-    cost_facts, cost_lines = _cost(bench, engine, cycles, profile)
+    cost_facts, cost_lines = _cost(setup, engine, cycles, profile)
     facts = {
         "hash": f"{program.hash:016x}",
         "samples": len(inputs),
@@ -123,7 +123,7 @@ def run_on_bench(
         "difference": exactness.difference and dataclasses.asdict(exactness.difference),
         "spike_agreement": exactness.spike_agreement,
         **agreement_facts(agreement),
-        **(course.facts() if chosen else {}),
+        **(runner.facts() if chosen else {}),
         **cost_facts,
         "links": [dataclasses.asdict(link) for link in links],
     }
@@ -133,41 +133,41 @@ def run_on_bench(
         *(link.line() for link in links),
         *([spikes] if any(layer.format.kind != "analog" for layer in program.layers) else []),
         *(agreement.lines() if agreement else []),
-        *(course.lines() if chosen else []),
+        *(runner.lines() if chosen else []),
         *cost_lines,
     ]
     return Result(all(link.ok is not False for link in links), facts, lines)
 
 
-def _transfer(bench: Bench, course: Course, port: str) -> Result:
+def _transfer(setup: PortSetup, runner: SampleRunner, port: str) -> Result:
     """Runs no samples. Without a checkpoint to push, it leaves the board's state as it finds it."""
-    program = bench.subject.context.program
-    lines = [("model", f"{bench.subject.context.prefix} on {port}, hash {program.hash:016x}")]
+    program = setup.subject.context.program
+    lines = [("model", f"{setup.subject.context.prefix} on {port}, hash {program.hash:016x}")]
     ok = True
-    with bench.connect() as engine:
-        if course.start is not None:
+    with setup.connect() as engine:
+        if runner.start is not None:
             reference = IntEngine(program)
             for side in (reference, engine):
                 side.reset()
-                side.load(course.start)
+                side.load(runner.start)
             ok = engine.matches(reference.words())
             state = "the checkpoint in every state word" if ok else "other values than the checkpoint's"
             lines.append(Link("integer == board", ok, f"the board holds {state}").line())
-        pulled = course.save if ok else None
+        pulled = runner.save if ok else None
         if pulled:
-            course.kept = write_checkpoint(pulled, engine.save(), program, course.start)
-            lines += [("saved", str(pulled)), *([("kept", str(course.kept))] if course.kept else [])]
-    exact = None if course.start is None else ok
+            runner.kept = write_checkpoint(pulled, engine.save(), program, runner.start)
+            lines += [("saved", str(pulled)), *([("kept", str(runner.kept))] if runner.kept else [])]
+    exact = None if runner.start is None else ok
     facts = {"hash": f"{program.hash:016x}", "samples": 0, "bit_exact": exact, "checkpoint": pulled and str(pulled)}
-    facts["kept"] = course.kept and str(course.kept)
+    facts["kept"] = runner.kept and str(runner.kept)
     return Result(ok, facts, lines)
 
 
 def _cost(
-    bench: Bench, engine: BoardEngine, cycles: Cycles | None, profile: Profile | None
+    setup: PortSetup, engine: BoardEngine, cycles: Cycles | None, profile: Profile | None
 ) -> tuple[dict[str, Any], Lines]:
     hello = engine.board.hello
-    clock_hz = bench.clock_hz or hello.counter.clock_hz
+    clock_hz = setup.clock_hz or hello.counter.clock_hz
     time = cycles and cycles.microseconds(clock_hz)
     facts = {
         "cycles": cycle_facts(cycles),
@@ -190,8 +190,8 @@ def _cost(
         lines.append(("cycles per label", str(learning or f"unknown: {UNKNOWN}")))
     stack = "unknown" if engine.stack_bytes is None else f"{engine.stack_bytes:,} B at most in these steps"
     lines.append(("stack", stack))
-    if bench.elf:
-        sizes, compiler = read_sizes(bench.elf), firmware.describe(bench.subject.compiler)
+    if setup.elf:
+        sizes, compiler = read_sizes(setup.elf), firmware.describe(setup.subject.compiler)
         return facts | dataclasses.asdict(sizes) | {"compiler": compiler}, [
             *lines,
             *size_lines(sizes),

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ntc.checkpoints.files import check_replaceable, read_checkpoint, write_checkpoint
-from ntc.closed_loop.arena import Arena, world_seed
-from ntc.closed_loop.keepsakes import Keepsakes
+from ntc.closed_loop.agents import Agents
+from ntc.closed_loop.checked_board import DivergedError
+from ntc.closed_loop.run_files import RunFiles
 from ntc.closed_loop.tally import Tally
-from ntc.closed_loop.team import Team
 from ntc.closed_loop.trials import Watcher, play
-from ntc.closed_loop.witness import DivergedError
-from ntc.commands.lineups import Lineup, OnBoard, OnEngine
+from ntc.closed_loop.world_batch import WorldBatch, world_seed
+from ntc.commands.batches import BatchPlan, OnBoard, OnEngine
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.commands.run import known_engine
 from ntc.engines.switches import read_switch
@@ -58,12 +58,12 @@ def loop(
     if trials > 1 and save:
         raise NtcError("every trial learns afresh, so --save needs a single one; leave out --trials")
     paths = {"record": optional_path(record), "plot": optional_path(plot), "animate": optional_path(animate)}
-    keepsakes = Keepsakes(networks, trials, **paths)
-    if save and Path(save).resolve() in (path.resolve() for path in keepsakes.paths.values()):
+    run_files = RunFiles(networks, trials, **paths)
+    if save and Path(save).resolve() in (path.resolve() for path in run_files.paths.values()):
         raise NtcError(f"{save}: another output goes to this file; save the checkpoint to another")
     size = Path(net), networks, trials
-    lineup: Lineup = OnEngine(*size, engine) if port is None else OnBoard(*size, port, flash)
-    program = lineup.first.program
+    plan: BatchPlan = OnEngine(*size, engine) if port is None else OnBoard(*size, port, flash)
+    program = plan.first.program
     maker = Maker.of(os.fspath(world) if isinstance(world, os.PathLike) else world, _settings(options), ticks)
     schedule = [switch for text in switches for switch in read_switch(text, program)]
     start = None if load is None else read_checkpoint(Path(load), program)
@@ -72,25 +72,25 @@ def loop(
 
     tally, difference, learned = Tally(program, networks, trials), None, b""
     with (
-        contextlib.closing(lineup.batches(bool(keepsakes.paths), maker.takes("graph"))) as batches,
+        contextlib.closing(plan.batches(bool(run_files.paths), maker.takes("graph"))) as batches,
         progress("Running trials", networks * trials * PACE) as advance,
     ):
         for batch in batches:
-            team = Team(batch.models, batch.crews, len(batch.trials), start)
-            arena = Arena.of(maker, batch.models[0].graph, [world_seed(seed, *place) for place in batch.places])
-            length = ticks or arena.length
-            watchers = [*keepsakes.watchers(team, arena, length), _pacer(advance, team.size, length)]
+            agents = Agents(batch.models, batch.engine_groups, len(batch.trials), start)
+            worlds = WorldBatch.of(maker, batch.models[0].graph, [world_seed(seed, *place) for place in batch.places])
+            length = ticks or worlds.length
+            watchers = [*run_files.watchers(agents, worlds, length), _pacer(advance, agents.size, length)]
             try:
-                outcome = play(team, arena, schedule, ticks, watchers)
+                outcome = play(agents, worlds, schedule, ticks, watchers)
             except DivergedError as error:
                 difference = error.at(batch.networks[0] * trials + batch.trials[0])
                 break
-            tally.add(batch.places, outcome, arena.world)
-            keepsakes.close(team, arena, batch.places, outcome)
-            learned = batch.crews[0].engine.save() if save else learned
-            advance(0 if length else team.size * PACE)
+            tally.add(batch.places, outcome, worlds.world)
+            run_files.close(agents, worlds, batch.places, outcome)
+            learned = batch.engine_groups[0].engine.save() if save else learned
+            advance(0 if length else agents.size * PACE)
 
-    own_facts, own_lines = lineup.report(difference)
+    own_facts, own_lines = plan.report(difference)
     facts = {"hash": f"{program.hash:016x}", "world": maker.name, "engine": engine, **tally.facts(), **own_facts}
     title = f"{program.name} in {maker.name}, on {port or f'the {engine} engine'}"
     lines = [("model", f"{title}, hash {program.hash:016x}"), *own_lines]
@@ -99,14 +99,14 @@ def loop(
     lines += tally.lines(integer=engine != "float")
     for tick in sorted({switch.tick for switch in schedule if switch.tick >= tally.ticks.max()}):
         log.warning(f"every trial was over before the switch at tick {tick:,}")
-    if ticks and arena.length and tally.ticks.max() <= arena.length < ticks:
-        log.warning(f"{maker.name} ends a trial after {arena.length:,} ticks, so --ticks {ticks} had no effect")
+    if ticks and worlds.length and tally.ticks.max() <= worlds.length < ticks:
+        log.warning(f"{maker.name} ends a trial after {worlds.length:,} ticks, so --ticks {ticks} had no effect")
     if save:
         kept = write_checkpoint(Path(save), learned, program, start)
         facts |= {"checkpoint": str(save), "kept": kept and str(kept)}
         lines.append(("saved", str(save)))
-    keepsakes.write(title, tally.scores, [switch.tick for switch in schedule])
-    files = {option: str(path) for option, path in keepsakes.paths.items()}
+    run_files.write(title, tally.scores, [switch.tick for switch in schedule])
+    files = {option: str(path) for option, path in run_files.paths.items()}
     return Result(not tally.alerts, facts | {"files": files}, lines + [("wrote", path) for path in files.values()])
 
 

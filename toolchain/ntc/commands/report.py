@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from ntc.build.folder import read_manifest
-from ntc.commands.bench import set_up
 from ntc.commands.certify import certify_model
 from ntc.commands.check import check_subject
-from ntc.commands.course import Course
 from ntc.commands.gates import measure, model_links
-from ntc.commands.hil import run_on_bench
+from ntc.commands.hil import run_on_port
+from ntc.commands.ports import set_up
 from ntc.commands.result import Lines, PathName, Result, optional_path
+from ntc.commands.sample_runner import SampleRunner
 from ntc.cost.bound import cycle_bound
 from ntc.errors import require_at_least
 from ntc.files import check_writable, write_stamped
@@ -47,14 +47,14 @@ def report(
     net, output = Path(net), Path(output)
     check_writable(output, "report")
     port = port or _virtual_board(net)
-    bench = set_up(net, optional_path(data), port, upload=False)
-    subject, model = bench.subject, bench.subject.model
+    setup = set_up(net, optional_path(data), port, upload=False)
+    subject, model = setup.subject, setup.subject.model
     scope = Scope.of(model, subject.samples, samples)
     source = net / read_manifest(net).net if net.is_dir() else net
-    digests = hashes(source, model, scope.given, subject.library, bench.elf or subject.built_elf)
+    digests = hashes(source, model, scope.given, subject.library, setup.elf or subject.built_elf)
 
     # The board goes first, as it may not answer.
-    board = run_on_bench(bench, port, Course.of(model, scope.on_board, None, None, None), scope.on_board)
+    board = run_on_port(setup, port, SampleRunner.of(model, scope.on_board, None, None, None), scope.on_board)
     agreement = None if scope.on_host is None else measure(model, scope.on_host)
     gates = model_links(model, scope.given, None if scope.partial else agreement)
     checked = check_subject(dataclasses.replace(subject, samples=scope.on_host), agreement, gates, scope.on_board)
@@ -64,8 +64,8 @@ def report(
     ok = all(verdict.outcome != "failed" for verdict in verdicts)
     summary = headline(verdicts, scope.partial)
 
-    course = Course.of(model, scope.shown, None, None, None)
-    seen = survey(model, scope.shown, course.play, course.in_order)
+    runner = SampleRunner.of(model, scope.shown, None, None, None)
+    seen = survey(model, scope.shown, runner.play, runner.in_order)
     metrics = {name: tally.metrics(len(scope.shown)) for name, tally in seen.tallies.items()}
     overall = Tally.total(seen.tallies.values()).metrics(len(scope.shown))
     ratios = np.array([sample["r_cert"] for sample in certified["samples"]])
@@ -75,7 +75,7 @@ def report(
         context=subject.context,
         edited=subject.edited,
         port=port,
-        loaded_by_ntc=bench.elf is not None,
+        loaded_by_ntc=setup.elf is not None,
         scope=scope,
         ok=ok,
         headline=summary,
@@ -87,7 +87,7 @@ def report(
         agreement_lines=_details(checked),
         seen=seen,
         spiking=spiking,
-        rasters=rasters(model, scope.shown, course.play, course.in_order, seen.divergence or seen.largest_error),
+        rasters=rasters(model, scope.shown, runner.play, runner.in_order, seen.divergence or seen.largest_error),
         certified=certified.facts,
         certificate_lines=_certificate_lines(model, certified),
         margins=margin_histogram(ratios) if spiking and ratios.any() else None,

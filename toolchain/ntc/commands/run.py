@@ -6,8 +6,8 @@ import numpy as np
 from ntc.build.host import load_shared
 from ntc.checkpoints.files import write_checkpoint
 from ntc.codegen.context import Context
-from ntc.commands.course import Course
 from ntc.commands.result import PathName, Result, optional_path
+from ntc.commands.sample_runner import SampleRunner
 from ntc.data import classes_of
 from ntc.engines.base import Engine, IntegerEngine
 from ntc.engines.host import HostEngine
@@ -36,7 +36,7 @@ def run(
 ) -> Result:
     """Run samples through one engine. Without `output`, the result holds `outputs` and `classes`.
 
-    `learn`, `load` and `save` are for models that learn; see `Course`. `switches` are as for `loop`.
+    `learn`, `load` and `save` are for models that learn; see `SampleRunner`. `switches` are as for `loop`.
     """
     engine = known_engine(engine)
     if output is not None:
@@ -47,15 +47,15 @@ def run(
     samples = model.samples(optional_path(data))
     if samples is None:
         raise NtcError(f"{net}: there is nothing to run; pass --data, or add `data: FILE.npz` to net.yaml")
-    course = Course.of(model, samples, learn, optional_path(load), optional_path(save), switches)
+    runner = SampleRunner.of(model, samples, learn, optional_path(load), optional_path(save), switches)
 
-    runner = _engine(model, engine, checkpoints=bool(load or save))
-    watch = RangeWatch(runner.program, samples) if isinstance(runner, IntegerEngine) else None
+    stepper = _engine(model, engine, checkpoints=bool(load or save))
+    watch = RangeWatch(stepper.program, samples) if isinstance(stepper, IntegerEngine) else None
     outputs = np.empty((*samples.inputs.shape[:2], model.graph[model.graph.output].size))
-    for batch, step, values in course.play(runner, samples):
+    for batch, step, values in runner.play(stepper, samples):
         outputs[batch, step] = values
-        if watch and isinstance(runner, IntegerEngine):
-            watch.observe(runner, batch, step)
+        if watch and isinstance(stepper, IntegerEngine):
+            watch.observe(stepper, batch, step)
 
     alerts = watch.alerts if watch else []
     rule = model.spec.class_rule.rule
@@ -71,9 +71,9 @@ def run(
     lines = [("ran", f"{outputs.shape[0]:,} samples of {outputs.shape[1]:,} steps on the {engine} engine")]
     lines += [] if accuracy is None else [("accuracy", f"{accuracy:.1%}")]
     lines += [("OUT OF RANGE", alert) for alert in alerts]
-    if course.save:
-        course.kept = write_checkpoint(course.save, runner.save(), model.program, course.start)
-    facts, lines = facts | course.facts(), lines + course.lines()
+    if runner.save:
+        runner.kept = write_checkpoint(runner.save, stepper.save(), model.program, runner.start)
+    facts, lines = facts | runner.facts(), lines + runner.lines()
     if output is None:
         return Result(not alerts, facts | arrays, lines)
     write_stamped(Path(output), stamped_npz(arrays, "run"), "run")

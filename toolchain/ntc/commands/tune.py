@@ -8,11 +8,11 @@ import numpy as np
 
 from ntc.certificates.network import Network
 from ntc.certificates.samples import certify_samples, work
-from ntc.commands.bench import set_up
-from ntc.commands.course import Course
 from ntc.commands.gates import agreement_link
-from ntc.commands.hil import run_on_bench
+from ntc.commands.hil import run_on_port
+from ntc.commands.ports import set_up
 from ntc.commands.result import PathName, Result, optional_path
+from ntc.commands.sample_runner import SampleRunner
 from ntc.data import Data
 from ntc.errors import NtcError, require_at_least, suggest
 from ntc.files import check_writable, write_stamped
@@ -138,9 +138,9 @@ def _halves(net: Path, model: Model, samples: Data | None, keep: str) -> tuple[D
 
 
 def _cost(net: Path, data: Path) -> Cost:
-    bench = set_up(net, data, PORT, upload=False)
-    samples = bench.subject.samples
-    run = run_on_bench(bench, PORT, Course.of(bench.subject.model, samples, None, None, None), samples)
+    setup = set_up(net, data, PORT, upload=False)
+    samples = setup.subject.samples
+    run = run_on_port(setup, PORT, SampleRunner.of(setup.subject.model, samples, None, None, None), samples)
     return Cost(run["flash_bytes"], run["cycles"])
 
 

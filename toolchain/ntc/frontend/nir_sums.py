@@ -16,7 +16,7 @@ class Tap(NamedTuple):
     late: int  # steps
 
 
-class Term(NamedTuple):
+class Summand(NamedTuple):
     late: int
     synapses: Synapses
     magnitudes: Synapses  # the same, had every weight been positive
@@ -25,13 +25,13 @@ class Term(NamedTuple):
     def tap(self) -> Tap:
         return Tap(self.synapses.source, self.late)
 
-    def reading(self, tap: Tap) -> "Term":
-        return Term(tap.late, *(replace(group, source=tap.source) for group in self[1:]))
+    def reading(self, tap: Tap) -> "Summand":
+        return Summand(tap.late, *(replace(group, source=tap.source) for group in self[1:]))
 
 
 @dataclass(frozen=True, eq=False)
 class Sum:
-    terms: tuple[Term, ...]
+    terms: tuple[Summand, ...]
     bias: Floats
     # The rest describes how a framework computes it, node by node, which decides how it is rounded.
     biases: tuple[Floats, ...] = ()  # the magnitude of each node's part in `bias`
@@ -41,7 +41,7 @@ class Sum:
     @staticmethod
     def of(source: str, size: int) -> "Sum":
         unchanged = Synapses(source, np.ones(size))
-        return Sum((Term(0, unchanged, unchanged),), np.zeros(size))
+        return Sum((Summand(0, unchanged, unchanged),), np.zeros(size))
 
     @property
     def folding(self) -> Folding:
@@ -70,7 +70,7 @@ class Sum:
             synapses, magnitudes = fold(node, term.synapses), fold(size, term.magnitudes)
             if synapses is None or magnitudes is None:
                 return None
-            terms.append(Term(term.late, synapses, magnitudes))
+            terms.append(Summand(term.late, synapses, magnitudes))
         total = node.current(self.bias[None])[0] + bias
         # A product with a power of two is exact. Otherwise: a weight, its product, and a sum for each term.
         exact = node.weights.ndim == 1 and not np.any(bias) and (np.frexp(size.weights)[0] == 0.5).all()
@@ -91,7 +91,7 @@ def total(values: Sequence[Sum]) -> Sum:
             added(*pair) if last.tap == term.tap else None for pair in zip(last[1:], term[1:], strict=True)
         )
         if synapses and magnitudes:
-            terms[-1] = Term(term.late, synapses, magnitudes)
+            terms[-1] = Summand(term.late, synapses, magnitudes)
         else:
             terms.append(term)
     biases = [bias for value in values for bias in value.biases]

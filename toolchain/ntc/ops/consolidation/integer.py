@@ -20,7 +20,7 @@ LEAK_MIN = 32  # in Q32: a variable's own rate is then within 1.6%
 
 
 @dataclass(frozen=True)
-class Term:
+class Coupling:
     """(source * 2^lift) * coefficient. The lift is 0 unless the coefficient would pass 32 bits without it."""
 
     source: str
@@ -35,7 +35,7 @@ class Variable:
     name: str
     format: Learned
     period: int
-    terms: tuple[Term, ...]
+    terms: tuple[Coupling, ...]
 
     @property
     def fraction_bits(self) -> int:
@@ -151,6 +151,6 @@ def lift_for(value: float) -> int:
     return max(math.frexp(abs(value) / INT32_MAX)[1], 0)
 
 
-def _term(source: str, value: float) -> Term:
+def _term(source: str, value: float) -> Coupling:
     lift = lift_for(value)
-    return Term(source, lift, round(math.ldexp(value, -lift)))
+    return Coupling(source, lift, round(math.ldexp(value, -lift)))

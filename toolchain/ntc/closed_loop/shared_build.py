@@ -18,7 +18,7 @@ def shape_of(context: Context) -> Hashable:
     """All that the templates make code from. A layer whose `op` compares by identity is like no other."""
     parts: list[Hashable] = [context.prefix, context.program.output]
     for layer in context.layers:
-        for name in (field.name for field in fields(layer) if field.name not in ("summary", "constants")):
+        for name in (field.name for field in fields(layer) if field.name not in ("summary", "constants", "layout")):
             parts.append(_hashable(getattr(layer, name)))
     for constants in context.parameters.values():
         parts += [(name, each.values.shape, each.values.dtype, each.run) for name, each in constants.items()]
@@ -35,7 +35,7 @@ def _hashable(value: object) -> Hashable:
     return value
 
 
-def fleet_engine(contexts: Sequence[Context]) -> HostEngine:
+def shared_engine(contexts: Sequence[Context]) -> HostEngine:
     """Its batch is shared out evenly among the networks, in their order. They must have one `shape_of`."""
     shape = shape_of(contexts[0])
     library = _libraries.pop(shape, None) or load_shared(contexts[0])

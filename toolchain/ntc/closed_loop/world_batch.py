@@ -18,7 +18,7 @@ def world_seed(seed: int, network: int, trial: int) -> int:
     return int(np.random.SeedSequence([seed, network, trial]).generate_state(1)[0] >> 1)
 
 
-class Arena(ABC):
+class WorldBatch(ABC):
     """Trials from their start. One that is over keeps its last observation, and earns nothing."""
 
     def __init__(self, maker: Maker, graph: Graph, trials: int) -> None:
@@ -33,7 +33,7 @@ class Arena(ABC):
         self.length = int(ticks) if stated else None  # of a trial at most
 
     @staticmethod
-    def of(maker: Maker, graph: Graph, seeds: Sequence[int]) -> "Arena":
+    def of(maker: Maker, graph: Graph, seeds: Sequence[int]) -> "WorldBatch":
         batched = len(seeds) > 1 and getattr(maker.factory, "batched", False)
         with blamed(maker.name):
             return _Batched(maker, graph, seeds) if batched else _OneByOne(maker, graph, seeds)
@@ -101,7 +101,7 @@ class Arena(ABC):
         return chosen if rows else int(chosen)
 
 
-class _Batched(Arena):
+class _Batched(WorldBatch):
     def __init__(self, maker: Maker, graph: Graph, seeds: Sequence[int]) -> None:
         super().__init__(maker, graph, len(seeds))
         self.observations = self._inputs(self._started(self.world, np.array(seeds)), len(seeds))
@@ -120,7 +120,7 @@ class _Batched(Arena):
         return np.full(self.over.shape, values, np.float64)
 
 
-class _OneByOne(Arena):
+class _OneByOne(WorldBatch):
     def __init__(self, maker: Maker, graph: Graph, seeds: Sequence[int]) -> None:
         super().__init__(maker, graph, len(seeds))
         self._worlds = [self.world, *(self._make() for _ in seeds[1:])]

@@ -26,14 +26,14 @@ log = logging.getLogger("ntc")
 
 
 @dataclass(frozen=True)
-class Bench:
+class PortSetup:
     subject: Subject
     connect: Callable[[], contextlib.AbstractContextManager[BoardEngine]]
     elf: bytes | None = None  # known only where ntc loads the firmware itself
     clock_hz: int | None = None  # of the real board that a virtual one stands for
 
 
-def set_up(net: Path | None, data: Path | None, port: str, upload: bool, draw: int = 0) -> Bench:
+def set_up(net: Path | None, data: Path | None, port: str, upload: bool, draw: int = 0) -> PortSetup:
     """`draw` is as for `load`, on a virtual board."""
     scheme, _, place = port.partition("://")
     if scheme.lower() == "sim":
@@ -45,7 +45,7 @@ def set_up(net: Path | None, data: Path | None, port: str, upload: bool, draw: i
         _upload(net or last_build(), data, port)
     elif subject.edited:
         log.warning("the build's sources have been edited; unless they were flashed since, the board runs the old ones")
-    return Bench(subject, lambda: _real_board(subject, port, RECONNECT_S if upload else 0))
+    return PortSetup(subject, lambda: _real_board(subject, port, RECONNECT_S if upload else 0))
 
 
 @contextlib.contextmanager
@@ -66,7 +66,7 @@ def _real_board(subject: Subject, port: str, wait_s: float) -> Iterator[BoardEng
         yield engine
 
 
-def _unicorn(net: Path, data: Path | None, place: str, draw: int) -> Bench:
+def _unicorn(net: Path, data: Path | None, place: str, draw: int) -> PortSetup:
     core, _, option = place.partition("?")
     if option not in ("", COUNT_INSTRUCTIONS):
         raise NtcError(f"sim://{place}: the only option is ?{COUNT_INSTRUCTIONS}")
@@ -75,10 +75,10 @@ def _unicorn(net: Path, data: Path | None, place: str, draw: int) -> Bench:
     subject = _subject(net, data, board, draw)
     elf, options = subject.elf(board), {"count": "instructions"} if option else {}
     clock_hz = subject.board.clock_hz if subject.board and subject.board.core == core else None
-    return Bench(subject, lambda: on_virtual_board(subject.context.program, core, elf, **options), elf, clock_hz)
+    return PortSetup(subject, lambda: on_virtual_board(subject.context.program, core, elf, **options), elf, clock_hz)
 
 
-def _qemu(net: Path, data: Path | None, name: str, draw: int) -> Bench:
+def _qemu(net: Path, data: Path | None, name: str, draw: int) -> PortSetup:
     emulated = [board for board in built_in_boards() if board.qemu]
     for_core = [board for board in emulated if board.core == name.lower()]
     board = for_core[0] if name.lower() in target_names() and for_core else load_board(name)
@@ -88,7 +88,7 @@ def _qemu(net: Path, data: Path | None, name: str, draw: int) -> Bench:
     if subject.board and subject.board.qemu == machine:
         board = subject.board  # so that its own ELF runs
     elf = subject.elf(board)
-    return Bench(subject, lambda: on_qemu(subject.context.program, machine, elf), elf)
+    return PortSetup(subject, lambda: on_qemu(subject.context.program, machine, elf), elf)
 
 
 def _subject(net: Path, data: Path | None, board: Board, draw: int) -> Subject:

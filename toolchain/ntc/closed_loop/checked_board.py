@@ -22,7 +22,7 @@ class DivergedError(Exception):
         return replace(self._difference, sample=trial)
 
 
-class Witnessed(IntegerEngine):
+class CheckedBoard(IntegerEngine):
     """Acts by the board's outputs, and raises `DivergedError` at the first word that is not the integer model's.
 
     Until then the model's state is the board's, and reading it costs the line nothing.

@@ -23,7 +23,7 @@ from ntc.verify.ranges import RangeWatch
 
 
 @dataclass
-class Course:
+class SampleRunner:
     """In order, one instance carries what it learns from sample to sample, and is taught each label after it has
     answered. Otherwise every sample starts from the same state, and no label is taught."""
 
@@ -45,7 +45,7 @@ class Course:
         load: Path | None,
         save: Path | None,
         switches: Sequence[str] = (),
-    ) -> "Course":
+    ) -> "SampleRunner":
         """Unless `learn` says, a run is in order if it has labels to teach or a checkpoint to save.
 
         With `learn` False, the layers that learn as they step are frozen too, until one of `switches` says otherwise.
@@ -70,7 +70,7 @@ class Course:
             _check_due(stated, samples, in_order)
         freezing = [Switch(0, layer.name, *pair) for layer in learners for pair in _frozen(layer).items()]
         schedule = [*freezing, *stated] if learn is False else stated
-        return Course(
+        return SampleRunner(
             learns, in_order, labels if in_order else None, start, save, schedule, learn is False and not stated
         )
 

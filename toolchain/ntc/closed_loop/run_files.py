@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ntc.closed_loop.arena import Arena
+from ntc.closed_loop.agents import Agents
 from ntc.closed_loop.recording import Recording
-from ntc.closed_loop.team import Team
 from ntc.closed_loop.trials import Outcome, Watcher
+from ntc.closed_loop.world_batch import WorldBatch
 from ntc.errors import NtcError
 from ntc.files import check_writable, stamped_npz, write_stamped
 from ntc.ir.arrays import Array, State
@@ -14,7 +14,7 @@ from ntc.ir.arrays import Array, State
 SUFFIXES = {"record": (".npz",), "plot": (".png", ".svg"), "animate": (".gif",)}
 
 
-class Keepsakes:
+class RunFiles:
     def __init__(self, networks: int, trials: int, **paths: Path | None) -> None:
         """Refuses a file now, before anything runs. `paths` are by the keys of SUFFIXES."""
         self.paths = {option: path for option, path in paths.items() if path is not None}
@@ -23,23 +23,23 @@ class Keepsakes:
                 raise NtcError(f"--{option} {path}: give a name that ends in {' or '.join(SUFFIXES[option])}")
             check_writable(path, "loop")
         self._recording = Recording(networks, trials) if self.paths.keys() - {"animate"} else None
-        self._first: tuple[Arena, dict[str, State]] | None = None
+        self._first: tuple[WorldBatch, dict[str, State]] | None = None
 
-    def watchers(self, team: Team, arena: Arena, ticks: int | None) -> list[Watcher]:
+    def watchers(self, agents: Agents, worlds: WorldBatch, ticks: int | None) -> list[Watcher]:
         """For one batch. The first must be a single trial."""
         recording, watchers = self._recording, list[Watcher]()
         if recording:
-            watchers.append(lambda _, actions: recording.note(team, arena, actions))
+            watchers.append(lambda _, actions: recording.note(agents, worlds, actions))
         if self._first is None and "animate" in self.paths:
             from ntc.closed_loop.pictures import Animation  # matplotlib is slow to import
 
-            self._animation = Animation(team, arena, ticks)
+            self._animation = Animation(agents, worlds, ticks)
             watchers.append(self._animation.note)
         return watchers
 
-    def close(self, team: Team, arena: Arena, places: Sequence[tuple[int, int]], outcome: Outcome) -> None:
+    def close(self, agents: Agents, worlds: WorldBatch, places: Sequence[tuple[int, int]], outcome: Outcome) -> None:
         if self._first is None and self.paths:
-            self._first = arena, team.states()[0]
+            self._first = worlds, agents.states()[0]
         if self._recording:
             self._recording.close(places, outcome.ticks)
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ntc.closed_loop.team import Crew, crews
-from ntc.closed_loop.witness import Witnessed
-from ntc.commands.bench import Bench, set_up
+from ntc.closed_loop.agents import EngineGroup, engine_groups
+from ntc.closed_loop.checked_board import CheckedBoard
+from ntc.commands.ports import PortSetup, set_up
 from ntc.commands.result import Lines
 from ntc.engines.numpy_models import IntEngine
 from ntc.errors import NtcError
@@ -27,14 +27,14 @@ class Batch:
     networks: range
     trials: range
     models: Sequence[Model]
-    crews: Sequence[Crew]
+    engine_groups: Sequence[EngineGroup]
 
     @property
     def places(self) -> list[tuple[int, int]]:
         return list(itertools.product(self.networks, self.trials))
 
 
-class Lineup(ABC):
+class BatchPlan(ABC):
     first: Model
 
     def __init__(self, net: Path, networks: int, trials: int) -> None:
@@ -48,7 +48,7 @@ class Lineup(ABC):
         return {}, []
 
 
-class OnEngine(Lineup):
+class OnEngine(BatchPlan):
     def __init__(self, net: Path, networks: int, trials: int, engine: str) -> None:
         if net.is_dir():
             raise NtcError(f"{net} is a folder; name a net.yaml, or give a --port to run a build on")
@@ -63,33 +63,33 @@ class OnEngine(Lineup):
         groups += [(networks[start : start + together], trials) for start in networks[first_alone::together]]
         for numbers, runs in groups:
             models = [load(self._net, draw=number) if number else self.first for number in numbers]
-            engines = crews(models, self._engine)
+            engines = engine_groups(models, self._engine)
             for start in range(0, len(runs), most):
                 yield Batch(numbers, runs[start : start + most], models, engines)
 
 
-class OnBoard(Lineup):
+class OnBoard(BatchPlan):
     def __init__(self, net: Path, networks: int, trials: int, port: str, flash: bool) -> None:
         if networks > 1 and port.partition("://")[0].lower() not in ("sim", "qemu"):
             raise NtcError("a board holds one network; leave out --networks, and choose that one by its `seed`")
         super().__init__(net, networks, trials)
-        self._port, self._bench = port, set_up(net, None, port, flash)
-        self.first = self._bench.subject.model
+        self._port, self._setup = port, set_up(net, None, port, flash)
+        self.first = self._setup.subject.model
         self._cycles: list[int | None] = []
 
     def batches(self, first_alone: bool, networks_apart: bool) -> Generator[Batch]:
         for number in range(self._networks):
-            bench = set_up(self._net, None, self._port, False, draw=number) if number else self._bench
-            with self._connected(bench) as engine:
+            setup = set_up(self._net, None, self._port, False, draw=number) if number else self._setup
+            with self._connected(setup) as engine:
                 for trial in range(self._trials):
                     numbers, runs = range(number, number + 1), range(trial, trial + 1)
-                    yield Batch(numbers, runs, [bench.subject.model], [Crew(engine, [0])])
+                    yield Batch(numbers, runs, [setup.subject.model], [EngineGroup(engine, [0])])
 
     @contextlib.contextmanager
-    def _connected(self, bench: Bench) -> Generator[Witnessed]:
-        with bench.connect() as engine:
+    def _connected(self, setup: PortSetup) -> Generator[CheckedBoard]:
+        with setup.connect() as engine:
             self._hello, engine.cycles = engine.board.hello, self._cycles
-            yield Witnessed(engine)
+            yield CheckedBoard(engine)
 
     def report(self, difference: Difference | None) -> tuple[dict[str, Any], Lines]:
         cycles = Cycles.of(self._hello.counter.source, self._cycles)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.closed_loop.fleet import fleet_engine, shape_of
+from ntc.closed_loop.shared_build import shape_of, shared_engine
 from ntc.codegen.context import Context
 from ntc.engines.base import Engine, IntegerEngine
 from ntc.engines.numpy_models import FloatEngine, IntEngine
@@ -19,40 +19,42 @@ from ntc.targets import load_target
 
 
 @dataclass(frozen=True)
-class Crew:
+class EngineGroup:
     """An engine, and the networks whose trials are its batch."""
 
     engine: Engine
     networks: Sequence[int]
 
 
-def crews(models: Sequence[Model], engine: str) -> list[Crew]:
+def engine_groups(models: Sequence[Model], engine: str) -> list[EngineGroup]:
     if engine == "float":
-        return [Crew(FloatEngine(model.graph, model.program), [index]) for index, model in enumerate(models)]
+        return [EngineGroup(FloatEngine(model.graph, model.program), [index]) for index, model in enumerate(models)]
     if engine == "int":
-        return [Crew(IntEngine(model.program), [index]) for index, model in enumerate(models)]
+        return [EngineGroup(IntEngine(model.program), [index]) for index, model in enumerate(models)]
     host, alike = load_target("host"), defaultdict(list)
     contexts = [Context.of(model.program, host) for model in models]
     for index, context in enumerate(contexts):
         alike[shape_of(context)].append(index)
-    return [Crew(fleet_engine([contexts[index] for index in group]), group) for group in alike.values()]
+    return [EngineGroup(shared_engine([contexts[index] for index in same]), same) for same in alike.values()]
 
 
-class Team:
-    def __init__(self, models: Sequence[Model], crews: Sequence[Crew], trials: int, start: bytes | None = None) -> None:
+class Agents:
+    def __init__(
+        self, models: Sequence[Model], groups: Sequence[EngineGroup], trials: int, start: bytes | None = None
+    ) -> None:
         """Every trial starts as after `NAME_init`, and then from the checkpoint `start`."""
-        self.models, self.crews, self.trials, self.size = models, crews, trials, len(models) * trials
+        self.models, self.groups, self.trials, self.size = models, groups, trials, len(models) * trials
         self.program = models[0].program
-        self._rows = [_as_index(np.add.outer(np.multiply(crew.networks, trials), range(trials))) for crew in crews]
+        self._rows = [_as_index(np.add.outer(np.multiply(group.networks, trials), range(trials))) for group in groups]
         self._excess = np.zeros(self.size, bool)
-        for crew in crews:
-            crew.engine.reset(len(crew.networks) * trials)
+        for group in groups:
+            group.engine.reset(len(group.networks) * trials)
             if start is not None:
-                crew.engine.load(start)
+                group.engine.load(start)
 
     def control(self, layer: str, name: str, values: Array | int) -> None:
-        for crew, rows in zip(self.crews, self._rows, strict=True):
-            crew.engine.control(layer, name, np.broadcast_to(values, self.size)[rows])
+        for group, rows in zip(self.groups, self._rows, strict=True):
+            group.engine.control(layer, name, np.broadcast_to(values, self.size)[rows])
 
     def step(self, inputs: Floats) -> Floats:
         if (source := self.program.input.format).kind != "analog":
@@ -63,29 +65,29 @@ class Team:
                 )
             self._excess |= source.excludes(inputs).any(axis=1)  # which the input's C type may not hold
         outputs = np.empty((self.size, self.program[self.program.output].size))
-        for crew, rows in zip(self.crews, self._rows, strict=True):
-            outputs[rows] = crew.engine.step(inputs[rows])
+        for group, rows in zip(self.groups, self._rows, strict=True):
+            outputs[rows] = group.engine.step(inputs[rows])
         return outputs
 
     def saturations(self) -> tuple[Ints, Ints]:
         """The flags [rows, layers], and the count of clipped stores [rows]. The float model has neither."""
         flags, clipped = np.zeros((self.size, len(self.program.layers)), np.int64), np.zeros(self.size, np.int64)
-        for crew, rows in zip(self.crews, self._rows, strict=True):
-            if isinstance(crew.engine, IntegerEngine):
-                flags[rows] = crew.engine.flags()
-                clipped[rows] = sum(state[CLIPPED][:, 0] for state in crew.engine.state().values() if CLIPPED in state)
+        for group, rows in zip(self.groups, self._rows, strict=True):
+            if isinstance(group.engine, IntegerEngine):
+                flags[rows] = group.engine.flags()
+                clipped[rows] = sum(state[CLIPPED][:, 0] for state in group.engine.state().values() if CLIPPED in state)
         flags[:, 0] |= self._excess * Flag.INPUT_RANGE.value
         return flags, clipped
 
     def states(self) -> list[dict[str, State]]:
         """Of each network. Outputs and learned variables are in the model's units."""
         states = {}
-        for crew in self.crews:
-            whole = crew.engine.state()
-            for place, network in enumerate(crew.networks):
+        for group in self.groups:
+            whole = group.engine.state()
+            for place, network in enumerate(group.networks):
                 rows = slice(place * self.trials, (place + 1) * self.trials)
                 own = {layer: {name: values[rows] for name, values in state.items()} for layer, state in whole.items()}
-                integer = isinstance(crew.engine, IntegerEngine)
+                integer = isinstance(group.engine, IntegerEngine)
                 states[network] = _decoded(self.models[network].program, own) if integer else own
         return [states[network] for network in range(len(self.models))]
 
