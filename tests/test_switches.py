@@ -74,10 +74,11 @@ def test_no_learn_freezes_every_type(kind, monkeypatch):
     samples = Data(Path(), inputs, np.arange(len(inputs)) % 2)
     in_float = [layer for layer in m.graph.layers if isinstance(layer, Learner)]
     for engine, learners in ((FloatEngine(m.graph), in_float), (IntEngine(m.program), m.program.learners)):
-        engine.reset()
+        runner = SampleRunner.of(m, samples, False, None, None)
+        # After one silent step, and not before it, as a float model may then write the same 0 with another exponent.
+        list(runner.play(engine, Data(Path(), np.zeros_like(inputs[:1, :1]))))
         before = engine.state()
-        for _ in SampleRunner.of(m, samples, False, None, None).play(engine, samples):
-            pass
+        list(runner.play(engine, samples))
         for layer in learners:
             for name in set(layer.learned) - {CLIPPED}:
                 assert (engine.state()[layer.name][name] == before[layer.name][name]).all(), name
