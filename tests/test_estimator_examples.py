@@ -44,16 +44,23 @@ def test_an_input_out_of_range_fails_the_run():
     assert "step 3, layer 'input'" in run(IDENTIFY, inputs, "int", status=1)[1]
 
 
-def test_a_forecast_is_of_the_next_value_and_has_not_seen_it():
-    x = np.sin(np.arange(400) / 2.1) * np.array([[1e-3], [1], [300], [1]])
-    x[3, 300:] = 0
+def test_a_forecast_is_of_the_next_value_at_any_level_and_has_not_seen_it():
+    sizes, levels = np.array([[1e-2], [1], [300], [1], [1]]), np.array([[0], [0], [0], [-3900], [0]])
+    x = np.sin(np.arange(400) / 2.1) * sizes + levels
+    x[-1, 300:] = 0
     forecasts = run(FORECAST, x[..., None])[0][..., 0]
-    assert (abs(forecasts[:3, 350:-1] - x[:3, 351:]).max(axis=1) < 0.03 * x[:3].max(axis=1)).all()
-    assert (forecasts[3, :300] == forecasts[1, :300]).all()
+    assert (abs(forecasts[:, 350:-1] - x[:, 351:]) < 0.03 * sizes)[:-1].all()
+    assert (forecasts[-1, :300] == forecasts[1, :300]).all()
+
+
+def test_the_alarm_spikes_at_a_fault_of_either_sign_and_nowhere_else():
+    x = np.load(FORECAST.with_name("data.npz"))["inputs"]
+    spikes = run(FORECAST.with_name("alarm.yaml"), np.concatenate([x, -x]))[0]
+    assert np.argwhere(spikes).tolist() == [[0, 350, 0], [1, 350, 1]]
 
 
 def test_the_records_are_forecast_within_their_limits(benchmark):
-    assert benchmark("forecast").report(benchmark("records").read_records(shared("records")))
+    assert benchmark("forecast").report(shared("records"))
 
 
 def test_the_ring_learner_gives_its_published_figures(benchmark):
@@ -66,5 +73,5 @@ def test_silence_and_a_constant_cause_no_wind_up(benchmark):
     assert benchmark("endurance").report(samples=20_000)
 
 
-def test_the_forecaster_is_bit_exact_on_the_m4_in_under_2_kb(benchmark):
+def test_the_forecaster_is_bit_exact_on_the_m4_in_under_2500_bytes(benchmark):
     assert benchmark("cycles").report(("forecast/net.yaml",), ("m4",))

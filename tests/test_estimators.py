@@ -88,21 +88,23 @@ def test_lags_come_newest_first_and_pick_chooses_channels_and_signs():
 
 @pytest.mark.parametrize(("ridge_of", "sweeps"), [("diagonal", None), ("trace", None), ("diagonal", 16), ("trace", 16)])
 def test_the_coefficients_solve_the_weighted_normal_equations(ridge_of, sweeps):
-    inputs = samples([1.5, -0.5], sizes=[1, 4], noise=0.3) + 1
-    z, weights = np.column_stack([inputs[0, :, :2], np.ones(300)]), np.exp(-np.arange(300)[::-1] / 50)
+    inputs = samples([1.5, -0.5, 1], sizes=[1, 4, 2], noise=0.3) + 1
+    z, weights = inputs[0, :, :3], np.exp(-np.arange(300)[::-1] / 50)
     matrix = z.T * weights @ z
     penalty = np.diag(np.diag(matrix)) if ridge_of == "diagonal" else np.eye(3) * matrix.trace() / 3
-    expected = np.linalg.solve(matrix + 0.05 * penalty, z.T * weights @ inputs[0, :, 2])
-    model = load(net([ridge(2, intercept=True, ridge=0.05, ridge_of=ridge_of, sweeps=sweeps)], 3))
+    expected = np.linalg.solve(matrix + 0.05 * penalty, z.T * weights @ inputs[0, :, 3])
+    model = load(net([ridge(3, ridge=0.05, ridge_of=ridge_of, sweeps=sweeps)], 4))
     for engine, tolerance in zip(engines(model), (1e-10, 1e-4), strict=True):
         assert outputs_of(engine, inputs)[0, -1] == pytest.approx(expected, abs=tolerance)
 
 
-def test_a_level_that_varies_little_about_its_mean_is_told_from_the_intercept():
-    celsius = 25 + samples([1], steps=100)[..., :1]
-    inputs = np.dstack([celsius, 2 * celsius - 30])
-    for engine in engines(load(net([ridge(1, intercept=True)], 2))):
-        assert outputs_of(engine, inputs)[0, -1] == pytest.approx([2, -30], rel=0.03)
+def test_the_ridge_shrinks_the_slopes_about_the_means_and_not_the_intercept():
+    inputs = samples([1.5, -0.5], 600, sizes=[1, 4], noise=0.3) + 40
+    weights = np.exp(-np.arange(600)[::-1] / 50)
+    means, moments = np.average(inputs[0], 0, weights), np.cov(inputs[0].T, aweights=weights)
+    slopes = np.linalg.solve(moments[:2, :2] + 0.05 * np.eye(2) * moments[:2, :2].trace() / 2, moments[:2, 2])
+    for engine in engines(load(net([ridge(2, intercept=True, ridge=0.05, ridge_of="trace")], 3))):
+        assert outputs_of(engine, inputs)[0, -1] == pytest.approx([*slopes, means[2] - slopes @ means[:2]], rel=1e-3)
 
 
 def test_the_derivative_of_a_constant_is_the_windows_transient_and_ends():
@@ -240,7 +242,9 @@ def test_stored_checkpoints_keep_their_meaning():
         resumed.reset()
         resumed.load((STORED / f"v1-{name}.ntck").read_bytes())
         expected = last_output(unbroken, values[:, 40:])
-        assert last_output(resumed, values[:, 40:]) == pytest.approx(expected, rel=1e-3), name
+        # That release weighed a regression's first samples a little otherwise.
+        close = {"abs": 0.015} if name == "ridge" else {"rel": 1e-3}
+        assert last_output(resumed, values[:, 40:]) == pytest.approx(expected, **close), name
 
 
 @pytest.mark.parametrize("change", [{"channels": 1}, {"scale": 1e3}, {"rate": 2}, {"dt": 0.1}, {"emit": "derivative"}])

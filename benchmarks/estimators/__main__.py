@@ -23,7 +23,7 @@ PLAIN: dict[str, Callable[[], bool]] = {
 }
 ON_RECORDS: dict[str, Callable[[Path], bool]] = {
     "heaters": heaters.report,
-    "forecast": lambda folder: forecast.report(read_records(folder)),
+    "forecast": forecast.report,
     "ring": lambda folder: ring.report(read_records(folder)),
 }
 

@@ -31,9 +31,11 @@ PUBLISHED = {  # at each of LEADS; for the ring, then at one lead after a tenth 
 def node() -> Model:
     """Its inputs are its own value, then the differences."""
     slope = {"name": "slope", "type": "smooth", "channels": 0, "rate": RATE, "emit": "continuous_derivative"}
-    law = {"name": "law", "type": "ridge", "target": "slope", "regressors": {"from": "input", "channels": "1..24"}}
-    keys = {"intercept": True, "memory": 200, "ridge": 0.1, "ridge_of": "trace", "sweeps": 4}
-    return model_of(input={"size": LAGS + 1, "range": [-16, 16]}, layers=[slope, law | keys])
+    regressors = [{"from": "input", "channels": "1..24"}, "one"]  # not `intercept`: the study's ridge shrinks that too
+    law = {"name": "law", "type": "ridge", "target": "slope", "regressors": regressors}
+    keys = {"memory": 200, "ridge": 0.1, "ridge_of": "trace", "sweeps": 4, "idle": "learn"}
+    layers = [slope, {"name": "one", "type": "constant"}, law | keys]
+    return model_of(input={"size": LAGS + 1, "range": [-16, 16]}, layers=layers)
 
 
 def _differences(lags: Floats, k: int) -> Floats:

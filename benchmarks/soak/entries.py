@@ -187,6 +187,7 @@ def ridge(d: Draft, _: str) -> tuple[Keys, int]:
     emit = d.pick(["coefficients", "prediction", "residual"])
     keys = {"regressors": [keys for keys, _ in terms], "target": term(d, 1)[0], "intercept": intercept, "emit": emit}
     keys |= d.some(ridge=10 ** d.real(-6, 0), ridge_of="trace", span=10 ** d.real(-1, 4), sweeps=d.whole(1, 3))
+    keys |= d.some(skip=d.whole(1, 9), idle="learn")
     unknowns = sum(size for _, size in terms) + intercept
     return keys | {"memory": 10 ** d.real(0.4, 3)}, unknowns if emit == "coefficients" else 1
 

@@ -1,16 +1,20 @@
-# Forecasts the next value of a standardised series from its last 24, and learns as the values arrive.
+# Forecasts the next value of a series, in its own unit and at any level, and learns as the values arrive.
 name: forecast
 data: data.npz
-input: {size: 1, range: [-1000, 1000]}
+input: {size: 1, range: [-4000, 4000]}
 
 layers:
-  - {name: past, type: lags, count: 25}          # x[t], x[t-1], ..., x[t-24]
+  - {name: level, type: lags, count: 2}                                    # x[t], x[t-1]
+  - {name: change, type: smooth, from: input, rate: 10, emit: derivative}  # x[t] - x[t-1], as its window is so short
+  - {name: changes, type: lags, count: 24}
   - name: next
     type: ridge
-    target: {from: past, channels: 0}            # learn x[t] ...
-    regressors: {from: past, channels: 1..24}    # ... from the 24 values before it,
-    query: {from: past, channels: 0..23}         # then apply that law one step on
-    memory: 250                                  # steps
-    warmup: 48                                   # steps for which the forecast is 0
-    ridge: 0.003
-    ridge_of: trace
+    target: {from: level, channels: 0}                                     # learn x[t] from the step before,
+    regressors: [{from: level, channels: 1}, {from: changes, channels: 1..23}]
+    query: [{from: level, channels: 0}, {from: changes, channels: 0..22}]  # then apply that law one step on
+    intercept: true
+    ridge: 0.001
+    memory: 2000                                                           # steps
+    skip: 28                                                               # steps, while the lags fill
+    idle: learn                                                            # a quiet spell is to be forecast too
+    span: 16384                                                            # of the intercept

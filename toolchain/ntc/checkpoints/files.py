@@ -23,7 +23,7 @@ def read_checkpoint(path: Path, program: Program) -> bytes:
         decode(layout, checkpoint)
     except RefusedCheckpointError as refusal:
         raise NtcError(f"{path}: {refusal}") from None
-    for entry, (_, step) in zip(layout.entries, saved_formats(layout, checkpoint), strict=True):
+    for entry, (_, step) in zip(layout.saved_in(checkpoint).entries, saved_formats(layout, checkpoint), strict=True):
         if (ratio := float(entry.format.step) / float(step)) >= 2:
             log.warning(
                 f"{path}: this build rounds {entry.variable} of {entry.layer!r} to steps {ratio:,.0f} times as coarse "

@@ -7,7 +7,7 @@ import enum
 import struct
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -94,13 +94,20 @@ class Layout:
     contents: bytes  # a line for each learner: a checkpoint loads only where this is the same
     pins: bytes  # for people
     entries: tuple[Entry, ...]
+    earlier: "Layout | None" = None  # of release 0.1, if that had fewer variables
 
     @staticmethod
     def of(program: Program) -> "Layout":
+        own, earlier = (Layout._of(program, with_added) for with_added in (True, False))
+        return own if own == earlier else replace(own, earlier=earlier)
+
+    @staticmethod
+    def _of(program: Program, with_added: bool) -> "Layout":
         entries = tuple(
             Entry(layer.name, name, layer.variables[name], learned)
             for layer in program.learners
             for name, learned in layer.learned.items()
+            if with_added or not learned.added
         )
         contents = ""
         for layer in program.learners:
@@ -108,6 +115,11 @@ class Layout:
             contents += f"; {layer.basis}\n" if layer.basis else "\n"
         pins = "".join(f"{layer.pin}\n" for layer in program.learners if layer.pin)
         return Layout(program.identity, contents.encode("ascii"), pins.encode("ascii"), entries)
+
+    def saved_in(self, checkpoint: bytes) -> "Layout":
+        """The earlier layout if the checkpoint's contents are as long as that one's, or else this one."""
+        length = checkpoint[self.contents_start : self.contents_start + WORD.size]
+        return self.earlier if self.earlier and length == WORD.pack(len(self.earlier.contents)) else self
 
     @property
     def contents_start(self) -> int:
@@ -147,8 +159,10 @@ def encode(layout: Layout, codes: Codes) -> bytes:
 
 def decode(layout: Layout, checkpoint: bytes) -> Codes:
     """The codes in this layout's formats. Bytes after the checkpoint's own end are ignored."""
+    codes = {(entry.layer, entry.variable): np.zeros(entry.length, np.int64) for entry in layout.entries}
+    layout = layout.saved_in(checkpoint)
     formats, pins, stream = _opened(layout, checkpoint)
-    bits, codes = np.unpackbits(np.frombuffer(stream, np.uint8), bitorder="little"), {}
+    bits = np.unpackbits(np.frombuffer(stream, np.uint8), bitorder="little")
     for entry, (width, step) in zip(layout.entries, formats, strict=True):
         plane, bits = np.split(bits, [entry.length * width])
         places = np.append(2 ** np.arange(width - 1), -(2 ** (width - 1)))
@@ -165,7 +179,7 @@ def decode(layout: Layout, checkpoint: bytes) -> Codes:
 
 def saved_formats(layout: Layout, checkpoint: bytes) -> Formats:
     """Refuses what `decode` does, except values that are out of range."""
-    return _opened(layout, checkpoint)[0]
+    return _opened(layout.saved_in(checkpoint), checkpoint)[0]
 
 
 def _opened(layout: Layout, checkpoint: bytes) -> tuple[Formats, str, bytes]:

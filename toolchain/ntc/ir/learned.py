@@ -42,6 +42,7 @@ class Learned:
     high: int
     step: Step = WHOLE
     mantissa: bool = field(default=False, compare=False)  # it means nothing without the exponents in another variable
+    added: bool = field(default=False, compare=False)  # since release 0.1, from whose checkpoints it is loaded as 0
 
     @staticmethod
     def symmetric(bits: int, step: Step) -> "Learned":

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ntc.ir.arrays import State
+from ntc.ir.arrays import Floats, State
 from ntc.ir.c_layer import Buffer, Kernel
 from ntc.ir.learned import Learned
 from ntc.ops.estimators.solver import BIT_LENGTH
@@ -88,6 +88,9 @@ def _shifted_down(code: int, bits: int) -> int:
     return (code + (1 << bits >> 1)) >> bits
 
 
+ZERO = Real(0, 0)
+
+
 def inverse(number: Number) -> Number:
     """1 / number, and 0 for 0."""
     if not isinstance(number, Real):
@@ -124,6 +127,7 @@ class RealStruct:
 
     name: str
     members: Mapping[str, Member]
+    added: bool = False  # as in `Learned`
 
     @property
     def count(self) -> int:
@@ -135,8 +139,11 @@ class RealStruct:
 
     @property
     def learned(self) -> dict[str, Learned]:
-        formats = Learned(-MANTISSA_MAX, MANTISSA_MAX, mantissa=True), Learned(-EXPONENT_MAX, EXPONENT_MAX)
-        return dict(zip(self.variables, formats, strict=True))
+        mantissas, exponents = self.variables
+        return {
+            mantissas: Learned(-MANTISSA_MAX, MANTISSA_MAX, mantissa=True, added=self.added),
+            exponents: Learned(-EXPONENT_MAX, EXPONENT_MAX, added=self.added),
+        }
 
     @property
     def buffers(self) -> dict[str, Buffer]:
@@ -158,7 +165,15 @@ class RealStruct:
         if isinstance(rows[0][0], Real):
             parts = np.array([[(number.mantissa, number.exponent) for number in row] for row in rows], np.int64)
             return dict(zip(self.variables, (parts[..., 0], parts[..., 1]), strict=True))
-        fractions, exponents = np.frexp(rows)
+        return self.of_floats(np.array(rows))
+
+    def floats(self, state: State) -> Floats:
+        """[instances, count]"""
+        mantissas, exponents = (state[name] for name in self.variables)
+        return np.asarray(mantissas * 2.0**exponents)
+
+    def of_floats(self, values: Floats) -> State:
+        fractions, exponents = np.frexp(values)
         return dict(zip(self.variables, (fractions * 2**BITS, exponents - float(BITS)), strict=True))
 
     def _named(self, numbers: list[Number]) -> SimpleNamespace:
@@ -167,6 +182,18 @@ class RealStruct:
             named[name] = numbers[at : at + member.length] if member.length else numbers[at]
             at += member.length or 1
         return SimpleNamespace(**named)
+
+
+@dataclass(frozen=True, eq=False)
+class RealKernel(Kernel):
+    """A kernel that computes with `Real` numbers: its types, and its constants."""
+
+    structs: tuple[RealStruct, ...]
+    values: SimpleNamespace
+
+    @property
+    def constants(self) -> dict[str, Real]:
+        return {name: Real.of(value) for name, value in vars(self.values).items()}
 
 
 def _listed(member: Number) -> list[Number]:

@@ -10,23 +10,28 @@ from ntc.ir.formats import Format
 from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer
 from ntc.ops.estimators.averages import pairs, triangle
+from ntc.ops.estimators.centring import NEAR_MEAN_BITS, about_means, intercept_entries
+from ntc.ops.estimators.idle import watched
 from ntc.ops.estimators.ranging import EXPONENT_MAX
-from ntc.ops.estimators.ridge_parameters import SEEN_MAX, Parameters
+from ntc.ops.estimators.regression import SEEN_MAX, Regression, settling_samples
 from ntc.ops.estimators.ridge_quantise import quantise
 from ntc.ops.estimators.solver import diagonal_of
-from ntc.ops.estimators.terms import Term
+from ntc.ops.estimators.terms import Selection
 
 HEADROOM_BITS = 2  # from an RMS to its range
 VANISHED = 1e-30  # a mean square, as a fraction of the least range, that says nothing of its coefficient
 
 
 @dataclass(frozen=True, eq=False)
-class Ridge(Learner, Parameters):
+class Ridge(Learner, Regression):
     """Each step, with regressors z and target y:
 
     C += rate (z z^T - C)
     r += rate (z y - r)
     (C + ridge diag(C)) a = r, or with the mean of the diagonal in place of each entry
+
+    With an intercept, z and y are deviations from their running means, and the intercept follows from those means.
+    An idle sample changes nothing.
 
     The solve is exact, and begins once there are more samples than unknowns. The moments are stored as fractions of
     powers of two. That changes no value, and lets checkpoints pass between this model and the integer one.
@@ -42,7 +47,7 @@ class Ridge(Learner, Parameters):
 
     @property
     def learned(self) -> tuple[str, ...]:
-        return ("coefficients", "moments", "exponents", "seen")
+        return ("coefficients", "moments", "exponents", "seen", *(name for s in self.structs for name in s.variables))
 
     @property
     def controls(self) -> tuple[str, ...]:
@@ -55,54 +60,85 @@ class Ridge(Learner, Parameters):
 
     def initial(self, batch: int) -> State:
         sizes = {OUT: self.size, "freeze": 1, "coefficients": self.unknowns, "moments": triangle(self.unknowns + 1)}
-        sizes |= {"exponents": len(self.groups.starts), "seen": 1}
+        sizes |= {"exponents": len(self.groups.starts), "seen": 1, "age": 1}
+        sizes |= {name: size for struct in self.structs for name, size in struct.variables.items()}
         return {name: np.zeros((batch, size)) for name, size in sizes.items()}
 
     def step(self, state: State, signals: Signals) -> State:
         z, y = self._values(self.regressors, signals), self.target(signals)
+        ready, after = state["age"] >= self.skip, state | {"age": np.minimum(state["age"] + 1, self.skip)}
+        learns = ready & (state["freeze"] == 0)
+        if self.pauses:
+            predictions = (state["coefficients"] * z).sum(axis=1)
+            settled = learns & (state["seen"] >= settling_samples(self.unknowns))
+            after, idle = watched(after, predictions.tolist(), y.ravel().tolist(), self.rate, settled)
+            learns &= ~idle
         taught = self._taught(state, np.hstack([z, y]))
-        after = state | {name: np.where(state["freeze"] != 0, state[name], taught[name]) for name in taught}
-        warm = state["seen"] >= self.warmup
+        after |= {name: np.where(learns, taught[name], state[name]) for name in taught}
+        warm = ready & (state["seen"] >= self.warmup)
         if self.emit == "coefficients":
             return after | {OUT: after["coefficients"] * warm}
         law, at = (after, self._values(self.query, signals)) if self.query else (state, z)
         prediction = (law["coefficients"] * at).sum(axis=1, keepdims=True)
         return after | {OUT: (y - prediction if self.emit == "residual" else prediction) * warm}
 
-    def _values(self, terms: tuple[Term, ...], signals: Signals) -> Floats:
+    def _values(self, terms: tuple[Selection, ...], signals: Signals) -> Floats:
         parts = [term(signals) for term in terms]
         return np.hstack([*parts, np.ones((len(parts[0]), int(self.intercept)))])
 
     def _taught(self, state: State, values: Floats) -> State:
         rows, columns = pairs(self.unknowns + 1)
         ranges = 2.0 ** state["exponents"][:, self.groups.of_channel]
-        moments = state["moments"] * ranges[:, rows] * ranges[:, columns]
+        moments, taught = state["moments"] * ranges[:, rows] * ranges[:, columns], {}
+        if self.intercept:
+            moments, means = self._about_means(state, moments)
+            values[:, -2] = 0
+            means += (values - means) * np.maximum(self.rate, 1 / (state["seen"] + 1))
+            values, taught = values - means, self.structs[0].of_floats(means)
         moments += self.rate * (values[:, rows] * values[:, columns] - moments)
+        diagonal = moments[:, diagonal_of(self.unknowns + 1)]
+        held = np.broadcast_to(state["seen"] < self.unknowns, (len(values), self.unknowns)).copy()
+        if self.intercept:
+            held |= not self.by_trace and (values**2 * 2**NEAR_MEAN_BITS <= diagonal)[:, :-1]
+            held[:, -1] = True
 
-        levels = self.groups.largest(moments[:, diagonal_of(self.unknowns + 1)])
+        levels = self.groups.largest(diagonal)
         exponents = np.clip(np.frexp(np.sqrt(abs(levels)))[1] + HEADROOM_BITS, -EXPONENT_MAX, EXPONENT_MAX)
         ranges = 2.0 ** exponents[:, self.groups.of_channel]
         moments /= ranges[:, rows] * ranges[:, columns]
-
-        solution, known = self._solved(moments)
-        solving = known & (state["seen"] >= self.unknowns)
-        return {
-            "coefficients": np.where(solving, solution * ranges[:, -1:] / ranges[:, :-1], state["coefficients"]),
+        scales = ranges[:, :-1] / ranges[:, -1:]
+        coefficients = self._solved(moments, state["coefficients"] * scales, held) / scales
+        if self.intercept:
+            coefficients[:, -1] = means[:, -1] - np.vecdot(coefficients, means[:, :-1])
+        return taught | {
+            "coefficients": coefficients,
             "moments": moments,
             "exponents": exponents.astype(np.float64),
             "seen": np.minimum(state["seen"] + 1, SEEN_MAX),
         }
 
-    def _solved(self, moments: Floats) -> tuple[Floats, Array]:
-        """The coefficients in the moments' scale, and which of them the moments say anything of."""
+    def _about_means(self, state: State, moments: Floats) -> tuple[Floats, Floats]:
+        """The moments and the means, also where they come from a checkpoint of release 0.1."""
+        means, intercept = self.structs[0].floats(state), self.unknowns - 1
+        for row in np.flatnonzero(moments[:, triangle(self.unknowns) - 1] > 0):
+            means[row], moments[row] = about_means(moments[row].tolist(), intercept)
+            means[row, intercept] = moments[row, intercept_entries(intercept)] = 0
+        return moments, means
+
+    def _solved(self, moments: Floats, last: Floats, held: Array) -> Floats:
+        """The coefficients in the moments' scale. Those that are held, or that the moments say nothing of, stay."""
         size, (rows, columns) = self.unknowns, pairs(self.unknowns)
         matrix = np.empty((len(moments), size, size))
         matrix[:, rows, columns] = matrix[:, columns, rows] = moments[:, : triangle(size)]
         diagonal = moments[:, diagonal_of(size)]
-        levels = diagonal.mean(axis=1, keepdims=True) if self.by_trace else diagonal
-        known = levels > VANISHED
-        matrix[:, np.arange(size), np.arange(size)] += np.where(known, self.ridge * levels, 1)
-        return np.asarray(np.linalg.solve(matrix, moments[:, triangle(size) : -1, None])[..., 0], np.float64), known
+        levels = diagonal.sum(axis=1, keepdims=True) / (size - self.intercept) if self.by_trace else diagonal
+        matrix[:, np.arange(size), np.arange(size)] += self.ridge * levels
+        held = held | (levels <= VANISHED)
+        matrix, right = (
+            np.where(held[..., None], np.eye(size), matrix),
+            np.where(held, last, moments[:, -1 - size : -1]),
+        )
+        return np.where(held, last, np.linalg.solve(matrix, right[..., None])[..., 0])
 
     def lower(self, formats: Mapping[str, Format]) -> IntLayer:
         return quantise(self.name, self.size, self, formats)

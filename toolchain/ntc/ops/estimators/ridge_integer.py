@@ -10,9 +10,12 @@ from ntc.ir.arrays import FLAGS, OUT, Array, Ints, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
 from ntc.ir.program import Flag, IntLayer
-from ntc.ops.estimators.averages import MOMENT_BITS, MOMENTS, average_moments, triangle
+from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, MOMENTS, average_moments, triangle
+from ntc.ops.estimators.centring import CENTRING, NEAR_MEAN_BITS, SHARE_BITS, centred, migrated
+from ntc.ops.estimators.idle import IDLE, watched
 from ntc.ops.estimators.ranging import EXPONENT_MAX, RANGING, Groups, shifted
-from ntc.ops.estimators.ridge_parameters import SEEN_MAX
+from ntc.ops.estimators.real import REALS, ZERO, Real, RealStruct
+from ntc.ops.estimators.regression import SEEN_MAX, settling_samples
 from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, Solver, diagonal_of, ridge_of
 from ntc.ops.estimators.terms import Tap
 from ntc.ops.fixed import round_shift
@@ -50,11 +53,12 @@ class IntRidge(IntLayer):
     patience: ClassVar[int] = 256  # steps on end out of format before the flag; the first solutions may be wild
     coefficient_max: ClassVar[int] = COEFFICIENT_MAX
     intercept_bits: ClassVar[int] = INTERCEPT_BITS
+    near_mean: ClassVar[int] = 2 ** (MOMENT_BITS - NEAR_MEAN_BITS)
     seen_max: ClassVar[int] = SEEN_MAX
     clock_mask: ClassVar[int] = CLOCK_MASK
 
     terms: tuple[Placed, ...]  # of the regressors, then of the target
-    one: int | None  # the intercept's regressor, if there is one
+    intercept: bool
     groups: Groups
     units: Ints  # each group's values come in steps of 2^unit
     coefficient_unit: int  # likewise
@@ -63,12 +67,38 @@ class IntRidge(IntLayer):
     solver: Solver
     sweeps: int | None  # None if the solver is direct
     warmup: int
+    skip: int
+    pauses: bool
     prediction: Prediction | None
     span: float = field(compare=False)
+    structs: tuple[RealStruct, ...] = field(compare=False)
 
     @property
     def unknowns(self) -> int:
         return self.groups.regressors
+
+    @property
+    def regressors(self) -> int:
+        return self.unknowns - self.intercept
+
+    @property
+    def channels(self) -> int:
+        """Of the moments: one for each unknown, and the target."""
+        return self.unknowns + 1
+
+    @property
+    def target_group(self) -> int:
+        return len(self.units) - 1
+
+    @property
+    def right_side(self) -> int:
+        """Where the moments with the target start."""
+        return triangle(self.unknowns)
+
+    @property
+    def intercept_moment(self) -> int:
+        """Where the mean square of the intercept's regressor lies. It is 0, except in a checkpoint of release 0.1."""
+        return self.right_side - 1
 
     @property
     def controls(self) -> tuple[str, ...]:
@@ -77,7 +107,8 @@ class IntRidge(IntLayer):
     @property
     def variables(self) -> dict[str, int]:
         sizes = {"coefficients": self.unknowns, "moments": triangle(self.unknowns + 1), "exponents": len(self.units)}
-        return sizes | dict.fromkeys(("seen", CLOCK, CLIPPED, "pinned"), 1)
+        sizes |= dict.fromkeys(("seen", CLOCK, CLIPPED, "pinned", "age"), 1)
+        return sizes | {name: size for struct in self.structs for name, size in struct.variables.items()}
 
     @property
     def learned(self) -> dict[str, Learned]:
@@ -89,7 +120,7 @@ class IntRidge(IntLayer):
             "seen": Learned(0, SEEN_MAX),
             CLOCK: Learned(0, CLOCK_MASK),
             CLIPPED: COUNTER,
-        }
+        } | {name: held for struct in self.structs for name, held in struct.learned.items()}
 
     @property
     def assumed(self) -> dict[str, float]:
@@ -109,6 +140,14 @@ class IntRidge(IntLayer):
         """From this size on, a coefficient in the solver's format matters."""
         return 1 << (self.solver.fraction_bits - TELLING_BITS)
 
+    @property
+    def channel_units(self) -> Ints:
+        return self.units[self.groups.of_channel]
+
+    @property
+    def settling(self) -> int:
+        return settling_samples(self.unknowns)
+
     def explain(self, flag: Flag) -> str:
         step = 2.0**self.coefficient_unit
         fault = f"a coefficient passed {COEFFICIENT_MAX * step:g}, or was too small for its steps of {step:.2g}"
@@ -116,12 +155,21 @@ class IntRidge(IntLayer):
         return fault + ". Or a prediction left its range; raise `warmup`, or widen the input's" * bool(self.prediction)
 
     def step(self, state: State, signals: Signals) -> State:
-        values = [term.tap(signals) for term in self.terms]
-        if self.one is not None:
-            values.insert(-1, np.full_like(values[-1], self.one))
-        taught = self._taught(state, np.hstack(values))
-        after = state | {name: np.where(state["freeze"] != 0, state[name], taught[name]) for name in taught}
-        warm = state["seen"] >= self.warmup
+        parts = [term.tap(signals) for term in self.terms]
+        values = np.hstack([*parts[:-1], *[0 * parts[-1]] * self.intercept, parts[-1]])
+        ready, after = state["age"] >= self.skip, state | {"age": np.minimum(state["age"] + 1, self.skip)}
+        learns = ready & (state["freeze"] == 0)
+        if self.pauses:
+            predictions = self._weighed(state["coefficients"], values)
+            if self.intercept:
+                intercepts = state["coefficients"][:, -1].tolist()
+                predictions = [p + Real(b, self.coefficient_unit) for p, b in zip(predictions, intercepts, strict=True)]
+            settled, rate = learns & (state["seen"] >= self.settling), Real(self.rate, -MOMENT_RATE_BITS)
+            after, idle = watched(after, predictions, self._targets(values), rate, settled)
+            learns &= ~idle
+        taught = self._taught(state, values)
+        after |= {name: np.where(learns, taught[name], state[name]) for name in taught}
+        warm = ready & (state["seen"] >= self.warmup)
         if self.prediction is None:
             return after | {OUT: after["coefficients"] * warm}
 
@@ -141,15 +189,54 @@ class IntRidge(IntLayer):
         total: Ints = np.hstack(products).sum(axis=1, keepdims=True)
         return prediction.target(signals) - total if prediction.target else total
 
+    def _weighed(self, coefficients: Ints, values: Ints) -> list[Real]:
+        """Each instance's regressors times their coefficients."""
+        units = self.channel_units[: self.regressors].tolist()
+        return [
+            sum(
+                (Real(a, self.coefficient_unit) * Real(z, unit) for a, z, unit in zip(*rows, units, strict=False)), ZERO
+            )
+            for rows in zip(coefficients.tolist(), values.tolist(), strict=True)
+        ]
+
+    def _targets(self, values: Ints) -> list[Real]:
+        return [Real(code, int(self.units[-1])) for code in values[:, -1].tolist()]
+
+    def _centred(self, state: State, values: Ints, rounding: Ints) -> tuple[State, Ints]:
+        """The moments and the means after this sample has moved the means, and its deviations from them."""
+        names, units = list(self.structs[0].variables), self.channel_units
+        moments, means, exponents = (state[name].copy() for name in ("moments", *names))
+        for row in np.flatnonzero(moments[:, self.intercept_moment] > 0):
+            moments[row], means[row] = migrated(moments[row], state["exponents"][row, self.groups.of_channel], units)
+            exponents[row] = units
+        share = np.maximum(self.rate >> (MOMENT_RATE_BITS - SHARE_BITS), 2**SHARE_BITS // (state["seen"] + 1))
+        means, deviations = centred(means, exponents, values, units, share, rounding)
+        return {"moments": moments, names[0]: means, names[1]: np.broadcast_to(units, means.shape)}, deviations
+
     def _taught(self, state: State, values: Ints) -> State:
-        moments, exponents, values, idle = self.groups.follow(state["moments"], state["exponents"], values, self.units)
-        moments = average_moments(moments, values, self.rate, state[CLOCK] * self.golden % 2**32)
-        held = idle[:, self.groups.of_channel[:-1]] | (state["seen"] < self.unknowns)
+        rounding, taught = state[CLOCK] * self.golden % 2**32, {"moments": state["moments"]}
+        if self.intercept:
+            taught, values = self._centred(state, values, rounding)
+        moments, exponents, values, silent = self.groups.follow(
+            taught["moments"], state["exponents"], values, self.units
+        )
+        moments = average_moments(moments, values, self.rate, rounding)
+        held = silent[:, self.groups.of_channel[:-1]] | (state["seen"] < self.unknowns)
+        if self.intercept:
+            variances = moments[:, diagonal_of(self.unknowns)] * self.near_mean
+            held |= not self.groups.shared and values[:, :-1] ** 2 <= variances
+            held[:, -1] = True
         coefficients, solved, clipped = self._solved(state["coefficients"], moments, exponents, held)
+        if self.intercept:
+            means = taught["means_mantissas"]
+            for row, (y, z) in enumerate(zip(self._targets(means), self._weighed(coefficients, means), strict=True)):
+                coefficients[row, -1] = (y - z).code(self.coefficient_unit, COEFFICIENT_MAX)
+                solved[row, -1] = (y - z).code(int(exponents[row, -1]) - self.solver.fraction_bits, self.telling)
+            held[:, -1] = False
         lost = (abs(coefficients) < self.faint) & (abs(solved) >= self.telling)
         unfit = (((abs(coefficients) == COEFFICIENT_MAX) | lost) & ~held).any(axis=1, keepdims=True)
         pinned = np.minimum(state["pinned"] + 1, self.patience) * unfit
-        return {
+        return taught | {
             FLAGS: state[FLAGS] | (pinned == self.patience) * Flag.STATE_RANGE.value,
             "coefficients": coefficients,
             "moments": moments,
@@ -189,12 +276,15 @@ class IntRidge(IntLayer):
             "rate": constant(self.rate, "the newest sample's share of the moments, in Q32"),
             "share": constant(self.share, "of the diagonal that is the ridge, in Q31"),
             "warmup": constant(self.warmup, "samples to learn from before it emits anything"),
+            "skip": constant(self.skip, "steps after init or clear that it ignores"),
             "units": constant(self.units, "each group's values come in steps of 2^unit", np.int8),
         }
         constants |= {f"scale{index}": term.tap.constant for index, term in enumerate(self.terms)}
         if self.prediction:
             constants |= {f"query{index}": term.tap.constant for index, term in enumerate(self.prediction.terms)}
             constants |= {"target": self.prediction.target.constant} if self.prediction.target else {}
+        if self.structs:
+            constants["groups"] = constant(self.groups.of_channel, "of each regressor, and of the target", np.uint8)
         lengths = self.variables
         scratch = {
             "values": buffer(self.unknowns + 1, "the regressors and the target; then the solver's coefficients"),
@@ -214,9 +304,18 @@ class IntRidge(IntLayer):
                 CLOCK: buffer(1, "varies the rounding of the moments"),
                 CLIPPED: buffer(1, "how often the solver clamped a coefficient"),
                 "pinned": buffer(1, "steps on end with a coefficient at its span, or too small for its step"),
-            },
+                "age": buffer(1, "steps since init or clear, up to `skip`"),
+            }
+            | {name: array for struct in self.structs for name, array in struct.buffers.items()},
             scratch=scratch,
-            kernels=(*self.solver.kernels, RANGING, MOMENTS),
+            kernels=(
+                *self.solver.kernels,
+                RANGING,
+                MOMENTS,
+                *REALS * bool(self.structs),
+                *[CENTRING] * self.intercept,
+                *[IDLE] * self.pauses,
+            ),
         )
 
     def __str__(self) -> str:

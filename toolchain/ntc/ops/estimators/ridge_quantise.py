@@ -11,10 +11,10 @@ from ntc.ir.formats import Format
 from ntc.ops.estimators.averages import MOMENT_RATE_BITS
 from ntc.ops.estimators.elimination import Elimination
 from ntc.ops.estimators.ranging import EXPONENT_MAX
+from ntc.ops.estimators.regression import Regression
 from ntc.ops.estimators.ridge_integer import COEFFICIENT_MAX, INTERCEPT_BITS, IntRidge, Placed, Prediction
-from ntc.ops.estimators.ridge_parameters import Parameters
 from ntc.ops.estimators.solver import SHARE_BITS, Solver, Sweep, widest_limit
-from ntc.ops.estimators.terms import SHIFT_MAX, VALUE_BITS, Term, unit_for
+from ntc.ops.estimators.terms import SHIFT_MAX, VALUE_BITS, Selection, unit_for
 from ntc.ops.fixed import INT32_MAX
 
 SOLVER_WHOLE_BITS_MAX = 10
@@ -22,10 +22,11 @@ PREDICTION_HEADROOM_BITS = 2  # over the target's range
 PRODUCT_SHIFT_MIN = 7  # so that the products of a prediction, of 60 bits each, sum within 64
 
 
-def quantise(name: str, size: int, p: Parameters, formats: Mapping[str, Format]) -> IntRidge:
+def quantise(name: str, size: int, p: Regression, formats: Mapping[str, Format]) -> IntRidge:
     peaks = [peak for term in p.regressors for peak in term.peaks(formats)]
-    peaks += [1.0] * p.intercept + p.target.peaks(formats)
-    units = np.array([unit_for(peak) for peak in p.groups.largest(np.array([peaks]))[0]])
+    peaks += peaks[-1:] * p.intercept + p.target.peaks(formats)  # the intercept's channel is 0, in any unit
+    room = 2 if p.intercept else 1  # for a deviation from a mean
+    units = np.array([unit_for(room * peak) for peak in p.groups.largest(np.array([peaks]))[0]])
     if abs(units).max() > EXPONENT_MAX - VALUE_BITS:
         raise NtcError(f"layer {name!r}: its values range to {max(peaks):.3g} and {min(peaks):.3g}; `scale` them")
     unit_of = units[p.groups.of_channel]
@@ -36,14 +37,14 @@ def quantise(name: str, size: int, p: Parameters, formats: Mapping[str, Format])
 
     coefficient_unit = math.ceil(math.log2(p.span)) - VALUE_BITS
     predicts = p.emit != "coefficients"
-    output_unit = int(units[-1]) + PREDICTION_HEADROOM_BITS if predicts else coefficient_unit
-    share = p.ridge / (p.unknowns if p.by_trace else 1)
+    output_unit = unit_for(peaks[-1]) + PREDICTION_HEADROOM_BITS if predicts else coefficient_unit
+    share = p.ridge / (p.unknowns - p.intercept if p.by_trace else 1)
     return IntRidge(
         name,
         size,
         Format("analog", -COEFFICIENT_MAX, COEFFICIENT_MAX, Fraction(2) ** output_unit),
         terms=terms,
-        one=round(2.0 ** -unit_of[-2]) if p.intercept else None,
+        intercept=p.intercept,
         groups=p.groups,
         units=units,
         coefficient_unit=coefficient_unit,
@@ -52,16 +53,19 @@ def quantise(name: str, size: int, p: Parameters, formats: Mapping[str, Format])
         solver=_solver(p),
         sweeps=p.sweeps,
         warmup=p.warmup,
+        skip=p.skip,
+        pauses=p.pauses,
         prediction=_prediction(name, p, formats, output_unit, coefficient_unit) if predicts else None,
         span=p.span,
+        structs=p.structs,
     )
 
 
-def _placed(terms: tuple[Term, ...]) -> Iterator[tuple[Term, int]]:
+def _placed(terms: tuple[Selection, ...]) -> Iterator[tuple[Selection, int]]:
     return ((term, sum(other.count for other in terms[:index])) for index, term in enumerate(terms))
 
 
-def _solver(p: Parameters) -> Solver:
+def _solver(p: Regression) -> Solver:
     """A ridge keeps a coefficient below the ratio of two RMS values over 2 sqrt(ridge). Ranging keeps that near 8."""
     bits = min(widest_limit(p.unknowns).bit_length() - 1, VALUE_BITS)
     whole_bits = min(math.ceil(math.log2(4 / math.sqrt(p.ridge))), SOLVER_WHOLE_BITS_MAX)
@@ -69,7 +73,7 @@ def _solver(p: Parameters) -> Solver:
 
 
 def _prediction(
-    name: str, p: Parameters, formats: Mapping[str, Format], unit: int, coefficient_unit: int
+    name: str, p: Regression, formats: Mapping[str, Format], unit: int, coefficient_unit: int
 ) -> Prediction:
     def product_shift(value_unit: int) -> int:
         if (shift := unit - coefficient_unit - value_unit) < PRODUCT_SHIFT_MIN:

@@ -5,14 +5,13 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import BeforeValidator, Field
 
 from ntc.ops.estimators.ranging import MEMORY_MAX
+from ntc.ops.estimators.regression import SEEN_MAX, Emit, settling_samples
 from ntc.ops.estimators.ridge import Ridge
-from ntc.ops.estimators.ridge_parameters import SEEN_MAX, Emit
 from ntc.ops.estimators.terms import TermKeys
 from ntc.ops.spec import ANY_CASE, AS_NUMBER, Builder, LayerSpec, Positive, listed
 
 UNKNOWNS_MAX = 64
 DIRECT_MAX = 8  # unknowns; the cost of elimination grows with their cube
-SPARE_SAMPLES = 8
 
 
 def _named(value: object) -> object:
@@ -23,6 +22,7 @@ def _named(value: object) -> object:
 OneTerm = Annotated[TermKeys, BeforeValidator(_named, json_schema_input_type=TermKeys | str | int)]
 TermList = Annotated[list[OneTerm], Field(min_length=1, max_length=UNKNOWNS_MAX)]
 Terms = Annotated[TermList, BeforeValidator(listed, json_schema_input_type=OneTerm | TermList)]
+Steps = Annotated[int, Field(ge=0, lt=SEEN_MAX, strict=True), AS_NUMBER]
 
 
 class RidgeSpec(LayerSpec):
@@ -38,7 +38,9 @@ class RidgeSpec(LayerSpec):
     ridge_of: Annotated[Literal["diagonal", "trace"], ANY_CASE] = "diagonal"
     span: Annotated[Positive, Field(ge=1e-12, le=1e12)] = 1024.0
     sweeps: Annotated[int, Field(ge=1, le=64, strict=True), AS_NUMBER] | None = None
-    warmup: Annotated[int, Field(ge=0, lt=SEEN_MAX, strict=True), AS_NUMBER] | None = None
+    warmup: Steps | None = None
+    skip: Steps = 0
+    idle: Annotated[Literal["pause", "learn"], ANY_CASE] = "pause"
 
     def build(self, builder: Builder) -> Ridge:
         regressors, query = (
@@ -57,8 +59,7 @@ class RidgeSpec(LayerSpec):
             raise builder.error("a query is for predictions; remove it, or `emit`", "query")
         if query and (asked := sum(term.count for term in query)) != count:
             raise builder.error(f"the query has {asked} values and the regressors {count}; make them agree", "query")
-        # With barely more samples than unknowns, a prediction is often wild enough to saturate.
-        usual_warmup = 0 if emit == "coefficients" else 2 * unknowns + SPARE_SAMPLES
+        usual_warmup = 0 if emit == "coefficients" else settling_samples(unknowns)
         return Ridge(
             self.name,
             unknowns if emit == "coefficients" else 1,
@@ -73,4 +74,6 @@ class RidgeSpec(LayerSpec):
             span=self.span,
             sweeps=self.sweeps or (None if unknowns <= DIRECT_MAX else 1),
             warmup=usual_warmup if self.warmup is None else self.warmup,
+            skip=self.skip,
+            pauses=self.idle == "pause",
         )

@@ -55,6 +55,11 @@ class Solver(Kernel, ABC):
     limit: int  # where a coefficient's code is clamped
 
     @property
+    def limit_bits(self) -> int:
+        """Of a limit that is a power of two."""
+        return self.limit.bit_length() - 1
+
+    @property
     def kernels(self) -> tuple[Kernel, ...]:
         """Itself, after what it calls."""
         return (BIT_LENGTH, self)

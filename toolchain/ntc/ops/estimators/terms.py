@@ -57,7 +57,7 @@ class Tap:
 
 
 @dataclass(frozen=True)
-class Term:
+class Selection:
     source: str
     first: int
     count: int
@@ -100,30 +100,30 @@ class TermKeys(Spec):
     channels: Annotated[str, BeforeValidator(str, json_schema_input_type=str | int)] | None = None
     scale: Number = 1.0
 
-    def note_for_checkpoints(self, builder: Builder, term: Term, **numbers: float) -> None:
+    def note_for_checkpoints(self, builder: Builder, term: Selection, **numbers: float) -> None:
         """A regression that reads this layer learns another law if one of these changes."""
         for key, number in {"channels": term.first, "scale": term.scale, **numbers}.items():
             builder.array(number, key)
 
-    def term(self, builder: Builder, *place: str | int) -> Term:
+    def term(self, builder: Builder, *place: str | int) -> Selection:
         source = self.source or builder.previous
         size = builder.size_of(source, *place, "from")
         if not 1e-12 <= abs(self.scale) <= 1e12:
             raise builder.error("give a scale between 1e-12 and 1e12 in size", *place, "scale")
         if self.channels is None:
-            return Term(source, 0, size, self.scale)
+            return Selection(source, 0, size, self.scale)
         match = CHANNELS.fullmatch(self.channels)
         if not match or not (first := int(match[1])) <= (last := int(match[2] or first)) < size:
             remedy = f"give one number, or a run as in `channels: 0..{size - 1}`"
             raise builder.error(f"{source!r} has channels 0 to {size - 1}; {remedy}", *place, "channels")
-        return Term(source, first, last - first + 1, self.scale)
+        return Selection(source, first, last - first + 1, self.scale)
 
 
 @dataclass(frozen=True, eq=False)
 class OneTermLayer(Layer):
     """A float layer that reads one term."""
 
-    term: Term
+    term: Selection
 
     @property
     def sources(self) -> tuple[str, ...]:

@@ -9,12 +9,12 @@ from typing import ClassVar
 import numpy as np
 
 from ntc.ir.arrays import FLAGS, OUT, Signals, State
-from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel
+from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.formats import Format
 from ntc.ir.learned import Learned
 from ntc.ir.program import Flag, IntLayer
-from ntc.ops.estimators.real import REALS, Real, RealStruct
-from ntc.ops.estimators.terms import Tap, Term, unit_for
+from ntc.ops.estimators.real import REALS, Real, RealKernel
+from ntc.ops.estimators.terms import Selection, Tap, unit_for
 from ntc.ops.identify import algorithm
 from ntc.ops.identify.algorithm import LAW, RECENT, advance, is_determined
 
@@ -25,11 +25,7 @@ B_SPAN = 256  # per step, in ranges of the value over ranges of the drive
 OFFSET_SPAN = 256  # in ranges of the value: with no drive, a plant may rest far from where it works
 
 
-@dataclass(frozen=True)
-class PlantKernel(Kernel):
-    law: ClassVar[RealStruct] = LAW
-    recent: ClassVar[RealStruct] = RECENT
-    constants: ClassVar[dict[str, Real]] = {name: Real.of(value) for name, value in vars(algorithm.C).items()}
+class PlantKernel(RealKernel):
     series: ClassVar[list[Real]] = [Real.of(value) for value in algorithm.SERIES]
     halvings_max: ClassVar[int] = algorithm.HALVINGS_MAX
 
@@ -38,7 +34,7 @@ class PlantKernel(Kernel):
 class IntIdentify(IntLayer):
     """The outputs are unlike in size, so each has a step of its own."""
 
-    kernel: ClassVar[PlantKernel] = PlantKernel("plant", "identify/algorithm.c.j2")
+    kernel: ClassVar[PlantKernel] = PlantKernel("plant", "identify/algorithm.c.j2", (LAW, RECENT), algorithm.C)
     output_max: ClassVar[int] = 2**OUTPUT_BITS - 2
     faint: ClassVar[int] = 32  # codes: a b with fewer may be over 1.5% wrong
     patience: ClassVar[int] = 32  # steps on end out of format before the flag
@@ -49,7 +45,7 @@ class IntIdentify(IntLayer):
     per_time: tuple[int, int]  # likewise, of 1 / dt
 
     @classmethod
-    def of(cls, name: str, term: Term, dt: float, memory: float, formats: Mapping[str, Format]) -> "IntIdentify":
+    def of(cls, name: str, term: Selection, dt: float, memory: float, formats: Mapping[str, Format]) -> "IntIdentify":
         value, drive = term.peaks(formats)
         spans = (A_SPAN / dt, B_SPAN * value / drive / dt, OFFSET_SPAN * value)
         steps = (Fraction(2) ** (math.ceil(math.log2(span)) - OUTPUT_BITS) for span in spans)

@@ -18,7 +18,7 @@ from ntc.ops.lattice.parameters import (
     FREEZE,
     RIDGE_ROWS_MIN,
     SCALE_MAX,
-    Parameters,
+    LatticeSettings,
     learned_sizes,
 )
 from ntc.ops.lattice.quantise import quantise
@@ -30,7 +30,7 @@ CHEMICAL_MIN = 1e-9  # below this, the strongest node no longer counts as strong
 
 
 @dataclass(frozen=True, eq=False)
-class Lattice(Parameters, OneSource, Learner):
+class Lattice(LatticeSettings, OneSource, Learner):
     """The input is each node's observation o, then each node's drive I. With A the window of a signal:
 
     target      y_i = dA(o_i)/dt - A(I_i)

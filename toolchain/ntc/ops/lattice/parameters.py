@@ -42,7 +42,7 @@ def learned_sizes(topology: Topology) -> dict[str, int]:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Parameters:
+class LatticeSettings:
     """Rates are per unit of time, except `pull` and `drift`, which are per step."""
 
     source: str

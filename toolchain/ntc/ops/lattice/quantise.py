@@ -11,7 +11,7 @@ from ntc.ir.arrays import Floats, Ints
 from ntc.ir.formats import Format
 from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, SMOOTH_BITS
 from ntc.ops.estimators.solver import SHARE_BITS
-from ntc.ops.estimators.terms import Term
+from ntc.ops.estimators.terms import Selection
 from ntc.ops.fixed import Factor
 from ntc.ops.lattice.constants import (
     BITS,
@@ -24,7 +24,7 @@ from ntc.ops.lattice.constants import (
     Turning,
 )
 from ntc.ops.lattice.integer import IntLattice
-from ntc.ops.lattice.parameters import CHEMICAL_MAX, COEFFICIENT_MAX, RIDGE_ROWS_MIN, SCALE_MAX, Output, Parameters
+from ntc.ops.lattice.parameters import CHEMICAL_MAX, COEFFICIENT_MAX, RIDGE_ROWS_MIN, SCALE_MAX, LatticeSettings, Output
 from ntc.ops.lattice.topology import unit
 
 HEADROOM = 1.001  # for the rounding of factors
@@ -36,7 +36,7 @@ RATE_CODE_MIN = 64  # which holds a rate to within 1%
 FACTOR_MAX = 2.0**29
 
 
-def quantise(name: str, size: int, lattice: Parameters, formats: Mapping[str, Format]) -> IntLattice:
+def quantise(name: str, size: int, lattice: LatticeSettings, formats: Mapping[str, Format]) -> IntLattice:
     estimation = _estimation(name, lattice, formats)
     exponent = estimation.top_scale - MOMENT_BITS
     target_peak = math.ldexp(estimation.target_max, exponent) * lattice.target_unit
@@ -76,7 +76,7 @@ def _output_format(name: str, parts: dict[Output, tuple[float, int]]) -> tuple[F
     return Format("analog", -(2**30), 2**30, Fraction(2) ** exponent), lifts
 
 
-def _top_scale(name: str, lattice: Parameters, observed: float, driven: float) -> int:
+def _top_scale(name: str, lattice: LatticeSettings, observed: float, driven: float) -> int:
     """For inputs with these peaks, every regressor, and every target in its unit, is below 2^scale."""
     target = (2 * lattice.slope_gain * observed + driven) / lattice.target_unit
     scale = math.frexp(HEADROOM * max(2 * observed, target))[1]
@@ -92,9 +92,9 @@ def _top_scale(name: str, lattice: Parameters, observed: float, driven: float) -
     return scale
 
 
-def _estimation(name: str, lattice: Parameters, formats: Mapping[str, Format]) -> Estimation:
+def _estimation(name: str, lattice: LatticeSettings, formats: Mapping[str, Format]) -> Estimation:
     shares, nodes = lattice.shares, lattice.topology.nodes
-    inputs = Term(lattice.source, 0, 2 * nodes, 1)
+    inputs = Selection(lattice.source, 0, 2 * nodes, 1)
     observed, driven = np.reshape(inputs.peaks(formats), (2, nodes)).max(axis=1).tolist()
     top_scale = _top_scale(name, lattice, observed, driven)
     exponents = top_scale - MOMENT_BITS + np.array([0, round(math.log2(lattice.target_unit))])
@@ -124,7 +124,7 @@ def _estimation(name: str, lattice: Parameters, formats: Mapping[str, Format]) -
     )
 
 
-def _chemistry(name: str, lattice: Parameters, exponent: int) -> Chemistry:
+def _chemistry(name: str, lattice: LatticeSettings, exponent: int) -> Chemistry:
     root = math.ldexp(math.sqrt(lattice.release * lattice.dt), exponent + ROOT_BITS)
     _rate(name, "wind", abs(lattice.wind).max() * lattice.dt, RATE_BITS)
     return Chemistry(
@@ -136,7 +136,7 @@ def _chemistry(name: str, lattice: Parameters, exponent: int) -> Chemistry:
     )
 
 
-def _turning(name: str, lattice: Parameters) -> Turning:
+def _turning(name: str, lattice: LatticeSettings) -> Turning:
     gate = round(math.ldexp(lattice.gate, STRENGTH_BITS))
     return Turning(
         start_angles=_codes(lattice.start_angles.ravel(), BITS),

@@ -20,14 +20,14 @@ from ntc.ops.spline.basis import (
     TAUGHT_POWERS,
     coefficient_count,
 )
-from ntc.ops.spline.parameters import FREEZE, Parameters
+from ntc.ops.spline.parameters import FREEZE, SplineSettings
 from ntc.ops.spline.quantise import quantise
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(14)  # enough for float64 in cell 1, which is nearest the pole of 1/x
 
 
 @dataclass(frozen=True, eq=False)
-class Spline(Parameters, OneSource, Learner):
+class Spline(SplineSettings, OneSource, Learner):
     """A step is an event (gap, jump, teacher). Over the gap before it the trace decays, and the last teacher y holds:
 
     x(s) = x exp(-s / tau);  G += integral of phi(x) phi(x)^T ds;  b += integral of phi(x) y ds

@@ -16,7 +16,7 @@ RIDGE_MIN, RIDGE_DEFAULT, RIDGE_MAX = 1e-6, 1e-4, 1e3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Parameters:
+class SplineSettings:
     """In the user's units."""
 
     source: str

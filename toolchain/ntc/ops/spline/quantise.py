@@ -8,7 +8,7 @@ from ntc.ir.formats import Format
 from ntc.ops.spline.arithmetic import COEFFICIENT_BITS, COEFFICIENT_MAX, SHORT_BITS, SUM_BITS
 from ntc.ops.spline.basis import DENOMINATOR
 from ntc.ops.spline.integer import Gain, IntSpline
-from ntc.ops.spline.parameters import EVENT, GAP_MAX, Parameters
+from ntc.ops.spline.parameters import EVENT, GAP_MAX, SplineSettings
 
 STEP_MAX = 2.0**-14  # of an analog gap in units of tau, and of an analog jump in cells
 PEAK_MIN, PEAK_MAX = 2.0**-20, 2**16  # of their ranges, likewise
@@ -16,7 +16,7 @@ SPARE_BITS_MAX = 10  # that `teacher_bound` may leave unused
 ROOM = 1 + 2.0**-29  # for the rounding of a range or a gain
 
 
-def quantise(name: str, size: int, spline: Parameters, source: Format) -> IntSpline:
+def quantise(name: str, size: int, spline: SplineSettings, source: Format) -> IntSpline:
     gap, jump, teacher = map(source.of, EVENT)
     if _peak(gap) > GAP_MAX * spline.tau * ROOM:
         raise NtcError(

@@ -5,19 +5,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from ntc.ops.estimators.centring import means_of
+from ntc.ops.estimators.idle import WATCH
 from ntc.ops.estimators.ranging import Groups
-from ntc.ops.estimators.terms import Term
+from ntc.ops.estimators.real import RealStruct
+from ntc.ops.estimators.terms import Selection
 
 SEEN_MAX = 2**20
+SPARE_SAMPLES = 8
 Emit = Literal["coefficients", "prediction", "residual"]
 
 
+def settling_samples(unknowns: int) -> int:
+    """With fewer, a solution is often wild."""
+    return 2 * unknowns + SPARE_SAMPLES
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Parameters:
-    regressors: tuple[Term, ...]
-    intercept: bool  # whether a regressor that is always 1 follows them
-    target: Term
-    query: tuple[Term, ...]  # stands for the regressors in a prediction; may be empty
+class Regression:
+    regressors: tuple[Selection, ...]
+    intercept: bool  # whether a coefficient for a constant follows theirs
+    target: Selection
+    query: tuple[Selection, ...]  # stands for the regressors in a prediction; may be empty
     emit: Emit
     memory: float  # in steps
     ridge: float
@@ -25,6 +34,8 @@ class Parameters:
     span: float  # of a coefficient
     sweeps: int | None  # of the integer solver in each step; None to solve directly
     warmup: int  # it emits 0 until it has learned from so many samples
+    skip: int  # steps after init or clear that it ignores
+    pauses: bool  # whether it ignores idle samples
 
     @cached_property
     def unknowns(self) -> int:
@@ -34,6 +45,11 @@ class Parameters:
     def groups(self) -> Groups:
         """A trace adds the regressors' squares, so they need one format."""
         return Groups(self.unknowns, shared=self.by_trace)
+
+    @cached_property
+    def structs(self) -> tuple[RealStruct, ...]:
+        """What it learns beside its moments."""
+        return (means_of(self.unknowns + 1),) * self.intercept + (WATCH,) * self.pauses
 
     @property
     def rate(self) -> float:
