@@ -73,5 +73,5 @@ def test_silence_and_a_constant_cause_no_wind_up(benchmark):
     assert benchmark("endurance").report(samples=20_000)
 
 
-def test_the_forecaster_is_bit_exact_on_the_m4_in_under_2500_bytes(benchmark):
+def test_the_forecaster_is_bit_exact_on_the_m4_in_under_2_kb(benchmark):
     assert benchmark("cycles").report(("forecast/net.yaml",), ("m4",))

@@ -6,7 +6,7 @@ import ntc
 from estimators.running import FORECAST, IDENTIFY
 from ntc.resources import EXAMPLES
 
-RAM_MAX = 2500  # bytes
+RAM_MAX = 2000  # bytes
 
 
 def report(names: tuple[str, ...] = (IDENTIFY, FORECAST), cores: tuple[str, ...] = ("m4", "m0plus")) -> bool:

@@ -6,16 +6,16 @@ input: {size: 1, range: [-4000, 4000]}
 layers:
   - {name: level, type: lags, count: 2}
   - {name: change, type: smooth, from: input, rate: 10, emit: derivative}
-  - {name: changes, type: lags, count: 24}
+  - {name: changes, type: lags, count: 20}
   - name: surprise
     type: ridge
     target: {from: level, channels: 0}
-    regressors: [{from: level, channels: 1}, {from: changes, channels: 1..23}]
+    regressors: [{from: level, channels: 1}, {from: changes, channels: 1..19}]
     emit: residual                  # the value less its forecast
     intercept: true
     ridge: 0.001
     memory: 2000
-    skip: 28
+    skip: 24
     warmup: 150                     # no alarm until the forecast has settled
     idle: learn
     span: 16384

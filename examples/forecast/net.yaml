@@ -6,15 +6,15 @@ input: {size: 1, range: [-4000, 4000]}
 layers:
   - {name: level, type: lags, count: 2}                                    # x[t], x[t-1]
   - {name: change, type: smooth, from: input, rate: 10, emit: derivative}  # x[t] - x[t-1], as its window is so short
-  - {name: changes, type: lags, count: 24}
+  - {name: changes, type: lags, count: 20}
   - name: next
     type: ridge
     target: {from: level, channels: 0}                                     # learn x[t] from the step before,
-    regressors: [{from: level, channels: 1}, {from: changes, channels: 1..23}]
-    query: [{from: level, channels: 0}, {from: changes, channels: 0..22}]  # then apply that law one step on
+    regressors: [{from: level, channels: 1}, {from: changes, channels: 1..19}]
+    query: [{from: level, channels: 0}, {from: changes, channels: 0..18}]  # then apply that law one step on
     intercept: true
     ridge: 0.001
     memory: 2000                                                           # steps
-    skip: 28                                                               # steps, while the lags fill
+    skip: 24                                                               # steps, while the lags fill
     idle: learn                                                            # a quiet spell is to be forecast too
     span: 16384                                                            # of the intercept
