@@ -18,7 +18,7 @@ from ntc.engines.numpy_models import FloatEngine
 from ntc.ir.arrays import Floats
 from ntc.ops.spline.basis import SUMS
 from ntc.ops.spline.model import Spline
-from ntc.ops.spline.parameters import GAP_MAX
+from ntc.ops.spline.settings import GAP_MAX
 from ntc.targets import load_target
 
 PERIOD = 32  # events that repeat, from one solve to the next
@@ -59,8 +59,7 @@ def _in_float(layer: Spline, engine: FloatEngine, stream: Floats, periods: int) 
     played = np.vstack([_first_event(stream), stream])[None]
     traces = np.hstack([engine.state()["f"]["trace"] for _ in engine.steps(played)])
     sums = engine.state()["f"]["sums"].reshape(1, layer.cells, SUMS) * periods
-    gram, right = layer.equations(sums * layer.memory / np.maximum(sums[..., :1], layer.memory))
-    return np.linalg.solve(gram[0] + layer.ridge * np.eye(len(right[0])), right[0])[None], traces
+    return layer.solved(sums * layer.memory / np.maximum(sums[..., :1], layer.memory)), traces
 
 
 def main(count: int = 10**7) -> int:

@@ -199,9 +199,11 @@ def identify(d: Draft, _: str) -> tuple[Keys, int]:
 
 
 def spline(d: Draft, _: str) -> tuple[Keys, int]:
-    d.wants(3)
-    tau, cells, emit = d.peak * 10 ** d.real(-2, 1), d.whole(1, 20), d.pick(["value", "coefficients"])
-    keys = {"tau": tau, "span": d.peak * 10 ** d.real(-1, 1), "cells": cells, "solve_every": d.whole(1, 5)}
+    pairs = d.wants(d.whole(2, 3)) == 2
+    tau, cells, emit = 1 if pairs else d.peak * 10 ** d.real(-2, 1), d.whole(1, 20), d.pick(["value", "coefficients"])
+    span = d.peak * 10 ** d.real(-1, 1)
+    keys: Keys = {"span": [span * d.real(-1, 0.5), span]} if pairs else {"tau": tau, "span": span}
+    keys |= {"cells": cells, "solve_every": d.whole(1, 5)}
     keys |= d.some(memory=tau * 10 ** d.real(1, 3), ridge=tau * 10 ** d.real(-3, 0), teacher_bound=d.real(0.5, 9))
     return keys | {"emit": emit}, 1 if emit == "value" else coefficient_count(cells)
 

@@ -108,7 +108,8 @@ def advance(state: State, samples: list[list[Number]], forgetting: Number) -> tu
             _step(law, recent, value, drive, forgetting, frozen)
         else:
             _start(law, recent, value, drive, frozen)
-    return state | LAW.written(laws) | RECENT.written(recents) | {"started": np.ones_like(state["started"])}, laws
+    learned = {name: np.where(state["freeze"], state[name], new) for name, new in LAW.written(laws).items()}
+    return state | learned | RECENT.written(recents) | {"started": np.ones_like(state["started"])}, laws
 
 
 def _start(law: SimpleNamespace, recent: SimpleNamespace, value: Number, drive: Number, frozen: bool) -> None:

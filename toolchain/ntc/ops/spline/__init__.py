@@ -1,4 +1,4 @@
-"""Learns a cubic spline of a decaying trace, with one step for each event however long the gap between them."""
+"""Learns a cubic spline from (x, y) pairs, or of a decaying trace with one step for each event."""
 
 from ntc.ops.spline.spec import SplineSpec
 

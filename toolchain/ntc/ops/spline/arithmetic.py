@@ -11,18 +11,29 @@ from decimal import Context, Decimal
 import numpy as np
 
 from ntc.ir.arrays import Ints
-from ntc.ops.spline.basis import DENOMINATOR, LIVE, POLYNOMIALS, POWERS, PRODUCTS, TAUGHT_POWERS, coefficient_count
+from ntc.ops.spline.basis import (
+    BEND,
+    DENOMINATOR,
+    LIVE,
+    POLYNOMIALS,
+    POWERS,
+    PRODUCTS,
+    SLOPE,
+    TAUGHT_POWERS,
+    coefficient_count,
+)
 
-TRACE_BITS = 24  # of fraction, as are the next four
-COEFFICIENT_BITS = 21  # in units of the teacher's bound
+TRACE_BITS = 24  # of fraction, as are the next three
 SHORT_BITS = 32  # of a place in a cell, and of the teacher in units of twice its bound
 SUM_BITS = 40  # of times and their sums
 FINE_BITS = 46  # of exponentials and the solve
+FINER = SUM_BITS - TRACE_BITS
 
 CELL, ONE = 1 << SUM_BITS, 1 << FINE_BITS
 PRODUCT_MAX = 1 << 59
 HIGH_WORD_USED = 1 << 22  # twice the longest memory. An entry of 36 G or 36 b weights sums by at most 384 in all.
 COEFFICIENT_MAX = 1 << 30
+PIVOT_MIN = 1 << 16
 PASS_SHIFT = 8  # the bits of a teacher that `Statistics.taught` drops
 
 Table = Sequence[Sequence[int]]
@@ -36,6 +47,20 @@ class Statistics:
     sums: list[list[int]]
     passes: list[int]
     taught: list[int]  # the total of their teachers
+    crossings: Table  # the moments of one such fall
+
+    def add(self, cell: int, moments: list[int], y: int) -> None:
+        _add(self.sums[cell], moments + [share(moment, y) for moment in moments[:TAUGHT_POWERS]])
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The constants of a solve. The penalties are times 36, like the equations."""
+
+    memory: int
+    slope: int
+    bend: int
+    shift: int  # from the solution to a coefficient's code
 
 
 def _exponentials(step: str) -> tuple[int, ...]:
@@ -86,6 +111,15 @@ def gauss_moments(cell: int, start: int, width: int) -> list[int]:
     return moments
 
 
+def add_point(known: Statistics, place: int, y: int) -> None:
+    """With a weight of 1. The place has TRACE_BITS."""
+    cell, u = divmod(place, 1 << TRACE_BITS)
+    moments = [CELL]
+    while len(moments) < POWERS:
+        moments.append(share(moments[-1], u << (SHORT_BITS - TRACE_BITS)))
+    known.add(cell, moments, y)
+
+
 def value(coefficients: Ints, trace: int) -> int:
     cell, u = divmod(trace, 1 << TRACE_BITS)
     total = 0
@@ -120,23 +154,19 @@ class Arithmetic:
             series = coefficient - (share(series, rest) >> 4)
         return self.product(level, self.product(self.product(series, PART_DECAYS[part]), WHOLE_DECAYS[whole]))
 
-    def integrate(self, known: Statistics, crossings: Table, top: int, bottom: int, gap: int, y: int) -> None:
+    def integrate(self, known: Statistics, top: int, bottom: int, gap: int, y: int) -> None:
         """Adds the fall of the trace from `top` to `bottom`, which have SUM_BITS."""
-
-        def add(cell: int, moments: list[int]) -> None:
-            _add(known.sums[cell], moments + [share(moment, y) for moment in moments[:TAUGHT_POWERS]])
-
         for cell in range(top // CELL, max(bottom // CELL, 1) - 1, -1):
             low, high = max(bottom - cell * CELL, 0), min(top - cell * CELL, CELL)
             if bottom // CELL < cell < top // CELL:
                 known.passes[cell] += 1
                 known.taught[cell] += rounded(y, PASS_SHIFT)
-                gap -= crossings[cell][0]
+                gap -= known.crossings[cell][0]
             else:
-                add(cell, moments := gauss_moments(cell, low, high - low))
+                known.add(cell, moments := gauss_moments(cell, low, high - low), y)
                 gap -= moments[0]
         if bottom < CELL:
-            add(0, self._first_cell_moments(min(top, CELL), max(gap, 0)))
+            known.add(0, self._first_cell_moments(min(top, CELL), max(gap, 0)), y)
 
     def _first_cell_moments(self, top: int, time: int) -> list[int]:
         """Exact. The lower end follows from this very time, for the reason given at `gauss_moments`."""
@@ -163,19 +193,19 @@ class Arithmetic:
             inverse += self.product(inverse, ONE - self.product(near_one, inverse))
         return [self.product(aligned(number), inverse) for number in numbers]
 
-    def settle(self, known: Statistics, crossings: Table, memory: int) -> None:
+    def settle(self, known: Statistics, memory: int) -> None:
         """Moves the passes into the sums, and scales each cell down to `memory`."""
-        for cell, (sums, moments) in enumerate(zip(known.sums, crossings, strict=True)):
+        for cell, sums in enumerate(known.sums):
             if passes := known.passes[cell]:
-                y = known.taught[cell] << (FINE_BITS - SHORT_BITS + PASS_SHIFT)
+                moments, y = known.crossings[cell], known.taught[cell] << (FINE_BITS - SHORT_BITS + PASS_SHIFT)
                 _add(sums, [passes * m for m in moments] + [self.product(m, y) for m in moments[:TAUGHT_POWERS]])
             known.passes[cell] = known.taught[cell] = 0
             if sums[0] > memory:
                 (kept,) = self.quotients([memory], sums[0])
                 sums[:] = [self.product(number, kept) for number in sums]
 
-    def solve(self, sums: Table, ridge: int) -> list[int]:
-        """By L D L^T within the band. Both sides are multiplied by 36, as `ridge` is, which makes them exact."""
+    def solve(self, sums: Table, fit: Fit) -> list[int]:
+        """By L D L^T within the band. Both sides are multiplied by 36, which makes them exact."""
         cells, count = len(sums), coefficient_count(len(sums))
         visited = np.array([held if held[0] else [0] * len(held) for held in sums])
         # Only a made-up checkpoint can pass this limit.
@@ -188,10 +218,16 @@ class Arithmetic:
             band[first : first + cells, : LIVE - first] += blocks[first, first:].T
             band[first : first + cells, LIVE] += parts[first]
 
+        # With a penalty on slopes alone, the curve is level past the highest cell that holds any time.
+        used = count if fit.bend else int(np.flatnonzero(visited[:, 0]).max(initial=0)) + LIVE
+        for weight, difference in ((fit.slope, SLOPE), (fit.bend, BEND)):
+            for first, factor in enumerate(difference):
+                products = weight * factor * np.array(difference[first:])
+                band[first : first + used + 1 - len(difference), : len(products)] += products
+
         rows, ratios = band.tolist(), []
-        for index, row in enumerate(rows[:count]):
-            # No pivot is below the ridge, but for rounding.
-            ratios.append(self.quotients(row[1:], max(row[0], 0) + ridge))
+        for index, row in enumerate(rows[:used]):
+            ratios.append(self.quotients(row[1:], max(row[0], PIVOT_MIN)))
             for down in range(1, LIVE):
                 below, ratio = rows[index + down], ratios[-1][down - 1]
                 for column in range(down, LIVE):
@@ -199,8 +235,8 @@ class Arithmetic:
                 below[LIVE] -= self.product(ratio, row[LIVE])
 
         solution = [0] * (count + LIVE - 1)
-        for index in reversed(range(count)):
+        for index in reversed(range(used)):
             *across, right = ratios[index]
             solution[index] = right - sum(map(self.product, across, solution[index + 1 : index + LIVE]))
-        codes = (rounded(number, FINE_BITS - COEFFICIENT_BITS) for number in solution[:count])
+        codes = (rounded(solution[min(index, used - 1)], fit.shift) for index in range(count))
         return [self.limit(code, -COEFFICIENT_MAX, COEFFICIENT_MAX) for code in codes]

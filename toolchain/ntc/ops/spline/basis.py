@@ -16,6 +16,9 @@ POLYNOMIALS = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 
 PRODUCTS = np.array([[np.convolve(first, second) for second in POLYNOMIALS] for first in POLYNOMIALS])
 """[spline, spline, power of u], over DENOMINATOR^2."""
 
+SLOPE, BEND = (-1, 1), (1, -2, 1)
+"""The differences of neighbouring coefficients that a fit penalises. Neither sees an offset."""
+
 
 def coefficient_count(cells: int) -> int:
     return cells + LIVE - 1
