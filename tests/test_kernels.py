@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cell_networks import awkward_cells, random_cells
 from helpers import tool
 from networks import FIRINGS, neurons, single_layer
 from ntc.board_files import default_board
@@ -148,9 +149,9 @@ def built(program, core, optimize="speed"):
     return context, render_library(context)
 
 
-def running(program, core, optimize="speed"):
+def running(program, core, optimize="speed", compiler="bundled"):
     context, library = built(program, core, optimize)
-    elf = firmware.link(context, library)
+    elf = firmware.link(context, library, None, compiler)
     if core != "cortex-m55":
         return on_virtual_board(program, core, elf)
     tool(qemu.PROGRAM)
@@ -177,6 +178,23 @@ def test_kernels_on_their_own_core(network, kind, core, optimize):
     program, inputs = network(kind)
     with running(program, core, optimize) as board:
         assert compare_exactly(board, inputs[:1] if core == "cortex-m55" else inputs).difference is None
+
+
+@pytest.mark.parametrize(
+    ("core", "compiler", "seed"),
+    [
+        *((core, "bundled", None) for core in ("cortex-m0plus", "cortex-m3")),
+        *((core, "gcc", None) for core in ("cortex-m0plus", "cortex-m4")),
+        ("cortex-m0plus", "bundled", 3),
+        ("cortex-m3", "gcc", 4),
+        ("cortex-m55", "bundled", 5),
+    ],
+)
+def test_the_loops_of_other_equations(core, compiler, seed):
+    program, inputs = awkward_cells() if seed is None else random_cells(seed)
+    assert any(layer.op.kernel for layer in built(program, core)[0].layers[1:])
+    with running(program, core, compiler=compiler) as board:
+        assert compare_exactly(board, inputs).difference is None
 
 
 @pytest.mark.parametrize(
@@ -209,7 +227,7 @@ def test_the_networks_reach_every_kernel():
         "nibbles",
         "vectors",
         "window",
-        "update",
+        "assembly",
         "settle",
     }
     assert {plan.method for plan in plans} >= {"rows", "compressed", "by_position"}
@@ -218,12 +236,14 @@ def test_the_networks_reach_every_kernel():
         (32, False),
         (32, True),
     }
-    assert any("smultt" in line for k in kernels if hasattr(k, "turn") for line in k.turn.code)
-    assert {layer.op.idle is None for layer in everything} == {False, True}
+    loops = [layer.op for layer in everything if layer.template == "ops/cells.c.j2"]
+    assert any("smultt" in line.code for loop in loops if loop.kernel for line in loop.kernel.function.lines)
+    for choice in (lambda loop: loop.idle, lambda loop: loop.marked, lambda loop: loop.schedule.screen):
+        assert {choice(loop) is None for loop in loops} == {False, True}
     windows = [plan for plan in plans if plan.method == "by_position"]
     for choice in ("lanes", "touched_only", "load", "mark_shift"):
         assert {bool(getattr(plan, choice)) for plan in windows} == {False, True}
-    assert {layer.op.fires_again for layer in everything} == {"", "limited", "always"}
+    assert {layer.op.cell.fires_again for layer in everything if layer.op not in loops} == {"", "limited", "always"}
 
 
 def test_a_short_index_is_divided_exactly_within_a_word():

@@ -44,7 +44,7 @@ def test_the_compiler_puts_every_member_where_the_layout_says(name):
     [
         ("cortex-m4", "net.h", b"    int32_t v[", "state_v_has_moved"),
         ("cortex-m0plus", "net.h", b"            int16_t sums[", "scratch_sums_has_moved"),
-        ("cortex-m3", "net_internal.h", b"    int32_t threshold;", "params_threshold_has_moved"),
+        ("cortex-m3", "net_internal.h", b"    int32_t u_threshold;", "params_u_threshold_has_moved"),
     ],
 )
 def test_assembly_does_not_compile_once_a_member_has_moved(core, header, member, error):

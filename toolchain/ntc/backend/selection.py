@@ -3,14 +3,12 @@
 from dataclasses import replace
 from functools import singledispatch
 
-from ntc.backend.cells.emit import emit as emit_cells
+from ntc.backend.cells.emit import emit
 from ntc.backend.kernels.choice import tuned
-from ntc.backend.neurons.emit import emit
 from ntc.backend.tuning import Tuning
 from ntc.ir.c_layer import CLayer
 from ntc.ir.program import IntLayer
 from ntc.ops.cells.integer import IntCells
-from ntc.ops.neurons.integer import IntNeurons
 
 
 def select(layer: IntLayer, tuning: Tuning) -> CLayer:
@@ -25,10 +23,5 @@ def _by_type(layer: IntLayer, tuning: Tuning) -> CLayer:
 
 
 @_by_type.register
-def _neurons(layer: IntNeurons, tuning: Tuning) -> CLayer:
-    return emit(layer, tuning)
-
-
-@_by_type.register
 def _cells(layer: IntCells, tuning: Tuning) -> CLayer:
-    return emit_cells(layer, tuning)
+    return emit(layer, tuning)

@@ -39,16 +39,6 @@ def _rows(values: Array) -> str:
     return "\n".join(INDENT + ", ".join(texts[start : start + per_row]) + "," for start in starts)
 
 
-def _asm_strings(assembly: str) -> str:
-    """Lines of assembly as C string literals, with labels in the margin and `; remarks` as comments."""
-    lines = []
-    for line in filter(None, assembly.splitlines()):
-        code, _, remark = line.partition(" ; ")
-        literal = f'{INDENT}"{code if code[0].isdigit() else "   " + code}\\n"'
-        lines.append(f"{literal:48} /* {remark} */" if remark else literal)
-    return "\n".join(lines)
-
-
 class _TemplateCache(jinja2.FileSystemBytecodeCache):
     def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
         with contextlib.suppress(Exception):  # a damaged entry may raise anything, and is then written afresh
@@ -64,7 +54,7 @@ def environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    env.filters.update(ctype=_ctype, rows=_rows, comment=comment, asm_strings=_asm_strings)
+    env.filters.update(ctype=_ctype, rows=_rows, comment=comment)
     env.globals.update(limits=limits)
     return env
 

@@ -59,14 +59,23 @@ class _Problem:
                 for lower, higher in pairwise(operand if isinstance(operand, tuple) else ()):
                     self.above[number[lower]].append(number[higher])
                     self.below[number[higher]].append(number[lower])
-        self.orders = [LOW_FIRST if low or not isa.thumb2 else HIGH_FIRST for low in _deserve_low(live, shortened)]
+        self.before_it = _before_it(live, isa)
+        deserving = (low or at in self.before_it for at, low in enumerate(_deserve_low(live, shortened)))
+        self.orders = [LOW_FIRST if low or not isa.thumb2 else HIGH_FIRST for low in deserving]
 
     def attempt(self, failures: Counter[int]) -> dict[int, int] | int:
         choices, chosen = list(self.allowed), dict[int, int]()
 
         def urgency(number: int) -> tuple[int, ...]:
             left = choices[number].bit_count()
-            return min(left, 2), -failures[number], left, -len(self.conflicts[number]), number
+            return (
+                min(left, 2),
+                -failures[number],
+                number not in self.before_it,
+                left,
+                -len(self.conflicts[number]),
+                number,
+            )
 
         def narrow(number: int, registers: int) -> None:
             if choices[number] & ~registers and number not in chosen:
@@ -104,6 +113,13 @@ class _Problem:
                     if choices[partner].bit_count() == 1 and choices[partner] & choices[value]:
                         gains[choices[partner].bit_length() - 1] += sign * saving
         return max((r for r in (*order, *VECTOR_REGISTERS) if choices[number] >> r & 1), key=gains.__getitem__)
+
+
+def _before_it(live: Liveness, isa: Isa) -> set[int]:
+    """The values that get low registers first: IT costs no cycle behind the short instruction that they allow."""
+    tests = (i for i, then in pairwise(live.code) if isa.thumb2 and then.condition and then.placement == "predicated")
+    shortest = ((i, isa.forms_of(i)[:1]) for i in tests)
+    return {live.number[value] for i, forms in shortest for form in forms for value in form.low_values(i.operands)}
 
 
 def _deserve_low(live: Liveness, shortened: list[int]) -> list[bool]:

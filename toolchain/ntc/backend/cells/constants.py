@@ -38,11 +38,13 @@ class Constants:
     @staticmethod
     def of(schedule: Schedule, synapses: Sequence[IntSynapses]) -> "Constants":
         size, channel = len(synapses[0].scales), max(group.repeats for group in synapses)
-        names, named, seen = Names(), dict[str, Constant](), {_key(literal, size) for literal in LITERALS}
-        for values, name, meaning in numbers(schedule.statements, synapses):
-            if (key := _key(values, size)) not in seen:
-                seen.add(key)
-                named[names.new(name)] = per_neuron(np.atleast_1d(values), meaning, channel)
+        alike: dict[bytes, list[Number]] = {}
+        for number in numbers(schedule.statements, synapses):
+            alike.setdefault(_key(number.values, size), []).append(number)
+        names, literals, named = Names(), {_key(literal, size) for literal in LITERALS}, dict[str, Constant]()
+        for uses in (uses for key, uses in alike.items() if key not in literals):
+            meaning = ", and also ".join(dict.fromkeys(use.meaning for use in uses))
+            named[names.new(uses[0].name)] = per_neuron(np.atleast_1d(uses[0].values), meaning, channel)
         functions = {op.entries.tobytes(): op for op in schedule.statements if isinstance(op, Table)}
         tables = {
             names.new(f"{stem(op.name)}_{op.function}"): Constant(op.entries.astype(np.int32), f"of {op.function}")
@@ -127,7 +129,7 @@ def numbers(statements: Block, synapses: Sequence[IntSynapses]) -> Iterator[Numb
             case Sum():
                 yield from _of_sum(op, synapses)
             case Compare():
-                meaning = f"the {'most that fails' if op.strict else 'least that passes'} the test {stem(op.name)}"
+                meaning = f"what {stem(op.operand)} must {'exceed' if op.strict else 'reach'}"
                 yield Number(op.threshold, f"{stem(op.operand)}_{op.label or 'threshold'}", meaning)
             case Check():
                 yield Number(op.span, f"{op.variable}_span", f"{op.variable} saturates at +-this")
@@ -141,14 +143,16 @@ def _of_sum(total: Sum, synapses: Sequence[IntSynapses]) -> Iterator[Number]:
     for group in (synapses[index] for index in total.synapses):
         unit = f" / 2^{group.shift}" if group.shift else ""
         yield Number(group.scales, f"{name}_scale", f"steps of {name}{unit} per unit of the sum from {group.source}")
-    for addend in (addend for addend in addends(total) if addend.factor is not None):
-        assert addend.factor is not None
+    for addend in addends(total):
         action = f"{'taken from' if addend.subtracted else 'added to'} {name}"
+        if addend.factor is None:
+            continue
         if addend.operand is None:
             yield Number(addend.factor, f"{name}_{addend.label or 'constant'}", action)
         else:
+            role = "factor" if stem(addend.operand) == name else f"per_{stem(addend.operand)}"
             meaning = f"{stem(addend.operand)} times this{' / 2^31' * addend.fraction} is {action}"
-            yield Number(addend.factor, f"{name}_{addend.label or f'per_{stem(addend.operand)}'}", meaning)
+            yield Number(addend.factor, f"{name}_{addend.label or role}", meaning)
 
 
 def with_fewer_thresholds(schedule: Schedule, synapses: Sequence[IntSynapses]) -> Schedule:

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from ntc.backend.cells.constants import Constants, with_fewer_thresholds
+from ntc.backend.cells.job import Job, has_assembly
+from ntc.backend.cells.loop import idle_kernel, update_kernel
 from ntc.backend.cells.portable import Printer, Surroundings
 from ntc.backend.cells.schedule import schedule
 from ntc.backend.cells.statements import Schedule
+from ntc.backend.cells.touched import touched_only
+from ntc.backend.layout import Layout
 from ntc.backend.synapses.choice import plan
 from ntc.backend.synapses.plan import SynapsesInC
 from ntc.backend.tuning import Tuning
-from ntc.ir.c_layer import Buffer, CLayer, Kernel, per_neuron
+from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, per_neuron
 from ntc.ops.cells.integer import IntCells
 
 
@@ -21,19 +25,10 @@ class CellsInC:
     schedule: Schedule
     synapses: tuple[SynapsesInC, ...]
     constants: Constants
-    kernel: Kernel | None = None  # the loop over the neurons, in assembly
-    idle: Kernel | None = None  # the same, for a step in which no event arrives
-    marked: str | None = None  # the variable whose bit 31 the assembly flips
-
-    @property
-    def equation(self) -> list[str]:
-        return [assignment.text for assignment in self.layer.equation.assignments]
-
-    @property
-    def output(self) -> str | None:
-        """The variable that holds the last output, if that is a real."""
-        step = self.layer.code
-        return next((v.name for v in step.variables if v.next == step.output and v.kind == "real"), None)
+    output: str | None  # the variable that holds the last output, if the layer may write the caller's array
+    kernel: Kernel | None  # the loop over the neurons, in assembly
+    idle: Kernel | None  # the same, for a step in which no event arrives
+    marked: str | None  # the variable whose bit 31 the assembly flips
 
     def update(self, prefix: str, lists_events: bool) -> str:
         """The statements for neuron `j`."""
@@ -42,23 +37,47 @@ class CellsInC:
 
 
 def emit(layer: IntCells, tuning: Tuning) -> CLayer:
-    groups = layer.synapses
-    plans = tuple(plan(group, f"_{index}" * (len(groups) > 1), tuning) for index, group in enumerate(groups))
-    scheduled = with_fewer_thresholds(schedule(layer), groups)
-    context = CellsInC(layer, scheduled, plans, Constants.of(scheduled, groups))
+    scheduled = schedule(layer)
+    return touched_only(layer, scheduled, tuning) or _every_neuron(layer, scheduled, tuning)
 
-    constants = context.constants.fields()
-    for variable in (variable for variable in layer.code.variables if variable.start.any()):
-        channel = max(group.repeats for group in groups)
-        constants[f"start_{variable.name}"] = per_neuron(variable.start, "its value before the first step", channel)
+
+def _every_neuron(layer: IntCells, scheduled: Schedule, tuning: Tuning) -> CLayer:
+    groups, step = layer.synapses, layer.code
+    plans = tuple(plan(group, f"_{index}" * (len(groups) > 1), tuning) for index, group in enumerate(groups))
+    scheduled = with_fewer_thresholds(scheduled, groups)
+    output = next((v.name for v in step.variables if v.next == step.output and v.kind == "real"), None)
+    assembled = has_assembly(scheduled, tuning) and output is None  # which always lists events
+
+    constants = Constants.of(scheduled, groups)
+    constants = constants.with_short_scales(groups) if assembled and not tuning.thumb1 else constants
+    fields = constants.fields() | _starts(layer)
     for synapses in plans:
-        constants |= synapses.constants()
+        fields |= synapses.constants()
+    scratch = {name: buffer for synapses in plans for name, buffer in synapses.scratch().items()}
+    shared = {name: fields[name] for name in constants.shared}
+    layout = Layout.of(layer, _variables(layer, None), shared, scratch)
+
+    job = Job(layer, scheduled, constants, plans, layout, tuning)
+    kernel, idle, marked = (update_kernel(job), idle_kernel(job), job.marked) if assembled else (None, None, None)
     return CLayer(
         template="ops/cells.c.j2",
-        context=context,
-        constants=constants,
-        variables={name: Buffer(np.dtype(np.int32), layer.size, layer.range_of(name)) for name in layer.variables},
-        scratch={name: buffer for synapses in plans for name, buffer in synapses.scratch().items()},
-        kernels=tuple(synapses.kernel for synapses in plans if synapses.kernel),
-        writes_output=context.output is not None,
+        context=CellsInC(layer, scheduled, plans, constants, output, kernel, idle, marked),
+        constants=fields,
+        variables=_variables(layer, marked),
+        scratch=scratch,
+        offsets=layout.offsets if assembled else (),
+        kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), kernel, idle) if k),
+        writes_output=output is not None,
     )
+
+
+def _starts(layer: IntCells) -> dict[str, Constant]:
+    channel = max(group.repeats for group in layer.synapses)
+    moved = (variable for variable in layer.code.variables if variable.start.any())
+    return {f"start_{v.name}": per_neuron(v.start, f"{v.name} before the first step", channel) for v in moved}
+
+
+def _variables(layer: IntCells, marked: str | None) -> dict[str, Buffer]:
+    remark = ". The assembly flips bit 31 after a spike"
+    meanings = {name: layer.range_of(name) + remark * (name == marked) for name in layer.variables}
+    return {name: Buffer(np.dtype(np.int32), layer.size, meaning) for name, meaning in meanings.items()}

@@ -22,7 +22,8 @@ class Surroundings:
 
     prefix: str  # of the library's names
     value_bits: int | None  # of an event; None if the layer lists none
-    store: str = "self->{variable}[j] = {value};"
+    place: str = ""  # of the only variable, if that is not element `j` of its array
+    floor: str = ""  # what is taken from a value as it is stored there
 
 
 class Printer:
@@ -37,6 +38,9 @@ class Printer:
 
     def step(self, schedule: Schedule, variables: Sequence[str]) -> str:
         read = read_by(schedule.statements)
+        computed = (s.name for s in schedule.statements if isinstance(s, Operation) and not isinstance(s, Fixed))
+        for name in {stem(name): name for name in computed}.values():
+            self._local(name)  # the last value of each name in the step is the one that keeps it
         lines = [f"const int32_t {self._local(v, f'old_{v}')} = self->{v}[j];" for v in variables if v in read]
         lines += self._block(schedule.head + schedule.screened)
         if schedule.spike:
@@ -59,7 +63,9 @@ class Printer:
             case Fixed():
                 self._fixed[statement.name] = self._constant(statement.values)
             case Store():
-                yield self._around.store.format(variable=statement.variable, value=self._value(statement.operand))
+                value, floor = self._value(statement.operand), self._around.floor
+                stored = value if not floor else "0" if value == floor else f"{value} - {floor}"
+                yield f"{self._around.place or f'self->{statement.variable}[j]'} = {stored};"
             case Emit():
                 yield from self._emit(statement)
             case Check():
@@ -105,7 +111,7 @@ class Printer:
         return f"(int32_t)({value}{f' * ((int64_t)1 << {exponent})' * (exponent > 0)})"
 
     def _sum(self, total: Sum) -> Iterator[str]:
-        parts = [f"+ {self.current(self._plans[index])}" for index in total.synapses]
+        parts = [f"+ {self._current(self._plans[index])}" for index in total.synapses]
         for _, own in groupby(addends(total), lambda addend: addend.operand):
             signed = [f"{'-' if addend.subtracted else '+'} {self._addend(addend)}" for addend in own]
             # Only whole terms are proved to leave room for the others.
@@ -115,8 +121,8 @@ class Printer:
         line = " ".join([start, *parts])
         yield from ((line if len(line) <= WIDTH else f"\n{INDENT}".join([start, *parts])) + ";").splitlines()
 
-    def current(self, plan: SynapsesInC, total: str = "", scale: str = "") -> str:
-        product = f"{total or f'sums{plan.tag}[j]'} * {scale or self._constant(plan.synapses.scales)}"
+    def _current(self, plan: SynapsesInC) -> str:
+        product = f"sums{plan.tag}[j] * {self._constant(plan.synapses.scales)}"
         if plan.synapses.shift:
             return self._narrowed("(int64_t)" * (plan.sum_bits < 64) + product, -plan.synapses.shift)
         return product if plan.sum_bits < 64 else self._narrowed(product, 0)
@@ -178,7 +184,7 @@ class Printer:
         """Declares it. A value that both tails define has one name."""
         self._fixed.pop(value, None)
         if value not in self._locals:
-            self._locals[value] = self._names.new(wanted or stem(value))
+            self._locals[value] = self._names.new(wanted or stem(value) + "_part" * value.endswith(".part"))
         return self._locals[value]
 
     def _value(self, name: str) -> str:
@@ -186,7 +192,7 @@ class Printer:
 
 
 def _leading(signed: str) -> str:
-    return signed[2:] if signed[0] == "+" else f"0 {signed}"
+    return signed[2:] if signed[0] == "+" else f"-{signed[2:]}"
 
 
 def _indented(lines: Sequence[str]) -> list[str]:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ntc.backend.arm.assembler import Assembler, Function
+from ntc.backend.cells.settle_kernel import SettleKernel
 from ntc.backend.kernels import estimators, rows_dsp, rows_helium, rows_thumb1, settle, tiles, window_dsp, window_thumb1
-from ntc.backend.neurons.settle_kernel import SettleKernel
 from ntc.backend.synapses.rows import RowKernel
 from ntc.backend.synapses.tiles import TileKernel
 from ntc.backend.synapses.window_kernel import WindowKernel

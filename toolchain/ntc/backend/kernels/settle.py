@@ -2,7 +2,7 @@
 
 from ntc.backend.arm.assembler import Assembler, stack_argument
 from ntc.backend.arm.code import Address, Label, Value, asr, lsl
-from ntc.backend.neurons.settle_kernel import SettleKernel
+from ntc.backend.cells.settle_kernel import SettleKernel
 from ntc.backend.synapses.plan import LANE_START
 
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ntc.backend.cells.resting import Resting
 from ntc.backend.layout import scratch_struct
 from ntc.backend.synapses.plan import LANE_MAX
 from ntc.backend.synapses.scatter import ByPosition
 from ntc.ir.c_layer import Constant, Kernel
-from ntc.ops.neurons.integer import NeuronNumbers
+from ntc.ir.formats import Format
 
 CHANNELS_MAX = 64  # each takes some 50 bytes of code
 
@@ -23,23 +24,22 @@ class SettleKernel(Kernel):
     event_shift: int  # log2 of an event's bytes
     ends_offset: int  # bytes into the scratch; the marks lie just before
 
-    def scales(self, p: NeuronNumbers) -> Constant:
-        scales = p.synapses[0].scales[:: self.rows * self.columns]
+    def scales(self, plan: ByPosition) -> Constant:
+        scales = plan.synapses.scales[:: self.rows * self.columns]
         if self.short_scales:
             return Constant((scales[::2] + (scales[1::2] << 16)).astype(np.int32), "the scales again, two to a word")
         return Constant(scales.astype(np.int32), "the scales again, side by side")
 
 
-def settle_kernel(p: NeuronNumbers, plan: ByPosition) -> SettleKernel | None:
+def settle_kernel(cell: Resting, plan: ByPosition, output: Format) -> SettleKernel | None:
     """None for the layers that are left to the C compiler."""
-    assert p.firing
     channels, rows, columns = plan.group_outputs, plan.window.rows.outputs, plan.window.columns.outputs
     if not plan.lanes or plan.widened or plan.mark_shift or channels % 2 or channels > CHANNELS_MAX:
         return None
-    wide_events = p.firing.multi_spike and p.max_spikes >= LANE_MAX
-    if p.floor is None or plan.synapses.shift or wide_events or (p.threshold != p.threshold[0]).any():
+    thresholds = cell.spike.threshold
+    if not cell.never_negative or plan.synapses.shift or output.value_bits > 16 or (thresholds != thresholds[0]).any():
         return None
-    short, shift = bool(plan.synapses.scales.max() <= LANE_MAX), 2 if p.firing.multi_spike else 1
+    short, shift = bool(plan.synapses.scales.max() <= LANE_MAX), 2 if output.value_bits else 1
     name = f"settle_{channels}x{rows}x{columns}_s{16 if short else 32}_e{8 << shift}"
     ends = scratch_struct(plan.scratch()).offset("ends")
     return SettleKernel(name, "kernels/settle.c.j2", rows, columns, channels, plan.channels, short, shift, ends)

@@ -1,1 +1,0 @@
-"""The loop that updates a layer of neurons, in C and in assembly."""
