@@ -28,8 +28,8 @@ static void {{ name }}_{{ layer.id }}_step({{ name }}_state_t *state)
 {
     {{ name }}_{{ layer.id }}_t *const self = &state->{{ layer.id }};
     uint16_t *next = self->events;
-    for (uint32_t e = 0; !self->freeze && e < state->{{ layer_named[layer.op].id }}.count; e++) {
-        self->on[state->{{ layer_named[layer.op].id }}.events[e]] ^= 1;
+    for (uint32_t e = 0; !self->freeze && e < state->{{ layer_named[layer.op.source].id }}.count; e++) {
+        self->on[state->{{ layer_named[layer.op.source].id }}.events[e]] ^= 1;
     }
     for (uint32_t j = 0; j < {{ layer.size }}; j++) {
         if (self->on[j]) {
@@ -79,7 +79,7 @@ class IntToggle(IntLayer):
         return toggled(state, signals[self.source])
 
     def in_c(self):
-        return CLayer("toggle.c.j2", self.source, variables={"on": Buffer(np.dtype(np.uint8), self.size, "0 or 1")})
+        return CLayer("toggle.c.j2", self, variables={"on": Buffer(np.dtype(np.uint8), self.size, "0 or 1")})
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ from ntc.backend.selection import select
 from ntc.backend.tuning import Optimize, Tuning
 from ntc.checkpoints.format import STATUS_MEANINGS, Layout
 from ntc.codegen.checkpoints import CheckpointContext
-from ntc.codegen.inputs import input_array
+from ntc.codegen.inputs import input_array, input_runs
 from ntc.codegen.names import layer_identifiers, model_prefix
-from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Offset, Records
+from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Offset, Records, TemplateContext
 from ntc.ir.formats import Format
 from ntc.ir.learned import CLIPPED, NO_LABEL
 from ntc.ir.program import FLAG_MEANINGS, IntLayer, Program
@@ -30,7 +30,7 @@ class LayerContext:
     event_type: str
     controls: tuple[str, ...]
     template: str
-    op: object
+    op: TemplateContext | None
     constants: Mapping[str, Constant]
     variables: Mapping[str, Buffer]
     scratch: Mapping[str, Buffer]
@@ -118,6 +118,7 @@ class Context:
             "layer_named": named,
             "input": self.layers[0],
             "input_dtype": input_dtype,
+            "input_runs": input_runs(self.program.input),
             "input_length": input_length,
             "output": output,
             "output_exponent": output.format.exponent,

@@ -1,14 +1,30 @@
 """The array that `NAME_step` takes as its input."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ntc.ir.arrays import Array
+from ntc.ir.formats import Format
 from ntc.ir.program import IntLayer
+from ntc.ops.input import WORD_BITS, IntInput
 
 WORD = np.dtype("<u4")
-WORD_BITS = 32
+
+
+@dataclass(frozen=True)
+class InputRun:
+    """Neighbouring inputs that have one format."""
+
+    indices: range
+    format: Format
+
+
+def input_runs(layer: IntLayer) -> list[InputRun]:
+    assert isinstance(layer, IntInput)
+    length = layer.run if layer.format.each else layer.size
+    return [InputRun(range(first, first + length), layer.format.of(first)) for first in range(0, layer.size, length)]
 
 
 def input_array(layer: IntLayer) -> tuple[np.dtype[Any], int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -82,6 +82,12 @@ class Kernel:
     template: str
 
 
+class TemplateContext(Protocol):
+    """A dataclass, often the integer layer itself. It holds every number that the template prints, ready to print."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
 @dataclass(frozen=True, eq=False)
 class CLayer:
     """Numbers belong in `constants`, never in the template, so that networks of one shape share their code.
@@ -99,7 +105,7 @@ class CLayer:
     """
 
     template: str
-    context: object = None  # for the template, as `layer.op`
+    context: TemplateContext | None = None  # the template's `layer.op`
     constants: Mapping[str, Constant] = field(default_factory=dict)
     variables: Mapping[str, Buffer] = field(default_factory=dict)  # those of `IntLayer.variables` not in `records`
     scratch: Mapping[str, Buffer] = field(default_factory=dict)  # valid only within one of the layer's functions

@@ -75,6 +75,11 @@ class IntDelay(IntLayer):
     def step(self, state: State, signals: Signals) -> State:
         return _step(self.steps, state, signals[self.source])
 
+    @property
+    def rows(self) -> int:
+        """Of the ring."""
+        return self.variables["ring"] // self.size
+
     def in_c(self) -> CLayer:
         variables = {
             "row": Buffer(np.dtype(np.int32), 1, "of the ring, to be written next"),

@@ -19,6 +19,7 @@ from ntc.ops.input_proof import InputProver
 COUNT_MAX = 32_766  # a count travels as the 16-bit value of an event
 INTEGER_MAX = 2**26  # twice a 24-bit converter's range, with room to spare
 INPUT_HEADROOM = 2
+WORD_BITS = 32  # of a packed input
 FINE_BITS = 31  # of an analog input that 16 bits would not serve; the difference of two codes still fits 32
 GROUP = 32  # bytes that the C tests for zero at once
 
@@ -79,6 +80,25 @@ class Input(Layer):
         return f"{self.name}: {self.size} {self.kind} inputs in {self.low:g}..{self.high:g}"
 
 
+@dataclass(frozen=True)
+class PackedInput:
+    words: int  # that are full
+    rest: int  # bits in the word after them
+
+    @property
+    def first_of_rest(self) -> int:
+        return self.words * WORD_BITS
+
+    @property
+    def rest_mask(self) -> int:
+        return (1 << self.rest) - 1
+
+
+@dataclass(frozen=True)
+class GroupedInput:
+    grouped: int  # the inputs that are tested in groups
+
+
 @dataclass(frozen=True, eq=False)
 class IntInput(IntLayer):
     run: int = field(default=1, compare=False)  # of values that have one format
@@ -91,11 +111,11 @@ class IntInput(IntLayer):
 
     def in_c(self) -> CLayer:
         if self.format.kind == "binary":
-            return CLayer("ops/input_bits.c.j2")
+            return CLayer("ops/input_bits.c.j2", PackedInput(*divmod(self.size, WORD_BITS)))
         grouped = self.format.dtype.itemsize == 1 and self.size >= 2 * GROUP and self.format.holds_zero
         return CLayer(
             "ops/input_values.c.j2",
-            self.size // GROUP * GROUP * grouped,  # the inputs that are tested in groups
+            GroupedInput(self.size // GROUP * GROUP * grouped),
             constants={
                 "low": per_neuron(self.format.ends[0], "the lowest input", self.run),
                 "high": per_neuron(self.format.ends[1], "the highest input", self.run),

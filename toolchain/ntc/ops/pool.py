@@ -89,11 +89,20 @@ class IntPool(IntLayer):
     def step(self, state: State, signals: Signals) -> State:
         return {**state, OUT: _pool(self.window, self.reduction, round_shift(signals[self.source], self.shift))}
 
+    @property
+    def zeros_count(self) -> bool:
+        """Whether a zero, which has no event, can win a window."""
+        return self.reduction == "max" and self.format.low < 0
+
+    @property
+    def start(self) -> int:
+        """What each window holds before its first value."""
+        return -int(np.iinfo(self.format.dtype).max) if self.zeros_count else 0
+
     def in_c(self) -> CLayer:
         held = Buffer(self.format.dtype, self.size, f"each window's {self.reduction}")
         marks = Buffer(np.dtype(np.uint32), -(-self.size // 32), "a bit for each window that an event reached")
-        zeros_count = self.reduction == "max" and self.format.low < 0
-        scratch = {"pooled": held} | ({} if zeros_count else {"marks": marks})
+        scratch = {"pooled": held} | ({} if self.zeros_count else {"marks": marks})
         return CLayer("ops/pool.c.j2", self, scratch=scratch)
 
     def __str__(self) -> str:

@@ -27,6 +27,10 @@ class Coupling:
     lift: int
     coefficient: int
 
+    @property
+    def lift_factor(self) -> int:
+        return 1 << self.lift
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -40,6 +44,15 @@ class Variable:
     @property
     def fraction_bits(self) -> int:
         return 32 - max(self.format.bits - WIDE_BITS, 0)
+
+    @property
+    def unused_random_bits(self) -> int:
+        return 32 - self.fraction_bits
+
+    @property
+    def phase(self) -> int:
+        """The tick of each period on which a slow one is due."""
+        return self.period // 2
 
     def in_fractions(self, value: float) -> float:
         """A change, from the model's units."""

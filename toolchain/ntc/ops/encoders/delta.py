@@ -70,6 +70,10 @@ class IntDelta(IntLayer):
     def step(self, state: State, signals: Signals) -> State:
         return self.rule.step(state, signals[self.source] << self.shift, self.threshold)
 
+    @property
+    def gain(self) -> int:
+        return 1 << self.shift
+
     def in_c(self) -> CLayer:
         meanings = {"started": "1 after the first step", "level": f"in source codes / 2^{self.shift}"}
         variables = {name: Buffer(np.dtype(np.int32), size, meanings[name]) for name, size in self.variables.items()}

@@ -66,6 +66,10 @@ class IntRate(IntLayer):
         spikes = (signals[self.source] << self.shift > levels).astype(np.int64)
         return {**state, OUT: spikes, CLOCK: ticked(state[CLOCK])}
 
+    @property
+    def gain(self) -> int:
+        return 1 << self.shift
+
     def in_c(self) -> CLayer:
         constants = {
             "full": per_neuron(self.full, f"the value that always spikes, in source codes / 2^{self.shift}"),

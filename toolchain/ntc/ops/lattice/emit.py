@@ -1,5 +1,7 @@
 """What the lattice's template gets: its tables, its arrays and its kernels."""
 
+from dataclasses import dataclass
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,6 +38,13 @@ MEANINGS = {
 }
 
 
+@dataclass(frozen=True)
+class LatticeInC:
+    layer: "IntLattice"
+    degree: int  # the most links of a node
+    formats: ModuleType = constants
+
+
 def c_layer(layer: "IntLattice") -> CLayer:
     nodes, word = layer.topology.nodes, np.dtype(np.int32)
     variables = {
@@ -48,7 +57,7 @@ def c_layer(layer: "IntLattice") -> CLayer:
         "prediction": Buffer(word, nodes, "of the target"),
         "spare": Buffer(word, 3 * nodes, "new values, while the old ones are still read"),
     }
-    context = {"layer": layer, "degree": int(layer.topology.degrees.max()), "formats": constants}
+    context = LatticeInC(layer, int(layer.topology.degrees.max()))
     tables = _graph(layer) | _estimation(layer.estimation) | _shaping(layer.chemistry, layer.turning)
     kernels = (SMOOTH, MOMENTS, *constants.SWEEP.kernels, UNIT_VECTOR)
     return CLayer("lattice/step.c.j2", context, tables, variables, scratch, kernels)

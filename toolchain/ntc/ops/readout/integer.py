@@ -156,3 +156,13 @@ class ReadoutInC:
     gain_shift: int = GAIN_SHIFT
     window_max: int = WINDOW_MAX
     score_max: int = SCORE_MAX * ONE
+
+    @property
+    def spike_feature(self) -> int:
+        """The code of a binary spike."""
+        return 1 << self.readout.exponent
+
+    @property
+    def row_units(self) -> int:
+        """The elements that one class's synapses take."""
+        return self.readout.features * self.readout.synapses.records.units
