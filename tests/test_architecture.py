@@ -10,6 +10,7 @@ from ntc.codegen.render import environment
 from ntc.resources import TEMPLATES
 
 CORE = re.compile(r"\b(?:thumb-?\d?|cortex|armv\d|arm|helium|mve|dsp|risc-?v|m0\+|m[347]|m33|m55)(?![a-z0-9])", re.I)
+REGISTER = re.compile(r"\b(?:r\d|r1[0-2]|lr|sp|pc)\b[,\]}!]|\b[rq](?:\{\{|%d)")
 
 
 def test_the_operators_and_the_ir_name_no_core():
@@ -39,6 +40,11 @@ def test_the_templates_of_kernels_do_no_arithmetic():
         (nodes.Add, nodes.Sub, nodes.Mul, nodes.Div, nodes.FloorDiv, nodes.Pow, nodes.Mod),
     )
     names = [*shared, *jinja.list_templates(filter_func=lambda name: name.startswith("kernels/"))]
-    names = [name for name in names if not name.startswith(("kernels/update", "kernels/neuron_", "kernels/thumb1"))]
     trees = {name: jinja.parse((TEMPLATES / name).read_text()) for name in names}
     assert [(name, n.lineno) for name, tree in trees.items() for n in tree.find_all(arithmetic) if computes(n)] == []
+
+
+def test_one_template_prints_assembly_and_none_names_a_register():
+    texts = {path.relative_to(TEMPLATES).as_posix(): path.read_text() for path in TEMPLATES.rglob("*.j2")}
+    assert [name for name, text in texts.items() if "__asm" in text] == ["kernels/assembly.c.j2"]
+    assert {name: found for name, text in texts.items() if (found := REGISTER.findall(text))} == {}
