@@ -8,6 +8,8 @@ import pytest
 
 import ntc
 from helpers import EXAMPLE, SIM, cli, cli_json, refusal, write
+from ntc.data import Data
+from ntc.ir.class_rule import SUM
 from ntc.verify.answers import Answers
 from ntc.verify.gate import Gate
 
@@ -94,11 +96,11 @@ def test_values_are_judged_by_their_relative_error(shape):
 
 def test_an_offset_or_a_larger_output_hides_no_error_and_one_sample_makes_none():
     floats = np.tile([[300 + 10, 1e3], [300 - 10, -1e3]], (5, 1))
-    answers = Answers(10, 1, 2, counted=False)
-    answers.observe(slice(10), floats, floats + np.array([2, 0]))
+    answers = Answers(Data(Path(), floats[:, None]), SUM, 2, counted=False)
+    answers.observe(slice(0, 10), 0, floats, floats + np.array([2, 0]))
     assert answers.relative_error == pytest.approx(0.2 / np.sqrt(2))
-    answers = Answers(10, 1, 2, counted=False)
-    answers.observe(slice(10), floats, floats * (np.arange(10) > 0)[:, None])
+    answers = Answers(Data(Path(), floats[:, None]), SUM, 2, counted=False)
+    answers.observe(slice(0, 10), 0, floats, floats * (np.arange(10) > 0)[:, None])
     assert answers.relative_error == 0 and not Gate(0.95, 0.1).failed(answers)
 
 

@@ -139,7 +139,9 @@ def test_it_follows_a_nir_model_whose_recording_is_still_checked():
     trained = {"model": str(folder / "model.nir"), "data": str(folder / "data.npz"), "framework": "snntorch"}
     network = load(Path(write("net.yaml", json.dumps(trained))))
     hidden, output = (layer.name for layer in network.graph.layers[1:])
-    alone = network.data.accuracy(outputs_of(IntEngine(network.program), network.data.inputs).sum(axis=1))
+    alone = np.mean(
+        outputs_of(IntEngine(network.program), network.data.inputs).sum(axis=1).argmax(axis=1) == network.data.labels
+    )
     net({"name": "head", "type": "readout", "from": hidden, "prior": output}, **trained)
     assert cli_json("run", "net.yaml", "--no-learn")["accuracy"] == alone
     checked = cli_json("check", "net.yaml", "--target", "host")

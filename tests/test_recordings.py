@@ -102,7 +102,6 @@ def test_samples_labels_recordings_and_chosen_columns():
         ("a,b\nnan,nan\n3,4", "rec.CSV:2: column 'a' holds 'nan'"),
         ("sample,a,b\n0,1,2\n0,1,2\n1,3,4\n0,3,4", "rec.CSV:5: the row goes back to an earlier sample"),
         ("a,b,c\n1,2,3", r"3 columns of input \(a, b, c\), and the model takes 2"),
-        ("sample,a,b\n0,1,2\n0,1,2\n1,3,4", "rec.CSV:4: this sample has 1 rows"),
         ("label,a,b\n0,1,2\n1,1,2", "rec.CSV:3: the label changes within a sample"),
         ("time,a,b\n0,1,2\n2,1,2\n1,1,2\n3,1,2", "rec.CSV:4: column 'time' goes back and forth"),
         ("time,a,b\n0,1,2\n1,1,2\nYhteensä,2,4", "rec.CSV:4: column 'time' holds no time"),

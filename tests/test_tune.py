@@ -38,7 +38,7 @@ def test_keeping_the_class_nearly_halves_the_flash_of_mnist():
 
 def test_each_layer_gets_its_own_width_and_the_halves_stay_apart(monkeypatch):
     seen, kept_share = [], precision.kept_share
-    monkeypatch.setattr(precision, "kept_share", lambda *given: seen.append(given[2]) or kept_share(*given))
+    monkeypatch.setattr(precision, "kept_share", lambda *given: seen.append(given[2].inputs) or kept_share(*given))
     facts = cli_json("tune", small_network(), "--keep", "spikes", "--share", 0.9, "-o", "out/tuned.yaml")
     assert facts["weights"] == {"fine": 16, "coarse": 8}
     assert [layer.weight_bits for layer in load(Path("out/tuned.yaml")).graph.layers[1:]] == [16, 8]

@@ -20,6 +20,7 @@ from ntc.data import classes_of
 from ntc.engines.numpy_models import IntEngine
 from ntc.files import write_all
 from ntc.ir.arrays import OUT, Array
+from ntc.ir.class_rule import Tally
 from ntc.ir.program import Program
 from ntc.verify.probes import made_up_checkpoints
 
@@ -70,12 +71,13 @@ def _expected(program: Program, inputs: Array, checkpoint: bytes) -> Iterator[tu
         engine.clear()
         if checkpoint and sample == len(inputs) - 1:
             engine.load(checkpoint)
-        totals = np.zeros(program[program.output].size, np.int64)
+        tally = Tally(program.class_rule, 1, program[program.output].size, program[program.output].format)
         for step, frame in enumerate(frames):
-            engine.step(frame[None])
-            totals += (output := engine.state()[program.output][OUT][0])
+            tally.add(slice(1), step, engine.step(frame[None]))
+            output = engine.state()[program.output][OUT][0]
             yield f"sample {sample}, step {step}", checksum(engine.words()[0], output)
-        yield f"the class of sample {sample}", int(classes_of(totals))
+        if program.tallies:
+            yield f"the class of sample {sample}", int(classes_of(tally.scores)[0])
         if program.classes:
             engine.learn(np.array(sample % program.classes))
             yield f"learning from sample {sample}", checksum(engine.words()[0])

@@ -1,23 +1,22 @@
 """Samples to run a model on, with whatever the framework recorded for them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from ntc.ir.arrays import OUT, Array, Ints
-from ntc.ir.learned import NO_LABEL
 
 
-def class_scores(totals: Array) -> Array:
-    """From outputs summed over a sample, [..., outputs]. A single output is class 1, against a 0 for class 0."""
-    return np.concatenate([np.zeros_like(totals), totals], axis=-1) if totals.shape[-1] == 1 else totals
+def class_scores(scores: Array) -> Array:
+    """From the scores of a `Tally`, [..., outputs]. A single output is class 1, against a 0 for class 0."""
+    return np.concatenate([np.zeros_like(scores), scores], axis=-1) if scores.shape[-1] == 1 else scores
 
 
-def classes_of(totals: Array) -> Ints:
+def classes_of(scores: Array) -> Ints:
     """As `NAME_class` decides: the highest score, and the lowest index in a tie."""
-    return np.asarray(class_scores(totals).argmax(axis=-1), np.int64)
+    return np.asarray(class_scores(scores).argmax(axis=-1), np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,24 +27,43 @@ class Data:
     recordings: Mapping[tuple[str, str], Array] = field(default_factory=dict)
     """[samples, steps, neurons] by (layer, variable). `expected` is the output layer's `OUT`."""
     columns: tuple[str, ...] = ()  # the inputs' names, in a table that has them
+    lengths: Ints | None = None  # [samples]: the steps that each has, if they differ. The rest is padding.
+    step_labels: Array | None = None  # [samples, steps]
+    targets: Array | None = None  # of a regression: [samples, steps, outputs], or [samples, outputs] for the last step
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def __getitem__(self, samples: slice | Array) -> "Data":
-        labels = None if self.labels is None else self.labels[samples]
+        names = ("inputs", "labels", "lengths", "step_labels", "targets")
+        arrays = {name: held[samples] for name in names if (held := getattr(self, name)) is not None}
         recordings = {key: values[samples] for key, values in self.recordings.items()}
-        return Data(self.path, self.inputs[samples], labels, recordings)
+        return Data(self.path, recordings=recordings, **arrays)
 
     def first_steps(self, steps: int) -> "Data":
-        recordings = {key: values[:, :steps] for key, values in self.recordings.items()}
-        return Data(self.path, self.inputs[:, :steps], self.labels, recordings)
+        return replace(
+            self,
+            inputs=self.inputs[:, :steps],
+            recordings={key: values[:, :steps] for key, values in self.recordings.items()},
+            lengths=None if self.lengths is None else np.minimum(self.lengths, steps),
+            step_labels=None if self.step_labels is None else self.step_labels[:, :steps],
+            targets=self.targets if self.targets is None or self.targets.ndim == 2 else self.targets[:, :steps],
+        )
+
+    @property
+    def steps(self) -> Ints:
+        """Of each sample."""
+        return np.full(len(self), self.inputs.shape[1]) if self.lengths is None else self.lengths
+
+    def running(self, batch: slice, step: int) -> Array:
+        """Which samples of a batch have this step. Engines play the padding too, and nothing may be made of it."""
+        return np.ones(len(self.inputs[batch]), bool) if self.lengths is None else step < self.lengths[batch]
+
+    def by_length(self) -> Iterator[tuple[Ints, "Data"]]:
+        """The samples of each length, by their positions and without padding."""
+        for length in np.unique(self.steps).tolist():
+            rows = np.flatnonzero(self.steps == length)
+            yield rows, self if self.lengths is None else self[rows].first_steps(length)
 
     def output_of(self, layer: str) -> Array | None:
         return self.recordings.get((layer, OUT))
-
-    def accuracy(self, totals: Array) -> float | None:
-        """Of the class of each sample's summed outputs, over the samples that have a label."""
-        if self.labels is None or not (labelled := self.labels != NO_LABEL).any():
-            return None
-        return float((classes_of(totals) == self.labels)[labelled].mean())

@@ -9,6 +9,7 @@ from ntc.certificates.network import Advance, Network, unwatched
 from ntc.certificates.totals import Totals
 from ntc.data import classes_of
 from ntc.ir.arrays import EXTERNAL, Array
+from ntc.ir.class_rule import Tally
 from ntc.ir.proof import Ball, Cause, Deviation, Trial
 
 R_CERT_MAX = 1e9  # stands for infinity, which JSON lacks
@@ -62,7 +63,7 @@ def certify_spikes(network: Network, inputs: Array, advance: Advance = unwatched
     peak, errors = np.zeros((2, len(inputs)))
     declines: dict[int, Decline] = {}
     passing = np.ones(len(inputs), bool)
-    totals = np.zeros((len(inputs), network.graph[network.graph.output].size))
+    tally = Tally(network.graph.class_rule, len(inputs), network.graph[network.graph.output].size)
     reference, integer = Totals(network, "reference", len(inputs)), Totals(network, "integer", len(inputs))
     for step, name, trials, output in follow(network, inputs):
         for trial in trials:
@@ -72,14 +73,14 @@ def certify_spikes(network: Network, inputs: Array, advance: Advance = unwatched
                 declines[row], passing[row] = Decline(trial.cause(row, neuron), name, step, neuron), False
         if name == network.graph.output:
             advance(len(inputs))
-            totals += output.value
+            tally.add(slice(None), step, output.value)
             reference.add(Ball(output.value, output.drift))
             integer.add(Ball(output.value if output.shift is None else output.value + output.shift, output.radius))
             parts = [abs(part) for part in output[1:] if part is not None]
             errors = np.maximum(errors, sum(parts[1:], parts[0]).max(axis=1)) if parts else errors
     ratios = np.nan_to_num(1 / np.maximum(peak, 1 / R_CERT_MAX))
     bounded = passing & np.isfinite(errors)
-    winners = classes_of(totals)
+    winners = classes_of(tally.scores)
     kept = passing & (reference.winners() == winners) & (integer.winners() == winners)
     return [
         SpikeVerdict(ratio, declines.get(row), winner, float(errors[row]) if bounded[row] else None, bool(kept[row]))

@@ -81,10 +81,9 @@ def observed_facts(verdicts: list[Verdict], seen: Outcomes) -> list[dict[str, bo
 
 def certificate_lines(network: Network, verdicts: list[Verdict]) -> Lines:
     spikes = [verdict.spikes for verdict in verdicts]
-    lines = [
-        ("certified spikes", _share(sum(verdict.certified for verdict in spikes), len(verdicts))),
-        ("certified class", _share(sum(verdict.class_certified for verdict in verdicts), len(verdicts))),
-    ]
+    lines = [("certified spikes", _share(sum(verdict.certified for verdict in spikes), len(verdicts)))]
+    if not network.graph.class_rule.regression:
+        lines.append(("certified class", _share(sum(verdict.class_certified for verdict in verdicts), len(verdicts))))
     errors = [verdict.output_error for verdict in spikes if verdict.output_error is not None]
     if errors and not network.graph[network.graph.output].spiking:
         lines.append(("output error", f"proved at most {max(errors):.3g}, where the spikes are certified"))

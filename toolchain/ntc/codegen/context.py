@@ -16,6 +16,7 @@ from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Offset, Records, Te
 from ntc.ir.formats import Format
 from ntc.ir.learned import CLIPPED, NO_LABEL
 from ntc.ir.program import FLAG_MEANINGS, IntLayer, Program
+from ntc.ir.softmax import TERMS, IntSoftmax
 from ntc.targets import Target
 
 
@@ -122,6 +123,8 @@ class Context:
             "input_length": input_length,
             "output": output,
             "output_exponent": output.format.exponent,
+            "softmax": output.format.shared_step and IntSoftmax.of(output.format.shared_step),
+            "softmax_terms": TERMS,
             "event_value_bits": sorted({layer.format.value_bits for layer in self.layers if layer.lists_events} - {0}),
             "kernels": list(dict.fromkeys(kernel for layer in self.layers for kernel in layer.kernels)),
         }

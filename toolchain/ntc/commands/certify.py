@@ -77,7 +77,7 @@ def _each_sample(model: Model, network: Network, data: Data) -> Result:
     seen = []
     with progress("running", len(data)) as advance:
         for start in range(0, len(data), network.batch):
-            outcomes = observe(model.graph, model.program, data.inputs[start : start + network.batch])
+            outcomes = observe(model.graph, model.program, data[start : start + network.batch])
             seen += summary.observed_facts(verdicts[start : start + network.batch], outcomes)
             advance(len(outcomes.flagged))
 
@@ -93,14 +93,22 @@ def _each_sample(model: Model, network: Network, data: Data) -> Result:
         "observed": {f"{key}_share": share for key, share in shares.items()},
         "samples": samples,
     }
+    classes = "" if model.graph.class_rule.regression else f"the same class on {shares['same_class']:.1%}, "
     observed = (
         f"after running, against the float model: identical spikes on {shares['identical_spikes']:.1%}, "
-        f"the same class on {shares['same_class']:.1%}, a flag on {shares['flagged']:.1%}"
+        f"{classes}a flag on {shares['flagged']:.1%}"
     )
     lines = [("framework", RECORDING[matched]), *summary.certificate_lines(network, verdicts), ("observed", observed)]
     refuted = [index for index, sample in enumerate(samples) if _refuted(sample)]
     lines += [("FAILED", f"sample {index}: the run refutes its certificate, a fault in ntc") for index in refuted[:1]]
-    return Result(not refuted and not contradicted, facts, lines)
+    return Result(not refuted and not contradicted, facts if classes else _without_classes(facts), lines)
+
+
+def _without_classes(facts: Any) -> Any:
+    """A regression has none, so each fact about them is null."""
+    if isinstance(facts, dict):
+        return {key: None if "class" in key else _without_classes(value) for key, value in facts.items()}
+    return [_without_classes(each) for each in facts] if isinstance(facts, list) else facts
 
 
 def _refuted(sample: dict[str, Any]) -> bool:

@@ -96,7 +96,8 @@ def run_on_port(
                 engine, inputs, runner.labels, start=runner.start, in_order=runner.in_order, switches=runner.switches
             )
         else:
-            exactness = compare_exactly(engine, inputs, switches=runner.switches)
+            lengths = None if chosen is None else chosen.lengths
+            exactness = compare_exactly(engine, inputs, switches=runner.switches, lengths=lengths)
         if not exactness.ok:
             # Those describe the integer model, which this board is not; and what it learned is not to be trusted.
             agreement = alerts = runner.save = None

@@ -1,3 +1,4 @@
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,17 +9,17 @@ from ntc.checkpoints.files import write_checkpoint
 from ntc.codegen.context import Context
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.commands.sample_runner import SampleRunner
-from ntc.data import classes_of
 from ntc.engines.base import Engine, IntegerEngine
 from ntc.engines.host import HostEngine
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.errors import NtcError, suggest
 from ntc.files import check_writable, stamped_npz, write_stamped
-from ntc.frontend.load import Model
+from ntc.frontend.load import Model, step_range
 from ntc.frontend.load import load as load_model
 from ntc.ir.arrays import Array
 from ntc.targets import load_target
 from ntc.verify.ranges import RangeWatch
+from ntc.verify.score import Score
 
 ENGINES = ("float", "int", "c")
 
@@ -51,25 +52,31 @@ def run(
 
     stepper = _engine(model, engine, checkpoints=bool(load or save))
     watch = RangeWatch(stepper.program, samples) if isinstance(stepper, IntegerEngine) else None
-    outputs = np.empty((*samples.inputs.shape[:2], model.graph[model.graph.output].size))
+    graph, in_integers = model.graph, isinstance(stepper, IntegerEngine)
+    outputs = np.empty((*samples.inputs.shape[:2], graph[graph.output].size))
+    score = Score(
+        samples, graph.class_rule, outputs.shape[2], model.program[graph.output].format if in_integers else None
+    )
     for batch, step, values in runner.play(stepper, samples):
-        outputs[batch, step] = values
+        outputs[batch, step] = np.where(samples.running(batch, step)[:, None], values, 0)
+        score.add(batch, step, values)
         if watch and isinstance(stepper, IntegerEngine):
             watch.observe(stepper, batch, step)
 
     alerts = watch.alerts if watch else []
-    rule = model.spec.class_rule.rule
-    scores = rule.scores(outputs)
-    accuracy = None if rule.by == "none" else samples.accuracy(scores)
-    arrays: dict[str, Array] = {"outputs": outputs} | ({} if rule.by == "none" else {"classes": classes_of(scores)})
+    accuracy, fit = score.accuracy, score.fit
+    arrays: dict[str, Array] = {"outputs": outputs} | ({} if score.rule.regression else {"classes": score.classes})
     facts: dict[str, object] = {
         "engine": engine,
         "shape": list(outputs.shape),
         "accuracy": accuracy,
+        "fit": fit and dataclasses.asdict(fit),
         "alerts": alerts,
     }
-    lines = [("ran", f"{outputs.shape[0]:,} samples of {outputs.shape[1]:,} steps on the {engine} engine")]
-    lines += [] if accuracy is None else [("accuracy", f"{accuracy:.1%}")]
+    lengths = step_range((samples.steps.min(), samples.steps.max()))
+    lines = [("ran", f"{len(samples):,} {lengths} on the {engine} engine")]
+    lines += [] if accuracy is None else [("accuracy", f"{accuracy:.1%}{' of steps' * (score.unit == 'step')}")]
+    lines += [] if fit is None else [("targets", str(fit))]
     lines += [("OUT OF RANGE", alert) for alert in alerts]
     if runner.save:
         runner.kept = write_checkpoint(runner.save, stepper.save(), model.program, runner.start)

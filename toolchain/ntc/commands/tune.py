@@ -71,7 +71,7 @@ def tune(
 
     with tempfile.TemporaryDirectory() as scratch, progress("tuning", most_trials(model.graph)) as advance:
         trial, timed = Path(scratch, "net.yaml"), Path(scratch, "timed.npz")
-        np.savez(timed, inputs=tuning.inputs[:TIMED_SAMPLES])
+        np.savez(timed, inputs=tuning.inputs[:TIMED_SAMPLES], lengths=tuning.steps[:TIMED_SAMPLES])
         search = Search(model.graph, tuning, keep, advance)
         for widths in search.keeping(share, may_fit):
             trial.write_bytes(text(widths, trial.parent))
@@ -128,7 +128,11 @@ def _halves(net: Path, model: Model, samples: Data | None, keep: str) -> tuple[D
     """Shuffled, as data is often sorted by class; the same way every time."""
     if not weight_counts(model.graph):
         raise NtcError(f"{net}: no layer has weights whose width can be chosen, so there is nothing to tune")
-    if keep == "spikes" and not any(layer.spiking for layer in model.graph.layers):
+    spiking = any(layer.spiking for layer in model.graph.layers)
+    if model.graph.class_rule.regression and (keep == "class" or not spiking):
+        remedy = "use --keep spikes" if spiking else "set `precision` yourself, and let `ntc check` judge the error"
+        raise NtcError(f"{net}: a regression has no class to keep; {remedy}")
+    if keep == "spikes" and not spiking:
         raise NtcError(f"{net}: no layer emits spikes; use --keep class")
     if samples is None or len(samples) < 2:
         raise NtcError(f"{net}: tuning needs at least 2 samples, to choose on and to hold out; give them with --data")
@@ -158,7 +162,7 @@ def _held_out(tuned: Model, samples: Data, keep: str) -> dict[str, float]:
     certified = (verdict.spikes.certified if keep == "spikes" else verdict.class_certified for verdict in verdicts)
     return {
         "samples": len(samples),
-        "kept_share": kept_share(tuned.graph, tuned.program, samples.inputs, keep),
+        "kept_share": kept_share(tuned.graph, tuned.program, samples, keep),
         "certified_share": statistics.fmean(certified),
     }
 

@@ -66,11 +66,16 @@ class Engine(ABC):
             if switch.tick == tick:
                 self.control(switch.layer, switch.control, np.asarray(switch.values))
 
-    def steps(self, inputs: Array, switches: Sequence[Switch] = ()) -> Iterator[tuple[slice, int, Floats]]:
-        """Play inputs [samples, steps, n], each sample from a cleared state; yields (samples, step, outputs)."""
+    def steps(
+        self, inputs: Array, switches: Sequence[Switch] = (), lengths: Ints | None = None
+    ) -> Iterator[tuple[slice, int, Floats]]:
+        """Play inputs [samples, steps, n], each sample from a cleared state; yields (samples, step, outputs).
+
+        Given each sample's length, a batch ends with its longest.
+        """
         for batch in self.batches(len(inputs)):
             self.reset(batch.stop - batch.start)
-            for step in range(inputs.shape[1]):
+            for step in range(inputs.shape[1] if lengths is None else lengths[batch].max()):
                 self.throw(switches, step)
                 yield batch, step, self.step(inputs[batch, step])
 

@@ -130,6 +130,8 @@ def _front(
     the identity that net.yaml lists."""
     encoders = Encoders(source, spec)
     shape = replace(listed.shape, inputs=encoders.raw_size(listed.shape.inputs), format=spec.data_format)
+    learns = any(isinstance(layer, Learner) for layer in listed.layers)
+    shape = replace(shape, regression=spec.class_rule.rule.regression, learns=learns)
     if encoders.outputs_per_input > 1:
         shape = replace(shape, input_axes=(), input_parts=())
     raw, layers, parts = encoders.build(name, shape.inputs, {*shape.layers, *(layer.name for layer in listed.layers)})
@@ -192,12 +194,23 @@ def _model(
     own = None if data is None else read_data(data, shape)
     _check_length(own, spec)
     graph, conventions = build(own)
+    graph = _with_class_rule(graph, shape, source, spec)
     other_files = replace(shape, known_columns=own.columns if own else ())
     given = Given(own, lambda path: read_data(path, other_files), source.error, spec.input.range, spec.input.ranges)
     graph = prepare(graph, given)
-    learns = any(isinstance(layer, Learner) for layer in graph.layers)
     own = None if own is None else _scored(graph, shape, _as_sent(own, conventions))
-    return Model(graph, shape, own, conventions, spec, identity(parts) if learns else 0)
+    return Model(graph, shape, own, conventions, spec, identity(parts) if shape.learns else 0)
+
+
+def _with_class_rule(graph: Graph, shape: Shape, source: YamlSource, spec: NetSpec) -> Graph:
+    rule = spec.class_rule.rule
+    if rule.by == "softmax" and graph[graph.output].size == 1:
+        raise source.error("the softmax of a single output is always 1; choose another rule", "class")
+    if rule.regression and shape.classes:
+        raise source.error("this model is taught classes, so it is no regression; choose another rule", "class")
+    if rule.regression and spec.require.same_class and "same_class" in spec.require.model_fields_set:
+        raise source.error("a regression has no class; limit its `relative_error`", "require", "same_class")
+    return replace(graph, class_rule=rule)
 
 
 def step_range(limits: tuple[int, int]) -> str:
@@ -209,10 +222,20 @@ def step_range(limits: tuple[int, int]) -> str:
 
 
 def _check_length(data: Data | None, spec: NetSpec) -> None:
-    if data and spec.sample_steps and not spec.sample_steps[0] <= data.inputs.shape[1] <= spec.sample_steps[1]:
+    if data is None:
+        return
+    shortest, longest = int(data.steps.min()), int(data.steps.max())
+    if spec.sample_steps and not spec.sample_steps[0] <= shortest <= longest <= spec.sample_steps[1]:
+        steps = shortest if shortest < spec.sample_steps[0] else longest
         raise NtcError(
-            f"{data.path}: its samples have {data.inputs.shape[1]:,} steps, and net.yaml's `sample_steps` says that "
-            f"the model holds only for {step_range(spec.sample_steps)}; cut the data, or capture at this length"
+            f"{data.path}: {'its' if shortest == longest else 'some'} samples have {steps:,} steps, and net.yaml's "
+            f"`sample_steps` says that the model holds only for {step_range(spec.sample_steps)}; "
+            "cut the data, or capture at this length"
+        )
+    if shortest <= spec.class_rule.skip:
+        raise NtcError(
+            f"{data.path}: sample {data.steps.argmin()} has {shortest:,} steps, and net.yaml's `class` skips the "
+            f"first {spec.class_rule.skip:,}; give longer samples, or lower `skip`"
         )
 
 

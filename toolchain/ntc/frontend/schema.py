@@ -30,7 +30,7 @@ class ClassSpec(Spec):
 
     @property
     def rule(self) -> ClassRule:
-        return ClassRule(self.by, self.skip)
+        return ClassRule(self.by, self.skip, stated=bool(self.model_fields_set))
 
 
 def _by_alone(value: object) -> object:

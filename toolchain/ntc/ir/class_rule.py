@@ -1,11 +1,14 @@
 """How a model's outputs over a sample decide its class."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
-from ntc.ir.arrays import Array, Floats
+from ntc.ir.arrays import Array
+from ntc.ir.formats import Format
+from ntc.ir.softmax import IntSoftmax, softmax
 
 By = Literal["sum", "max", "last", "softmax", "none"]
 
@@ -23,16 +26,49 @@ class ClassRule:
 
     by: By = "sum"
     skip: int = 0  # the first steps of a sample, which do not count
+    stated: bool = field(default=False, compare=False)  # by the user, who thereby says that it is a classifier or not
 
-    def scores(self, outputs: Array) -> Floats:
+    @property
+    def regression(self) -> bool:
+        return self.by == "none"
+
+    def scores(self, outputs: Array) -> Array:
         """From [samples, steps, n] to [samples, n]. They are 0 if no step counts."""
-        counted = np.asarray(outputs[:, self.skip :], np.float64)
-        if not counted.shape[1] or self.by in ("sum", "none"):
-            return np.asarray(counted.sum(axis=1))
-        if self.by == "softmax":
-            powers = np.exp(counted - counted.max(axis=2, keepdims=True))
-            return np.asarray((powers / powers.sum(axis=2, keepdims=True)).sum(axis=1))
-        return np.asarray(counted.max(axis=1) if self.by == "max" else counted[:, -1])
+        tally = Tally(self, len(outputs), outputs.shape[2])
+        for step in range(outputs.shape[1]):
+            tally.add(slice(None), step, outputs[:, step])
+        return tally.scores
 
 
 SUM = ClassRule()
+
+
+class Tally:
+    """The scores of several samples, step by step.
+
+    Given the format of an integer model's output, it counts in codes, and is the specification of `NAME_tally`.
+    """
+
+    def __init__(self, rule: ClassRule, samples: int, size: int, format: Format | None = None) -> None:
+        self._rule, self._format = rule, None
+        self._softmax: Callable[[Array], Array] = softmax
+        if format and format.shared_step:  # or else the codes cannot be compared, and the C has no tally
+            self._format, self._softmax = format, IntSoftmax.of(format.shared_step)
+        self.scores: Array = np.zeros((samples, size), np.int64 if self._format else np.float64)
+
+    def add(self, rows: slice | Array, step: int, outputs: Array) -> None:
+        """The outputs, in the model's units, that these samples have at this step."""
+        values = self._format.encode(outputs) if self._format else np.asarray(outputs, np.float64)
+        self.add_terms(rows, step, self._softmax(values) if self._rule.by == "softmax" else values)
+
+    def add_terms(self, rows: slice | Array, step: int, terms: Array) -> None:
+        """What a step contributes: its outputs, or their softmax. No score falls if a term rises."""
+        by, skip = self._rule.by, self._rule.skip
+        if step < skip:
+            return
+        if step == skip or by == "last":
+            self.scores[rows] = terms
+        elif by == "max":
+            self.scores[rows] = np.maximum(self.scores[rows], terms)
+        else:
+            self.scores[rows] += terms

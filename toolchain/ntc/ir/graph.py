@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ntc.ir.arrays import Signals, State
+from ntc.ir.class_rule import SUM, ClassRule
 from ntc.ir.formats import Format
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
@@ -87,6 +88,7 @@ class Graph:
     layers: tuple[Layer, ...]
     output: str
     measured: Mapping[str, dict[str, float]] = field(default_factory=dict)  # the `assumptions` made on data, by layer
+    class_rule: ClassRule = SUM
 
     def __getitem__(self, name: str) -> Layer:
         return next(layer for layer in self.layers if layer.name == name)

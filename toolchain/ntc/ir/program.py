@@ -13,6 +13,7 @@ import numpy as np
 
 from ntc.ir.arrays import FLAGS, OUT, Ints, Signals, State
 from ntc.ir.c_layer import CLayer
+from ntc.ir.class_rule import SUM, ClassRule
 from ntc.ir.connection import Connection
 from ntc.ir.formats import Format
 from ntc.ir.learned import Learned
@@ -131,6 +132,7 @@ class Program:
     output: str
     readers: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)  # of each layer, where known
     identity: int = 0  # of the user's model, if it learns: what its checkpoints are tied to
+    class_rule: ClassRule = SUM
 
     def __getitem__(self, name: str) -> IntLayer:
         return next(layer for layer in self.layers if layer.name == name)
@@ -147,6 +149,11 @@ class Program:
     def classes(self) -> int:
         """How many labels it can be taught; 0 if no layer takes any."""
         return max(layer.classes for layer in self.layers)
+
+    @property
+    def tallies(self) -> bool:
+        """Whether its C decides classes. Codes of unlike steps cannot be compared."""
+        return not self.class_rule.regression and self[self.output].format.shared_step is not None
 
     @cached_property
     def controls(self) -> tuple[tuple[str, str], ...]:
@@ -178,7 +185,7 @@ class Program:
     def hash(self) -> int:
         """64 bits over all that decides a result: not the name, the target, or fields with `compare=False`."""
         digest = hashlib.sha256()
-        for piece in _pieces((self.layers, self.output)):
+        for piece in _pieces((self.layers, self.output, () if self.class_rule == SUM else self.class_rule)):
             digest.update(piece)
         return int.from_bytes(digest.digest()[:8], "big")
 

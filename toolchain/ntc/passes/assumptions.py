@@ -25,11 +25,12 @@ def with_assumptions(graph: Graph, data: Data) -> Graph:
     low: dict[str, State] = {name: {k: np.zeros(1) for k in state} for name, state in ones.items()}
     high = {name: dict(state) for name, state in low.items()}
     with np.errstate(all="ignore"):
-        for _ in engine.steps(data.inputs):
+        for batch, step, _ in engine.steps(data.inputs):
+            live = data.running(batch, step)
             for name, state in engine.state().items():
                 for variable, values in state.items():
-                    low[name][variable] = np.minimum(low[name][variable], values.min())
-                    high[name][variable] = np.maximum(high[name][variable], values.max())
+                    low[name][variable] = np.minimum(low[name][variable], values[live].min(initial=0))
+                    high[name][variable] = np.maximum(high[name][variable], values[live].max(initial=0))
     assumed = {}
     for layer in graph.layers:
         if not all(np.isfinite(ends[layer.name][v]).all() for ends in (low, high) for v in ends[layer.name]):

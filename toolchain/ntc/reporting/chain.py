@@ -51,8 +51,9 @@ def _quantisation(gate: Verdict, checked: Facts, certified: Facts) -> Verdict:
         parts.append(f"identical spikes in all layers on {checked['all_layers_identical_share']:.1%} of samples")
     if not checked["spiking_output"]:
         parts.append(f"the output within {checked['max_output_error']:.3g} of {checked['reference']}'s")
-    spikes, classes = (sum(sample[key] for sample in samples) for key in ("spikes_certified", "class_certified"))
-    if spiking and (spikes or classes):
-        parts.append(f"spikes certified on {spikes:,} and the class on {classes:,} of {len(samples):,}")
-    whole = spiking and spikes == classes == len(samples)
+    keys = {"spikes_certified": "spikes certified", "class_certified": "the class"}
+    counts = {words: sum(each[key] for each in samples) for key, words in keys.items() if samples[0][key] is not None}
+    if spiking and any(counts.values()):
+        parts.append(" and ".join(f"{words} on {count:,}" for words, count in counts.items()) + f" of {len(samples):,}")
+    whole = spiking and set(counts.values()) == {len(samples)}
     return Verdict(QUANTISATION, "certified" if whole else "passed", "; ".join(parts))

@@ -10,6 +10,7 @@ from ntc.ir.learned import NO_LABEL, WHOLE
 from ntc.ir.program import Program
 from ntc.ir.protocols import is_refitted
 from ntc.reporting.charts import SIDES, Chart, line_chart
+from ntc.verify.score import Score
 
 POINTS = 160
 VARIABLES_SHOWN, OUTPUTS_SHOWN = 8, 2
@@ -23,7 +24,8 @@ class LearningLog:
         self._program, self._data, self.in_order = program, data, in_order
         self._steps = int(data.inputs.shape[1])
         self.stride = -(-self._steps * (len(data) if in_order else 1) // POINTS)
-        self._totals = np.zeros((len(SIDES), len(data), program.classes and program[program.output].size))
+        output = program[program.output]
+        self._scores = [Score(data, program.class_rule, output.size, format) for format in (None, output.format)]
         self._times: list[int] = []
         self._outputs: list[Floats] = []  # [sides, outputs] each
         self._errors: list[float] = []
@@ -35,8 +37,8 @@ class LearningLog:
     ) -> None:
         if not self._program.learners or (batch.start and not self.in_order):
             return
-        if self._program.classes:
-            self._totals[:, batch] += outputs
+        for score, side in zip(self._scores, outputs, strict=True):
+            score.add(batch, step, side)
         time = batch.start * self._steps + step
         if time % self.stride == 0:
             self._times.append(time)
@@ -89,7 +91,7 @@ class LearningLog:
         if len(taught := np.flatnonzero(labels != NO_LABEL)) < 2:
             return []
         window = -(-len(taught) // WINDOWS)
-        right = np.cumsum(self._totals.argmax(axis=2)[:, taught] == labels[taught], axis=1)
+        right = np.cumsum([score.classes[taught] == labels[taught] for score in self._scores], axis=1)
         right = np.hstack([np.zeros((len(SIDES), 1)), right])
         ends = np.unique(np.linspace(1, len(taught), POINTS).astype(int))
         starts = np.maximum(ends - window, 0)

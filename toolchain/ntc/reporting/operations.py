@@ -44,6 +44,7 @@ class CountingEngine(IntEngine):
     def __init__(self, graph: Graph, program: Program) -> None:
         super().__init__(program)
         self.tallies = {layer.name: Tally() for layer in program.layers}
+        self.counted: slice | Array = slice(None)  # the instances whose next step is no padding
         self._spikes = {layer.name: spike_variable(layer) for layer in graph.layers}
         self._formats = {layer.name: layer.format for layer in program.layers}
         self._known: dict[str, tuple[list[Array], tuple[Connection, ...]]] = {}
@@ -53,7 +54,7 @@ class CountingEngine(IntEngine):
         tally.weights = sum(connection.weights for connection in connections)
         tally.zero_weights = sum(connection.zeros for connection in connections)
         for connection in connections:
-            values = self._weighed(connection, signals)
+            values = self._weighed(connection, signals)[self.counted]
             active = values != 0
             effective = (active * connection.fan_out).sum(axis=1)
             multiplies = (active & (abs(values) != 1)).any(axis=1)
@@ -62,8 +63,9 @@ class CountingEngine(IntEngine):
             tally.effective_acs += int(effective[~multiplies].sum())
         after = super()._step_layer(layer, signals)
         if spikes := self._spikes[layer.name]:
-            tally.activations += after[spikes].size
-            tally.zero_activations += after[spikes].size - int(np.count_nonzero(after[spikes]))
+            emitted = after[spikes][self.counted]
+            tally.activations += emitted.size
+            tally.zero_activations += emitted.size - int(np.count_nonzero(emitted))
         return after
 
     def _weighed(self, connection: Connection, signals: Signals) -> Array:

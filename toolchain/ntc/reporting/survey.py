@@ -7,7 +7,7 @@ import numpy as np
 from ntc.data import Data
 from ntc.engines.numpy_models import FloatEngine
 from ntc.frontend.load import Model
-from ntc.ir.arrays import OUT, Floats, State
+from ntc.ir.arrays import OUT, Array, Floats, State
 from ntc.progress import progress
 from ntc.reporting.learning import LearningLog
 from ntc.reporting.operations import CountingEngine, Tally
@@ -40,15 +40,20 @@ def survey(model: Model, data: Data, play: Play, in_order: bool) -> Survey:
     with progress("surveying", len(data) * data.inputs.shape[1]) as advance:
         for (batch, step, floats), (_, _, integers) in zip(play(in_float, data), play(in_int, data), strict=True):
             float_state, int_state = in_float.state(), in_int.state()
-            _widen(float_extremes, float_state)
-            _widen(code_extremes, int_state)
+            live, in_int.counted = data.running(batch, step), slice(None)
+            if step + 1 < data.inputs.shape[1]:
+                in_int.counted = data.running(batch, step + 1)
+            _widen(float_extremes, float_state, live)
+            _widen(code_extremes, int_state, live)
             log.observe(batch, step, (floats, integers), (float_state, int_state))
             for signal in whole:
                 pair = signal.values(float_state, int_state)
-                if (first is None or first.sample > batch.start) and (wrong := pair[0] != pair[1]).any():
+                if (first is None or first.sample > batch.start) and (
+                    wrong := (pair[0] != pair[1]) & live[:, None]
+                ).any():
                     found = _at(wrong, batch, step, (signal.layer, signal.variable), *pair)
                     first = found if first is None or found.sample < first.sample else first
-            errors = abs(floats - integers)
+            errors = abs(floats - integers) * live[:, None]
             if largest is None or errors.max() > abs(largest.expected - largest.got):
                 largest = _at(errors, batch, step, (graph.output, OUT), floats, integers)
             advance(len(floats))
@@ -65,9 +70,9 @@ def _at(
     return Difference(batch.start + row, step, *place, neuron, *values)
 
 
-def _widen(extremes: Extremes, states: dict[str, State]) -> None:
+def _widen(extremes: Extremes, states: dict[str, State], live: Array) -> None:
     for layer, state in states.items():
         for variable, values in state.items():
-            if values.size:
+            if (values := values[live]).size:
                 low, high = extremes.get((layer, variable), (np.inf, -np.inf))
                 extremes[layer, variable] = min(low, float(values.min())), max(high, float(values.max()))

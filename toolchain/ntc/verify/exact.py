@@ -10,7 +10,7 @@ from ntc.checkpoints.format import RefusedCheckpointError, Status
 from ntc.engines.base import IntegerEngine
 from ntc.engines.numpy_models import IntEngine
 from ntc.engines.switches import Switch
-from ntc.ir.arrays import FLAGS, OUT, Array
+from ntc.ir.arrays import FLAGS, OUT, Array, Ints
 from ntc.ir.learned import NO_LABEL
 from ntc.ir.program import Field, Program
 from ntc.verify.difference import Difference
@@ -39,7 +39,11 @@ class Exactness:
 
 
 def compare_exactly(
-    engine: IntegerEngine, inputs: Array, labels: Array | None = None, switches: Sequence[Switch] = ()
+    engine: IntegerEngine,
+    inputs: Array,
+    labels: Array | None = None,
+    switches: Sequence[Switch] = (),
+    lengths: Ints | None = None,
 ) -> Exactness:
     """A model that learns goes through the samples in order, and is taught `labels`.
 
@@ -54,10 +58,11 @@ def compare_exactly(
     comparison = _Comparison(engine)
     reference = comparison.reference
     reference.max_batch = engine.max_batch = min(reference.max_batch, engine.max_batch)
-    sides = (side.steps(inputs, switches) for side in (reference, engine))
+    sides = (side.steps(inputs, switches, lengths) for side in (reference, engine))
     for (batch, step, expected), (_, _, got) in zip(*sides, strict=True):
         comparison.after_step(batch.start, step, expected, got)
-    return comparison.result(inputs, None)
+    result = comparison.result(inputs, None)
+    return result if lengths is None else replace(result, steps=int(lengths.sum()))
 
 
 def compare_learning(

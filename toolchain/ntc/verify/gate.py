@@ -22,18 +22,22 @@ class Gate:
 
     @staticmethod
     def of(require: Requirement, graph: Graph, program: Program, data: Data, answers: Answers) -> "Gate":
-        """Membranes behind spikes may be class scores or values, so unless labels or `require` tell, both apply."""
+        """Membranes behind spikes may be class scores or values, so unless net.yaml or labels tell, both apply."""
         stated, output = require.model_fields_set, program[program.output]
         if require.same_class == 0 and "relative_error" not in stated:
             return Gate(0, None)
+        if program.class_rule.regression:
+            return Gate(None, require.relative_error)
         scores = output.size > 1
-        classes = data.labels is not None or program.classes > 0 or (scores and "same_class" in stated)
+        labelled = data.labels is not None or data.step_labels is not None
+        told = labelled or program.classes > 0 or (scores and "same_class" in stated)
+        classes = told or program.class_rule.stated
         if "relative_error" in stated:
             return Gate(require.same_class if classes else None, require.relative_error)
         classes = classes or answers.counted
         maybe = scores and any(layer.spiking for layer in graph.layers)
-        # A single output that is always above 0 keeps its class whatever becomes of it.
-        values = not classes or (not scores and answers.one_class)
+        # A class that never changes, as of a single output above 0, is kept whatever becomes of the values.
+        values = not classes or (answers.one_class and not (scores and (told or answers.counted)))
         return Gate(require.same_class if classes or maybe else None, require.relative_error if values else None)
 
     def failed(self, answers: Answers) -> list[str]:
@@ -50,10 +54,11 @@ class Gate:
     def figures(self, answers: Answers) -> str:
         parts = []
         if self.same_class is not None:
-            samples = f"{answers.active:,} samples" if answers.active > 1 else "one sample"
-            samples += " with any output" * (answers.active < answers.samples)
+            unit = answers.score.unit
+            samples = f"{answers.active:,} {unit}s" if answers.active > 1 else f"one {unit}"
+            samples += " with any output" * (answers.active < len(answers.score.decisions))
             excused = answers.changed == 1 and answers.class_share < self.same_class
-            limit = "one sample alone fails nothing" if excused else f"{100 * self.same_class:g}% required"
+            limit = f"one {unit} alone fails nothing" if excused else f"{100 * self.same_class:g}% required"
             parts.append(f"the same class on {answers.class_share:.1%} of {samples} ({limit})")
         if self.relative_error is not None:
             excused = answers.relative_error > self.relative_error and "relative_error" not in self.failed(answers)

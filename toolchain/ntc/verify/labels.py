@@ -8,8 +8,9 @@ import numpy as np
 from ntc.data import Data, classes_of
 from ntc.engines.numpy_models import FloatEngine
 from ntc.errors import NtcError
-from ntc.ir.arrays import Array, Floats
+from ntc.ir.arrays import Array
 from ntc.ir.graph import Graph
+from ntc.verify.score import Score
 
 SAMPLES = 256  # that are run, spread over the data
 EVIDENCE = 8  # samples that another reading must get right beyond the given one
@@ -23,31 +24,33 @@ def with_sound_labels(graph: Graph, data: Data, time_first: bool) -> Data:
     """For labels that name the model's outputs. It runs the model only if another reading of the data is possible."""
     if data.labels is None:
         return data
-    single, square = graph[graph.output].size == 1, len(data) == data.inputs.shape[1]
+    single, square = graph[graph.output].size == 1, len(data) == data.inputs.shape[1] and data.lengths is None
     from_one = data.labels.min() >= 1 and np.ptp(data.labels) > 0
     if not (single or square or from_one):
         return data
     rows = np.unique(np.linspace(0, len(data) - 1, SAMPLES).astype(int))
-    labels, totals = data.labels[rows], _totals(graph, data.inputs[rows])
-    right = classes_of(totals) == labels
+    labels, scores = data.labels[rows], _scores(graph, data[rows])
+    right = classes_of(scores) == labels
 
     def far_better(other: Array) -> str:
         gain = int(other.sum() - right.sum())
         clear = gain >= min(EVIDENCE, max(len(rows), 4)) and (~other).sum() <= WRONG_SHARE * (~right).sum()
         return f"the float model's accuracy is then {other.mean():.0%}, and now {right.mean():.0%}" * bool(clear)
 
-    if from_one and (figures := far_better(classes_of(totals) == labels - 1)):
+    if from_one and (figures := far_better(classes_of(scores) == labels - 1)):
         raise NtcError(f"{data.path}: the labels seem to start at 1, and classes start at 0. Subtract 1: {figures}")
-    if square and (figures := far_better(classes_of(_totals(graph, data.inputs.swapaxes(0, 1)[rows])) == labels)):
+    swapped = Data(data.path, data.inputs.swapaxes(0, 1))
+    if square and (figures := far_better(classes_of(_scores(graph, swapped[rows])) == labels)):
         remedy = "Remove `time_first`" if time_first else "Add `data_format: {time_first: true}`, or `--time-first`"
         raise NtcError(f"{data.path}: the axes of samples and steps seem to be swapped. {remedy}: {figures}")
     if single:
-        cuts = (totals < totals.T) == labels
+        cuts = (scores < scores.T) == labels
         best = int(cuts.sum(axis=1).argmax())
         if far_better(cuts[best]):
+            score = "sum" if graph.class_rule.by == "sum" else "score"
             log.warning(
-                f"{data.path}: there is no accuracy. A single output means class 1 when its sum over a sample is "
-                f"above 0, but these labels part at a sum of {totals[best, 0]:.4g}; compare the tally with that"
+                f"{data.path}: there is no accuracy. A single output means class 1 when its {score} over a sample is "
+                f"above 0, but these labels part at a {score} of {scores[best, 0]:.4g}; compare the tally with that"
             )
             return replace(data, labels=None)
     return data
@@ -56,7 +59,11 @@ def with_sound_labels(graph: Graph, data: Data, time_first: bool) -> Data:
 def doubt_axes(data: Data) -> None:
     """Where nothing can be scored, the one sign of swapped axes is that neighbouring samples are too much alike."""
     part = data.inputs[:LIKENESS_SPAN, :LIKENESS_SPAN].astype(np.float32)
-    if data.recordings or data.labels is not None or min(part.shape[:2]) < EVIDENCE:
+    if (
+        any(each is not None for each in (data.labels, data.lengths))
+        or data.recordings
+        or min(part.shape[:2]) < EVIDENCE
+    ):
         return
     samples, steps = (float(abs(np.diff(part, axis=axis)).mean()) for axis in (0, 1))
     if 0 < samples < steps / 2:
@@ -66,9 +73,9 @@ def doubt_axes(data: Data) -> None:
         )
 
 
-def _totals(graph: Graph, inputs: Array) -> Floats:
-    totals = np.zeros((len(inputs), graph[graph.output].size))
+def _scores(graph: Graph, data: Data) -> Array:
+    score = Score(data, graph.class_rule, graph[graph.output].size)
     with np.errstate(all="ignore"):
-        for batch, _, outputs in FloatEngine(graph).steps(inputs):
-            totals[batch] += outputs
-    return totals
+        for played in FloatEngine(graph).steps(data.inputs):
+            score.add(*played)
+    return score.tally.scores

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.data import classes_of
+from ntc.data import Data
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.ir.arrays import OUT, Array, Ints
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
+from ntc.verify.score import Score
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,17 +22,20 @@ class Outcomes:
     flagged: Array  # whether an input was out of range, or something saturated
 
 
-def observe(graph: Graph, program: Program, inputs: Array) -> Outcomes:
+def observe(graph: Graph, program: Program, data: Data) -> Outcomes:
+    inputs, output = data.inputs, program[program.output]
     in_float, in_int = FloatEngine(graph), IntEngine(program)
     spiking = [layer.name for layer in graph.layers if layer.spiking]
     identical, flagged = np.ones(len(inputs), bool), np.zeros(len(inputs), bool)
-    totals = np.zeros((2, len(inputs), graph[graph.output].size))
+    float_score, score = (Score(data, graph.class_rule, output.size, format) for format in (None, output.format))
+    ends = data.steps - 1
     for (batch, step, floats), (_, _, integers) in zip(in_float.steps(inputs), in_int.steps(inputs), strict=True):
-        totals[:, batch] += floats, integers
-        float_state, int_state = in_float.state(), in_int.state()
+        float_score.add(batch, step, floats)
+        score.add(batch, step, integers)
+        float_state, int_state, live = in_float.state(), in_int.state(), data.running(batch, step)
         for name in spiking:
-            identical[batch] &= (float_state[name][OUT] == int_state[name][OUT]).all(axis=1)
-        flagged[batch] |= program.input.format.excludes(inputs[batch, step]).any(axis=1)
-        if step == inputs.shape[1] - 1:
-            flagged[batch] |= in_int.flags().any(axis=1)
-    return Outcomes(identical, classes_of(totals[0]), classes_of(totals[1]), flagged)
+            identical[batch] &= (float_state[name][OUT] == int_state[name][OUT]).all(axis=1) | ~live
+        flagged[batch] |= program.input.format.excludes(inputs[batch, step]).any(axis=1) & live
+        if (last := ends[batch] == step).any():
+            flagged[batch] |= in_int.flags().any(axis=1) & last
+    return Outcomes(identical, float_score.classes, score.classes, flagged)

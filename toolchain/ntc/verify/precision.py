@@ -8,7 +8,6 @@ import numpy as np
 
 from ntc.data import Data
 from ntc.errors import NtcError
-from ntc.ir.arrays import Array
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
 from ntc.ops.input import Input
@@ -22,9 +21,9 @@ WIDTHS = (8, 16, 32)
 EXHAUSTIVE_LAYERS = 4  # 81 combinations
 
 
-def kept_share(graph: Graph, program: Program, inputs: Array, keep: str) -> float:
+def kept_share(graph: Graph, program: Program, data: Data, keep: str) -> float:
     """Against the float model. A sample that sets a flag keeps nothing."""
-    seen = observe(graph, program, inputs)
+    seen = observe(graph, program, data)
     kept = seen.identical if keep == "spikes" else seen.integer_class == seen.float_class
     return float(np.mean(kept & ~seen.flagged))
 
@@ -83,7 +82,7 @@ class Search:
             check_signals_survive(graph, program, self._samples)
         except NtcError:  # too narrow to compile
             return 0.0
-        return kept_share(graph, program, self._samples.inputs, self._keep)
+        return kept_share(graph, program, self._samples, self._keep)
 
 
 def weight_counts(graph: Graph) -> dict[str, int]:

@@ -12,12 +12,12 @@ class RangeWatch:
     """Keeps one message for each layer and flag, from where it first appears."""
 
     def __init__(self, program: Program, data: Data) -> None:
-        self._program = program
+        self._program, self._data = program, data
         self._found: dict[tuple[str, Flag], tuple[int, int]] = {}
         self._check_inputs(data)
 
     def observe(self, engine: IntegerEngine, batch: slice, step: int) -> None:
-        flags = engine.flags()
+        flags = engine.flags() * self._data.running(batch, step)[:, None]
         if not flags.any():
             return
         for flag in Flag:

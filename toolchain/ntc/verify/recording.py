@@ -150,6 +150,7 @@ def _compare(
     state = engine.state()
     for key, tolerance in tolerances.items():
         got = state[key[0]][key[1]]
+        got = got if data.lengths is None else np.where(data.running(batch, step)[:, None], got, 0)  # as the padding is
         yield key, got, ~(abs(got - data.recordings[key][batch, step]) <= tolerance)
 
 

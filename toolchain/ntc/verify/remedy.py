@@ -112,8 +112,8 @@ class Diagnosis:
         return np.array([answers.changed * ("same_class" in self.failed), answers.relative_error])
 
     def _answers(self, engine: Engine, data: Data) -> Answers:
-        answers = Answers.of(self.program, data)
+        answers = Answers.of(self.program, data, in_integers=isinstance(engine, IntEngine))
         runs = zip(self.play(FloatEngine(self.graph), data), self.play(engine, data), strict=True)
-        for (batch, _, floats), (_, _, outputs) in runs:
-            answers.observe(batch, floats, outputs)
+        for (batch, step, floats), (_, _, outputs) in runs:
+            answers.observe(batch, step, floats, outputs)
         return answers

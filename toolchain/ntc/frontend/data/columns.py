@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ntc import limits
 from ntc.errors import NtcError, suggest
 from ntc.frontend.data.clocks import COUNTER, PERHAPS_TIME, TIME, Clocks
 from ntc.frontend.data.events import frames
@@ -49,7 +50,6 @@ def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str,
         values = table.numbers([held.index(field) for field in fields], decimal)
         arrays["inputs"] = frames(path, [dict(zip(fields, values[rows].T, strict=True)) for rows in samples], shape)
     else:
-        _check_lengths(table, samples)
         stated = _stated_inputs(table, shape)
         clocks = Clocks(table, samples, [column for column in rest if column not in stated], decimal)
         ignored = clocks.ignored(None if stated else shape.inputs)
@@ -58,9 +58,10 @@ def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str,
         _check_no_total(table, values)
         if clocks.backwards([column for column in ignored if column not in chosen]):
             samples = _oldest_first(table, samples, named(SAMPLE))
-        arrays["inputs"] = values[np.array(samples)]
+        padded = _padded(path, samples, shape.inputs + len(named(EXPECTED)))
+        arrays["inputs"], arrays["lengths"] = values[padded], np.array(list(map(len, samples)))
         if named(EXPECTED):
-            arrays["expected"] = table.numbers(named(EXPECTED), decimal)[np.array(samples)]
+            arrays["expected"] = table.numbers(named(EXPECTED), decimal)[padded]
     if named(LABEL):
         labels = table.numbers(named(LABEL)[:1], decimal).ravel()
         for rows in samples:
@@ -90,11 +91,15 @@ def _samples(table: Table, columns: list[int]) -> list[list[int]]:
     return list(groups.values())
 
 
-def _check_lengths(table: Table, samples: list[list[int]]) -> None:
-    for rows in samples:
-        if len(rows) != len(samples[0]):
-            lengths = f"this sample has {len(rows)} rows and the first has {len(samples[0])}"
-            raise table.error(rows[0], f"{lengths}; pad or cut them to one length")
+def _padded(path: Path, samples: list[list[int]], size: int) -> Array:
+    """The rows of each sample, with its last one repeated to the length of the longest."""
+    steps = max(map(len, samples))
+    if len(samples) * steps * size * np.float64().itemsize > limits.FRAME_BYTES:
+        raise NtcError(
+            f"{path}: {len(samples):,} samples of up to {steps:,} steps are past the limit of {limits.FRAME_BYTES:,} "
+            "bytes; put the longest in a file of their own"
+        )
+    return np.array([rows + rows[-1:] * (steps - len(rows)) for rows in samples])
 
 
 def _check_no_total(table: Table, values: Floats) -> None:

@@ -4,7 +4,7 @@ import difflib
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +13,18 @@ from ntc.data import Data
 from ntc.errors import NtcError, suggest
 from ntc.frontend.data.columns import table_arrays
 from ntc.frontend.data.events import event_lists, frames
+from ntc.frontend.data.labels import with_labels, with_targets
 from ntc.frontend.data.layout import Shape
+from ntc.frontend.data.lengths import checked_lengths, with_lengths
+from ntc.frontend.data.shd import read_shd
+from ntc.frontend.file_types import HDF5, file_type
 from ntc.frontend.numpy_files import NumpyFile
 from ntc.ir.arrays import OUT, Array
-from ntc.ir.learned import NO_LABEL
 
 TABLES = (".csv", ".tsv", ".txt")
 VARIABLES = {"spikes": OUT, "membrane": "v"}
-MEANT = {"expected": "expected", "outputs": "expected", "labels": "labels", "targets": "labels"}
-OTHER_ORDER = {
-    False: "If the arrays are [steps, samples, ...], pass --time-first to `ntc init`, or add "
-    "`data_format: {time_first: true}` to net.yaml",
-    True: "If the arrays are [samples, steps, ...], remove `time_first`",
-}
+MEANT = {"expected": "expected", "outputs": "expected", "labels": "labels", "targets": "labels", "lengths": "lengths"}
+AS_SAVED = ("labels", "targets", "lengths")  # these need not have an axis of steps
 
 log = logging.getLogger("ntc")
 
@@ -44,17 +43,23 @@ def _open(path: Path, shape: Shape) -> _Arrays:
     if path.suffix.lower() in TABLES and path.is_file():
         held, columns = table_arrays(path, shape)
         return _Arrays(path, list(held), held.__getitem__, columns)
+    if path.is_file() and file_type(path) == HDF5:
+        samples, labels = read_shd(path)
+        held = {"inputs": frames(path, samples, shape)} | ({} if labels is None else {"labels": labels})
+        return _Arrays(path, list(held), held.__getitem__)
     file = NumpyFile(path)
     if events := event_lists(file):
         counted = frames(path, events, shape)
         others = [name for name in file.names if not file.holds_records(name) and name.lower() != "inputs"]
         return _Arrays(path, ["inputs", *others], lambda name: counted if name == "inputs" else file.read(name))
 
+    lowered = set(map(str.lower, file.names))
+
     def read(name: str) -> Array:
         values = file.read("" if file.names == [""] else name)
-        if name.lower() == "labels":
+        if name.lower() in AS_SAVED:
             return values
-        if values.ndim == 2 and values.shape[1] == 1 == shape.inputs and "labels" not in map(str.lower, file.names):
+        if values.ndim == 2 and values.shape[1] == 1 == shape.inputs and not {"labels", "lengths"} & lowered:
             values = values[:, 0]  # a column, not samples of one step each
         # A bare series is one sample.
         return (
@@ -113,13 +118,26 @@ def read_data(path: Path, shape: Shape) -> Data:
                 raise NtcError(f"{path}: {name} would be of layer {key[0]!r}, which has none; rename or remove it")
             recordings[key] = values.reshape(samples, steps, size)
 
+    if shape.regression and "targets" in names:
+        names["labels"] = names.pop("targets")
     for name in names:
         for close in difflib.get_close_matches(name, MEANT, n=1, cutoff=0.75):
             if MEANT[close] not in names:
                 log.warning(f"{path}: {names[name]} is not read; did you mean {MEANT[close]}?")
 
-    labels = _labels(file, names["labels"], samples, steps, shape) if "labels" in names else None
-    return Data(path, inputs, labels, recordings, file.columns)
+    lengths = checked_lengths(path, file.read(names["lengths"]), samples, steps) if "lengths" in names else None
+    data = Data(path, inputs, recordings=recordings, columns=file.columns, lengths=lengths)
+    if answers := names.get("labels"):
+        given = file.read(answers)
+        data = with_targets(data, answers, given, shape) if shape.regression else with_labels(data, given, shape)
+    if lengths is None:
+        return data
+    if shape.learns and np.ptp(lengths):
+        raise NtcError(
+            f"{path}: its samples have {lengths.min():,} to {lengths.max():,} steps, and a model that learns takes "
+            "one length; pad or cut them to one length"
+        )
+    return with_lengths(replace(data, lengths=None), lengths)
 
 
 def _recorded_variable(file: _Arrays, name: str, shape: Shape) -> tuple[str, str] | None:
@@ -142,28 +160,3 @@ def _recorded_variable(file: _Arrays, name: str, shape: Shape) -> tuple[str, str
         return fits[0], VARIABLES[kind]
     log.warning(f"{file.path}: {name} fits {len(fits)} layers and is not used; name it LAYER.{kind}")
     return None
-
-
-def _labels(file: _Arrays, name: str, samples: int, steps: int, shape: Shape) -> Array:
-    labels, classes = file.read(name), shape.layers[shape.output]
-    if labels.size != samples:
-        hint = f". {OTHER_ORDER[shape.format.time_first]}" if labels.size == steps else ""
-        raise NtcError(
-            f"{file.path}: labels has the shape {list(labels.shape)}, and needs [{samples}]: a class each{hint}"
-        )
-    labels = labels.ravel()
-    if shape.classes:
-        if (wrong := ~np.isin(labels, np.arange(NO_LABEL, shape.classes))).any():
-            raise NtcError(
-                f"{file.path}: labels[{wrong.argmax()}] is {labels[wrong.argmax()]}, and a label is a class, "
-                f"0..{shape.classes - 1}, or {NO_LABEL} for none; renumber the labels, or raise `classes`"
-            )
-        return labels.astype(np.int64)
-    if (labels.min(), labels.max()) == (1, max(classes, 2)):
-        raise NtcError(f"{file.path}: the labels seem to start at 1, and classes start at 0; subtract 1")
-    if (wrong := ~np.isin(labels, np.arange(max(classes, 2)))).any():
-        raise NtcError(
-            f"{file.path}: labels[{wrong.argmax()}] is {labels[wrong.argmax()]}, and a label is the index of an "
-            f"output, 0..{classes - 1}; renumber the labels, or leave them out"
-        )
-    return labels

@@ -27,6 +27,8 @@ class Shape:
     layers: Mapping[str, int]  # sizes by name, without the input
     output: str  # the layer that `expected` records
     classes: int = 0  # of the layers that take labels, if there are any
+    regression: bool = False  # its data holds values in place of labels
+    learns: bool = False
     without_membrane: frozenset[str] = frozenset()
     input_axes: tuple[int, ...] = ()  # as the first layer sees them, where that is a convolution or a pooling
     input_parts: tuple[tuple[str, int], ...] = ()  # the names and sizes of several inputs, in their order

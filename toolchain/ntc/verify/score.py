@@ -1,0 +1,97 @@
+"""What one run's outputs come to: classes and their accuracy, or a regression's fit to its targets."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntc.data import Data, classes_of
+from ntc.ir.arrays import Array, Floats, Ints
+from ntc.ir.class_rule import ClassRule, Tally
+from ntc.ir.formats import Format
+from ntc.ir.learned import NO_LABEL
+
+
+def counted_rows(data: Data, rule: ClassRule, batch: slice, step: int, *arrays: Array) -> tuple[Array, ...]:
+    """The samples of a batch in which this step is neither skipped nor padding, and then their rows of each array."""
+    counts = data.running(batch, step) & (step >= rule.skip)
+    return batch.start + np.flatnonzero(counts), *(values[counts] for values in arrays)
+
+
+@dataclass(frozen=True)
+class Fit:
+    rmse: float
+    r2: float | None  # the mean of each output's R², over the outputs whose wanted value varies
+
+    def __str__(self) -> str:
+        return f"RMSE {self.rmse:.4g}" + ("" if self.r2 is None else f" and R² {self.r2:.6f}")
+
+
+class Residuals:
+    """Gathers a `Fit`. Wanted values are taken from the first, lest a large offset cancel their variance."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._first: Floats = np.zeros(1)
+        self._sums: Floats = np.zeros((3, 1))
+
+    def add(self, outputs: Array, wanted: Array) -> None:
+        if len(outputs):
+            self._first = self._first if self._count else wanted[0].astype(np.float64)
+            moved, errors = wanted - self._first, np.subtract(outputs, wanted, dtype=np.float64)
+            self._sums = self._sums + np.sum([errors**2, moved, moved**2], axis=1)
+            self._count += len(outputs)
+
+    @property
+    def fit(self) -> Fit | None:
+        if not self._count:
+            return None
+        errors, mean, power = self._sums / self._count
+        varies = (variance := power - mean**2) > 0
+        return Fit(
+            math.sqrt(errors.mean()), float(1 - (errors[varies] / variance[varies]).mean()) if varies.any() else None
+        )
+
+
+class Score:
+    """Follows one run through the data. `format` is that of its outputs, if it is in integers."""
+
+    def __init__(self, data: Data, rule: ClassRule, size: int, format: Format | None = None) -> None:
+        self._data, self.rule, self._ends = data, rule, data.steps - 1
+        self.tally, self._residuals = Tally(rule, len(data), size, format), Residuals()
+        self.unit = "sample" if data.step_labels is None else "step"  # what has a label, and so needs a class
+        self._step_classes = np.full((len(data), data.inputs.shape[1] * (self.unit == "step")), NO_LABEL)
+
+    def add(self, batch: slice, step: int, outputs: Array) -> None:
+        rows, outputs = counted_rows(self._data, self.rule, batch, step, outputs)
+        self.tally.add(rows, step, outputs)
+        if self.unit == "step":
+            self._step_classes[rows, step] = classes_of(outputs)
+        if (targets := self._data.targets) is not None and targets.ndim == 3:
+            self._residuals.add(outputs, targets[rows, step])
+        elif targets is not None:
+            last = self._ends[rows] == step
+            self._residuals.add(outputs[last], targets[rows[last]])
+
+    @property
+    def classes(self) -> Ints:
+        """Of each sample."""
+        return classes_of(self.tally.scores)
+
+    @property
+    def decisions(self) -> Ints:
+        """The class of each `unit` that counts, in one row."""
+        return self._step_classes[self._step_classes != NO_LABEL] if self.unit == "step" else self.classes
+
+    @property
+    def accuracy(self) -> float | None:
+        """Over the decisions that have a label."""
+        by_step = self._data.step_labels
+        labels = self._data.labels if by_step is None else by_step[self._step_classes != NO_LABEL]
+        if labels is None or not (labelled := labels != NO_LABEL).any():
+            return None
+        return float((self.decisions == labels)[labelled].mean())
+
+    @property
+    def fit(self) -> Fit | None:
+        return self._residuals.fit
