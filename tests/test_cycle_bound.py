@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from soak import trial
 
 from helpers import EXAMPLE, cli_json, generated, tiny_program, tool
 from networks import neurons, random_graph, single_layer
@@ -75,6 +76,17 @@ def test_no_input_takes_a_random_network_past_its_bound(seed):
 def test_no_input_takes_windows_past_their_bound(name, kind):
     prepare(name, kind, 8)
     bound, worst = bound_and_worst(load(Path("net.yaml")).graph, "cortex-m4")
+    assert bound.cycles is not None, bound.reason
+    assert worst <= bound.cycles
+
+
+@pytest.mark.parametrize(
+    ("kind", "core"), [("sorn", "cortex-m4"), ("falandays", "cortex-m0plus"), ("lags", "cortex-m3")]
+)
+def test_no_input_takes_a_layer_with_declared_limits_past_its_bound(kind, core, monkeypatch):
+    monkeypatch.setattr(trial, "LAYERS", {kind: trial.LAYERS[kind]})
+    monkeypatch.setattr(trial, "SPIKING", ())
+    bound, worst = bound_and_worst(trial.write_network(1, Path())[0].graph, core)
     assert bound.cycles is not None, bound.reason
     assert worst <= bound.cycles
 

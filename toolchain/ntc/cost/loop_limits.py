@@ -14,8 +14,9 @@ from ntc.cost.nesting import Loop
 from ntc.cost.values import Symbol, Value, scaled
 from ntc.cost.walks import Limit
 
-DIVISION = re.compile(r"__aeabi_u?idiv(mod)?|__u?(div|mod|divmod)si[34]|compiler_rt\.int\.\w*div\w*")
-DIVISION_PASSES = 33  # a loop in the compiler's routines finds at least one bit of the quotient a pass
+WORD_DIVISION = re.compile(r"__aeabi_u?idiv(mod)?|__u?(div|mod|divmod)si[34]")
+LONG_DIVISION = re.compile(r"__aeabi_u?ldivmod|__u?(div|mod|divmod)di[34]|compiler_rt\.[\w.]*div\w*")
+DIVISION = re.compile(f"{WORD_DIVISION.pattern}|{LONG_DIVISION.pattern}")
 EVENT_COUNT = "r3"  # a kernel's fourth argument
 
 
@@ -49,11 +50,11 @@ class LoopLimits:
         if not counted:  # no path reaches its head
             return 0, Limit(0)
         choices = [*self._counted(loop, [each.passes for each in counted], runs), *self._declared(loop, counted, runs)]
-        if DIVISION.fullmatch(self.flow.name_at(loop.head)):
-            choices.append(Limit(DIVISION_PASSES))
+        if DIVISION.fullmatch(name := self.flow.name_at(loop.head)):  # a pass finds at least one bit of the quotient
+            choices.append(Limit(33 if WORD_DIVISION.fullmatch(name) else 65))
         if not choices:
             file, line = self.declarations.test_line(self.call.function.blocks[loop.head])
-            where = f"near {file}:{line}" if line else f"at {loop.head:#x} in {self.flow.name_at(loop.head)}"
+            where = f"near {file}:{line}" if line else f"at {loop.head:#x} in {name}"
             raise UnboundedError(f"the loop {where} has no known limit")
         most = min(limit.each_entry + limit.total for limit in choices)
         return most, min(choices, key=lambda limit: limit.each_entry * runs + limit.total)

@@ -32,17 +32,22 @@ def nest(graph: Successors, start: int) -> tuple[int | Loop, ...]:
                 yield members[0]
                 continue
             entries = [node for node in members if node == start or not inside.issuperset(sources[node])]
-            # Of several entries, the last is the one that the others run into.
-            head = max(entries, key=lambda node: (-_cyclic(graph, sources, members, node), node))
+            head = _head(graph, sources, members, sorted(entries, reverse=True))
             yield Loop(head, inside, tuple(parts([node for node in members if node != head])), len(entries) > 1)
 
     return tuple(parts(list(graph)))
 
 
-def _cyclic(graph: Successors, sources: Successors, nodes: list[int], without: int) -> int:
-    """How many nodes still lie on cycles."""
-    found = components(graph, sources, [node for node in nodes if node != without])
-    return sum(len(members) for members in found if len(members) > 1 or members[0] in sources[members[0]])
+def _head(graph: Successors, sources: Successors, members: list[int], entries: list[int]) -> int:
+    """The first node from the entries on that leaves none of them on a cycle. Failing that, any entry serves."""
+    candidates = list(entries)
+    for node in candidates:
+        rest = components(graph, sources, [member for member in members if member != node])
+        cyclic = {member for part in rest if len(part) > 1 or part[0] in sources[part[0]] for member in part}
+        if cyclic.isdisjoint(entries):
+            return node
+        candidates += [target for target in graph[node] if target in members and target not in candidates]
+    return entries[0]
 
 
 def components(graph: Successors, sources: Successors, nodes: list[int]) -> Iterator[list[int]]:
