@@ -26,6 +26,11 @@ AWKWARD = {
     "signed": ("v = 0.7 * v + x; y = (v > 0.5) - (v < -0.5)", "y"),
     "large_factors": ("w = 0.3 * w + x; v = -0.6 * v + 2.7 * w - 1.3 * x; z = v > 1", "z"),
     "halves": ("w = 0.5 * w + x; v = 0.25 * v - 0.125 * w + 0.3; z = v > 0.3", "z"),
+    "after_a_spike": (
+        "w = 0.9 * w + 0.1 * u + b * z; u = 0.8 * (u - z) + 0.6 * (x - w); z = u > 0.3",
+        "z",
+        {"parameters": {"b": [0.1, 0.2, 0.3, 0.4, 0.5]}},
+    ),
     "both_sides": ("v = v + x; w = w - x; z = v >= 0.5; v = min(v - 0.25 * z, 3)", "z", {"span": 1.5}),
     "stored_count": ("v = 0.9 * v + 4 * x; n = max(floor(v / 0.3), 0); v -= 0.3 * n", "v", {"max_spikes": 2}),
     "counted_aside": ("n = max(floor(x / 0.2), 0); v = 0.5 * v + 0.1 * n; z = v > 0.3", "z"),

@@ -1,12 +1,13 @@
 """Takes a `Sum` apart into what a core adds in one go. C and assembly both add these, and so share constants."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ntc.backend.cells.statements import Schedule
 from ntc.ir.arrays import Ints
-from ntc.ir.step import FACTOR_BITS, Sum
+from ntc.ir.step import FACTOR_BITS, Compare, Sum, Term
 from ntc.ops.cells.arithmetic import ONE
 
 
@@ -19,6 +20,25 @@ class Addend:
     label: str = ""
     subtracted: bool = False
     fraction: bool = False  # the factor has `FACTOR_BITS` fraction bits and fits a word, and the product is rounded
+    doubled: bool = False  # or it has one more
+
+
+class SmallTerm(Term):
+    """Its factor is under a half, and is stored doubled."""
+
+
+def with_small_terms(schedule: Schedule, variables: Container[str]) -> Schedule:
+    """For Thumb-2, whose products drop 32 bits: a doubled factor saves doubling the operand.
+
+    A variable that is compared is left out, as its doubling may stand in for the comparison.
+    """
+    compared = {s.operand for s in schedule.statements if isinstance(s, Compare) and s.operand in variables}
+
+    def small(term: Term) -> Term:
+        fits = term.operand not in compared and (abs(term.factor) < ONE // 2).all()
+        return SmallTerm(term.operand, term.factor, term.label) if fits else term
+
+    return schedule.mapped(lambda s: replace(s, terms=tuple(map(small, s.terms))) if isinstance(s, Sum) else s)
 
 
 def addends(total: Sum) -> Iterator[Addend]:
@@ -33,7 +53,8 @@ def addends(total: Sum) -> Iterator[Addend]:
             factor = -whole if subtracted else whole
             yield Addend(term.operand, None if (factor == 1).all() else factor, term.label, subtracted)
         if (fraction := term.factor - whole * ONE).any():
-            yield Addend(term.operand, fraction, term.label, fraction=True)
+            doubled = isinstance(term, SmallTerm)
+            yield Addend(term.operand, fraction << doubled, term.label, fraction=True, doubled=doubled)
 
 
 def _whole_part(factor: Ints) -> Ints:

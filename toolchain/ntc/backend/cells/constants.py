@@ -12,7 +12,7 @@ from ntc.backend.cells.names import Names, stem
 from ntc.backend.cells.statements import Block, Check, Schedule, Statement, read_by
 from ntc.ir.arrays import Array
 from ntc.ir.c_layer import Constant, per_neuron
-from ntc.ir.step import Compare, Count, Fixed, Sum, Table
+from ntc.ir.step import FACTOR_BITS, Compare, Count, Fixed, Sum, Table
 from ntc.ops.synapses.model import IntSynapses
 
 LITERALS = (-1, 0, 1)  # where all neurons share one of these it stands in the code
@@ -151,7 +151,7 @@ def _of_sum(total: Sum, synapses: Sequence[IntSynapses]) -> Iterator[Number]:
             yield Number(addend.factor, f"{name}_{addend.label or 'constant'}", action)
         else:
             role = "factor" if stem(addend.operand) == name else f"per_{stem(addend.operand)}"
-            meaning = f"{stem(addend.operand)} times this{' / 2^31' * addend.fraction} is {action}"
+            meaning = f"{stem(addend.operand)} times this{f' / 2^{FACTOR_BITS + addend.doubled}' * addend.fraction} is {action}"
             yield Number(addend.factor, f"{name}_{addend.label or role}", meaning)
 
 
@@ -161,16 +161,12 @@ def with_fewer_thresholds(schedule: Schedule, synapses: Sequence[IntSynapses]) -
     others = tuple(statement for statement in schedule.statements if not isinstance(statement, Compare))
     known = {_key(0, size), *(_key(number.values, size) for number in numbers(others, synapses))}
 
-    def lowered(test: Compare) -> Compare:
-        shares = _key(test.threshold - 1, size) in known
-        return replace(test, threshold=test.threshold - 1, strict=True) if shares else test
+    def lowered(statement: Statement) -> Statement:
+        if isinstance(statement, Compare) and _key(statement.threshold - 1, size) in known:
+            return replace(statement, threshold=statement.threshold - 1, strict=True)
+        return statement
 
-    def block(statements: Sequence[Statement]) -> Block:
-        return tuple(lowered(s) if isinstance(s, Compare) else s for s in statements)
-
-    spike, screen = (test and lowered(test) for test in (schedule.spike, schedule.screen))
-    firing, quiet, screened = map(block, (schedule.firing, schedule.quiet, schedule.screened))
-    return Schedule(block(schedule.head), spike, firing, quiet, screen, screened)
+    return schedule.mapped(lowered)
 
 
 def _key(values: Array | int, size: int) -> bytes:

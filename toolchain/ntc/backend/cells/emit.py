@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ntc.backend.cells.addends import with_small_terms
 from ntc.backend.cells.constants import Constants, with_fewer_thresholds
 from ntc.backend.cells.job import Job, has_assembly
 from ntc.backend.cells.loop import idle_kernel, update_kernel
@@ -44,12 +45,13 @@ def emit(layer: IntCells, tuning: Tuning) -> CLayer:
 def _every_neuron(layer: IntCells, scheduled: Schedule, tuning: Tuning) -> CLayer:
     groups, step = layer.synapses, layer.code
     plans = tuple(plan(group, f"_{index}" * (len(groups) > 1), tuning) for index, group in enumerate(groups))
-    scheduled = with_fewer_thresholds(scheduled, groups)
     output = next((v.name for v in step.variables if v.next == step.output and v.kind == "real"), None)
-    assembled = has_assembly(scheduled, tuning) and output is None  # which always lists events
+    assembled = has_assembly(scheduled, tuning) and output is None  # for the assembly always lists events
 
+    thumb2 = assembled and not tuning.thumb1
+    scheduled = with_fewer_thresholds(with_small_terms(scheduled, layer.variables) if thumb2 else scheduled, groups)
     constants = Constants.of(scheduled, groups)
-    constants = constants.with_short_scales(groups) if assembled and not tuning.thumb1 else constants
+    constants = constants.with_short_scales(groups) if thumb2 else constants
     fields = constants.fields() | _starts(layer)
     for synapses in plans:
         fields |= synapses.constants()

@@ -43,6 +43,19 @@ class Job:
         stores = (s for s in self.schedule.head if isinstance(s, Store) and s.operand == spike.operand)
         return next((store.variable for store in stores if self._repays_a_mark(store.variable, spike)), None)
 
+    @cached_property
+    def after_spike(self) -> tuple[str, list[Sum]] | None:
+        """The bit that says the neuron fired in the last step, if several sums of the head add a constant for it.
+
+        In Thumb-2 they then do so behind one branch, and a quiet neuron does not load those constants.
+        """
+        spike, head = self.schedule.spike, self.schedule.head
+        for test in (s for s in head if isinstance(s, Compare) and s.operand in self.layer.variables):
+            sums = [s for s in head if isinstance(s, Sum) and test.name in s.operands]
+            if spike and not self.tuning.thumb1 and len(sums) > 1 and (test.threshold == spike.threshold).all():
+                return test.name, sums
+        return None
+
     def _repays_a_mark(self, name: str, spike: Compare) -> bool:
         tests = [statement for statement in self._readers(name) if isinstance(statement, Compare)]
         if len(tests) != 1 or tests[0].strict != spike.strict or (tests[0].threshold != spike.threshold).any():
@@ -54,7 +67,8 @@ class Job:
             if isinstance(reader, Select):
                 resets = (reader.condition, reader.otherwise) == (late.name, name) and reader.chosen in constants
                 return resets and all(takes_it_doubled(next_, reader.name) for next_ in self._readers(reader.name))
-            return isinstance(reader, Sum) and all(a.fraction for a in addends(reader) if a.operand == value)
+            parts = [a for a in addends(reader) if a.operand == value] if isinstance(reader, Sum) else []
+            return bool(parts) and all(part.fraction and not part.doubled for part in parts)
 
         others = [reader for reader in self._readers(name) if reader is not late]
         tested_first = bool(others) and late.name in others[0].operands

@@ -34,6 +34,7 @@ class Neuron:
         self._known: dict[str, Value | Fixed | Compare] = {}
         self._doubled: dict[str, Value] = {}
         self._stored: set[str] = set()
+        self._begun: dict[str, tuple[Value, list[Addend]]] = {}  # sums so far, and what they still have to add
 
     def write(self) -> None:
         """What is tested is stored after the tails, which may mark it."""
@@ -133,16 +134,38 @@ class Neuron:
                 raise TypeError(statement)
 
     def _sum(self, op: Sum) -> Value:
-        """It starts from a plain addend, as a product can then add it. Fractions come last, for a mark's sake."""
+        if self._job.after_spike and op in self._job.after_spike[1] and not self._begun:
+            self._begin_together(*self._job.after_spike)
+        total, rest = self._begun.get(op.name) or (self._total(op, list(addends(op))), [])
+        for part in rest:
+            total = self._add(total, part)
+        return total
+
+    def _total(self, op: Sum, parts: list[Addend]) -> Value:
+        """Of its synapses and these. It starts from a plain addend, as a product can add that for nothing."""
         a, plans, total = self._a, self._job.plans, None
-        parts = sorted(addends(op), key=lambda part: (part.fraction, part.subtracted or _is_product(part)))
-        if parts and not (parts[0].subtracted or _is_product(parts[0])) and (a.isa.thumb2 or not op.synapses):
+        parts = sorted(parts, key=lambda part: (part.fraction, not _is_plain(part)))  # a mark is tested, then used
+        if parts and _is_plain(parts[0]) and (a.isa.thumb2 or not op.synapses):
             total = self._add(None, parts.pop(0))
         for index in op.synapses if plans else ():
             total = products.add_current(a, self._memory, total, plans[index])
         for part in parts:
             total = self._add(total, part)
         return total or a.constant(0)
+
+    def _begin_together(self, bit: str, sums: list[Sum]) -> None:
+        """Adds up what each can take so far, and then the terms of the bit."""
+        ready = {None, *self._known, *self._job.layer.variables} - {bit, self._job.marked or bit}
+        for op in sums:
+            parts = list(addends(op))
+            total = self._a.mov(self._total(op, [part for part in parts if part.operand in ready]))
+            self._begun[op.name] = total, [part for part in parts if part.operand not in {bit, *ready}]
+        with self._a.seldom(self._test(bit), "it fired in the last step"), self._scope(seldom=True):
+            for op in sums:
+                total = self._begun[op.name][0]
+                for part in (part for part in addends(op) if part.operand == bit):
+                    amount = 1 if part.factor is None else self._memory.operand(part.factor)
+                    self._a.emit("sub" if part.subtracted else "add", total, amount, to=total)
 
     def _add(self, total: Value | None, part: Addend) -> Value:
         a, memory, operation = self._a, self._memory, "sub" if part.subtracted else "add"
@@ -154,7 +177,8 @@ class Neuron:
             return total
         if part.operand and part.factor is not None:
             if part.fraction and a.isa.thumb2:
-                return products.add_high_word(a, total, self._twice(part.operand), memory.constant(part.factor))
+                x = self._value(part.operand) if part.doubled else self._twice(part.operand)
+                return products.add_high_word(a, total, x, memory.constant(part.factor))
             x = self._value(part.operand)
             if part.fraction:
                 return products.add_fraction_in_thumb1(a, memory, total, x, part.factor)
@@ -315,5 +339,5 @@ class Neuron:
         self._known, self._doubled = outer
 
 
-def _is_product(addend: Addend) -> bool:
-    return addend.operand is not None and addend.factor is not None
+def _is_plain(addend: Addend) -> bool:
+    return not addend.subtracted and (addend.operand is None or addend.factor is None)

@@ -133,7 +133,7 @@ class Printer:
         if not (factor and operand):
             return factor or operand
         if addend.fraction:
-            return self._call("fraction", operand, factor)
+            return self._call("fraction", operand, factor + " / 2" * addend.doubled)
         return f"({operand} ? {factor} : 0)" if addend.operand in self._bits else f"{operand} * {factor}"
 
     def _check(self, check: Check) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What the printers of a cell's step read: the operations of `ir/step.py`, and the few that stand beside them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -62,6 +62,15 @@ class Schedule:
         """Those that every neuron runs come first."""
         tests = (test for test in (self.screen, self.spike) if test)
         return (*self.head, *tests, *self.quiet, *self.screened, *self.firing)
+
+    def mapped(self, change: Callable[[Statement], Statement]) -> "Schedule":
+        """With each statement changed into one of its type."""
+        spike, screen = (test and change(test) for test in (self.spike, self.screen))
+        assert isinstance(spike, Compare | None) and isinstance(screen, Compare | None)
+        head, firing, quiet, screened = (
+            tuple(map(change, block)) for block in (self.head, self.firing, self.quiet, self.screened)
+        )
+        return Schedule(head, spike, firing, quiet, screen, screened)
 
 
 def has_effect(statement: Statement) -> bool:
