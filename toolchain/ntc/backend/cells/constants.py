@@ -151,7 +151,8 @@ def _of_sum(total: Sum, synapses: Sequence[IntSynapses]) -> Iterator[Number]:
             yield Number(addend.factor, f"{name}_{addend.label or 'constant'}", action)
         else:
             role = "factor" if stem(addend.operand) == name else f"per_{stem(addend.operand)}"
-            meaning = f"{stem(addend.operand)} times this{f' / 2^{FACTOR_BITS + addend.doubled}' * addend.fraction} is {action}"
+            unit = f" / 2^{FACTOR_BITS + addend.doubled}" if addend.fraction else ""
+            meaning = f"{stem(addend.operand)} times this{unit} is {action}"
             yield Number(addend.factor, f"{name}_{addend.label or role}", meaning)
 
 
