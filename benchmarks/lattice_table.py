@@ -30,10 +30,15 @@ PUBLISHED = {
 
 
 class ExactLattice(Lattice):
-    """The published learner solves its equations exactly at every sample."""
+    """The published learner solves its equations exactly at every sample, and smooths its weights over nearby edges."""
 
     def solved(self, matrix: Floats, right: Floats, last: Floats) -> Floats:
         return np.asarray(np.linalg.solve(matrix, right[..., None])[..., 0], np.float64)
+
+    def weights(self, coefficients: Floats) -> Floats:
+        links, weights = self.topology, super().weights(coefficients)
+        at_nodes = links.total(weights[:, links.edge]) / np.maximum(links.degrees, 1)
+        return np.asarray((weights + links.along_edges(at_nodes)) / 2)
 
 
 def published_graph(turning: bool = True) -> Graph:

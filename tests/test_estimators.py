@@ -234,7 +234,6 @@ def test_stored_checkpoints_keep_their_meaning():
     """Each was saved after the first half of its inputs. Moments and sums are right only if learning goes on alike."""
     random = np.random.default_rng(0)
     inputs = {"ridge": samples([2, -1], 80, noise=1), "spline": random.random((1, 80, 3))}
-    inputs["lattice"] = np.sin(np.outer(np.arange(80), [0.11, 0.17, 0.05, 0.3, 0.2, 0.07]))[None]
     for name, values in inputs.items():
         unbroken, resumed = (IntEngine(load(STORED / f"v1-{name}.yaml").program) for _ in range(2))
         outputs_of(unbroken, values[:, :40])
@@ -245,6 +244,19 @@ def test_stored_checkpoints_keep_their_meaning():
         # That release weighed a regression's first samples a little otherwise.
         close = {"abs": 0.015} if name == "ridge" else {"rel": 1e-3}
         assert last_output(resumed, values[:, 40:]) == pytest.approx(expected, **close), name
+
+
+def test_a_stored_lattice_goes_on_as_it_did_in_the_release_that_saved_it():
+    """Only its weights differ: that release smoothed them, and gave them a larger ridge."""
+    engine = IntEngine(load(STORED / "v1-lattice.yaml").program)
+    engine.reset()
+    engine.load((STORED / "v1-lattice.ntck").read_bytes())
+    last_output(engine, np.sin(np.outer(np.arange(40, 80), [0.11, 0.17, 0.05, 0.3, 0.2, 0.07]))[None])
+    state = {name: values[0].tolist() for name, values in engine.state()["sheet"].items()}
+    assert state["fast_coefficients"] == [304360, 799220, -1605904, 617966]
+    assert state["slow_moments"][:4] == [23342935, 7144863, 24191305, 23342935]
+    assert state["chemical"] == [48297691, 43347290, 38823904]
+    assert state["slow_coefficients"] == pytest.approx([642571, 541375, -1673820, 160816], rel=0.02)
 
 
 @pytest.mark.parametrize("change", [{"channels": 1}, {"scale": 1e3}, {"rate": 2}, {"dt": 0.1}, {"emit": "derivative"}])

@@ -38,11 +38,11 @@ def started(engine):
     return engine
 
 
-def kite_frames(steps, dt=0.01):
+def kite_frames(steps, dt=0.01, conductances=KITE_CONDUCTANCES):
     """du/dt = -L u + I by implicit Euler, with a drive of zero mean that jumps at every node."""
     random, ends = np.random.default_rng(0), np.eye(5)[np.array(KITE)]
     incidence = ends[:, 0] - ends[:, 1]
-    advance = np.linalg.inv(np.eye(5) + dt * incidence.T * KITE_CONDUCTANCES @ incidence)
+    advance = np.linalg.inv(np.eye(5) + dt * incidence.T * conductances @ incidence)
     drives, field, frames = np.repeat(random.uniform(-1, 1, (steps // 10, 5)), 10, axis=0), np.zeros(5), []
     for drive in drives - drives.mean(axis=1, keepdims=True):
         field = advance @ (field + dt * drive)
@@ -83,6 +83,13 @@ def test_the_coefficients_are_the_true_conductances_in_any_units(size, offset, t
     np.testing.assert_allclose(coefficients, KITE_CONDUCTANCES[links.edge], rtol=0.1, atol=0.1)
 
 
+def test_the_weights_are_the_conductances_also_of_a_weak_edge_beside_a_strong_one():
+    conductances, kite = np.array([6, 0.3, 3, 0.2, 5]), built(edges=KITE, outputs="weights")
+    for engine in (FloatEngine(kite.graph), in_c(kite.program)):
+        weights = played(started(engine), kite_frames(800, conductances=conductances))[-1]
+        np.testing.assert_allclose(weights, conductances, rtol=0.02)
+
+
 def test_observations_share_a_range_and_so_do_drives():
     frames = kite_frames(20) * [1, 1, 0, 1, 1, 0, 0, 0, 0, 0]
     np.savez("data.npz", inputs=[frames * 1e3])
@@ -112,7 +119,9 @@ def test_the_default_rates_suit_any_time_step():
 
 
 def test_integers_follow_float_and_their_checkpoints_cross():
-    kite, frames = built(edges=KITE, outputs=ALL, chemical={"threshold": 0.01, "release": 50}), kite_frames(300)
+    """With a ridge that keeps the first weights tame: until the data determines them, rounding can move them far."""
+    kite = built(edges=KITE, outputs=ALL, slow_ridge=0.01, chemical={"threshold": 0.01, "release": 50})
+    frames = kite_frames(300)
     floats, integers = started(FloatEngine(kite.graph, kite.program)), started(IntEngine(kite.program))
     for part_of_run in (frames[:200], frames[200:]):
         exact, rounded = played(floats, part_of_run)[50:], played(integers, part_of_run)[50:]

@@ -215,6 +215,7 @@ def lattice(d: Draft, _: str) -> tuple[Keys, int]:
     keys |= {"slow_every": d.whole(1, 4), "angles": {"wait": d.whole(0, 3), "ramp": d.whole(1, 4), "gate": 0.1}}
     chemical = {"wind": [d.real(-1, 1), d.real(-1, 1), 0], "release": d.real(0.1, 20)}
     keys |= d.some(rate=d.real(1, 30), derivative="weak", sweeps=d.whole(1, 6), floor=0.1, chemical=chemical)
+    keys |= d.some(slow_ridge=10 ** d.real(-6, 0))
     return keys | {"outputs": ["prediction", "angles"], "seed": d.whole(0, 99)}, 4 * nodes
 
 

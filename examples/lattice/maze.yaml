@@ -7,6 +7,7 @@ layers:
     dt: 0.05
     rate: 0.5
     slow_rate: 0.06
+    slow_ridge: 0.01
     chemical: {diffusion: 0.3, decay: 0.2, release: 0.6, threshold: 0.05}
     angles: {wait: 10, ramp: 20}
     outputs: [chemical, angles, weights]

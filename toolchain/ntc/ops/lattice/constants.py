@@ -11,7 +11,7 @@ from ntc.ops.lattice.parameters import CHEMICAL_MAX, COEFFICIENT_MAX
 BITS = 28  # after the point of the chemical and the angles
 ONE = 2**BITS
 CHEMICAL_CODE_MAX = CHEMICAL_MAX * ONE
-RATE_BITS = 30  # of the chemical's rates, the gate and a node's share of each of its edges
+RATE_BITS = 30  # of the chemical's rates and the gate
 STRENGTH_BITS = 15  # of a node's chemical over the strongest
 COEFFICIENT_BITS = 21
 SWEEP = Sweep.of(COEFFICIENT_BITS, COEFFICIENT_MAX << COEFFICIENT_BITS)
@@ -40,8 +40,7 @@ class Estimation:
     top_scale: int  # at which values enter the moments unshifted
     lowest_scale: int
     floor: int  # at the lowest scale
-    ridge_shares: Ints  # by degree, Q31
-    edge_shares: Ints  # by degree
+    ridge_shares: dict[str, Ints]  # of each estimator, by degree, Q31
     sweeps: int
 
 

@@ -86,8 +86,7 @@ def _estimation(p: constants.Estimation) -> dict[str, Constant]:
         "top_scale": _constant(p.top_scale, "at which values enter the moments unshifted"),
         "lowest_scale": _constant(p.lowest_scale, "of the moments"),
         "ridge_floor": _constant(p.floor, "at the lowest scale"),
-        "ridge_share": _constant(p.ridge_shares, "of the trace, by degree, Q31"),
-        "edge_share": _constant(p.edge_shares, "1 / degree, by degree, Q30"),
+        **{f"{kind}_ridge": _constant(p.ridge_shares[kind], "of the trace, by degree, Q31") for kind in ESTIMATORS},
         "sweeps": _constant(p.sweeps, "of the solver, for each sample", np.uint32),
     }
 

@@ -90,7 +90,7 @@ class IntLattice(IntLayer):
         new, clipped = self._fitted("fast", p.fast_rate, state, regressors, target)
         if (due := state[CLOCK] % p.slow_every == 0).any():
             slow, slow_clipped = self._fitted("slow", p.slow_rate, state, regressors, target)
-            slow["weights"] = self._weights(slow["slow_coefficients"])
+            slow["weights"] = round_shift(slow["slow_coefficients"][:, links.links_of_edges].sum(axis=2), 1)
             new |= {name: np.where(due, codes, state[name]) for name, codes in slow.items()}
             clipped += due * slow_clipped
         new["chemical"] = self._spread(state["chemical"], inputs[:, :nodes])
@@ -121,7 +121,7 @@ class IntLattice(IntLayer):
             gram, right = moments[..., : triangle(peers.degree)], moments[..., triangle(peers.degree) : -1]
             trace = gram[..., diagonal_of(peers.degree)].sum(axis=2, keepdims=True)
             floor = p.floor >> np.minimum(2 * (scale - p.lowest_scale), 31)
-            ridge = np.maximum(ridge_of(trace, p.ridge_shares[peers.degree]) + floor, RIDGE_CODE_MIN)
+            ridge = np.maximum(ridge_of(trace, p.ridge_shares[estimator][peers.degree]) + floor, RIDGE_CODE_MIN)
             ridge = np.where(values[..., :-1].any(axis=2, keepdims=True), ridge, HOLD)
             coefficients = all_coefficients[:, peers.links]
             for _ in range(p.sweeps):
@@ -140,13 +140,6 @@ class IntLattice(IntLayer):
         new = np.maximum(np.maximum(old - roomy, needed), p.lowest_scale)
         bits = 2 * np.maximum(new - old, 0)
         return np.where(new < old, 4 * moments, (moments + (1 << bits >> 1)) >> bits), new
-
-    def _weights(self, coefficients: Ints) -> Ints:
-        links = self.topology
-        doubled = coefficients[:, links.links_of_edges].sum(axis=2)
-        shares = self.estimation.edge_shares[links.degrees]
-        at_nodes = round_shift(links.total(doubled[:, links.edge]) * shares, RATE_BITS + 1)
-        return round_shift(doubled + at_nodes[:, links.edges].sum(axis=2), 2)
 
     def _spread(self, chemical: Ints, observed: Ints) -> Ints:
         """The change is rounded down, so that a chemical which decays reaches zero and closes the gate."""

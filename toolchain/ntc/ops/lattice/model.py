@@ -35,7 +35,7 @@ class Lattice(LatticeSettings, OneSource, Learner):
 
     target      y_i = dA(o_i)/dt - A(I_i)
     prediction  sum_j a_ij (A(o_j) - A(o_i)) over the neighbours j, from the fast coefficients before they see y
-    weights     the slow coefficients of an edge's two ends, averaged and smoothed over adjacent edges
+    weights     the mean of the slow coefficients at an edge's two ends
     chemical    released where |o| is large; it diffuses, decays and is moved by the wind
     angles      unit vectors that turn to their neighbours', by the weights, where the chemical is strongest
 
@@ -93,7 +93,7 @@ class Lattice(LatticeSettings, OneSource, Learner):
         new = self._fitted("fast", state, regressors, target)
         if (due := state[CLOCK] % self.slow_every == 0).any():
             slow = self._fitted("slow", state, regressors, target)
-            slow["weights"] = self._weights(slow["slow_coefficients"])
+            slow["weights"] = self.weights(slow["slow_coefficients"])
             new |= {name: np.where(due, values, state[name]) for name, values in slow.items()}
         new["chemical"] = self._spread(state["chemical"], stimulus)
         new["angles"] = self._turned(state | new)
@@ -120,7 +120,7 @@ class Lattice(LatticeSettings, OneSource, Learner):
             full = np.empty((*scale.shape, degree + 1, degree + 1))
             full[..., rows, columns] = full[..., columns, rows] = true
             gram, right = full[..., :-1, :-1], full[..., :-1, -1]
-            ridge = self.ridge * np.trace(gram, axis1=2, axis2=3) / max(degree, RIDGE_ROWS_MIN) + self.floor
+            ridge = self.ridges[estimator] * np.trace(gram, axis1=2, axis2=3) / max(degree, RIDGE_ROWS_MIN) + self.floor
             ridge = np.maximum(ridge, RIDGE_MIN * size)
             matrix, last = gram + ridge[..., None, None] * np.eye(degree), coefficients[:, peers.links]
             informed = values[..., :-1].any(axis=2, keepdims=True)
@@ -140,11 +140,8 @@ class Lattice(LatticeSettings, OneSource, Learner):
             coefficients[..., j] = np.minimum(np.maximum(coefficients[..., j] + move, -limit), limit)
         return coefficients
 
-    def _weights(self, coefficients: Floats) -> Floats:
-        links = self.topology
-        weights = coefficients[:, links.links_of_edges].mean(axis=2)
-        at_nodes = links.total(weights[:, links.edge]) / np.maximum(links.degrees, 1)
-        return np.asarray((weights + links.along_edges(at_nodes)) / 2)
+    def weights(self, coefficients: Floats) -> Floats:
+        return np.asarray(coefficients[:, self.topology.links_of_edges].mean(axis=2))
 
     def _spread(self, chemical: Floats, stimulus: Floats) -> Floats:
         links, wind = self.topology, self.wind_along_links

@@ -56,6 +56,7 @@ class LatticeSettings:
     slow_rate: float
     slow_every: int
     ridge: float
+    slow_ridge: float
     floor: float
     sweeps: int
 
@@ -77,6 +78,10 @@ class LatticeSettings:
         """Of the newest sample in each estimator's moments. The window's is the fast one."""
         rates = {"fast": self.rate, "slow": self.slow_rate * self.slow_every}
         return {estimator: -math.expm1(-rate * self.dt) for estimator, rate in rates.items()}
+
+    @property
+    def ridges(self) -> dict[str, float]:
+        return {"fast": self.ridge, "slow": self.slow_ridge}
 
     @property
     def slope_gain(self) -> float:

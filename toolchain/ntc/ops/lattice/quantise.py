@@ -105,7 +105,7 @@ def _estimation(name: str, lattice: LatticeSettings, formats: Mapping[str, Forma
         lowest_scale = max(lowest_scale, math.ceil(math.log2(4 * lattice.floor) / 2))
     if lowest_scale > top_scale:
         raise NtcError(f"layer {name!r}: `floor` is about the square of the input's range, or more; lower it")
-    degrees = np.arange(lattice.topology.degrees.max() + 1)
+    rows = np.maximum(np.arange(lattice.topology.degrees.max() + 1), RIDGE_ROWS_MIN)
     return Estimation(
         tap=inputs.tap(formats, np.repeat(exponents, nodes)),
         slope=slope,
@@ -118,8 +118,7 @@ def _estimation(name: str, lattice: LatticeSettings, formats: Mapping[str, Forma
         top_scale=top_scale,
         lowest_scale=lowest_scale,
         floor=round(math.ldexp(lattice.floor, MOMENT_BITS - 2 * lowest_scale)),
-        ridge_shares=_codes(lattice.ridge / np.maximum(degrees, RIDGE_ROWS_MIN), SHARE_BITS),
-        edge_shares=2**RATE_BITS // np.maximum(degrees, 1),
+        ridge_shares={kind: _codes(ridge / rows, SHARE_BITS) for kind, ridge in lattice.ridges.items()},
         sweeps=lattice.sweeps,
     )
 

@@ -72,6 +72,7 @@ class LatticeSpec(LayerSpec):
     slow_rate: Positive | None = None
     slow_every: Size = 5
     ridge: Annotated[Number, Field(ge=1e-4, le=1)] = 0.01
+    slow_ridge: Annotated[Number, Field(ge=1e-6, le=1)] = 1e-4
     floor: NotNegative = 0
     sweeps: Annotated[Size, Field(le=64)] = 4
     chemical: ChemicalSpec = ChemicalSpec()
@@ -98,7 +99,9 @@ class LatticeSpec(LayerSpec):
             threshold=self.chemical.threshold,
             wind=np.array([*self.chemical.wind, 0][:3], np.float64),
             **rates,
-            **self.model_dump(include={"outputs", "dt", "derivative", "slow_every", "ridge", "floor", "sweeps"}),
+            **self.model_dump(
+                include={"outputs", "dt", "derivative", "slow_every", "ridge", "slow_ridge", "floor", "sweeps"}
+            ),
             **self.angles.model_dump(exclude={"start"}),
         )
         _check_rates(builder, lattice)
