@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from helpers import cli, generated, host_engine, outputs_of, refusal, virtual_m4
+from helpers import cli, generated, host_engine, outputs_of, refusal, virtual_m4, write
 from learners import assert_clean_under_sanitizers, model, net
 from ntc.codegen.audit import audit
 from ntc.engines.numpy_models import FloatEngine, IntEngine
@@ -126,3 +126,46 @@ def test_other_layers_read_its_outputs_through_a_pick():
 def test_it_takes_two_values(keys):
     net(identify(**keys), input={"size": 3, "range": [-1, 1]})
     assert "the measured value and then the drive" in refusal("compile", "net.yaml")
+
+
+def timed_log(heading, times):
+    rows = [f"{time},{row % 7},{row % 5}" for row, time in enumerate(times)]
+    return write("log.csv", "\n".join([f"{heading},u,I", *rows]))
+
+
+ROWS = np.arange(400)
+
+
+@pytest.mark.parametrize(
+    ("heading", "times", "dt"),
+    [
+        ("time", ROWS / 100 + np.random.default_rng(0).uniform(0, 0.004, 400), 0.01),
+        ("time", (ROWS + 500 * (ROWS > 90))[::-1] / 100, 0.01),
+        ("time", ROWS // 10, 0.1),
+        ("Time (ms)", 10 * ROWS, 0.01),
+        ("millis", 10 * ROWS, 10),
+        ("t_us", 10_000 * ROWS, 0.01),
+        ("step", ROWS, 0.01),
+        ("date", np.datetime64("2025-01-31T10:00") + 5 * ROWS, 300),
+        ("date", np.datetime64("2025-01-31T10:00") + 5 * ROWS, 5),
+    ],
+)
+def test_a_time_column_that_agrees_with_dt_is_accepted(heading, times, dt):
+    assert model(identify(dt), input=RANGES, data=timed_log(heading, times)).data.inputs.shape == (1, 400, 2)
+
+
+@pytest.mark.parametrize(
+    ("heading", "times", "remedy"),
+    [
+        ("time", ROWS / 10, "dt: 0.1`"),
+        ("t", ROWS * 0.0105, "dt: 0.0105`"),
+        ("seconds", 10 * ROWS, "dt: 10`"),
+        ("time [ms]", 20 * ROWS, "dt: 0.02`"),
+        ("date", np.datetime64("2025-01-31T10:00") + 5 * ROWS, "dt: 300`"),
+    ],
+)
+def test_a_time_column_that_contradicts_dt_is_refused(heading, times, remedy):
+    data = timed_log(heading, times)
+    for layer in (identify(), {"name": "s", "type": "smooth", "rate": 1, "dt": 0.01}):
+        net(layer, input={"size": 2, **RANGES})
+        assert remedy in " ".join(refusal("run", "net.yaml", "--data", data).split())

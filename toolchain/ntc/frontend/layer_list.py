@@ -104,6 +104,7 @@ class _Entry:
     kind: str
     layers: list[Layer]  # any that it added, then its own
     arrays: dict[str, Array]  # those that it states
+    dt: float | None  # if it states one
 
 
 def redrawn(source: YamlSource, spec: NetSpec, draw: int) -> NetSpec:
@@ -143,6 +144,7 @@ def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None,
     recorded = before or Shape(inputs, sizes, output)
     classes = _classes(source, [entry.layers[-1] for entry in entries])
     shape = replace(recorded, classes=classes, without_membrane=recorded.without_membrane | plain)
+    shape = replace(shape, dt=tuple(entry.dt for entry in entries if entry.dt))
     return Listed(shape, layers, output, _parts(entries, input_name))
 
 
@@ -163,7 +165,7 @@ def _build_entry(
     # A value that is the default counts as absent, so a later release may add keys.
     stated = spec.model_dump(exclude_defaults=True)
     arrays = {".".join(map(str, at)): values for at, values in builder.arrays.items() if at[0] in stated}
-    return _Entry(kind, builder.added, arrays)
+    return _Entry(kind, builder.added, arrays, stated.get("dt"))
 
 
 def _parts(entries: list[_Entry], input_name: str) -> list[Part]:

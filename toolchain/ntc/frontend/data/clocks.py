@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import dateutil.parser
 import numpy as np
 
+from ntc.errors import NtcError
 from ntc.frontend.data.table import Table, number
 from ntc.ir.arrays import Floats
 
@@ -25,6 +26,17 @@ DATE = re.compile(
 )
 ROWS_READ = 500  # at each end of the table; reading a date is slow
 EXCEPTIONS_MAX = 0.1  # the share of rows at which a clock may jump, as at midnight or where a counter wraps
+SECONDS = {  # in the unit that a heading names
+    r"ms|msecs?|millis|milliseconds?|time(stamp)?ms": 1e-3,
+    r"[uµμ]s|usecs?|micros|microseconds?|time(stamp)?us": 1e-6,
+    r"ns|nanoseconds?|time(stamp)?ns": 1e-9,
+    r"mins?|minutes": 60,
+    r"h|hours": 3600,
+}
+DATE_UNITS = (1, 60, 3600, 86400)  # in seconds; `dt` may be in any of them
+UNTIMED = re.compile(r"ticks?|frame")
+INTERVAL_ERROR_MAX = 0.02
+GAP = 3  # times the usual change: a longer one is a pause in the log
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,7 @@ class Clock:
     rises: list[int]  # the rows at which it does
     falls: list[int]
     unreadable: list[int]
+    intervals: Floats  # from each row to the next of its sample
 
     @property
     def changes(self) -> int:
@@ -94,6 +107,31 @@ class Clocks:
             raise self._table.error(clock.exceptions[0], f"column {name} goes back and forth; {remedy}")
         return clock.backwards
 
+    def check_interval(self, ignored: list[int], dt: float) -> None:
+        """Refuses a table whose clock does not move by `dt` from row to row."""
+        names = self._table.names
+        times = [c for c in (*self._times, *self._perhaps) if c in ignored and not UNTIMED.fullmatch(names[c])]
+        clock = max(map(self._read, times), key=lambda clock: clock.changes, default=None)
+        if clock is None or not clock.changes:
+            return
+        # A coarse clock repeats its value, and then only the mean of its changes tells the interval.
+        intervals = -clock.intervals if clock.backwards else clock.intervals
+        usual = np.median(intervals[intervals > 0])
+        intervals = intervals[(intervals >= 0) & (intervals <= GAP * usual)]
+        interval = intervals.mean()
+        slack = INTERVAL_ERROR_MAX * interval + 2 * np.ptp(intervals) / len(intervals)
+
+        words = re.findall(r"[^\W\d_]+", self._table.headings[clock.column].lower())
+        named = [seconds for unit, seconds in SECONDS.items() if any(re.fullmatch(unit, word) for word in words)]
+        units = DATE_UNITS if clock.column in self._dates else [1, *(1 / seconds for seconds in named)]
+        if not any(abs(dt * unit - interval) <= slack for unit in units):
+            name, right = self._table.describe(clock.column), interval / units[-1 if named else 0]
+            raise NtcError(
+                f"{self._table.path}: column {name} moves by {interval:.4g} from row to row, and net.yaml says "
+                f"`dt: {dt:g}`; set `dt: {right:.4g}`. If the column is in another unit, name it as in `time_ms`; "
+                "if it only counts rows, name it `step`"
+            )
+
     def _named(self, pattern: re.Pattern[str]) -> list[int]:
         names = self._table.names
         return [column for column in self._columns if any(names) and pattern.fullmatch(names[column])]
@@ -127,7 +165,11 @@ class Clocks:
     def _clock(self, column: int, times: Floats) -> Clock:
         rows, change = np.array(self._rows), np.where(self._follows, np.diff(times), 0)
         return Clock(
-            column, rows[1:][change > 0].tolist(), rows[1:][change < 0].tolist(), rows[np.isnan(times)].tolist()
+            column,
+            rows[1:][change > 0].tolist(),
+            rows[1:][change < 0].tolist(),
+            rows[np.isnan(times)].tolist(),
+            np.diff(times)[self._follows],
         )
 
 

@@ -56,8 +56,11 @@ def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str,
         chosen = _counted(table, stated or _other_inputs(table, rest, ignored, shape), ignored, shape)
         header, values = [names[column] for column in chosen], table.numbers(chosen, decimal)
         _check_no_total(table, values)
-        if clocks.backwards([column for column in ignored if column not in chosen]):
+        unread = [column for column in ignored if column not in chosen]
+        if clocks.backwards(unread):
             samples = _oldest_first(table, samples, named(SAMPLE))
+        for dt in shape.dt:
+            clocks.check_interval(unread, dt)
         padded = _padded(path, samples, shape.inputs + len(named(EXPECTED)))
         arrays["inputs"], arrays["lengths"] = values[padded], np.array(list(map(len, samples)))
         if named(EXPECTED):

@@ -43,6 +43,7 @@ class Table:
     separator: str
     names: list[str]  # in lower case, without units in brackets; empty strings if there is no header
     rows: list[Row]
+    headings: list[str]  # all that stands above each column, with its unit
 
     def text(self, column: int) -> list[str]:
         return [cells[column] for _, cells in self.rows]
@@ -139,7 +140,8 @@ def read_table(path: Path, single_column: bool, decimal: str | None, is_known: C
     for line, cells in rows[start:]:
         if len(cells) != width and not _is_comment(cells):
             raise NtcError(f"{path}:{line}: this row has {len(cells)} values and the others {width}; correct it")
-    return Table(path, separator, names, [row for row in rows[start:] if not _is_comment(row[1])])
+    headings = [" ".join(cells[column] for cells in above if len(cells) >= width) for column in range(width)]
+    return Table(path, separator, names, [row for row in rows[start:] if not _is_comment(row[1])], headings)
 
 
 def _header(above: list[list[str]], width: int, is_known: Callable[[str], bool]) -> list[str]:
