@@ -336,7 +336,7 @@ def test_a_wrong_convolution_is_named(changes, message):
 def test_a_delay_is_in_seconds_and_must_be_whole_steps():
     write_nir(Net(0, (2,)).add(nir.Delay(np.float32([0.002, 0.003]))).out().nodes)
     write("net.yaml", "model: model.nir\nframework: nir\ndt: 0.001")
-    assert load(Path("net.yaml")).graph["n1"].steps.tolist() == [2, 3]
+    assert load(Path("net.yaml")).graph["n1"].taps.steps.tolist() == [2, 3]
     assert cli_json("check", "net.yaml")["bit_exact"]
     write("net.yaml", "model: model.nir\nframework: nir\ndt: 0.002")
     assert "node 'n1', at dt = 0.002: it delays by 1..1.5 steps" in refusal("compile", "net.yaml")

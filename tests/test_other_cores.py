@@ -65,3 +65,12 @@ def test_inputs_with_their_own_offsets(core):
     layer = "{name: a, type: li, decay: 0.5, weights: [[0.01, 2]], bias: -1590}"
     model = load(Path(write("net.yaml", f"input: {{ranges: [[101000, 101600], [280, 300]]}}\nlayers: [{layer}]")))
     assert fault(model, core, stress_inputs(model.graph, 4)) is None
+
+
+@pytest.mark.parametrize("longest", [12, 40])
+def test_a_delay_for_each_synapse(core, longest):
+    random = np.random.default_rng(0)
+    weights, delays = random.normal(0, 1, (12, 3)).tolist(), random.integers(0, longest, (12, 3)).tolist()
+    layer = f"{{name: a, type: li, decay: 0.5, weights: {weights}, delays: {delays}}}"
+    model = load(Path(write("net.yaml", f"layers: [{layer}]")))
+    assert fault(model, core, random.random((1, 50, 3)) < 0.3) is None

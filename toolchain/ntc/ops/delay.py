@@ -1,4 +1,7 @@
-"""A delay line: y[t] = x[t - steps], with its own number of steps for each value, and 0 before the first."""
+"""A delay line: y[k][t] = x[picks[k]][t - steps[k]], and 0 before the first step.
+
+A `delay` layer has one output for each value. For synapses with delays, it has one for each delay that a value needs.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,8 +12,8 @@ from pydantic import Field
 
 from ntc import limits
 from ntc.errors import NtcError
-from ntc.ir.arrays import OUT, Array, Ints, Signals, State, describe
-from ntc.ir.c_layer import Buffer, CLayer, per_neuron
+from ntc.ir.arrays import OUT, Array, Floats, Ints, Signals, State, describe
+from ntc.ir.c_layer import Buffer, CLayer, Constant, per_neuron
 from ntc.ir.formats import Format
 from ntc.ir.graph import OneSource
 from ntc.ir.program import IntLayer
@@ -19,77 +22,129 @@ from ntc.ops.monotone_proof import MonotoneProver
 from ntc.ops.spec import Builder, LayerSpec, Name, Numbers
 
 STEP_TOLERANCE = 1e-5  # relative: a delay in seconds is stored in float32
+BIT_ROWS_MAX = 256  # up to this length spikes are kept as bits, which all move at each step
 
 
-def _variables(steps: Ints) -> dict[str, int]:
-    """A ring of the latest inputs, and the row of it that is written next."""
-    return {"row": 1, "ring": (int(steps.max()) + 1) * len(steps)}
+@dataclass(frozen=True, eq=False)
+class Taps:
+    """What each output reads, ordered by value and then by delay."""
+
+    width: int  # of the source
+    picks: Ints
+    steps: Ints
+
+    @property
+    def rows(self) -> int:
+        return int(self.steps.max()) + 1
+
+    @property
+    def one_each(self) -> bool:
+        return np.array_equal(self.picks, np.arange(self.width))
+
+    @property
+    def variables(self) -> dict[str, int]:
+        """A ring of the latest inputs, and the row of it that is written next."""
+        return {"row": 1, "ring": self.rows * self.width}
+
+    def step(self, state: State, values: Array) -> State:
+        ring = state["ring"].reshape(len(values), self.rows, self.width).copy()
+        row, instances = state["row"].astype(np.int64), np.arange(len(values))[:, None]
+        ring[instances, row] = values[:, None]
+        delayed = ring[instances, (row - self.steps) % self.rows, self.picks]
+        return {**state, OUT: delayed, "ring": ring.reshape(len(values), -1), "row": (state["row"] + 1) % self.rows}
 
 
-def _step(steps: Ints, state: State, values: Array) -> State:
-    ring = state["ring"].reshape(len(values), -1, len(steps)).copy()
-    row, instances = state["row"].astype(np.int64), np.arange(len(values))[:, None]
-    ring[instances, row] = values[:, None]
-    delayed = ring[instances, (row - steps) % ring.shape[1], np.arange(len(steps))]
-    return {**state, OUT: delayed, "ring": ring.reshape(len(values), -1), "row": (state["row"] + 1) % ring.shape[1]}
+def _whole_steps(steps: Array, width: int) -> Ints:
+    whole = np.rint(steps)
+    if not ((steps >= 0) & (abs(steps - whole) <= STEP_TOLERANCE * whole)).all():
+        raise NtcError(f"it delays by {describe(steps)} steps; each must be a whole number from 0 up")
+    if (whole.max() + 1) * width > limits.DELAY_VALUES:
+        raise NtcError(f"it would hold more than {limits.DELAY_VALUES:,} values; shorten it")
+    return np.asarray(whole, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class Delay(OneSource):
-    steps: Ints
+    taps: Taps
 
     @staticmethod
     def of(name: str, source: str, steps: Array) -> "Delay":
-        whole = np.rint(steps)
-        if not ((steps >= 0) & (abs(steps - whole) <= STEP_TOLERANCE * whole)).all():
-            raise NtcError(f"it delays by {describe(steps)} steps; each must be a whole number from 0 up")
-        if (whole.max() + 1) * len(steps) > limits.DELAY_VALUES:
-            raise NtcError(f"it would hold more than {limits.DELAY_VALUES:,} values; shorten it")
-        return Delay(name, len(steps), source, whole.astype(np.int64))
+        size = len(steps)
+        return Delay(name, size, source, Taps(size, np.arange(size), _whole_steps(steps, size)))
+
+    @staticmethod
+    def for_synapses(name: str, source: str, weights: Floats, steps: Array) -> tuple["Delay", Floats]:
+        """From a weight and a delay for each synapse, [targets, sources], to a layer and the weights that read it.
+
+        Those are mostly zeros, which the C does not store.
+        """
+        width, used = weights.shape[1], weights != 0
+        used[0, 0] |= not used.any()  # a layer needs an output
+        targets, picks = np.nonzero(used)
+        late = _whole_steps(steps, width)[used]
+        rows = int(late.max()) + 1
+        taps, columns = np.unique(picks * rows + late, return_inverse=True)
+        if len(taps) > limits.LAYER_SIZE or len(taps) * len(weights) > limits.WEIGHTS:
+            raise NtcError(
+                f"{len(weights):,} neurons read {len(taps):,} different pairs of a source and a delay; the limits are "
+                f"{limits.LAYER_SIZE:,} pairs, and {limits.WEIGHTS:,} for the product. Round the delays to fewer values"
+            )
+        spread = np.zeros((len(weights), len(taps)))
+        spread[targets, columns] = weights[used]
+        return Delay(name, len(taps), source, Taps(width, *np.divmod(taps, rows))), spread
 
     def initial(self, batch: int) -> State:
-        return {name: np.zeros((batch, size)) for name, size in {OUT: self.size, **_variables(self.steps)}.items()}
+        return {name: np.zeros((batch, size)) for name, size in {OUT: self.size, **self.taps.variables}.items()}
 
     def step(self, state: State, signals: Signals) -> State:
-        return _step(self.steps, state, signals[self.source])
+        return self.taps.step(state, signals[self.source])
 
     def lower(self, formats: Mapping[str, Format]) -> "IntDelay":
-        return IntDelay(self.name, self.size, formats[self.source], self.source, self.steps)
+        return IntDelay(self.name, self.size, formats[self.source], self.source, self.taps)
 
     def prover(self, lowered: IntLayer, roundoff: float) -> Prover:
         return MonotoneProver(self)
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.source}, {describe(self.steps)} steps late"
+        return f"{self.name}: {self.source}, {describe(self.taps.steps)} steps late"
 
 
 @dataclass(frozen=True, eq=False)
 class IntDelay(IntLayer):
     source: str
-    steps: Ints
+    taps: Taps
 
     @property
     def variables(self) -> dict[str, int]:
-        return _variables(self.steps)
+        return self.taps.variables
 
     def step(self, state: State, signals: Signals) -> State:
-        return _step(self.steps, state, signals[self.source])
-
-    @property
-    def rows(self) -> int:
-        """Of the ring."""
-        return self.variables["ring"] // self.size
+        return self.taps.step(state, signals[self.source])
 
     def in_c(self) -> CLayer:
-        variables = {
-            "row": Buffer(np.dtype(np.int32), 1, "of the ring, to be written next"),
-            "ring": Buffer(self.format.dtype, self.variables["ring"], "the latest inputs, a row for each step"),
-        }
-        constants = {"steps": per_neuron(self.steps, "of delay")}
-        return CLayer("ops/delay.c.j2", self, constants, variables)
+        taps = self.taps
+        row = {"row": Buffer(np.dtype(np.int32), 1, "of the ring, to be written next")}
+        constants = {"steps": per_neuron(taps.steps, "of delay")}
+        if self.format.kind != "binary" or taps.rows > BIT_ROWS_MAX:
+            ring = Buffer(self.format.dtype, self.variables["ring"], "the latest inputs, a row for each step")
+            constants |= {} if taps.one_each else {"picks": per_neuron(taps.picks, "the value that each output delays")}
+            return CLayer("ops/delay.c.j2", self, constants, row | {"ring": ring})
+
+        bits = next((bits for bits in (8, 16) if taps.rows <= bits), 32)
+        words = -(-taps.rows // bits)
+        ring = Buffer(np.dtype(f"uint{bits}"), taps.width * words, "each value's spikes, the latest in the lowest bit")
+        if not taps.one_each:
+            read = np.zeros(ring.length, np.uint32)
+            np.bitwise_or.at(read, at := taps.picks * words + taps.steps // bits, (1 << taps.steps % bits).astype("u4"))
+            firsts = np.searchsorted(at, np.arange(ring.length)).astype(np.uint32)
+            constants = {
+                "read": Constant(read, "the bits of each word that are outputs"),
+                "firsts": Constant(firsts, "the output of the lowest of those bits"),
+            }
+        return CLayer("ops/delay_bits.c.j2", self, constants, row | {"ring": ring})
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.source}, {describe(self.steps)} steps late; emits {self.format}"
+        return f"{self.name}: {self.source}, {describe(self.taps.steps)} steps late; emits {self.format}"
 
 
 class DelaySpec(LayerSpec):

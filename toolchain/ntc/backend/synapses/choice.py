@@ -17,14 +17,15 @@ def plan(synapses: IntSynapses, tag: str, tuning: Tuning) -> SynapsesInC:
         return packed if packed.applies and tuning.arm else Scatter(tag, synapses, tuning)
     if synapses.weights.ndim == 1:
         return OneToOne(tag, synapses, tuning)
-    tiles = Tiles(tag, synapses, tuning)
+    tiles, compressed = Tiles(tag, synapses, tuning), Compressed(tag, synapses, tuning)
     if not tuning.arm:
-        return tiles  # whose code does not depend on the weights, so that networks of one shape share it
+        # The code of tiles does not depend on the weights, so networks of one shape share it. It yields only to a
+        # quarter of the flash, as for synapses with delays.
+        return compressed if compressed.halves(tiles.flash_bytes // 2) else tiles
     rows, paired = Rows(tag, synapses, tuning), PairedTiles(tag, synapses, tuning)
     dense = rows if rows.applies else tiles
     if paired.applies and paired.cycles < dense.cycles:
         dense = paired
-    compressed = Compressed(tag, synapses, tuning)
     if not compressed.halves(dense.flash_bytes):
         return dense
     return compressed if tuning.small or compressed.cycles <= dense.cycles * FLASH_WORTH else dense

@@ -6,6 +6,7 @@ from pydantic import Field
 from ntc import limits
 from ntc.errors import NtcError
 from ntc.ir.arrays import Floats
+from ntc.ops.delay import Delay
 from ntc.ops.spec import Builder, Name, Numbers, Place, Spec
 from ntc.ops.synapses.model import Synapses
 from ntc.ops.window import Window
@@ -15,11 +16,13 @@ from ntc.ops.window_spec import ConvolutionSpec
 class Connection(Spec):
     source: Name = Field(alias="from")
     weights: Numbers
+    delays: Numbers = None
     convolution: ConvolutionSpec | None = None
 
 
 class SynapsesSpec(Spec):
     weights: Numbers = None
+    delays: Numbers = None
     convolution: ConvolutionSpec | None = None
     source: Name | None = Field(None, alias="from")
     recurrent: Numbers = None
@@ -28,20 +31,23 @@ class SynapsesSpec(Spec):
 
     def read_synapses(self, builder: Builder, layer: str, size: int | None, *at: str) -> tuple[Synapses, ...]:
         """`size` is that of the layer, if it is known, and `at` the place of these keys in its entry."""
-        edges: list[tuple[str, Numbers, ConvolutionSpec | None, Place]] = [
-            (edge.source, edge.weights, edge.convolution, (*at, "inputs", index, "weights"))
+        edges: list[tuple[str, Numbers, Numbers, ConvolutionSpec | None, Place]] = [
+            (edge.source, edge.weights, edge.delays, edge.convolution, (*at, "inputs", index, "weights"))
             for index, edge in enumerate(self.inputs)
         ]
         if self.weights is not None:
-            edges.insert(0, (self.source or builder.previous, self.weights, self.convolution, (*at, "weights")))
+            source = self.source or builder.previous
+            edges.insert(0, (source, self.weights, self.delays, self.convolution, (*at, "weights")))
+        elif self.delays is not None:
+            raise builder.error("delays belong beside `weights`; put other synapses under `inputs`", *at, "delays")
         elif self.source or self.convolution or not (edges or (at and self.recurrent is not None)):
             owner = "sum" if at else "layer"
             raise builder.error(f"the {owner} has no weights; add a line such as `weights: weights.npy`", *at)
         if self.recurrent is not None:
-            edges.append((layer, self.recurrent, None, (*at, "recurrent")))
+            edges.append((layer, self.recurrent, None, None, (*at, "recurrent")))
 
         synapses: list[Synapses] = []
-        for source, value, convolution, place in edges:
+        for source, value, delays, convolution, place in edges:
             weights = builder.array(value, *place)
             try:
                 group = _convolution(source, weights, convolution) if convolution else _dense(source, weights)
@@ -53,7 +59,7 @@ class SynapsesSpec(Spec):
                 builder.expect_source(source, group.window.sources, *place, remedy="correct the convolution's `shape`")
             else:
                 builder.expect_source(source, weights.shape[-1], *place)
-            synapses.append(group)
+            synapses.append(group if delays is None else _delayed(builder, layer, group, delays, *place[:-1], "delays"))
         return tuple(synapses)
 
 
@@ -64,6 +70,28 @@ def each_neuron(builder: Builder, synapses: Synapses, value: Numbers, *place: st
     if len(values) not in (1, synapses.size):
         raise builder.error(f"{place[-1]} has {len(values)} values; give 1, or {synapses.size}: one per neuron", *place)
     return np.broadcast_to(values, synapses.size)
+
+
+def _delayed(builder: Builder, layer: str, group: Synapses, delays: Numbers, *place: str | int) -> Synapses:
+    """Adds a layer that holds the source's past, and gives the synapses from it."""
+    steps, name = builder.array(delays, *place), ".".join(map(str, (layer, *place)))
+    weights, sources = group.weights, group.weights.shape[-1]
+    try:
+        if group.window:
+            raise NtcError("a convolution has no delays of its own; let it read a `delay` layer")
+        if steps.size != 1 and steps.shape not in ((sources,), (group.size, sources)):
+            raise NtcError(
+                f"the shape is {list(steps.shape)}; give one number, [{sources}] or [{group.size}, {sources}]"
+            )
+        if steps.size == 1 or steps.ndim == 1 or weights.ndim == 1:
+            each = steps.diagonal() if steps.ndim == 2 and steps.size > 1 else np.resize(steps, sources)
+            line = Delay.of(name, group.source, each)
+        else:
+            line, weights = Delay.for_synapses(name, group.source, weights, steps)
+    except NtcError as error:
+        raise builder.error(str(error), *place) from None
+    builder.add(line)
+    return Synapses(name, weights)
 
 
 def _dense(source: str, weights: Floats) -> Synapses:

@@ -85,7 +85,9 @@ class SignedEnvelope(Envelope):
         self.variables = {variable.name: self._values[variable.next] for variable in self._step.variables}
         output = self._values[self._step.output]
         self.output = output.deviation if self._step.kinds[self._step.output] == "real" else Deviation(output.value)
-        return self._hypotheses + self._trials
+        # A trial's cause refers to this envelope, which would outlive its batch if it kept the trial.
+        trials, self._trials = self._hypotheses + self._trials, []
+        return trials
 
     def _carried(self) -> dict[str, Followed]:
         values = dict(self.variables)
