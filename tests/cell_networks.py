@@ -33,6 +33,8 @@ AWKWARD = {
     ),
     "both_sides": ("v = v + x; w = w - x; z = v >= 0.5; v = min(v - 0.25 * z, 3)", "z", {"span": 1.5}),
     "stored_count": ("v = 0.9 * v + 4 * x; n = max(floor(v / 0.3), 0); v -= 0.3 * n", "v", {"max_spikes": 2}),
+    "both_flags": ("v += 4 * x; n = max(floor(v / 0.3), 0); v -= 0.3 * n", "n", {"max_spikes": 2, "span": 2}),
+    "two_levels": ("z = x > c; c = where(z, 0.5, 0.125)", "z"),
     "counted_aside": ("n = max(floor(x / 0.2), 0); v = 0.5 * v + 0.1 * n; z = v > 0.3", "z"),
     "products": ("v = 0.5 * v + x - 0.3 * v * w; w = 0.9 * w + 0.2 * x * x; z = v > 0.4", "z", {"span": 4}),
     "functions": ("y = tanh(x) + sigmoid(v) / (1 + abs(x)) + exp(min(x, 1)); v = 0.5 * y", "y"),
