@@ -113,7 +113,7 @@ ZEROS = np.zeros((3, 4, 2))
         ({"inputs": np.array([{}], object)}, "pickles and ragged lists are not read"),
         ({"inputs": ZEROS, "expected": ZEROS.sum(1)}, "expected has the shape [3, 2], and needs [3, 4, 2]"),
         ({"inputs": ZEROS, "labels": [0, 1]}, "labels has the shape [2], and needs [3]"),
-        ({"inputs": ZEROS, "labels": [1, 2, 1]}, "labels[1] is 2"),
+        ({"inputs": ZEROS, "labels": [0, 2, 1]}, "labels[1] is 2"),
         ({"inputs": ZEROS, "b.spikes": ZEROS}, "b.spikes names no layer"),
     ],
 )

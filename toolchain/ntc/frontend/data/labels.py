@@ -58,7 +58,8 @@ def _by_step(data: Data, values: Array, size: int, shape: Shape) -> Array | None
 def _classes(data: Data, labels: Array, shape: Shape) -> Array:
     outputs = shape.layers[shape.output]
     classes, optional = shape.classes or max(outputs, 2), bool(shape.classes) or labels.ndim > 1
-    if not shape.classes and (labels[labels != NO_LABEL].min(initial=classes), labels.max()) == (1, classes):
+    given = labels[labels != NO_LABEL] if optional else labels
+    if not shape.classes and given.size and (given.min(), given.max()) == (1, classes):
         raise NtcError(f"{data.path}: the labels seem to start at 1, and classes start at 0; subtract 1")
     if (wrong := ~np.isin(labels, np.arange(NO_LABEL if optional else 0, classes))).any():
         place = tuple(np.argwhere(wrong)[0].tolist())
