@@ -8,6 +8,7 @@ FOLDER has a folder for each model, with model.nir and data.npz. A name that hol
 import argparse
 import functools
 import json
+import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -67,8 +68,9 @@ def row(case: Path) -> str:
         initialise(case, settled := Path(scratch, "net.yaml"))
         for bits in WIDTHS:
             net = Path(scratch, f"{bits}.yaml")
-            net.write_text(settled.read_text().replace("weights: 16", f"weights: {bits}"))
-            result = ntc.certify(net)
+            # Without `data`, weights are rounded to nearest, so that every sample is one that rounding did not see.
+            net.write_text(re.sub(r"(?m)^data:.*", "", settled.read_text()).replace("weights: 16", f"weights: {bits}"))
+            result = ntc.certify(net, data=case / "data.npz")
             if not result.ok:
                 raise SystemExit(f"{case.name} at {bits} bits:\n{result}")
             seen = result["observed"]
@@ -77,7 +79,7 @@ def row(case: Path) -> str:
                 (result["class_certified_share"], seen["same_class_share"]),
             ]
             cells += [" / ".join(f"{round(100 * share, 1):g}" for share in pair) for pair in pairs]
-        cost = float_runs(Path(scratch, "16.yaml"))
+        cost = float_runs(settled)
     return "| " + " | ".join([case.name, str(len(result["samples"])), *cells, f"{cost:.1f}"]) + " |"
 
 

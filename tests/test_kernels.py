@@ -36,7 +36,7 @@ RANGES = SPIKES | {"analog": (-0.7, 0.9)}
 
 def extreme(random, rows, fan_in):
     """The first rows fill their sums to the bound, one of each sign."""
-    weights = random.choice([-1, 1, 0.37, -0.02], (rows, fan_in))
+    weights = random.choice([-1, 1, 0.37, -0.0213], (rows, fan_in))
     weights[0], weights[1] = 1, -1
     return weights * 0.1003
 

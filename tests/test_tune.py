@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 import ntc
 import ntc.commands.tune  # now, so that it keeps its own `kept_share` when a test replaces the search's
 from helpers import EXAMPLE, MODELS, cli_json, refusal, write
+from ntc.board_files import BOARDS
 from ntc.frontend.load import load
 from ntc.frontend.yaml_precision import with_precision
 from ntc.verify import precision
@@ -48,7 +51,7 @@ def test_each_layer_gets_its_own_width_and_the_halves_stay_apart(monkeypatch):
 def test_the_greedy_search_of_deep_networks_finds_the_same(monkeypatch):
     monkeypatch.setattr(precision, "EXHAUSTIVE_LAYERS", 1)
     model = load(Path(small_network()))
-    search = precision.Search(model.graph, model.data, "spikes", lambda _: None)
+    search = precision.Search([(model.graph, model.data)], "spikes", lambda _: None)
     assert list(search.keeping(0.9, lambda _: True)) == [{"fine": 16, "coarse": 8}]
 
 
@@ -66,11 +69,43 @@ def test_widths_and_paths_reach_their_entries_among_encoders_and_other_layers(tr
     assert len(widths) == 1 + 2 * trained
 
 
-@pytest.mark.parametrize("budget", ["--max-flash", "--max-cycles"])
-def test_a_budget_that_cannot_be_met_fails_and_writes_nothing(budget):
+@pytest.mark.parametrize(("budget", "tried"), [("--max-flash", [8, 4]), ("--max-cycles", [8])])
+def test_a_budget_that_cannot_be_met_fails_and_writes_nothing(budget, tried):
     facts = cli_json("tune", small_network(), "--keep", "spikes", "--share", 0.9, budget, 100, status=1)
-    assert [dear["weights"] for dear in facts["over_budget"]] == [{"fine": 16, "coarse": 8}]
+    assert [dear["weights"] for dear in facts["over_budget"]] == [{"fine": 16, "coarse": bits} for bits in tried]
     assert not Path("tuned.yaml").exists()
+
+
+def board_with(flash, ram=0x2_0000):
+    text = (BOARDS / "nucleo_f446re.toml").read_text().partition("platformio")[0]
+    return write("my board.toml", text.replace("0x8_0000", str(flash)).replace("0x2_0000", str(ram)))
+
+
+def wide_network():
+    """Layer `wide` takes 40,000 bytes at 16 bits, and `narrow` 600."""
+    random = np.random.default_rng(0)
+    np.savez("w.npz", wide=random.normal(0.005, 0.05, (100, 200)), narrow=random.normal(0, 0.2, (3, 100)))
+    np.savez("data.npz", inputs=random.normal(size=(32, 10, 4)) @ random.normal(size=(4, 200)) > 0)
+    entries = (f"{{name: {n}, type: lif, decay: 0.9, reset: zero, weights: 'w.npz:{n}'}}" for n in ("wide", "narrow"))
+    return write("net.yaml", f"data: data.npz\nrequire: {{same_class: 0.5}}\nlayers: [{', '.join(entries)}]")
+
+
+def test_a_model_that_does_not_fit_is_told_its_shortfall_and_a_command_that_mends_it():
+    needs = cli_json("compile", wide_network(), "--board", board_with(2**19))
+    flash, ram = needs["firmware_flash_bytes"], needs["firmware_ram_bytes"]
+    error = " ".join(refusal("compile", "net.yaml", "--board", board_with(flash - 24_000, ram - 64)).split())
+    assert [int(n.replace(",", "")) for n in re.findall(r"needs ([\d,]+) more", error)] == pytest.approx(
+        [24_000, 64], abs=8
+    )
+
+    board = board_with(flash - 24_000)
+    command = shlex.split(re.search("`ntc (.*?)`", refusal("compile", "net.yaml", "--board", board))[1])
+    assert cli_json(*command)["weights"] == {"wide": 4, "narrow": 16}
+    assert cli_json("compile", "tuned.yaml", "--board", board)["firmware_flash_bytes"] <= flash - 24_000
+
+    facts = cli_json("tune", "net.yaml", "--board", board_with(flash, 1024), "-o", "none.yaml", status=1)
+    assert list(facts["over_budget"][0]["shortfalls"]) == ["RAM"]
+    assert not Path("none.yaml").exists()
 
 
 @pytest.mark.parametrize(

@@ -175,17 +175,18 @@ def certify(
 @app.command()
 def tune(
     net: Net,
-    keep: Annotated[str, typer.Option(help="spikes or class.")],
+    keep: Annotated[str, typer.Option(help="spikes or class.")] = "class",
     data: DataFile = None,
     share: Annotated[float | None, typer.Option(help="The share of samples that must keep it, 0 to 1.")] = None,
+    board: Annotated[str | None, typer.Option(help="A board that the model must fit.")] = None,
     max_flash: Annotated[int | None, typer.Option(help="The model's budget, in bytes.")] = None,
     max_cycles: Annotated[int | None, typer.Option(help="The budget of estimated Cortex-M4 cycles a step.")] = None,
     output: Annotated[Path, _output("The file to write.")] = Path("tuned.yaml"),
     as_json: Json = False,
 ) -> None:
-    """Find the cheapest weight widths that keep the spikes or the class."""
+    """Find the cheapest weight widths that keep the spikes or the class, or the best that fit a board."""
     budgets = {"max_flash": max_flash, "max_cycles": max_cycles}
-    _report(lambda: ntc.tune(net, keep=keep, data=data, share=share, output=output, **budgets), as_json)
+    _report(lambda: ntc.tune(net, keep=keep, data=data, share=share, board=board, output=output, **budgets), as_json)
 
 
 @app.command()

@@ -7,7 +7,7 @@ from pathlib import Path
 from ntc.board_files import Board, default_board
 from ntc.build import platformio
 from ntc.build.elf import audit_elf
-from ntc.build.fit import check_fit, too_large
+from ntc.build.fit import MEMORIES, DoesNotFitError, check_worth_linking
 from ntc.build.project import OFFLINE_INI, c_sources, harness_files, package_files, platformio_files
 from ntc.codegen.context import Context
 from ntc.codegen.render import Files
@@ -46,7 +46,7 @@ def describe(compiler: str) -> str:
 def link(context: Context, library: Files, board: Board | None = None, compiler: str = BUNDLED) -> bytes:
     """The ELF, audited. It needs no network."""
     board = board or default_board(context.target)
-    check_fit(context, board)
+    check_worth_linking(context, board)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_all(folder, library | harness_files(context, board))
@@ -54,8 +54,9 @@ def link(context: Context, library: Files, board: Board | None = None, compiler:
             elf = (_with_gcc if compiler == GCC else _with_zig)(context, board, folder).read_bytes()
         except NtcError as error:
             if overflows := OVERFLOW.findall(str(error)):
-                memory, excess = max(overflows, key=lambda overflow: int(overflow[1]))
-                raise too_large(context, board, memory.replace("FLASH", "flash"), int(excess)) from None
+                excesses = {m: [int(excess) for region, excess in overflows if region == m.upper()] for m in MEMORIES}
+                shortfalls = {memory: max(each) for memory, each in excesses.items() if each}
+                raise DoesNotFitError(context, board, shortfalls, exact=True) from None
             raise
     audit_elf(elf, "the firmware")
     return elf

@@ -1,5 +1,6 @@
 import dataclasses
 import os
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ from ntc.backend.tuning import Optimize
 from ntc.board_files import Board, default_board, load_board
 from ntc.build import firmware, project
 from ntc.build.elf import Sizes, read_sizes
-from ntc.build.fit import check_fit
+from ntc.build.fit import DoesNotFitError, check_fit
 from ntc.build.folder import DEFAULT_FOLDER, Manifest, publish
 from ntc.build.host import load_sources
 from ntc.codegen.render import Files
@@ -19,6 +20,7 @@ from ntc.errors import NtcError
 from ntc.files import relative_path
 from ntc.ir.program import IntLayer
 from ntc.targets import load_target
+from ntc.verify.precision import weight_counts
 from ntc.verify.recording import require_recording
 
 
@@ -50,7 +52,12 @@ def compile(
     if agreement.ok is False:
         return Result(False, judged, [agreement.line(), ("wrote", "nothing")])
 
-    files, sizes, size_text = _firmware(subject, named, compiler) if context.target.firmware else _host(subject)
+    try:
+        files, sizes, size_text = _firmware(subject, named, compiler) if context.target.firmware else _host(subject)
+    except DoesNotFitError as error:
+        if board is None or not weight_counts(subject.model.graph):
+            raise
+        raise _with_tuning(error, net, board, data_path, subject.samples is not None) from None
     manifest = Manifest(
         net=relative_path(net, folder),
         data=relative_path(data_path, folder) if data_path else None,
@@ -90,6 +97,14 @@ def compile(
     return Result(True, facts, [*lines, ("wrote", ", ".join(filter(None, written)))])
 
 
+def _with_tuning(error: DoesNotFitError, net: Path, board: PathName, data: Path | None, has_data: bool) -> NtcError:
+    words = ["ntc", "tune", str(net), "--board", os.fspath(board), *(["--data", str(data)] if data else [])]
+    advice = f"`{shlex.join(words)}` looks for narrower weights that fit" + " (give it --data)" * (not has_data)
+    if "RAM" in error.shortfalls:
+        advice += ", but they save little RAM; it may take smaller layers, or a larger board"
+    return NtcError(f"{error.finding} {advice}")
+
+
 def _choices(layer: IntLayer) -> dict[str, object]:
     return {**layer.facts, **({"pin": layer.pin} if layer.pin else {})}
 
@@ -100,19 +115,24 @@ def _choice_lines(layer: IntLayer) -> Lines:
     return [("", facts)] * bool(facts) + [("pin", pin)] * bool(layer.pin)
 
 
+def linked(subject: Subject, board: Board, compiler: str) -> tuple[bytes, Sizes]:
+    """Raises `DoesNotFitError`."""
+    if board.bare_metal:
+        elf = firmware.link(subject.context, subject.library, board, compiler)
+        return elf, read_sizes(elf)
+    # The Arduino core is a download, so the library is sized in firmware for the same processor.
+    sizes = read_sizes(elf := firmware.link(subject.context, subject.library, None, compiler))
+    check_fit(subject.context, board, {"flash": sizes.flash_bytes, "RAM": sizes.ram_bytes})
+    return elf, dataclasses.replace(sizes, firmware_flash_bytes=None, firmware_ram_bytes=None)
+
+
 def _firmware(subject: Subject, named: Board | None, compiler: str) -> tuple[Files, dict[str, Any], Lines]:
     context = subject.context
     board = named or default_board(context.target)
     files = project.harness_files(context, board) | project.platformio_files(context, board)
+    elf, sizes = linked(subject, board, compiler)
     if board.bare_metal:
-        elf = files[firmware.ELF] = firmware.link(context, subject.library, board, compiler)
-        sizes = read_sizes(elf)
-    else:
-        # The Arduino core is a download, so the library is sized in firmware for the same processor.
-        check_fit(context, board)
-        sizes = read_sizes(elf := firmware.link(context, subject.library, None, compiler))
-        sizes = dataclasses.replace(sizes, firmware_flash_bytes=None, firmware_ram_bytes=None)
-        check_fit(context, board, {"flash": sizes.flash_bytes, "RAM": sizes.ram_bytes})
+        files[firmware.ELF] = elf
     built_by = firmware.describe(compiler)
     runs_virtually = not board.bare_metal or board == default_board(context.target)
     bound = cycle_bound(context, subject.library, elf if runs_virtually else None, compiler)

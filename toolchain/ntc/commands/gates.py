@@ -3,6 +3,7 @@
 from ntc.commands.sample_runner import SampleRunner
 from ntc.data import Data
 from ntc.frontend.load import Model
+from ntc.passes.rounding_data import unseen
 from ntc.verify import gate
 from ntc.verify.agreement import Agreement
 from ntc.verify.junit import Link
@@ -51,13 +52,21 @@ def _judge(model: Model, data: Data, agreement: Agreement, origin: str) -> Link:
     limits = gate.Gate.of(model.require, graph, program, data, answers)
     if not answers.active:
         return limits.on_silence(program, data, answers)
-    figures = origin + limits.figures(answers)
+    # Samples that weights were rounded with can fail a model, but only the others can vouch for it.
+    parts = [(data, answers, "")]
+    if agreement.held_out and agreement.held_out.active:
+        part = data[unseen(graph, data.inputs)], agreement.held_out, ", apart from those that it was rounded with"
+        parts.insert(0, part)
+    parts.sort(key=lambda part: not limits.failed(part[1]))
+    _, answers, scope = parts[0]
+    figures = origin + limits.figures(answers) + scope
     if not (failed := limits.failed(answers)):
         return Link(gate.NAME, True, figures)
     if agreement.alerts:
         advice = f"First mend the range that was left at {agreement.alerts[0]}"
     else:
-        diagnosis = Diagnosis(graph, program, data, _runner(model, data).play, limits, failed)
+        runs = [(samples, _runner(model, samples).play) for samples, _, _ in parts]
+        diagnosis = Diagnosis(graph, program, runs, limits, failed)
         advice = diagnosis.advice(lambda layer: _place_of(model, layer))
     keys = ", ".join(f"{key}: ..." for key in failed)
     return Link(gate.NAME, False, f"{figures}. {advice}. To accept the loss, state `require: {{{keys}}}`")

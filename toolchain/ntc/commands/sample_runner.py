@@ -1,7 +1,7 @@
 """How a command takes a model through its samples: whether it learns, and which checkpoints it starts and ends with."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from ntc.ir.arrays import Array, Floats
 from ntc.ir.learned import NO_LABEL
 from ntc.ir.learner import FREEZE, Learner
 from ntc.ir.protocols import FreezesOtherwise, is_refitted
+from ntc.passes.rounding_data import unseen
 from ntc.verify.agreement import Agreement, measure_agreement
 from ntc.verify.ranges import RangeWatch
 
@@ -98,9 +99,16 @@ class SampleRunner:
             for batch, step, _ in self.play(engine, samples):
                 watch.observe(engine, batch, step)
             return None, watch.alerts
-        play = self.play if self.in_order or self.start is not None or self.switches else None
-        agreement = measure_agreement(graph, program, samples, play)
+        agreement = self._measured(model, samples)
+        if not (fresh := unseen(graph, samples.inputs)).all():
+            others = replace(self, labels=None if self.labels is None else self.labels[fresh])
+            part = others._measured(model, samples[fresh]) if fresh.any() else None
+            agreement = agreement.with_held_out(part, int((~fresh).sum()))
         return agreement, agreement.alerts
+
+    def _measured(self, model: Model, samples: Data) -> Agreement:
+        play = self.play if self.in_order or self.start is not None or self.switches else None
+        return measure_agreement(model.graph, model.program, samples, play)
 
     def facts(self) -> dict[str, object]:
         if not self.learns:

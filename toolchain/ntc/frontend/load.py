@@ -196,7 +196,8 @@ def _model(
     graph, conventions = build(own)
     graph = _with_class_rule(graph, shape, source, spec)
     other_files = replace(shape, known_columns=own.columns if own else ())
-    given = Given(own, lambda path: read_data(path, other_files), source.error, spec.input.range, spec.input.ranges)
+    stated = spec.input.range, spec.input.ranges
+    given = Given(own, lambda path: read_data(path, other_files), source.error, *stated, bool(spec.data))
     graph = prepare(graph, given)
     own = None if own is None else _scored(graph, shape, _as_sent(own, conventions))
     return Model(graph, shape, own, conventions, spec, identity(parts) if shape.learns else 0)

@@ -15,3 +15,4 @@ class Given:
     error: Callable[..., NtcError]  # from a message, and the keys in net.yaml that it is about
     input_range: tuple[float, float] | None = None  # as net.yaml states them
     input_ranges: Sequence[tuple[float, float]] | None = None
+    data_is_named: bool = False  # by net.yaml, and not only by --data

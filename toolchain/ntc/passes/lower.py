@@ -10,12 +10,14 @@ from ntc.passes.given import Given
 from ntc.passes.input_scales import scale_inputs
 from ntc.passes.legal import check_graph, check_program
 from ntc.passes.quantise import quantise
+from ntc.passes.rounding_data import round_with_data
 
 PREPARING: tuple[Callable[[Graph, Given], Graph], ...] = (
     scale_inputs,  # gives inputs offsets and steps of their own, where one step would lose them
     teach_known,  # starts each learner that names labelled data from that data
     calibrate_learners,  # fills in what other learners leave open, from their sources' activity
     assume_ranges,  # measures the bounds that no proof gives
+    round_with_data,  # sets samples aside for rounding 4-bit and 8-bit weights
 )
 
 

@@ -1,7 +1,7 @@
 """float ~~ integer: measures what quantisation changes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 
 import numpy as np
 
@@ -39,7 +39,17 @@ class Agreement:
     fit: Fit | None  # of a regression's outputs to the data's targets
     reference_fit: Fit | None
     alerts: list[str]  # see `RangeWatch`
-    answers: Answers  # against the float model
+    answers: Answers  # against the float model, on all the samples
+    held_out: Answers | None = None  # on those that no weight was rounded with, if some were
+    rounded_with: int = 0  # samples; the shares and errors leave them out, unless there are no others
+
+    def with_held_out(self, part: "Agreement | None", rounded_with: int) -> "Agreement":
+        """`part` is the agreement on the other samples."""
+        if part is None:
+            return replace(self, rounded_with=rounded_with)
+        of_all = ("accuracy", "reference_accuracy", "fit", "reference_fit", "alerts", "answers")
+        kept = {name: getattr(self, name) for name in of_all}
+        return replace(part, **kept, held_out=part.answers, rounded_with=rounded_with)
 
     def lines(self) -> list[tuple[str, str]]:
         lines, score = [], self.answers.score
@@ -53,6 +63,9 @@ class Agreement:
             )
         if self.fit:
             lines.append(("targets", f"{self.fit} in integers; {self.reference_fit} in {self.reference}"))
+        if self.rounded_with:
+            left = f"are for the other {self.held_out.samples:,}" if self.held_out else "flatter it"
+            lines.append(("rounded with", f"{self.rounded_with:,} of these samples, so the figures below {left}"))
         if self.output_fit:
             lines.append(("output fit", f"{self.output_fit}, against {self.reference}"))
         if self.all_layers_identical_share is not None:
@@ -75,10 +88,10 @@ class Agreement:
 
 def agreement_facts(agreement: Agreement | None) -> dict[str, object]:
     facts = {each.name: agreement and getattr(agreement, each.name) for each in fields(Agreement)}
-    del facts["answers"]
+    del facts["answers"], facts["held_out"]
     for key in ("output_fit", "fit", "reference_fit"):
         facts[key] = asdict(fit) if isinstance(fit := facts[key], Fit) else None
-    return facts | {"relative_error": agreement and agreement.answers.relative_error}
+    return facts | {"relative_error": agreement and (agreement.held_out or agreement.answers).relative_error}
 
 
 def measure_agreement(graph: Graph, program: Program, data: Data, play: Play | None = None) -> Agreement:

@@ -1,6 +1,6 @@
 """For a model that fails the gate, finds by trial the layer that loses most and the setting that mends it."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,8 +59,7 @@ class OneIntegerLayer(FloatEngine):
 class Diagnosis:
     graph: Graph
     program: Program
-    data: Data
-    play: Play
+    runs: Sequence[tuple[Data, Play]]  # that a setting must pass; the first has failed
     gate: Gate
     failed: Collection[str]
 
@@ -70,8 +69,8 @@ class Diagnosis:
         blame = f"Layer {worst!r} loses most"
         for names, place in self._candidates(worst, place_of):
             for bits, program in self._wider(names):
-                answers = self._answers(IntEngine(program), self.data)
-                if not self.gate.failed(answers):
+                answers, *others = (self._answers(IntEngine(program), *run) for run in self.runs)
+                if not any(map(self.gate.failed, (answers, *others))):
                     setting = f"`precision: {{weights: {bits}}}` {place}"
                     return f"{blame}. Set {setting}, which gives {self.gate.figures(answers)}"
         own = "the input's `range`" if worst == self.program.input.name else "its ranges and its `bits`, if it has any"
@@ -97,7 +96,7 @@ class Diagnosis:
         return found
 
     def _worst_layer(self) -> str:
-        part, first = self.data[:BLAME_SAMPLES], self.graph.layers[0].name
+        part, first = self.runs[0][0][:BLAME_SAMPLES], self.graph.layers[0].name
         losses = {each.name: self._loss(each.name, part) for each in self.graph.layers}
         # A layer that reads the input gets it rounded, which is the input's doing; so is what ntc adds to scale it.
         inputs = [name for name in losses if name == first or name.startswith(f"{first}.scaled")]
@@ -108,12 +107,12 @@ class Diagnosis:
         return first if worst in inputs else worst
 
     def _loss(self, name: str, part: Data) -> Floats:
-        answers = self._answers(OneIntegerLayer(self.graph, self.program, name), part)
+        answers = self._answers(OneIntegerLayer(self.graph, self.program, name), part, self.runs[0][1])
         return np.array([answers.changed * ("same_class" in self.failed), answers.relative_error])
 
-    def _answers(self, engine: Engine, data: Data) -> Answers:
+    def _answers(self, engine: Engine, data: Data, play: Play) -> Answers:
         answers = Answers.of(self.program, data, in_integers=isinstance(engine, IntEngine))
-        runs = zip(self.play(FloatEngine(self.graph), data), self.play(engine, data), strict=True)
+        runs = zip(play(FloatEngine(self.graph), data), play(engine, data), strict=True)
         for (batch, step, floats), (_, _, outputs) in runs:
             answers.observe(batch, step, floats, outputs)
         return answers

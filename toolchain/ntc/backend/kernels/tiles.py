@@ -71,6 +71,11 @@ def _row_words(a: Assembler, row: Value, count: int) -> Iterator[Value]:
 
 def _add_event(k: TileKernel, a: Assembler, totals: Totals, event: Value, weights: Value) -> None:
     both = a.load(Address(event, advance=4), remark="the value is its top half")
+    if k.weight_bits == 4:
+        word = a.load(Address(weights, lsl(a.uxth(both), k.row_shift)))
+        for n, total in enumerate(totals):
+            _accumulate(a, "smlabt", "smlalbt", total, a.sbfx(word, 4 * n, 4), both)
+        return
     row = a.add(weights, lsl(a.uxth(both), k.row_shift))
     for n, word in enumerate(_row_words(a, row, k.row_words)):
         if k.weight_bits == 16:
@@ -118,6 +123,10 @@ def _add_event_thumb1(k: TileKernel, a: Assembler, totals: Totals, event: Value,
 
     words = a.load_words(row, 2) if k.row_words == 2 else (a.load(Address(row, 4 * n)) for n in range(k.row_words))
     for n, word in enumerate(words):
+        if k.weight_bits == 4:
+            for neuron in range(k.tile):
+                add(neuron, a.asr(a.lsl(word, 28 - 4 * neuron) if neuron < k.tile - 1 else word, 28))
+            continue
         if k.weight_bits == 16:
             add(2 * n, a.sxth(word))
             add(2 * n + 1, a.asr(word, 16))

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ntc.backend.synapses.plan import SynapsesInC, signed, whole_words
+from ntc.backend.synapses.plan import SynapsesInC, whole_words
 from ntc.ir.arrays import Array
 from ntc.ir.c_layer import Constant
 
@@ -17,7 +17,7 @@ class Compressed(SynapsesInC):
     def halves(self, dense_bytes: int) -> bool:
         """Whether it takes at most half that flash. The count comes first, as it spares dense layers the layout."""
         weights = int(np.count_nonzero(self.synapses.weights))
-        return 0 < 2 * weights * (1 + self.weight_bits // 8) <= dense_bytes and 2 * self.flash_bytes <= dense_bytes
+        return 0 < 2 * weights * (1 + self.weight_bits / 8) <= dense_bytes and 2 * self.flash_bytes <= dense_bytes
 
     @property
     def cycles(self) -> float:
@@ -48,12 +48,11 @@ class Compressed(SynapsesInC):
         sources, targets = self._entries
         starts = np.searchsorted(sources, np.arange(self.sources + 1))
         gaps = np.where(np.diff(sources, prepend=-1) > 0, targets, np.diff(targets, prepend=0))
-        weights = self.synapses.weights[targets, sources].astype(signed(self.weight_bits))
         return {
             f"starts{self.tag}": Constant(
                 whole_words(starts.astype(np.uint16 if len(sources) < 2**16 else np.uint32)),
                 "where each source's weights begin, and where the last end",
             ),
             f"gaps{self.tag}": Constant(whole_words(gaps.astype(np.uint8)), "in neurons, since the weight before"),
-            **self._weights(weights, "source by source, without the zeros"),
+            **self._plain_weights(self.synapses.weights[targets, sources], "source by source, without the zeros"),
         }

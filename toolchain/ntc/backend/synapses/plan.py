@@ -44,13 +44,18 @@ class SynapsesInC(ABC):
 
     @property
     def weight_bits(self) -> int:
-        """Of the C type that holds one weight."""
-        return max(self.synapses.bits, 8)
+        """That one weight takes in flash."""
+        return self.synapses.bits
 
     @property
     def peak(self) -> int:
         """No partial sum passes it."""
         return int(self.synapses.sums.magnitude.max())
+
+    @property
+    def lane_load(self) -> int:
+        """256 events of -1 on a weight of -128 would sum to one more than a lane holds."""
+        return LANE_LOAD - bool(self.synapses.source_format.low < 0 and self.synapses.weights.min() == -128)
 
     @property
     def sum_bits(self) -> int:
@@ -76,6 +81,13 @@ class SynapsesInC(ABC):
         """The sums come first."""
         return {f"sums{self.tag}": Buffer(signed(self.sum_bits), self.padded_size, "sums of weights")}
 
+    def _plain_weights(self, weights: Array, layout: str) -> dict[str, Constant]:
+        """In the order of `weights`, as `ops/weights.j2` reads them."""
+        if self.weight_bits > 4:
+            return self._weights(weights.astype(signed(self.weight_bits)), layout)
+        halves = np.pad(weights.ravel() & 15, (0, weights.size % 2))
+        return self._weights((halves[::2] | halves[1::2] << 4).astype(np.uint8), f"{layout}, two to a byte, low first")
+
     def _weights(self, table: Array, layout: str) -> dict[str, Constant]:
         return {f"weights{self.tag}": Constant(whole_words(table), f"from {self.synapses.source}, {layout}")}
 
@@ -84,7 +96,7 @@ class OneToOne(SynapsesInC):
     method = "one_to_one"
 
     def constants(self) -> dict[str, Constant]:
-        return self._weights(self.synapses.weights.astype(signed(self.weight_bits)), "one to one")
+        return self._plain_weights(self.synapses.weights, "one to one")
 
 
 def named_by_content(kernel: K) -> K:

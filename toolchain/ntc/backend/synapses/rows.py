@@ -90,7 +90,7 @@ class Rows(SynapsesInC):
             return False
         if self.synapses.bits == 16:
             return self.tuning.dsp or not self.value_bits
-        return max(source.high, -source.low) <= LANE_LOAD
+        return max(source.high, -source.low) <= self.lane_load
 
     @property
     def vectors(self) -> bool:
@@ -130,7 +130,7 @@ class Rows(SynapsesInC):
         source = self.synapses.source_format
         if self.kernel.sum_bits == 32 or (self.value_bits and self.peak <= LANE_MAX):
             return None
-        return LANE_LOAD if self.sources * max(source.high, -source.low) > LANE_LOAD else None
+        return self.lane_load if self.sources * max(source.high, -source.low) > self.lane_load else None
 
     @property
     def chunk_events(self) -> int:
@@ -141,7 +141,7 @@ class Rows(SynapsesInC):
     def chunks(self) -> int:
         """The most such calls in a step."""
         source = self.synapses.source_format
-        return -(-self.sources // (LANE_LOAD // max(source.high, -source.low)))
+        return -(-self.sources // (self.lane_load // max(source.high, -source.low)))
 
     @property
     def chunk_scans(self) -> tuple[int, int]:

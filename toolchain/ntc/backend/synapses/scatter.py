@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ntc.backend.layout import scratch_struct
-from ntc.backend.synapses.plan import LANE_LOAD, LANE_MAX, SynapsesInC, named_by_content, signed
+from ntc.backend.synapses.plan import LANE_MAX, SynapsesInC, named_by_content, signed
 from ntc.backend.synapses.window_kernel import WindowKernel
 from ntc.ir.c_layer import Buffer, Constant
 from ntc.ops.window import Window
@@ -35,10 +35,10 @@ class Scatter(SynapsesInC):
         return self.size // self.window.groups
 
     def constants(self) -> dict[str, Constant]:
-        weights = self.synapses.weights.astype(signed(self.weight_bits))
+        weights = self.synapses.weights
         filters = weights.reshape(self.window.groups, self.group_outputs, -1, weights.shape[1])
         layout = f"{'' if self.shared else '[position]'}[source channel][tap][{self.group_outputs} channels]"
-        return self._weights(filters.transpose(2, 0, 3, 1), layout)
+        return self._plain_weights(filters.transpose(2, 0, 3, 1), layout)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,14 @@ class ByPosition(Scatter):
     spills: bool = False  # events that the lanes cannot hold may go straight to the membranes
 
     @property
+    def weight_bits(self) -> int:
+        """Its kernels add whole bytes."""
+        return max(self.synapses.bits, 8)
+
+    @property
     def applies(self) -> bool:
+        if self.tuning.small and self.synapses.bits < self.weight_bits:
+            return False
         plain = self.window.groups == self.window.rows.dilation == self.window.columns.dilation == 1
         return plain and self.shared and super().sum_bits == 32 and (self.lanes or self.touched_only)
 
@@ -74,7 +81,7 @@ class ByPosition(Scatter):
     @property
     def load(self) -> int | None:
         """The summed magnitudes of the events that the lanes hold, if the sources can bring more."""
-        return LANE_LOAD if self.lanes and self.peak > LANE_MAX else None
+        return self.lane_load if self.lanes and self.peak > LANE_MAX else None
 
     @property
     def channels(self) -> int:

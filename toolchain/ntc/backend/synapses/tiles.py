@@ -23,11 +23,16 @@ class TileKernel(Kernel):
     @property
     def multiplies_halves(self) -> bool:
         """Whether values and weights fit 16 bits, as the assembly needs."""
-        return self.value_bits == 16 and (self.weight_bits, self.sum_bits) in ((8, 32), (16, 32), (16, 64))
+        return self.value_bits == 16 and (self.weight_bits, self.sum_bits) in ((4, 32), (8, 32), (16, 32), (16, 64))
 
     @property
     def tile(self) -> int:
         return TILE_BITS // self.sum_bits
+
+    @property
+    def row_length(self) -> int:
+        """The elements of the stored array for one source. Two 4-bit weights share one."""
+        return self.tile // 2 if self.weight_bits == 4 else self.tile
 
     @property
     def row_words(self) -> int:
@@ -55,8 +60,8 @@ class Tiles(SynapsesInC):
 
     @property
     def tile_stride(self) -> int:
-        """Weights from one tile to the next."""
-        return self.sources * self.kernel.tile
+        """Elements of the stored array from one tile to the next."""
+        return self.sources * self.kernel.row_length
 
     @property
     def padded_size(self) -> int:
@@ -68,10 +73,9 @@ class Tiles(SynapsesInC):
         return self.padded_size * (2.5 if self.tuning.dsp else 5) * self.sum_bits / 32
 
     def constants(self) -> dict[str, Constant]:
-        weights = self.synapses.weights.astype(signed(self.weight_bits))
-        padded = np.pad(weights, ((0, self.padded_size - self.size), (0, 0)))
+        padded = np.pad(self.synapses.weights, ((0, self.padded_size - self.size), (0, 0)))
         table = padded.reshape(self.tiles, self.kernel.tile, -1).transpose(0, 2, 1)
-        return self._weights(table, f"[tile][source][{self.kernel.tile} neurons]")
+        return self._plain_weights(table, f"[tile][source][{self.kernel.tile} neurons]")
 
 
 class PairedTiles(Tiles):
@@ -81,7 +85,8 @@ class PairedTiles(Tiles):
 
     @property
     def applies(self) -> bool:
-        return self.tuning.dsp and self.synapses.source_format.kind == "analog" and self.kernel.multiplies_halves
+        analog = self.synapses.source_format.kind == "analog"
+        return self.tuning.dsp and analog and self.weight_bits > 4 and self.kernel.multiplies_halves
 
     @property
     def kernel(self) -> TileKernel:

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -27,11 +27,22 @@ from ntc.ops.cells.proof.prover import CellsProver
 from ntc.ops.cells.quantise import Quantised, quantise
 from ntc.ops.cells.simplify import simplify
 from ntc.ops.input import COUNT_MAX
+from ntc.ops.synapses.compensation import Compensation, compensates
 from ntc.ops.synapses.model import SynapticSum
 
 SPAN_HEADROOM = 32  # leaves 25 of the state's 30 bits for the observed range, as many as float32 has
 NONLINEAR_SPAN_HEADROOM = 8  # a square needs the square of it
 SPIKE_HEADROOM = 4
+
+
+class RoundingData(Protocol):
+    """Samples to round narrow weights with."""
+
+    @property
+    def enough(self) -> bool: ...
+
+    def compensations(self, layer: str) -> tuple[Compensation, ...]:
+        """One for each of the layer's sets of synapses."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,6 +52,7 @@ class Cells(Layer):
     weight_bits: int = 16
     span: float | Mapping[str, float] | None = None  # state saturates at +-span, unless it is proved to stay inside
     max_spikes: int | None = None  # of one neuron in one step
+    rounding_data: RoundingData | None = None
 
     @property
     @abstractmethod
@@ -137,10 +149,17 @@ class Cells(Layer):
             return {limit.variable for limit in limits}
         return {limit.variable for limit in limits if limit.name in checked}
 
+    @property
+    def rounds_with_data(self) -> bool:
+        data = self.rounding_data
+        return bool(data and any(compensates(group, self.weight_bits) for group in self.form.synapses) and data.enough)
+
     def lower(self, formats: Mapping[str, Format]) -> IntLayer:
         sizes = Sizes(self.form, formats)
         losses.check_before(self.name, sizes, self._spans)
-        quantised = quantise(self.name, sizes, self._spans, self.weight_bits, self.max_spikes)
+        data = self.rounding_data if self.rounds_with_data else None
+        compensations = data.compensations(self.name) if data else ()
+        quantised = quantise(self.name, sizes, self._spans, self.weight_bits, self.max_spikes, compensations)
         losses.check_numbers(self.name, self.form, quantised, self._spans)
         losses.check_still_fires(self.name, self.dynamics, sizes, quantised)
         return self.lowered(quantised)

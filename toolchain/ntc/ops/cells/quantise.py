@@ -13,6 +13,7 @@ from ntc.ops.cells.groups import Sizes
 from ntc.ops.cells.ranges import Bounds, prove
 from ntc.ops.cells.rounding import Rounding
 from ntc.ops.fixed import INT32_MAX, STATE_MAX
+from ntc.ops.synapses.compensation import Compensation
 from ntc.ops.synapses.model import IntSynapses
 
 DEFAULT_MAX_SPIKES = 64
@@ -49,7 +50,12 @@ class Quantised:
 
 
 def quantise(
-    name: str, sizes: Sizes, stated: Mapping[str, float], weight_bits: int, max_spikes: int | None
+    name: str,
+    sizes: Sizes,
+    stated: Mapping[str, float],
+    weight_bits: int,
+    max_spikes: int | None,
+    compensations: tuple[Compensation, ...] = (),
 ) -> Quantised:
     """`stated` has the spans that are not left to their defaults, by variable."""
     form, groups = sizes.form, sizes.groups
@@ -61,10 +67,10 @@ def quantise(
     counts = (operation.name for operation in form.step.operations if isinstance(operation, Count))
     most = {count: max_spikes or (DEFAULT_MAX_SPIKES if count == form.step.output else INT32_MAX) for count in counts}
 
-    def attempt(by_group: Mapping[str, int]) -> tuple[Quantised, dict[str, float]]:
+    def attempt(by_group: Mapping[str, int], with_data: bool) -> tuple[Quantised, dict[str, float]]:
         exponents = {value: by_group[groups[value]] if value in groups else 0 for value in form.step.kinds}
         rounding = Rounding(form, exponents, spans, most)
-        code, synapses = rounding.step(), rounding.synapses(sizes.sources, weight_bits)
+        code, synapses = rounding.step(), rounding.synapses(sizes.sources, weight_bits, compensations * with_data)
         bounds = prove(code, [group.currents for group in synapses], groups)
         needs = dict.fromkeys(by_group, 2.0**-31)
         for value, group in groups.items():
@@ -76,14 +82,17 @@ def quantise(
     for limit in (limit for limit in form.step.limits if limit.name in groups):
         widest[groups[limit.name]] = max(widest[groups[limit.name]], spans[limit.variable])
     exponents = {group: max(_holding(2 * size), finest[group]) for group, size in widest.items()}
+    with_data = False  # which is slow, and moves the ranges little, so it waits until the steps have settled
     for number in range(ROUNDS_MAX):
-        quantised, needs = attempt(exponents)
+        quantised, needs = attempt(exponents, with_data)
         # One group's step bears on the ranges of the next, so each may want a finer one later than the last.
-        refines = number < min(len(exponents), REFINEMENTS_MAX)
+        refines = not with_data and number < min(len(exponents), REFINEMENTS_MAX)
         changes = {group: math.ceil(math.log2(need)) for group, need in needs.items() if refines or need > 1}
         wanted = {group: max(own + changes.get(group, 0), finest[group]) for group, own in exponents.items()}
         if wanted == exponents:
-            return quantised
+            if with_data or not compensations:
+                return quantised
+            with_data = True
         exponents = wanted
         if max(exponents.values()) > EXPONENT_MAX:
             break

@@ -1,7 +1,7 @@
 """Rounds the constants of a cell's step, given the step of each value."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +26,7 @@ from ntc.ir.step import (
 from ntc.ops.cells.form import Form
 from ntc.ops.cells.tables import tabulated
 from ntc.ops.fixed import INT32_MAX, STATE_MAX
+from ntc.ops.synapses.compensation import Compensation, compensates
 from ntc.ops.synapses.model import IntSynapses
 
 SHIFT_MAX = 62  # a product of two words is under 2^62, so a longer shift gives the same
@@ -59,11 +60,18 @@ class Rounding:
         variables = tuple(replace(v, start=codes(v.start, self.exponents[v.name])) for v in step.variables)
         return Step(variables, tuple(map(self._operation, step.operations)), step.output)
 
-    def synapses(self, sources: Mapping[str, Format], bits: int) -> tuple[IntSynapses, ...]:
+    def synapses(
+        self, sources: Mapping[str, Format], bits: int, compensations: Sequence[Compensation]
+    ) -> tuple[IntSynapses, ...]:
+        """Without `compensations`, each weight goes to its nearest code."""
         sums = (operation for operation in self.form.step.operations if isinstance(operation, Sum))
         steps = {index: 2.0 ** self.exponents[total.name] for total in sums for index in total.synapses}
-        groups = enumerate(self.form.synapses)
-        return tuple(group.quantise(sources[group.source], steps[index], bits) for index, group in groups)
+        rounded = []
+        for index, group in enumerate(self.form.synapses):
+            nearest = group.quantise(sources[group.source], steps[index], bits)
+            with_data = compensations and compensates(group, bits)
+            rounded.append(compensations[index].rounded(group, nearest, steps[index]) if with_data else nearest)
+        return tuple(rounded)
 
     def _operation(self, operation: Operation) -> Operation:
         own, operands = self.exponents[operation.name], [self.exponents[name] for name in operation.operands]

@@ -20,7 +20,7 @@ JUST_BELOW = 1 - 2.0**-44  # a largest weight that came back a rounding too high
 
 def snap(layer: "Neurons", lowered: IntNeurons) -> "Neurons":
     """The gain and the decays stay: Q31 holds a decay more finely than float32 does."""
-    layer = replace(layer, folding=None)
+    layer = replace(layer, folding=None, rounding_data=None)
     reference = Reference(layer.dynamics, layer.form, lowered, UNIT_ROUNDOFF["float32"])
     if reference.only_adds:
         return _on_a_grid(layer, lowered, reference.largest_sum(lowered))

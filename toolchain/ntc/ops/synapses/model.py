@@ -10,12 +10,14 @@ from ntc.errors import NtcError
 from ntc.ir.arrays import Array, Floats, Ints, Signals
 from ntc.ir.formats import Format
 from ntc.ops.fixed import INT32_MAX, Interval, round_shift
+from ntc.ops.synapses.grids import TOLERANCE, Grid, find_grid
 from ntc.ops.window import Window
 
 WHOLE_SCALE_MIN = 8  # from here up, rounding a scale up wastes at most an eighth of the weights' range
 FINE_SHIFT = 27  # fractional bits that fit 32 bits where every scale is below that
 WIDE_SHIFT = 14  # and where the source's codes pass SMALL_CODE, which keeps every scale below 2^16
 SMALL_CODE = 255
+GRID_SHIFTS = (FINE_SHIFT, 20, WIDE_SHIFT, 7)  # for a grid's scale; the first that keeps it under 2^30
 OUTLIER_RATIO = 1024  # to its row's median weight, which 16 bits then hold to no better than a part in 64
 
 
@@ -62,6 +64,21 @@ class Synapses:
     def fan_in(self) -> int:
         return int(self.weights.shape[1]) if self.weights.ndim == 2 else 1
 
+    @property
+    def values_read(self) -> int:
+        """In one step, by one target of each position and group."""
+        window = self.window
+        return max(window.positions * window.taps, window.plane) * window.channels if window else self.weights.shape[-1]
+
+    def grid(self, bits: int) -> Grid | None:
+        """The one that the weights lie on, if this width keeps it."""
+        grid = self._grid if bits < 32 and self.fan_in > 1 else None
+        return grid if grid and grid.suits(bits) else None
+
+    @cached_property
+    def _grid(self) -> Grid | None:
+        return find_grid(self.weights)
+
     def __abs__(self) -> "Synapses":
         return replace(self, weights=abs(self.weights))
 
@@ -91,12 +108,26 @@ class Synapses:
 
         16 bits, the default, become 32 where an outlier would take them from the rest of its row.
         """
+        if exact := self._on_grid(source, state_step, bits):
+            return exact
         rounded = self._rounded(source, state_step, bits)
         if bits == 16 and self._rows_with_outliers.any():
             kept = rounded.as_reals(state_step).weights
             if len(kept) != len(self.weights) or (kept != self.weights)[self._rows_with_outliers].any():
                 return self._rounded(source, state_step, 32)
         return rounded
+
+    def _on_grid(self, source: Format, state_step: float, bits: int) -> "IntSynapses | None":
+        """With the grid's own codes, unless the rows' units differ by more than scales with one shift can hold."""
+        if not (grid := self.grid(bits)):
+            return None
+        units, shift = grid.units * (float(source.step) / state_step), 0
+        if not _whole(units, TOLERANCE):
+            shift = next((shift for shift in GRID_SHIFTS if units.max() * 2**shift < 2**30), 0)
+        if not _whole(units * 2**shift, 2.0**-bits / 2):
+            return None
+        scales = np.repeat(np.maximum(np.rint(units * 2**shift), 1).astype(np.int64), self.repeats)
+        return IntSynapses(self.source, source, grid.codes, bits, scales, shift, self.window, self.repeats)
 
     @cached_property
     def _rows_with_outliers(self) -> Array:
@@ -152,6 +183,10 @@ def _shift(ideal: Floats, scales: Floats, largest_code: int) -> int:
         return FINE_SHIFT
     # A small scale errs by half a state step per code, which tells only where codes are large.
     return WIDE_SHIFT if largest_code > SMALL_CODE and scales[scales > 0].min() < WHOLE_SCALE_MIN else 0
+
+
+def _whole(values: Floats, relative_error: float) -> bool:
+    return bool((abs(values - np.rint(values)) <= relative_error * values).all())
 
 
 def _grids(rows: Floats) -> Floats:
