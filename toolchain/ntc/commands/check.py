@@ -55,13 +55,14 @@ def check_subject(
     difference = next((difference for _, difference in exact if difference), None)
     facts = {
         "hash": f"{program.hash:016x}",
+        "hash_without_data": None if subject.other_hash is None else f"{subject.other_hash:016x}",
         "bit_exact": all(link.ok is not False for link, _ in exact),
         "difference": difference and dataclasses.asdict(difference),
         **agreement_facts(agreement),
         "links": [dataclasses.asdict(link) for link in links],
     }
     lines = [
-        ("model", f"{subject.context.prefix}, hash {program.hash:016x}"),
+        ("model", f"{subject.context.prefix}, {subject.hash_text}"),
         *(link.line() for link in links),
     ]
     return Result(all(link.ok is not False for link in links), facts, lines + (agreement.lines() if agreement else []))

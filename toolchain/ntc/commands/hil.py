@@ -130,7 +130,7 @@ def run_on_port(
     }
     spikes = ("spike agreement", f"{exactness.spike_agreement:.2%} between the board and the integer model")
     lines = [
-        ("model", f"{subject.context.prefix} on {port}, hash {program.hash:016x}"),
+        ("model", f"{subject.context.prefix} on {port}, {subject.hash_text}"),
         *(link.line() for link in links),
         *([spikes] if any(layer.format.kind != "analog" for layer in program.layers) else []),
         *(agreement.lines() if agreement else []),

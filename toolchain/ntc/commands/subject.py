@@ -1,7 +1,7 @@
 """What `check` and `hil` examine: C generated afresh from a model, or a build folder as it is on disk."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ntc.atomic import locked
@@ -15,7 +15,7 @@ from ntc.codegen.context import Context
 from ntc.codegen.render import Files, library_paths, render_library
 from ntc.data import Data
 from ntc.errors import NtcError
-from ntc.frontend.load import Model, load, require_same_without_data
+from ntc.frontend.load import Model, load, other_hash_without_data
 from ntc.targets import DEFAULT_TARGET, load_target
 
 
@@ -29,6 +29,14 @@ class Subject:
     compiler: str = firmware.BUNDLED
     built_elf: bytes | None = None
     edited: bool = False  # whether a build's library differs from what ntc wrote
+    other_hash: int | None = None  # of the model that `compile` builds without --data, if that is another
+
+    @property
+    def hash_text(self) -> str:
+        text = f"hash {self.context.program.hash:016x}"
+        if self.other_hash is None:
+            return text
+        return f"{text} with this --data; without it, `ntc compile` builds ANOTHER model, hash {self.other_hash:016x}"
 
     def elf(self, board: Board) -> bytes:
         """The build's own firmware if it is for that board, or else a new link."""
@@ -51,8 +59,7 @@ def generate(
 def open_subject(net: Path, data: Path | None, target_name: str | None, draw: int = 0) -> Subject:
     if not net.is_dir():
         subject = generate(net, data, target_name, draw=draw)
-        require_same_without_data(subject.model, net)
-        return subject
+        return replace(subject, other_hash=other_hash_without_data(subject.model, net, draw))
     with locked(net):
         return _from_folder(net, data, target_name)
 

@@ -26,7 +26,6 @@ from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.graph import Graph, Layer
 from ntc.ir.learner import Learner
 from ntc.ir.program import Program
-from ntc.ops.input import FINE_BITS, Input
 from ntc.passes.given import Given
 from ntc.passes.lower import lower, prepare
 from ntc.verify.labels import doubt_axes, with_sound_labels
@@ -109,18 +108,29 @@ def load(net: Path, data: Path | None = None, draw: int = 0) -> Model:
     return _model(shape, data, graph, parts, source, spec)
 
 
-def require_same_without_data(model: Model, net: Path) -> None:
-    """For commands that vouch for a net.yaml, which may later be compiled without their --data."""
+def other_hash_without_data(model: Model, net: Path, draw: int = 0) -> int | None:
+    """For commands that vouch for a net.yaml, which may later be compiled without their --data.
+
+    The hash of what that would build, if it is another model. Other conventions are refused.
+    """
     if model.data is None or model.spec.data or net.suffix.lower() in NIR_SUFFIXES:
-        return
+        return None
     if model.conventions:
         require_stated(model.conventions, model.data, net.parent)
-    source, stated = model.graph.layers[0], model.spec.input
-    assert isinstance(source, Input)
-    scaled = source.ranges and source.bits <= FINE_BITS and not stated.ranges
-    if any(model.graph.measured.values()) or scaled or source.kind != (stated.kind or "binary"):
-        line = f"data: {relative_path(model.data.path, net.parent)}"
-        log.warning(f"{net}: its ranges come from --data; to build this model, add `{line}`, or compile with --data")
+    log.disabled = True  # its warnings are about a model that nobody asked for
+    try:
+        other = load(net, draw=draw).program.hash
+    except NtcError:
+        return None
+    finally:
+        log.disabled = False
+    if other == model.program.hash:
+        return None
+    line = f"data: {relative_path(model.data.path, net.parent)}"
+    log.warning(
+        f"{net}: --data has settled what it leaves open; to build this model, add `{line}`, or compile with --data"
+    )
+    return other
 
 
 def _front(
@@ -194,7 +204,7 @@ def _model(
     own = None if data is None else read_data(data, shape)
     _check_length(own, spec)
     graph, conventions = build(own)
-    graph = _with_class_rule(graph, shape, source, spec)
+    graph = replace(_with_class_rule(graph, shape, source, spec), sample_steps=spec.sample_steps)
     other_files = replace(shape, known_columns=own.columns if own else ())
     stated = spec.input.range, spec.input.ranges
     given = Given(own, lambda path: read_data(path, other_files), source.error, *stated, bool(spec.data))

@@ -89,6 +89,7 @@ class Graph:
     output: str
     measured: Mapping[str, dict[str, float]] = field(default_factory=dict)  # the `assumptions` made on data, by layer
     class_rule: ClassRule = SUM
+    sample_steps: tuple[int, int] | None = None  # the fewest and the most for which it is the user's model
 
     def __getitem__(self, name: str) -> Layer:
         return next(layer for layer in self.layers if layer.name == name)

@@ -133,6 +133,7 @@ class Program:
     readers: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)  # of each layer, where known
     identity: int = 0  # of the user's model, if it learns: what its checkpoints are tied to
     class_rule: ClassRule = SUM
+    sample_steps: tuple[int, int] | None = None  # as in its `Graph`
 
     def __getitem__(self, name: str) -> IntLayer:
         return next(layer for layer in self.layers if layer.name == name)
