@@ -284,3 +284,24 @@ def test_the_scale_macros_serve_inputs_with_offsets_and_zero_is_out_of_their_ran
     )
     value, *flags = run_c(RECIPE).split()
     assert (float(value), flags) == (pytest.approx(4.505, abs=2e-3), ["0", "1"])
+
+
+@pytest.mark.parametrize("units", UNITS)
+def test_a_snapped_model_takes_the_inputs_in_their_own_units(units):
+    in_units(units)
+    model = load(Path(write("net.yaml", VOWELS)))
+    facts = ntc.certify("net.yaml", samples=1, snapped="snapped.nir")
+    assert facts["snapped"]["hash"] == facts["hash"]
+    snapped, inputs = load(Path("snapped.yaml")), model.data.inputs
+    before, after = (
+        outputs_of(FloatEngine(each.graph), inputs).sum(axis=1).argmax(axis=1) for each in (model, snapped)
+    )
+    assert np.mean(before == after) > 0.98
+
+
+def test_a_model_is_not_snapped_if_only_its_data_shows_where_the_inputs_lie():
+    np.savez("data.npz", inputs=np.random.default_rng(0).normal(1000, 0.5, (4, 20, 2)))
+    layers = "layers: [{name: a, type: li, decay: 0.5, weights: [[0.7, -0.7]]}]"
+    write("net.yaml", f"data: data.npz\ninput: {{range: [-5000, 5000]}}\n{layers}")
+    assert "range is too wide" in refusal("certify", "net.yaml", "--samples", 1, "--snapped", "snapped.nir")
+    assert not Path("snapped.nir").exists()

@@ -93,3 +93,15 @@ def test_an_order_of_layers_that_nir_cannot_hold_is_refused():
     """
     assert "a step late" in refusal("certify", write("net.yaml", layers), "--snapped", "snapped.nir")
     assert not Path("snapped.nir").exists()
+
+
+def test_the_snapped_yaml_and_its_header_keep_what_the_user_stated():
+    stated = "class: {by: max, skip: 1}\nsample_steps: [3, 12]\nrequire: {same_class: 0.5}\n"
+    stated += "data_format: {columns: [u, v]}\ninput: {kind: binary}\n"
+    net = write("net.yaml", stated + "layers: [{name: a, type: li, decay: 0.5, weights: [[0.7, 0.2], [0.1, 0.9]]}]")
+    ntc.certify(net, snapped="snapped.nir")
+    before, after = load(Path(net)).spec, load(Path("snapped.yaml")).spec
+    for key in ("class_rule", "sample_steps", "require", "data_format"):
+        assert getattr(after, key) == getattr(before, key)
+    ntc.compile("snapped.yaml", target="host")
+    assert "#define NET_SAMPLE_STEPS_MIN 3\n#define NET_SAMPLE_STEPS_MAX 12\n" in Path("build/src/net.h").read_text()

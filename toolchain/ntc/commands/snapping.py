@@ -14,10 +14,12 @@ from ntc.frontend.yaml_writer import settings_yaml
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
 from ntc.ir.protocols import Snaps
+from ntc.passes.input_scales import added_scaling, without_added_scaling
 from ntc.passes.lower import lower
 
 VERB = "certify"
 ROUNDS = 8
+KEPT_KEYS = {"data_format", "sample_steps", "class_rule", "require"}
 
 
 def check_outputs(path: Path) -> None:
@@ -32,6 +34,7 @@ def write_snapped(model: Model, path: Path) -> Result:
     dense_layers(model.graph, model.conventions)
     (graph, program), net = _snapped(model.graph, model.program), path.with_suffix(".yaml")
     keys = {"model": path.name, **settings(graph, program, model.conventions)}
+    keys |= model.spec.model_dump(mode="json", include=KEPT_KEYS, by_alias=True, exclude_unset=True)
     files = {
         path.name: nir_bytes(graph, model.conventions, f"Written by `ntc certify` ({stamp(VERB)})."),
         net.name: settings_yaml(keys, VERB),
@@ -46,6 +49,11 @@ def write_snapped(model: Model, path: Path) -> Result:
             raise NtcError(f"{path} was not written, as the snapped model does not compile: {cause}") from None
     if _timing(again.graph) != _timing(graph):
         raise NtcError(f"{path} was not written: NIR cannot say which edges of these loops are a step late")
+    if _scales(again.graph) != _scales(graph):
+        raise NtcError(
+            f"{path} was not written: it names no data, and the input's range is too wide to scale the inputs by; "
+            "narrow it in net.yaml, or leave it out"
+        )
     for name, content in files.items():
         write_stamped(path.with_name(name), content, VERB)
 
@@ -73,7 +81,13 @@ def _snapped(graph: Graph, program: Program) -> tuple[Graph, Program]:
     return graph, program
 
 
+def _scales(graph: Graph) -> list[list[float]] | None:
+    added = added_scaling(graph)
+    return added and [added.mean.tolist(), added.std.tolist()]
+
+
 def _timing(graph: Graph) -> set[tuple[str, str, bool]]:
     """Each edge, and whether it is a step late."""
+    graph = without_added_scaling(graph)
     position = {layer.name: index for index, layer in enumerate(graph.layers)}
     return {(s, layer.name, position[s] >= position[layer.name]) for layer in graph.layers for s in layer.sources}

@@ -14,6 +14,7 @@ from ntc.ir.graph import Graph
 from ntc.ir.program import Program
 from ntc.ops.input import Input
 from ntc.ops.neurons.model import Neurons
+from ntc.passes.input_scales import added_scaling, without_added_scaling
 
 
 def nir_bytes(graph: Graph, conventions: Conventions | None, comment: str) -> bytes:
@@ -50,7 +51,10 @@ def settings(graph: Graph, program: Program, conventions: Conventions | None) ->
     """Every convention and range, so that the file needs no data. `program` supplies the default ranges."""
     source = graph.layers[0]
     assert isinstance(source, Input)
-    nodes = {}
+    scaling, nodes = added_scaling(graph), {}
+    bounds: dict[str, Any] = {"range": [float(source.low), float(source.high)]}
+    if source.ranges:
+        bounds = {"ranges": [[float(end) for end in ends] for ends in source.ranges]}
     for layer in dense_layers(graph, conventions):
         rules = _listed_rules(layer)
         if conventions:
@@ -62,13 +66,15 @@ def settings(graph: Graph, program: Program, conventions: Conventions | None) ->
         "name": graph.name,
         "framework": conventions.reading.framework.name if conventions else "nir",
         "dt": conventions.reading.dt if conventions else 1.0,
-        "input": {"kind": source.kind, "range": [float(source.low), float(source.high)]},
-        "precision": {"weights": 32 if source.bits > 16 else 16},
+        "input": {"kind": source.kind, **bounds},
+        "precision": {"weights": 32 if (scaling or source).bits > 16 else 16},
         "nodes": nodes,
     }
 
 
 def dense_layers(graph: Graph, conventions: Conventions | None) -> list[Neurons]:
+    """They read the input in its own units, as the user's model does."""
+    graph = without_added_scaling(graph)
     for layer in graph.layers[1:]:
         if not isinstance(layer, Neurons) or any(group.window for group in layer.synapses):
             raise NtcError(

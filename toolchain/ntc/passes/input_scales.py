@@ -73,6 +73,27 @@ def scale_inputs(graph: Graph, given: Given) -> Graph:
     return graph if inputs.may_have_ranges else _with_wide_weights(graph)
 
 
+def added_scaling(graph: Graph) -> Normalise | None:
+    return next((layer for layer in graph.layers if isinstance(layer, Normalise) and layer.added), None)
+
+
+def without_added_scaling(graph: Graph) -> Graph:
+    """The same float model, with the offsets and scales back in the weights."""
+    if (added := added_scaling(graph)) is None:
+        return graph
+    readers = [layer for layer in _readers(graph, added.name) if isinstance(layer, Cells)]
+    graph = _replaced(graph, *_reading(readers, added.name, added.source, -added.mean / added.std, 1 / added.std))
+    return replace(graph, layers=tuple(layer for layer in graph.layers if layer is not added))
+
+
+def _reading(layers: list[Cells], old: str, new: str, mean: Floats, std: Floats) -> list[Cells]:
+    """The same layers, from `new` = (`old` - mean) / std."""
+    return [
+        layer.with_sums({k: on_normalised(s, old, new, mean, std) for k, s in layer.dynamics.sums.items()})
+        for layer in layers
+    ]
+
+
 def _with_wide_weights(graph: Graph) -> Graph:
     """A delay or a pooling passes the offsets on, and 16-bit weights behind it would drown the signal."""
     uncentred, wide = {graph.layers[0].name}, []
@@ -225,16 +246,10 @@ class _Inputs:
             name = f"{self._name}.scaled"
             while any(layer.name == name for layer in graph.layers):
                 name += "_"
-            added = Normalise(name, self._first.size, self._name, mean, std, bits, TOLERANCE)
+            added = Normalise(name, self._first.size, self._name, mean, std, bits, TOLERANCE, added=True)
             graph = replace(graph, layers=(graph.layers[0], added, *graph.layers[1:]))
         offsets, scales = (mean - self._mean) / self._std, std / self._std
-        moved = (
-            layer.with_sums(
-                {k: on_normalised(s, self._name, name, offsets, scales) for k, s in layer.dynamics.sums.items()}
-            )
-            for layer in self._weighted
-        )
-        return _replaced(graph, *moved)
+        return _replaced(graph, *_reading(self._weighted, self._name, name, offsets, scales))
 
 
 def _as_measured(first: Input, data: Data) -> bool:

@@ -29,6 +29,7 @@ class Normalise(Encoder):
     bits: int  # of its output, unless that would lose some of the source's
     tolerance: float = 0  # an output step that serves its readers, even if it loses some of the source's bits
     reference_mean: Floats | float = 0  # what the framework subtracts, if ntc has moved `mean` since
+    added: bool = False  # by ntc, to a model that has no such layer
 
     def initial(self, batch: int) -> State:
         return {OUT: np.zeros((batch, self.size))}
