@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ntc
 from helpers import SIM, cli, cli_json, refusal, write
 from ntc.frontend.load import load
 
@@ -128,3 +129,79 @@ def test_a_cut_or_foreign_file_is_refused():
     for content, kind in ((Path("own.npz").read_bytes()[:-30], "cut short"), (b"1,2\n", "text"), (b"", "empty")):
         Path("bad.npz").write_bytes(content)
         assert kind in refusal("run", "net.yaml", "--data", "bad.npz")
+
+
+@pytest.mark.parametrize(
+    ("values", "stated", "differs"),
+    [
+        ([0.5, 1.0], "", True),  # without data it is taken for binary
+        ([0, 1], "", False),
+        ([0.5, 1.0], "input: {range: [0, 2]}", False),
+        ([0.5, 1.0], "input: {kind: analog}", False),  # without data it does not compile
+        ([101_325.5, 0.5, 101_326, 0.25], "input: {range: [0, 200000]}", True),
+    ],
+)
+def test_check_says_if_compile_builds_another_model_without_its_data(values, stated, differs):
+    net_for(values)
+    write("net.yaml", NET.removeprefix("data: own.npz\n") + stated)
+    checked = ntc.check("net.yaml", data="own.npz", target="host")
+    assert checked["hash"] == ntc.compile("net.yaml", data="own.npz", target="host")["hash"]
+    assert ("ANOTHER model" in str(checked)) == differs
+    assert checked["hash_without_data"] == (ntc.compile("net.yaml", target="host")["hash"] if differs else None)
+
+
+def column(text):
+    write("own.csv", text)
+    net = write("net.yaml", "data: own.csv\nlayers: [{name: a, type: li, decay: 0.5, weights: [[1]]}]")
+    return load(Path(net)).data.inputs.ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("x\n1\n\n3\n4\n", 3),
+        ("1\r\n2\r\n\r\n4\r\n", 3),
+        ('x\n""\n2\n3\n', 2),
+        ('x\n1\n2\n""\n', 4),
+        ('x\n1\n""\n3\n""\n5\n', 3),
+        ("x,\n1,\n,\n3,\n4,\n", 3),
+        ("x\n1\n\n3\n", 3),
+    ],
+)
+def test_an_empty_cell_of_a_single_column_is_refused(text, line):
+    with pytest.raises(ntc.NtcError, match=f"own.csv:{line}: this row is empty"):
+        column(text)
+
+
+@pytest.mark.parametrize("text", ["Log\n\nx\n\n1\n2\n3\n\n\n", "x\r\r\n1\r\r\n2\r\r\n3\r\r\n", "x\n1\n2\n3\n\n# end\n"])
+def test_empty_rows_around_a_single_column_are_skipped(text):
+    assert column(text) == [1, 2, 3]
+
+
+def table(text):
+    write("own.csv", text)
+    return load(Path(write("net.yaml", NET.replace("own.npz", "own.csv")))).data.inputs.ravel().tolist()
+
+
+@pytest.mark.parametrize("newest_first", [False, True])
+@pytest.mark.parametrize(
+    ("header", "times"),
+    [
+        ("time", ["59:00.5", "59:01.5", "60:02.5"]),
+        ("time", ["23:59:59", "24:00:00", "25:00:01"]),
+        ("time", ["90ms", "100ms", "110ms"]),
+        ("timestamp", ["20250101T235959", "20250102T000000", "20250102T000001"]),
+        ("date,time", ["2025-01-01,12:00", "2025-01-01,18:00", "2025-01-02,00:00"]),
+    ],
+)
+def test_rows_are_put_in_order_however_their_times_are_written(header, times, newest_first):
+    rows = [f"{time},{2 * k + 1},{2 * k + 2}" for k, time in enumerate(times)]
+    assert table("\n".join([f"{header},a,b", *(rows[::-1] if newest_first else rows)])) == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_summary_in_other_words_is_no_step():
+    steps = ",1,2\n,3,4\n,5,6\n"
+    assert table(f"note,a,b\n{steps}Mean,3,4\nStd dev,2,2\nVariance,4,4\n") == [1, 2, 3, 4, 5, 6]
+    for rows in (f"{steps}Column total,9,12\n", f"Total,9,12\n{steps}", f"{steps}Mean,3,4\nRange,4,4\n"):
+        with pytest.raises(ntc.NtcError, match="may sum up other rows"):
+            table(f"note,a,b\n{rows}")

@@ -136,7 +136,7 @@ def test_the_first_divergence_is_ringed_in_both_rasters(spiking):
 def test_a_divergence_in_an_encoder_is_not_blamed_on_the_neurons_after_it():
     encoder = [{"type": "delta", "threshold": 0.5, "against": "previous"}]
     path = net({**RELAY, "name": "a", "weights": [1]}, encoder=encoder, input={"kind": "analog", "range": [-1, 1]})
-    seen, _ = surveyed(path, [[[0], [0], [0.499999]]])  # its code is that of 0.5
+    seen, _ = surveyed(path, [[[0], [0], [0.5 - 1e-11]]])  # its code is that of 0.5
     assert (seen.divergence.layer, seen.divergence.step, seen.divergence.got) == ("input", 2, 1)
 
 

@@ -22,8 +22,9 @@ PERHAPS_TIME = re.compile(
     r"|millis|micros|[munµ]s|(milli|micro|nano)?sec(ond)?s?|minutes|hours|ticks?|frame"
 )
 DATE = re.compile(
-    r"\d{1,2}:\d\d|\d+[-./]\d+[-./]\d+|\d{4}-\d\d$|\d[ -][a-z]{3,9}[ -]\d|[a-z]{3,9} \d+, \d", re.IGNORECASE
+    r"\d{1,2}:\d\d|\d+[-./]\d+[-./]\d+|\d{4}-\d\d$|\d[ -][a-z]{3,9}[ -]\d|[a-z]{3,9} \d+, \d|\d{8}T\d{4}", re.IGNORECASE
 )
+DURATION = re.compile(r"(\d+(?::\d\d)*(?:[.,]\d+)?) ?(?:[mun\u00b5]?s|sec|min|h)?")  # 25:00:01, 59:02.5 or 30 ms
 ROWS_READ = 500  # at each end of the table; reading a date is slow
 EXCEPTIONS_MAX = 0.1  # the share of rows at which a clock may jump, as at midnight or where a counter wraps
 SECONDS = {  # in the unit that a heading names
@@ -103,6 +104,11 @@ class Clocks:
                 clock.unreadable[0], f"column {name} holds no time; if the row is no step, remove it"
             )
         if not clock.runs_one_way:
+            # A time of day starts again where the date beside it moves on.
+            for date in (date for date in clocks if date.changes and date.runs_one_way):
+                against, moves = (clock.rises, date.falls) if date.backwards else (clock.falls, date.rises)
+                if set(against) <= set(moves):
+                    return date.backwards
             remedy = "sort the rows by it, or number the samples in a column named `sample`"
             raise self._table.error(clock.exceptions[0], f"column {name} goes back and forth; {remedy}")
         return clock.backwards
@@ -153,6 +159,7 @@ class Clocks:
             readers = [lambda cell: _seconds(cell, day_first=False), lambda cell: _seconds(cell, day_first=True)]
         else:
             readers = [lambda cell: number(cell, self._decimal or "."), lambda cell: number(cell, self._decimal or ",")]
+        readers.append(_duration)
         readings = [self._clock(column, np.array(list(map(read, self._cells(column))), np.float64)) for read in readers]
         faults = [(len(clock.unreadable), len(clock.exceptions)) for clock in readings]
         if column in self._dates and faults[0] == faults[1] and readings[0].backwards != readings[1].backwards:
@@ -171,6 +178,13 @@ class Clocks:
             rows[np.isnan(times)].tolist(),
             np.diff(times)[self._follows],
         )
+
+
+def _duration(cell: str) -> float | None:
+    """In the unit of its last part."""
+    if not (match := DURATION.fullmatch(cell)) or (cell[-1].isdigit() and ":" not in cell):
+        return None
+    return sum(float(part) * 60.0**k for k, part in enumerate(match[1].replace(",", ".").split(":")[::-1]))
 
 
 def _seconds(cell: str, day_first: bool) -> float | None:

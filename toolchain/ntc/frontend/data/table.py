@@ -24,9 +24,10 @@ NUMBER = re.compile(r"[-+\u2212]?(?=[.,]?\d)[\d.,'\u00a0\u202f]*([eE][-+]?\d+)?|
 MISSING = re.compile(r"[-+]?(nan|inf)|#?n/a|na|null|none|#[A-Z/0]+[!?]", re.IGNORECASE)
 SUMMARY = re.compile(
     r"((grand |sub-?)?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|std|stdev|sd|count"
-    r"|summe|gesamt|mittelwert)[.:]?",
+    r"|std\.? ?dev|standard deviation|variance|summe|gesamt|mittelwert)[.:]?",
     re.IGNORECASE,
 )
+FOOTER_ROWS = 10
 TIME_UNITS = {"s", "sec", "ms", "us"}
 PLAIN = str.maketrans({"\u2212": "-", "'": None, "\u00a0": None, "\u202f": None})
 TRUTHS = {"true": "1", "false": "0"}
@@ -128,6 +129,8 @@ def read_table(path: Path, single_column: bool, decimal: str | None, is_known: C
     start = _first_data_row(rows, width)
     if width == 1 and start > 1 and re.search(r"\d[.,\uff0e]\d", rows[start - 1][1][0]):
         start -= 1  # a damaged first value, not a header below a title
+    if width == 1:
+        _check_no_gap(path, lines, rows, start)
     above = [cells[cells[0] == "#" :] for _, cells in rows[:start]]
     names = _header(above, width, is_known)
     if len(names) > width:  # most rows leave the last columns empty, as with remarks
@@ -141,7 +144,36 @@ def read_table(path: Path, single_column: bool, decimal: str | None, is_known: C
         if len(cells) != width and not _is_comment(cells):
             raise NtcError(f"{path}:{line}: this row has {len(cells)} values and the others {width}; correct it")
     headings = [" ".join(cells[column] for cells in above if len(cells) >= width) for column in range(width)]
-    return Table(path, separator, names, [row for row in rows[start:] if not _is_comment(row[1])], headings)
+    steps = [row for row in rows[start:] if not _is_comment(row[1])]
+    _check_no_summary(path, steps)
+    return Table(path, separator, names, steps, headings)
+
+
+def _check_no_summary(path: Path, steps: list[Row]) -> None:
+    """A row such as `Column total,9,12` at either end. Its words may as well be a remark on a step."""
+    firsts = [next(filter(None, cells)) for _, cells in steps]
+    for index in (*range(len(steps))[:1], *range(len(steps))[-FOOTER_ROWS:]):
+        words = firsts[index]
+        if any(map(SUMMARY.fullmatch, re.findall(r"\w+", words))) and firsts.count(words) == 1:
+            raise NtcError(
+                f"{path}:{steps[index][0]}: {words!r:.40} may sum up other rows; "
+                "remove the row, or those words if it is a step"
+            )
+
+
+def _check_no_gap(path: Path, lines: list[str], rows: list[Row], start: int) -> None:
+    """A single column's empty cell is saved as an empty line, or by pandas as "", and leaving it out shifts time."""
+    steps = [line for line, cells in rows[start:] if not _is_comment(cells)]
+    below_header = range(rows[start - 1][0] + 1 if start else 1, len(lines) + 1)
+    gaps = [line for line in below_header if lines[line - 1].strip() == '""']
+    double_spaced = len(steps) > 2 and set(np.diff(steps)) == {2}
+    if steps and not double_spaced:
+        gaps += [line for line in range(steps[0], steps[-1]) if not lines[line - 1].strip(SEPARATORS)]
+    if gaps:
+        raise NtcError(
+            f"{path}:{min(gaps)}: this row is empty, which in a single column may be a missing value; "
+            "put a number there, or remove the row"
+        )
 
 
 def _header(above: list[list[str]], width: int, is_known: Callable[[str], bool]) -> list[str]:
