@@ -83,7 +83,7 @@ def _snapped(graph: Graph, program: Program) -> tuple[Graph, Program]:
 
 def _scales(graph: Graph) -> list[list[float]] | None:
     added = added_scaling(graph)
-    return added and [added.mean.tolist(), added.std.tolist()]
+    return None if added is None else [added.mean.tolist(), added.std.tolist()]
 
 
 def _timing(graph: Graph) -> set[tuple[str, str, bool]]:
