@@ -44,6 +44,11 @@ class Lags(OneTermLayer):
 class IntLags(IntLayer):
     tap: Tap
 
+    @property
+    def older(self) -> int:
+        """The values that it keeps from earlier steps."""
+        return self.size - self.tap.count
+
     def step(self, state: State, signals: Signals) -> State:
         return _step(state, self.tap(signals))
 

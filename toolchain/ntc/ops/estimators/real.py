@@ -112,7 +112,12 @@ def toward(average: Number, sample: Number, share: Number) -> Number:
     return average + (sample - average) * share
 
 
-REALS = (BIT_LENGTH, Kernel("real", "estimators/real.c.j2"))
+@dataclass(frozen=True)
+class Operations(Kernel):
+    struct_max: int = 48  # numbers in a `RealStruct` that C unpacks
+
+
+REALS = (BIT_LENGTH, Operations("real", "estimators/real.c.j2"))
 
 
 @dataclass(frozen=True)

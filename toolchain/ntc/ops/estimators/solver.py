@@ -55,6 +55,11 @@ class Solver(Kernel, ABC):
     limit: int  # where a coefficient's code is clamped
 
     @property
+    def one(self) -> int:
+        """As a coefficient's code."""
+        return 1 << self.fraction_bits
+
+    @property
     def limit_bits(self) -> int:
         """Of a limit that is a power of two."""
         return self.limit.bit_length() - 1

@@ -13,9 +13,11 @@ ONE = 2**BITS
 CHEMICAL_CODE_MAX = CHEMICAL_MAX * ONE
 RATE_BITS = 30  # of the chemical's rates and the gate
 STRENGTH_BITS = 15  # of a node's chemical over the strongest
+DIVISOR_BITS = STRENGTH_BITS + 1  # that the strongest keeps, so that the division is of 32
 COEFFICIENT_BITS = 21
+COEFFICIENT_HALF = 1 << COEFFICIENT_BITS >> 1
 SWEEP = Sweep.of(COEFFICIENT_BITS, COEFFICIENT_MAX << COEFFICIENT_BITS)
-ROOMY_BITS = 24  # once all of a node's moments fit so few bits, its scale goes down a step
+ROOMY = 2**24  # once all of a node's moments are below this, its scale goes down a step
 RIDGE_CODE_MIN = 16  # above the moments' rounding noise, which could otherwise make the equations indefinite
 
 # Newton's steps for 1 / sqrt(x), x in 1/4..3, all in Q29. The guesses are within 35%, which five steps take to 1e-8.
@@ -23,6 +25,7 @@ ROOT_BITS = 29
 ROOT_SPLIT = 7 << 26
 ROOT_GUESSES = (89 << 23, 45 << 23)
 ROOT_STEPS = 5
+RELEASE_ROOT_MAX = 2 << ROOT_BITS  # its square fills a node
 
 
 @dataclass(frozen=True, eq=False)

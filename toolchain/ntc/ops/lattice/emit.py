@@ -13,7 +13,7 @@ from ntc.ops.estimators.averages import MOMENTS, SMOOTH
 from ntc.ops.fixed import Factor
 from ntc.ops.generator import CLOCK
 from ntc.ops.lattice import constants
-from ntc.ops.lattice.parameters import ESTIMATORS
+from ntc.ops.lattice.parameters import ESTIMATORS, Output, output_sizes
 
 if TYPE_CHECKING:
     from ntc.ops.lattice.integer import IntLattice
@@ -43,6 +43,17 @@ class LatticeInC:
     layer: "IntLattice"
     degree: int  # the most links of a node
     formats: ModuleType = constants
+
+    @property
+    def sample_length(self) -> int:
+        """A regressor for each link, and the target."""
+        return self.degree + 1
+
+    @property
+    def parts(self) -> list[tuple[Output, int, int, int]]:
+        """Of the output: each one's name, the bits by which it is raised, where it starts, and its length."""
+        lengths = [output_sizes(self.layer.topology)[part] for part in self.layer.lifts]
+        return [(part, lift, sum(lengths[:k]), lengths[k]) for k, (part, lift) in enumerate(self.layer.lifts.items())]
 
 
 def c_layer(layer: "IntLattice") -> CLayer:

@@ -16,10 +16,12 @@ from ntc.ops.lattice.constants import (
     BITS,
     CHEMICAL_CODE_MAX,
     COEFFICIENT_BITS,
+    DIVISOR_BITS,
     ONE,
     RATE_BITS,
+    RELEASE_ROOT_MAX,
     RIDGE_CODE_MIN,
-    ROOMY_BITS,
+    ROOMY,
     ROOT_BITS,
     ROOT_GUESSES,
     ROOT_SPLIT,
@@ -136,7 +138,7 @@ class IntLattice(IntLayer):
         p = self.estimation
         old = np.clip(scale, p.lowest_scale, p.top_scale)  # it starts below, and a checkpoint may hold any
         needed = p.top_scale - MOMENT_BITS + bit_length(abs(values).max(axis=2, keepdims=True))
-        roomy = abs(moments).max(axis=2, keepdims=True) < 2**ROOMY_BITS
+        roomy = abs(moments).max(axis=2, keepdims=True) < ROOMY
         new = np.maximum(np.maximum(old - roomy, needed), p.lowest_scale)
         bits = 2 * np.maximum(new - old, 0)
         return np.where(new < old, 4 * moments, (moments + (1 << bits >> 1)) >> bits), new
@@ -146,14 +148,14 @@ class IntLattice(IntLayer):
         links, p = self.topology, self.chemistry
         own, other = chemical[:, links.owner], chemical[:, links.neighbour]
         inflow = links.total(p.diffusion * (other - own) + p.wind * np.where(p.wind > 0, own, other))
-        root = np.minimum(p.release(np.maximum(abs(observed) - p.threshold, 0)), 2 << ROOT_BITS)
+        root = np.minimum(p.release(np.maximum(abs(observed) - p.threshold, 0)), RELEASE_ROOT_MAX)
         change = (inflow - p.decay * chemical + root * root) >> RATE_BITS
         return np.asarray(np.clip(chemical + change, 0, CHEMICAL_CODE_MAX))
 
     def _turned(self, state: State) -> Ints:
         links, p, chemical = self.topology, self.turning, state["chemical"]
         top = chemical.max(axis=1, keepdims=True)
-        spare = np.maximum(bit_length(top) - STRENGTH_BITS - 1, 0)
+        spare = np.maximum(bit_length(top) - DIVISOR_BITS, 0)
         strength = (chemical >> spare << STRENGTH_BITS) // np.maximum(top >> spare, 1)
         level = np.maximum(strength - p.gate, 0) * p.gate_slope >> STRENGTH_BITS
         opening = np.clip(state["age"] - p.wait, 0, p.ramp) * p.ramp_slope

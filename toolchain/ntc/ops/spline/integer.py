@@ -38,6 +38,11 @@ class Gain:
     mantissa: int
     shift: int
 
+    @property
+    def half(self) -> int:
+        """What rounds the product to nearest."""
+        return 1 << self.shift >> 1
+
     def __call__(self, code: int) -> int:
         return rounded(code * self.mantissa, self.shift)
 
