@@ -49,8 +49,22 @@ def test_only_a_drive_that_says_it_is_this_board_is_chosen(plug):
     assert chosen() == "NOD_F446RE"
 
 
+def test_the_only_board_is_not_flashed_if_it_is_of_another_make(plug):
+    microbit, pico = board_drive("MICROBIT", "# DAPLink Firmware\nUnique ID: 99043602"), stick("RPI-RP2")
+    write(pico / "INFO_UF2.TXT", "Board-ID: RPI-RP2")
+    for drive, board in (
+        (microbit, "nucleo_f446re"),
+        (pico, "nucleo_f446re"),
+        (board_drive("NOD_F446RE"), "frdm_k64f"),
+    ):
+        plug([drive])
+        assert drives.is_board(drive) and drives.mounted(board) == []
+    plug([microbit])
+    assert drives.mounted("bbcmicrobit") == [microbit]
+
+
 def test_among_several_boards_the_port_decides(plug):
-    plug([board_drive(name, f"Unique ID: 0240{name}") for name in ("ab", "cd")], one="0240AB", two="0240CD", six="9999")
+    plug([board_drive(name, f"Unique ID: 0777{name}") for name in ("ab", "cd")], one="0777AB", two="0777CD", six="9999")
     assert [chosen(serial="one"), chosen(serial="two"), chosen(given="cd")] == ["ab", "cd", "cd"]
     assert chosen("pico", offline=False, serial="two") == "two"
     assert chosen(serial="two", upload_protocol="custom", upload_command="send $UPLOAD_PORT") == "two"
@@ -81,8 +95,8 @@ def test_flash_names_the_drive_reads_its_verdict_and_follows_the_port_of_hil(plu
     assert "not a board's drive" in refusal("flash", "--upload-port", stick())
     assert Path("embedded/firmware.bin").read_text() == "the only copy"
 
-    first, second = (board_drive(name, f"Unique ID: 0240{name}") for name in ("ab", "cd"))
-    plug([first, second], one="0240AB", two="0240CD")
+    first, second = (board_drive(name, f"Unique ID: 0777{name}") for name in ("ab", "cd"))
+    plug([first, second], one="0777AB", two="0777CD")
     write(first / "FAIL.TXT", "The interface firmware FAILED to reset/halt the target MCU\r\n")
     assert "rejected the firmware: The interface firmware FAILED" in refusal("hil", "--flash", "--port", "one")
     assert (first / drives.IMAGE).exists() and not (second / drives.IMAGE).exists()

@@ -13,6 +13,7 @@ PAGES = ("mbed.htm", "mbed.html", "info_uf2.txt")  # that only a board's drive h
 DETAILS = re.compile(r"^(Version: *(V\d+J|\d{4}\b)|Unique ID:|# DAPLink)", re.MULTILINE)
 BOOTLOADER = re.compile(r"Mode: *Bootloader", re.IGNORECASE)  # a copy would replace the debugger's own firmware
 NUCLEO_LABEL = re.compile(r"NODE?[_ ]([A-Z]\w{5})", re.IGNORECASE)  # as in NOD_F446RE
+NOT_ST = re.compile(r"^Unique ID: *(?!0[78])\d", re.MULTILINE)  # Mbed numbers the Nucleos 07xx and 08xx
 DISKS = Path("/dev/disk/by-id")  # on Linux, the name of a USB disk holds its serial number
 IMAGE = "firmware.bin"
 REMOUNT_S = 10
@@ -26,11 +27,16 @@ def is_board(drive: Path) -> bool:
 
 
 def mounted(board: str) -> list[Path]:
-    """The boards' drives, without those whose label names another chip than this PlatformIO board has."""
+    """The boards' drives, without those that say they are another than this PlatformIO board."""
     drives = sorted({Path(device["path"]) for device in list_logical_devices()})
-    labels = {drive: NUCLEO_LABEL.match(drive.name) for drive in drives if is_board(drive)}
-    others = board.startswith("nucleo_")
-    return [drive for drive, label in labels.items() if not (others and label and label[1].lower() not in board)]
+    return [drive for drive in drives if is_board(drive) and not _is_another(drive, board.lower())]
+
+
+def _is_another(drive: Path, board: str) -> bool:
+    if label := NUCLEO_LABEL.match(drive.name):
+        return label[1].lower() not in board
+    not_st = _file(drive, "info_uf2.txt") or NOT_ST.search(_text(drive, "details.txt"))
+    return board.startswith("nucleo_") and bool(not_st)
 
 
 def has_serial(drive: Path, serial: str) -> bool:
