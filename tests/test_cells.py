@@ -229,6 +229,10 @@ def test_a_mistake_gets_its_line_and_column_in_the_file(line, column, message):
         ("z = 1 / x > 1", {}, "line 1 of its step: the divisor may be 0"),
         ("v = v * v + x; z = v > 1", {}, "line 1 of its step: no range can be proved.*`span`"),
         ("v = 0.9 * v + x + exp(9 * v); z = v > 1", {"span": 100}, r"exp\(min"),
+        ("v = 0.9 * v + x; z = exp(min(v, 20)) * 1e-6 > 1; v -= z", {"span": 100}, "values near 1 are lost"),
+        ("z = x > 1 and r <= 0; r = where(z, 0.005, max(r - 0.001, 0))", {}, "ticks of 0.001 end exactly"),
+        ("t = t * (1 - z) + 0.001; z = x > 1 and t > 0.005", {}, "ticks of 0.001 end exactly"),
+        ("n = n * (1 - z) + 1; z = x > 1 and n * 0.1 > 0.3", {}, "ticks of 0.1 end exactly"),
         ("z = x > p", {"parameters": {"p": [1, 2]}}, "p has 2 values"),
         ("z = x > f", {"sums": {"f": {"weights": [[1] * SOURCES]}}}, rf"not \[{SIZE}, sources\]"),
         ("z = x > 1" + "\n" * 10_000, {}, "10,000 characters"),
@@ -238,6 +242,36 @@ def test_a_mistake_gets_its_line_and_column_in_the_file(line, column, message):
 def test_what_cannot_be_compiled_is_refused(step, keys, message):
     with pytest.raises(ntc.NtcError, match=message):
         ntc.compile(network(step, **keys), target="host")
+
+
+@pytest.mark.parametrize(
+    ("step", "error"),
+    [
+        ("y = x > 0 and r <= 0; r = where(y, round(0.005 / 0.001), max(r - 1, 0))", 0),
+        ("y = x > 0 and r <= 0; r = where(y, 0.0045, max(r - 0.001, 0))", 0),
+        ("y = x > 0 and r <= 0; r = where(y, 1.5, max(r - 0.25, 0))", 0),
+        ("n += 1; y = 1e-9 * x + exp(-n / 170)", 3e-4),
+        ("y = 0.5 * y + (0.7 + 0.2 + 0.1) * i; i = 0.5 * i + x", 1e-3),
+        ("y = y * exp(-1 / where(slow, 9, 5)) + x", 1e-3),
+        ("y = min(exp(min(9 * x, 14)), 0.01)", 2e-3),
+        pytest.param("y = x\n" + "y = y == 1\n" * 249, 0, id="longest"),
+    ],
+)
+def test_the_integers_follow_the_equation(step, error):
+    model, inputs = loaded(step, "y", parameters={"slow": [0, 1, 0] * 3}), spikes(2, 80)
+    floats, integers, layer = FloatEngine(model.graph), IntEngine(model.program), model.program["a"]
+    for _ in zip(floats.steps(inputs), integers.steps(inputs), strict=True):
+        ours = integers.state()["a"]["out"] * 2.0 ** layer.exponents[layer.code.output]
+        np.testing.assert_allclose(ours, floats.state()["a"]["out"], rtol=0, atol=error)
+
+
+@pytest.mark.parametrize(
+    ("threshold", "turns"), [("floor(0.3 / 0.1)", True), ("1 + (p > 0.1)", True), ("round(0.3 / 0.1) + (p > 0)", False)]
+)
+def test_a_decision_on_constants_that_float32_turns_is_not_certified(threshold, turns):
+    step, parameters = f"v = 0.9 * v + x; z = v > {threshold}; v -= z", {"p": float(np.float32(0.1))}
+    result = ntc.certify(network(step, inputs=spikes(4, 20), parameters=parameters))
+    assert (result["spikes_certified_share"] == 0) == ("so near a tie" in str(result)) == turns
 
 
 @pytest.mark.parametrize("seed", range(12))

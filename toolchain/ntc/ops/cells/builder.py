@@ -7,7 +7,7 @@ import numpy as np
 
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.equation import Position
-from ntc.ir.step import Compare, Fixed, Operation, Select, Sum, Term, ValueKind
+from ntc.ir.step import Compare, Count, Fixed, Operation, Select, Sum, Term, ValueKind
 from ntc.ops.cells.linear import Coefficient, Linear
 
 KINDS: tuple[ValueKind, ...] = ("bit", "whole", "real")
@@ -91,11 +91,21 @@ class StepBuilder:
         else:
             factors = {key: linear.terms[key] for key in linear.operands}
             self.gains |= {key: self.each(factor.value) for key, factor in factors.items() if isinstance(key, int)}
-            scaled = (Term(key, self.each(c.value), c.label) for key, c in factors.items() if isinstance(key, str))
+            scaled = (self._term(key, factor) for key, factor in factors.items() if isinstance(key, str))
             synapses = tuple(key for key in factors if isinstance(key, int))
             name = self.add(Sum("", kind, constant, tuple(scaled), synapses, label), roundings)
         self.linear[name] = linear
         return name
+
+    def _term(self, operand: str, factor: Coefficient) -> Term:
+        """A whole number's factor is rounded to the sum's step, and a long count would multiply that error.
+
+        So it becomes a real first. A `Count` keeps its factor, which must match its unit.
+        """
+        counts = self.kinds[operand] == "whole" and not isinstance(self.operations.get(operand), Count)
+        if counts and (factor.value != np.rint(factor.value)).any():
+            operand = self.value(Linear.of(operand), "real")
+        return Term(operand, self.each(factor.value), factor.label)
 
     def select(self, condition: str, chosen: Linear, otherwise: Linear) -> Linear:
         if not (chosen.operands or otherwise.operands):  # it costs a sum nothing to add a constant on a condition
@@ -153,5 +163,7 @@ class StepBuilder:
 
 
 def _same(one: Operation, other: Operation) -> bool:
+    if type(one) is not type(other) or one.operands != other.operands:
+        return False
     names = [field.name for field in fields(one) if field.compare and field.name != "name"]
-    return type(one) is type(other) and all(np.array_equal(getattr(one, n), getattr(other, n)) for n in names)
+    return all(np.array_equal(getattr(one, n), getattr(other, n)) for n in names)

@@ -18,6 +18,7 @@ class Form:
     roundings: Mapping[str, Linear]  # what the reference rounds in each operation, if anything
     positions: Mapping[str, Position]  # of each operation in the text, for messages
     exact: frozenset[str]  # the equation's names that only ever hold whole numbers
+    tie: Position | None  # of a decision on constants alone that the reference's rounding may turn
 
     @property
     def nonlinear(self) -> Product | Quotient | Table | None:

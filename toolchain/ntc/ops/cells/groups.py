@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from ntc.ir.arrays import Floats
 from ntc.ir.formats import Format
@@ -20,10 +19,10 @@ REACHABLE_THRESHOLD = 2**16  # in one-step currents; a higher one is a way of sa
 def step_groups(step: Step) -> dict[str, str]:
     """For each real value, the name of its group: that of a variable in it, if it has one."""
     reals = [name for name, kind in step.kinds.items() if kind == "real"]
-    joined = DisjointSet(reals)
+    joined = {name: name for name in reals}  # SciPy's DisjointSet would cost every command the import of its clusters
     for one, other in _links(step):
         if step.kinds[one] == step.kinds[other] == "real":
-            joined.merge(one, other)
+            joined = {name: joined[one] if group == joined[other] else group for name, group in joined.items()}
     first: dict[str, str] = {}
     return {name: first.setdefault(joined[name], name) for name in reals}
 

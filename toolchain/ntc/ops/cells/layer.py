@@ -166,10 +166,14 @@ class Cells(Layer):
 
     def prover(self, lowered: IntLayer, roundoff: float) -> Prover | None:
         assert isinstance(lowered, IntCells)
-        return None if self.form.nonlinear else CellsProver(self.dynamics, self.form, lowered, roundoff)
+        return (
+            None if self.form.nonlinear or self.form.tie else CellsProver(self.dynamics, self.form, lowered, roundoff)
+        )
 
     @property
     def why_unproved(self) -> str:
+        if tie := self.form.tie:
+            return f"line {tie.line + 1} of its step compares or rounds constants so near a tie that rounding decides"
         operation = self.form.nonlinear
         assert operation
         what = f"uses {operation.function}" if isinstance(operation, Table) else "multiplies or divides two variables"

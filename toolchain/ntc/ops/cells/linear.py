@@ -44,6 +44,11 @@ class Coefficient:
         value, size, error = self.value + other.value, self.size + other.size, self.error + other.error
         return Coefficient(value, size, error, self.whole and other.whole, label)
 
+    def replaced(self, where: Array, other: "Coefficient") -> "Coefficient":
+        pairs = (other.value, self.value), (other.size, self.size), (other.error, self.error)
+        value, size, error = (np.where(where, *pair) for pair in pairs)
+        return Coefficient(value, size, error, self.whole and other.whole)
+
     def __neg__(self) -> "Coefficient":
         return replace(self, value=-self.value)
 

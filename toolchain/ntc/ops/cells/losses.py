@@ -9,7 +9,7 @@ from ntc import limits
 from ntc.errors import NtcError, silenced
 from ntc.ir.arrays import Floats
 from ntc.ir.step import FACTOR_BITS, Compare, Operation, Round, Sum, Table
-from ntc.ops.cells import tables
+from ntc.ops.cells import tables, timers
 from ntc.ops.cells.dynamics import Dynamics
 from ntc.ops.cells.floats import Evaluation
 from ntc.ops.cells.form import Form
@@ -17,6 +17,7 @@ from ntc.ops.cells.groups import Sizes
 from ntc.ops.cells.quantise import Quantised
 
 THRESHOLD_STEPS_MIN = 256
+FOLDING_ERROR = 2.0**-51  # of float64, in a factor that is 1 on paper, such as 0.7 + 0.2 + 0.1
 PATIENCE = 1000  # steps; a neuron that needs its strongest input for longer counts as unable to fire
 SURVIVING_SHARE_MIN = 0.02
 NARROWER = "narrow the input's `range`, the layer's `span`, or the `max_spikes` of the layers that feed it"
@@ -25,7 +26,7 @@ NARROWER = "narrow the input's `range`, the layer's `span`, or the `max_spikes` 
 def check_before(name: str, sizes: Sizes, spans: Mapping[str, float]) -> None:
     step = sizes.form.step
     for term in (term for total in step.operations if isinstance(total, Sum) for term in total.terms):
-        lost = (term.factor < 1) & (1 - term.factor <= 2.0 ** -(FACTOR_BITS + 1))
+        lost = (1 - term.factor > FOLDING_ERROR) & (1 - term.factor <= 2.0 ** -(FACTOR_BITS + 1))
         if step.kinds[term.operand] == "real" and lost.any():
             neuron, what = int(lost.argmax()), term.label or "decay"
             raise NtcError(
@@ -55,6 +56,9 @@ def check_numbers(name: str, form: Form, quantised: Quantised, spans: Mapping[st
             raise refuse(operation, "the divisor may be 0; keep it away from 0, as in a / max(b, 0.01)")
         if operation.kind != "real" and bounds.needs[operation.name] > 1:
             raise refuse(operation, "this whole number may pass 32 bits; state a `span`, or bound it with min")
+        is_exp = isinstance(operation, Table) and operation.function == "exp"
+        if is_exp and THRESHOLD_STEPS_MIN * 2.0 ** quantised.exponents[operation.name] > 1:
+            raise refuse(operation, f"exp may grow so large that its values near 1 are lost; {tables.EXP_REMEDY}")
         if isinstance(operation, Compare | Round | Table) and form.step.kinds[operation.operand] == "real":
             step = 2.0 ** quantised.exponents[operation.operand]
             typical = float(np.median(abs(operation.threshold))) if isinstance(operation, Compare) else 1.0
@@ -65,6 +69,8 @@ def check_numbers(name: str, form: Form, quantised: Quantised, spans: Mapping[st
                     f"layer {name!r}: its range needs state steps of {step:.3g}, too coarse for {what}; "
                     f"{remedy}{NARROWER}"
                 )
+            if isinstance(operation, Compare) and (tick := timers.tied_tick(form.step, operation, step)):
+                raise refuse(operation, timers.PROBLEM.format(tick))
 
 
 def check_still_fires(name: str, dynamics: Dynamics, sizes: Sizes, quantised: Quantised) -> None:

@@ -11,8 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from ntc import limits
-from ntc.ir.equation import COMPARISONS, NAME, NUMBER, EquationError, Expression, variable_name
+from ntc.ir.equation import COMPARISONS, NAME, NUMBER, EquationError, Expression, Position, variable_name
 from ntc.ir.step import Compare, Count, Extreme, Limit, Product, Quotient, Round, Step, Table, ValueKind, Variable
+from ntc.ops.cells import timers
 from ntc.ops.cells.builder import StepBuilder, kind_of, widest
 from ntc.ops.cells.dynamics import Dynamics
 from ntc.ops.cells.floats import FUNCTIONS
@@ -22,6 +23,7 @@ from ntc.ops.cells.linear import ONE, ZERO, Coefficient, Linear, Operand
 EXTREME_ROUNDINGS = 3  # max(v, floor) may be written relu(v - floor) + floor
 FUNCTION_ROUNDINGS = 4  # of a library's exp, tanh or power
 CONSTANT_MAX = limits.MAGNITUDE**4  # a product of two stays finite
+DECISIONS = (*COMPARISONS, "and", "or", "not", "floor", "round")
 TRUE, FALSE = Linear(constant=ONE), Linear()
 
 
@@ -46,6 +48,7 @@ class _Simplifier:
         self._builder = builder = StepBuilder(dynamics.size, {variable_name(n): kind for n, kind in kinds.items()})
         self._quotients: dict[str, tuple[str, Coefficient]] = {}  # the floors of a value over a positive constant
         self._next: dict[str, str] = {}
+        self._tie: Position | None = None
         self._inexact = set(dynamics.sums)
         self._values = {name: Linear.of(variable_name(name)) for name in kinds}
         for name, values in dynamics.parameters.items():
@@ -134,9 +137,8 @@ class _Simplifier:
             for group, gain in zip(dynamics.synapses, gains, strict=True)
         )
         exact = frozenset(dynamics.equation.assigned) - self._inexact
-        return Form(
-            Step(variables, operations, self._output), synapses, gains, builder.roundings, builder.positions, exact
-        )
+        step = Step(variables, operations, self._output)
+        return Form(step, synapses, gains, builder.roundings, builder.positions, exact, self._tie)
 
     def _linear(self, expression: Expression) -> Linear:
         if expression.operator == NAME:
@@ -164,7 +166,7 @@ class _Simplifier:
     def _apply(self, operator: str, operands: list[Linear]) -> Linear:
         builder = self._builder
         if operator not in ("+", "-", "negate", "*", "where") and not any(linear.terms for linear in operands):
-            return Linear(constant=_folded(operator, [linear.as_factor() for linear in operands]))
+            return self._constant(operator, [linear.as_factor() for linear in operands])
         match operator, operands:
             case "+", [left, right]:
                 return left + right
@@ -198,6 +200,14 @@ class _Simplifier:
                 return Linear.of(builder.add(Table("", "real", builder.value(operand, "real"), operator)))
         assert operator in COMPARISONS
         return self._compare(operator, operands[0] - operands[1])
+
+    def _constant(self, operator: str, operands: list[Coefficient]) -> Linear:
+        folded = _folded(operator, operands)
+        if operator not in DECISIONS:
+            return Linear(constant=folded)
+        if folded.error.any():
+            self._tie = self._tie or self._builder.position
+        return Linear(constant=Coefficient.exact(folded.value))
 
     def _once(self, linear: Linear) -> Linear:
         """For what is about to be used twice."""
@@ -246,6 +256,8 @@ class _Simplifier:
         bit = self._truth(condition).single
         if not bit and len(sides := np.unique(condition.constant.value)) == 1:
             return chosen if sides[0] else otherwise
+        if not (condition.terms or chosen.terms or otherwise.terms):
+            return Linear(constant=otherwise.as_factor().replaced(condition.constant.value > 0, chosen.as_factor()))
         if bit and condition.constant.equals(1) and condition.terms[bit].equals(-1):
             chosen, otherwise = otherwise, chosen
         elif not (bit and condition.constant.equals(0) and condition.terms[bit].equals(1)):
@@ -302,7 +314,7 @@ class _Simplifier:
         """Of `difference` with 0."""
         builder = self._builder
         if not difference.operands:
-            return Linear(constant=_folded(symbol, [difference.constant, ZERO]))
+            return self._constant(symbol, [difference.as_factor(), ZERO])
         if symbol in ("==", "!="):
             difference = self._once(replace(difference, constant=ZERO)) + Linear(constant=difference.constant)
             equal = self._where(self._compare(">", difference), FALSE, self._compare(">=", difference))
@@ -315,6 +327,8 @@ class _Simplifier:
         threshold, side = -difference.constant, replace(difference, constant=ZERO)
         if len(side.terms) == 1 and (name := side.single) and (side.terms[name].value > 0).all():
             factor = side.terms[name]
+            if builder.kinds[name] != "real" and timers.ties(ZERO.value, factor.value, threshold.value).any():
+                raise self._error(timers.PROBLEM.format(factor.value.max()))
             share = replace(ONE, size=factor.size / factor.value, error=factor.error / factor.value)
             if not factor.equals(1):
                 threshold = threshold * _folded("/", [ONE, Coefficient.exact(factor.value)])
@@ -332,10 +346,11 @@ def _folded(operator: str, operands: list[Coefficient]) -> Coefficient:
     """A function of constants. Its error is found by moving each operand by its own."""
     function, values = FUNCTIONS[operator], [operand.value for operand in operands]
     value = np.asarray(function(*values), np.float64)
-    if operator in (*COMPARISONS, "and", "or", "not", "floor", "round"):
-        return Coefficient.exact(value)
-    unit = 2.0**-24
-    error = abs(value) * {"/": 1, "min": 0, "max": 0, "abs": 0}.get(operator, FUNCTION_ROUNDINGS)
+    unit, decides = 2.0**-24, operator in DECISIONS
+    error = abs(value) * (0 if decides else {"/": 1, "min": 0, "max": 0, "abs": 0}.get(operator, FUNCTION_ROUNDINGS))
+    if operator in COMPARISONS:  # both sides may err at once, and pass each other
+        near = abs(values[0] - values[1]) < unit * (operands[0].error + operands[1].error)
+        return Coefficient(value, value, near / unit, whole=False)
     for index, operand in enumerate(operands):
         moved = (
             [*values[:index], values[index] + sign * unit * operand.error, *values[index + 1 :]] for sign in (1, -1)

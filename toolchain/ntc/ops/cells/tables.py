@@ -13,7 +13,7 @@ from ntc.ops.fixed import STATE_MAX, round_shift
 FINEST_EXPONENT = -24  # of an operand's step, so that 30 bits reach past every table's ends
 SPACING_EXPONENT: dict[TableFunction, int] = {"sigmoid": -4, "tanh": -5, "exp": -5}
 ENDS = {"sigmoid": 12, "tanh": 6}  # beyond them the function is within 1.3e-5 of its limit
-EXP_WIDTH = 16  # the table of exp covers e^16 = 9e6 to 1, below the most that its step can hold
+EXP_WIDTH = 21  # e^21 > 2^30, so the table of exp reaches from the most that its step can hold down to one step
 EXP_TOP_MAX = 44
 ERRORS: dict[TableFunction, str] = {"sigmoid": "5e-5", "tanh": "1e-4", "exp": "1.3e-4 of its value"}
 """From interpolating, h^2 / 8 times the largest second derivative. Rounding to the steps comes on top."""
