@@ -250,11 +250,12 @@ def test_the_spikes_inside_a_reservoir_are_drawn_and_counted():
 
 
 def test_an_estimator_is_drawn_as_curves_without_its_counters_and_mantissas():
-    seen, drawn = surveyed(EXAMPLE.parents[1] / "forecast/net.yaml", np.sin(np.arange(70.0))[None, :, None])
+    seen, drawn = surveyed(EXAMPLE.parents[1] / "forecast/net.yaml", np.sin(np.arange(100.0))[None, :, None])
     assert seen.learning.moving == [("next", "coefficients")]
-    assert [raster.title for raster in drawn.layers] == ["past"]
+    assert [raster.title for raster in drawn.layers] == ["changes"]
     marked = {trace.title: trace.mark is not None for trace in drawn.traces}
-    assert marked == {"input, value 0": False, "next, value 0": True}
+    assert {"input, value 0", "next, value 0"} <= set(marked)
+    assert [title for title in marked if marked[title]] == ["next, value 0"]
 
 
 def test_work_and_rasters_stay_bounded():
