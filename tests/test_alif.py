@@ -90,7 +90,7 @@ def test_every_rule_follows_an_independent_loop_between_other_layers():
         spikes, membranes = np.swapaxes([by_the_papers(cell, sample) for sample in spikes], 0, 1)
         assert 0.05 < spikes.mean() < 0.6
         recordings |= {f"{cell['name']}.spikes": spikes, f"{cell['name']}.membrane": membranes}
-    shared = alif(weights=[0.75] * 6, decay=1, adaptation=0.75, adaptation_decay=1)
+    shared = alif(weights=[0.75] * 6, decay=1, adaptation_decay=1)
     last = {"name": "last", "type": "li", "weights": [[1] * 6], "decay": 0.8}
     net(inputs, relay, *cells, shared, last, **recordings)
     result = ntc.check("net.yaml", target="host")

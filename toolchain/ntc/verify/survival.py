@@ -9,6 +9,7 @@ from ntc.errors import NtcError, silenced
 from ntc.ir.arrays import OUT, Array
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
+from ntc.ops.cells.integer import IntCells
 from ntc.verify.probes import stress_inputs
 
 INPUT_ERROR_MAX = 0.02  # of the input's effect on a layer; 16 bits ordinarily cost 1e-4
@@ -20,7 +21,9 @@ PROBE_STEPS = 32
 
 def check_signals_survive(graph: Graph, program: Program, data: Data | None) -> None:
     inputs = stress_inputs(graph, PROBE_STEPS) if data is None else data.inputs
-    membranes = [layer.name for layer in program.layers[1:] if layer.format.kind == "analog" and "v" in layer.variables]
+    membranes = [
+        layer.name for layer in program.layers if layer.format.kind == "analog" and isinstance(layer, IntCells)
+    ]
     if data is not None:
         # A layer that is taught may well be silent until then.
         levels = {layer.name: 0 for layer in program.layers if not layer.classes}

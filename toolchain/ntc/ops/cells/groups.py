@@ -128,3 +128,13 @@ class Sizes:
         if (highest := float(thresholds[thresholds <= REACHABLE_THRESHOLD * reach].max(initial=0))) > 0:
             span = min(span, max(SPAN_THRESHOLDS_MAX * highest, 2 * reach))
         return max(span, 4 * highest)
+
+    def countable(self, limit: Limit) -> float:
+        """How far a whole number may count before it takes a real sum that reads it past that sum's default span."""
+        step, most = self.form.step, np.inf
+        names = {limit.name, limit.variable}
+        for total in (operation for operation in step.operations if isinstance(operation, Sum)):
+            for term in (term for term in total.terms if term.operand in names and term.factor.any()):
+                if total.kind == "real":
+                    most = min(most, self.default_span(self.groups[total.name]) / float(abs(term.factor).max()))
+        return max(most, abs(next(v.start for v in step.variables if v.next == limit.name)).max(), 1)

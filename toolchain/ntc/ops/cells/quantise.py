@@ -17,7 +17,7 @@ from ntc.ops.synapses.compensation import Compensation
 from ntc.ops.synapses.model import IntSynapses
 
 DEFAULT_MAX_SPIKES = 64
-WHOLE_SPAN = 2**23  # of a counter; float32 counts exactly to twice that
+WHOLE_SPAN = 2**23  # of a counter at most; float32 counts exactly to twice that
 REFINEMENTS_MAX = 4
 ROUNDS_MAX = 64
 EXPONENT_MAX = 300  # which keeps all of this within float64
@@ -61,7 +61,7 @@ def quantise(
     form, groups = sizes.form, sizes.groups
     spans = {
         limit.variable: stated.get(limit.variable)
-        or (sizes.default_span(groups[limit.name]) if limit.name in groups else WHOLE_SPAN)
+        or (sizes.default_span(groups[limit.name]) if limit.name in groups else min(sizes.countable(limit), WHOLE_SPAN))
         for limit in form.step.limits
     }
     counts = (operation.name for operation in form.step.operations if isinstance(operation, Count))
