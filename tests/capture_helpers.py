@@ -97,7 +97,7 @@ def assert_captures(module, reference=None, *, shape=(INPUTS,), time_first=True,
 
 
 def stepping(module):
-    return lambda inputs: torch.stack([module(x) for x in inputs])
+    return lambda inputs: torch.stack([y[0] if isinstance(y := module(x), tuple) else y for x in inputs])
 
 
 def assert_bit_exact():

@@ -225,15 +225,7 @@ def test_a_choice_of_outputs_is_asked_for():
 @pytest.mark.parametrize(
     ("finish", "named"),
     [
-        (lambda record: torch.stack(record).max(0).values, "`max` in Net.forward"),
-        (lambda record: torch.stack(record).sum(0).log_softmax(1), "adds up steps"),
-        (lambda record: torch.stack(record).sum(0).view(-1, 3, 3).mT.reshape(BATCH, -1), "rearranged or changed"),
-        (lambda record: torch.stack(record).sum(0).view(-1, 3, 3).mT, "rearranged or changed"),
         (lambda record: torch.stack(record).mean(0).T, "rearranged or changed"),
-        (lambda record: -torch.stack(record).sum(0), "adds up steps"),
-        (lambda record: functools.reduce(lambda total, z: 0.9 * total + z, record), "nor their total"),
-        (lambda record: record[-1], "neither a value for each of its 12 steps nor their total"),
-        (lambda record: torch.stack(record[3:]).sum(0), "adds up steps"),
         (lambda record: torch.tensor(torch.stack(record).numpy()), "returns no tensor"),
     ],
 )
@@ -241,6 +233,25 @@ def test_a_result_that_ntc_cannot_give_is_named(finish, named):
     message = refusal(looped(chain, finish))
     assert named in message
     assert "select='b.spikes'" in message
+
+
+@pytest.mark.parametrize(
+    "finish",
+    [
+        lambda record: torch.stack(record).max(0).values,
+        lambda record: torch.stack(record).sum(0).log_softmax(1),
+        lambda record: torch.stack(record).sum(0).view(-1, 3, 3).mT,
+        lambda record: -torch.stack(record).sum(0),
+        lambda record: functools.reduce(lambda total, z: 0.9 * total + z, record),
+        lambda record: record[-1],
+    ],
+)
+def test_a_result_that_is_no_plain_total_gives_the_modules_class(finish):
+    module, other = looped(chain, finish), spikes(STEPS + 5, 30, INPUTS)
+    assert not [doubt for doubt in ntc.capture(module, spikes(STEPS, BATCH, INPUTS))["warnings"] if "is 0" not in doubt]
+    np.savez("other.npz", inputs=other.transpose(0, 1).numpy())
+    classes = ntc.run("net.yaml", data="other.npz", engine="float")["classes"]
+    np.testing.assert_array_equal(classes, module(other).flatten(1).argmax(1))
 
 
 def running_value(self, z):
@@ -251,10 +262,6 @@ def running_value(self, z):
 @pytest.mark.parametrize(
     ("operation", "named"),
     [
-        (lambda self, z: self.relu(self.fc2(z)), "`relu` in 'relu' (ReLU)"),
-        (lambda self, z: self.fc2(z).clamp_(-100, 100), "`clamp` in Net.forward"),
-        (lambda self, z: self.fc2(z).int().float(), "`to_copy`"),
-        (lambda self, z: z * self.fc2(z), "multiplies two values"),
         (lambda self, z: F.layer_norm(z, (HIDDEN,)), "layer_norm"),
         (lambda self, z: F.batch_norm(z, None, None, training=True), "statistics of the batch"),
         (lambda self, z: F.dropout(z, training=True), "noise"),
@@ -268,12 +275,25 @@ def test_an_operation_that_ntc_lacks_is_named(operation, named):
     assert named in refusal(between(operation, relu=nn.ReLU()))
 
 
-def test_state_changed_between_calls_is_named():
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda self, z: self.relu(self.fc2(z)),
+        lambda self, z: self.fc2(z).clamp_(-100, 100),
+        lambda self, z: self.fc2(z).int().float(),
+        lambda self, z: z * self.fc2(z),
+    ],
+)
+def test_an_operation_between_cells_that_is_not_linear(operation):
+    assert_captures(between(operation, relu=nn.ReLU()))
+
+
+def test_state_that_is_changed_between_calls():
     def step(self, x):
-        self.a.mem = self.a.mem.clamp(min=-100)
+        self.a.mem = self.a.mem.clamp(min=-0.1)
         return chain(self, x)
 
-    assert "'a' (Leaky) is given a state other than the one that its last call left (`clamp`" in refusal(looped(step))
+    assert_captures(looped(step))
 
 
 def test_dynamics_that_the_parameters_do_not_show_fail_the_check_and_nothing_is_written():
@@ -394,7 +414,7 @@ def test_bad_input_is_refused(sample, options, named):
 
 def test_only_a_spiking_module_with_finite_weights_is_taken():
     assert "torch.nn.Module" in refusal("model.nir")
-    assert "holds no neuron" in refusal(nn.Linear(INPUTS, OUTPUTS))
+    assert "holds no neuron" in refusal(nn.Linear(INPUTS, OUTPUTS), axes="steps,batch")
     net = looped(chain)
     net.fc2.weight.data[0, 0] = float("nan")
     assert "'fc2' (Linear)" in refusal(net)

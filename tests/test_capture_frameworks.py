@@ -144,15 +144,15 @@ def test_a_converted_sinabs_cnn(known, flat):
 
 
 @pytest.mark.parametrize(
-    ("build", "named"),
+    ("build", "exact"),
     [
-        (lambda: sinabs.ALIF(3.0, 5.0), "(ALIF)"),
-        (lambda: sinabs.IAF(reset_fn=activation.MembraneSubtract(0.5)), "`subtract_value`"),
-        (lambda: sinabs.ExpLeak(3.0, min_v_mem=-1.0), "`min_v_mem`"),
+        (lambda: sinabs.ALIF(3.0, 5.0, norm_input=False), True),
+        (lambda: sinabs.IAF(reset_fn=activation.MembraneSubtract(0.5), spike_fn=activation.SingleSpike), True),
+        (lambda: sinabs.ExpLeak(3.0, min_v_mem=-0.1), False),
     ],
 )
-def test_other_sinabs_dynamics_are_named(build, named):
-    assert named in refusal(nn.Sequential(linear(INPUTS, HIDDEN), build()))
+def test_other_sinabs_dynamics(build, exact):
+    assert_captures(nn.Sequential(linear(INPUTS, HIDDEN), build()), time_first=False, exact=exact)
 
 
 def rockpool_linear(inputs, outputs, gain=0.3):
@@ -236,14 +236,16 @@ def test_a_spikingjelly_membrane_as_the_output():
     assert_captures(network(forward, layers=layers), exact=False)
 
 
-def test_a_spikingjelly_membrane_changed_from_outside_is_named():
+def test_a_spikingjelly_membrane_that_is_changed_from_outside():
     def forward(self, x):
-        spike = self.lif(x)
-        self.lif.v = self.lif.v.clamp(min=-100)
+        spike = self.lif(self.fc(x))
+        self.lif.v = self.lif.v.clamp(min=-0.1)
         return spike
 
-    assert "(`clamp` in Net.forward)" in refusal(network(forward, lif=neuron.IFNode()))
+    module = network(forward, fc=linear(INPUTS, HIDDEN), lif=neuron.IFNode())
+    assert_captures(module, stepping(module), axes="steps,batch")
 
 
-def test_other_spikingjelly_nodes_are_named():
-    assert "'1' (QIFNode)" in refusal(nn.Sequential(linear(INPUTS, HIDDEN), neuron.QIFNode()))
+def test_another_spikingjelly_node():
+    module = nn.Sequential(linear(INPUTS, HIDDEN, 2), neuron.QIFNode())
+    assert_captures(module, stepping(module), axes="steps,batch")

@@ -104,21 +104,25 @@ def test_cells_that_take_all_steps_at_once(build):
 
 
 @pytest.mark.parametrize(
-    ("build", "named"),
+    ("build", "exact"),
     [
-        (lambda: snn.Alpha(0.8, 0.6, init_hidden=True), "reset of the synaptic currents"),
-        (lambda: snn.Alpha(0.8, 0.6, init_hidden=True, reset_mechanism="subtract"), "reset of the synaptic currents"),
-        (lambda: snn.SLSTM(HIDDEN, HIDDEN, init_hidden=True), "(SLSTM): ntc has no neuron"),
-        (lambda: snn.DeltaLeaky(beta=0.9, init_hidden=True), "(DeltaLeaky): ntc has no neuron"),
-        (lambda: snn.Leaky(0.9, init_hidden=True, state_quant=torch.round), "`state_quant`"),
-        (lambda: snn.Leaky(0.9, init_hidden=True, spike_grad=torch.sigmoid), "spike function"),
-        (lambda: type("Mine", (snn.Leaky,), {"fire": lambda self, v: v})(0.9), "overrides `fire`"),
+        (lambda: snn.Alpha(0.8, 0.6, init_hidden=True), True),
+        (lambda: snn.Alpha(0.8, 0.6, init_hidden=True, reset_mechanism="subtract"), True),
+        (lambda: snn.SLSTM(HIDDEN, HIDDEN, threshold=0.05, init_hidden=True), True),
+        (lambda: snn.DeltaLeaky(delta_threshold=0.5, beta=0.9, init_hidden=True), True),
+        (lambda: snn.Leaky(0.9, init_hidden=True, state_quant=torch.round), True),
+        (lambda: snn.Leaky(0.9, init_hidden=True, spike_grad=torch.sigmoid), False),
     ],
 )
-def test_other_dynamics_are_refused_by_name(build, named):
-    message = refusal(nn.Sequential(linear(INPUTS, HIDDEN), build()))
-    assert message.startswith("'1' (")
-    assert named in message
+def test_other_dynamics_are_captured_by_what_they_compute(build, exact):
+    module = nn.Sequential(linear(INPUTS, HIDDEN), build())
+    assert_captures(module, stepping(module), exact=exact, axes="steps,batch")
+
+
+def test_a_subclass_that_neither_way_can_follow_is_refused_by_name():
+    cell = type("Mine", (snn.Leaky,), {"fire": lambda self, v: v.sin()})(0.9, init_hidden=True)
+    message = refusal(nn.Sequential(linear(INPUTS, HIDDEN), cell))
+    assert message.startswith("'1' (") and "overrides `fire`" in message and "`sin` in '1'" in message
 
 
 def tutorial():

@@ -21,11 +21,10 @@ LIBRARIES = {"builtins", "torch", *(framework.package for framework in FRAMEWORK
 
 def long_length(request: Request, network: Network) -> int:
     """Past twice the sample's, and past each number in the user's classes that may count steps."""
-    size = network.input.size + sum(population.emissions["spikes"].size for population in network.populations)
     named = (
         int(value) + 2 for value in _values(request) if type(value) in (int, float) and 0 < value <= NAMED_STEPS_MAX
     )
-    return max(2 * network.inputs.shape[1] + 1, min(max([LONG_STEPS, *named]), LONG_VALUES // size))
+    return max(2 * network.inputs.shape[1] + 1, min(max([LONG_STEPS, *named]), LONG_VALUES // network.width))
 
 
 def valid_lengths(

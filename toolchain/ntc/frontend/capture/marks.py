@@ -84,6 +84,11 @@ class Marks:
     def sample(self, marks: Array) -> Array:
         return marks & ((1 << self._sample_bits) - 1)
 
+    def position(self, marks: Array) -> Array:
+        """Of each value within its signal."""
+        numbers = np.maximum(marks >> PLACE_BITS, 1)
+        return np.asarray(numbers - np.take(self._firsts, np.searchsorted(self._firsts, numbers, side="right") - 1))
+
     def write(self, signal: Signal, places: Array) -> Array:
         """The marks of a signal at each of these places, along a new last axis."""
         if not signal.terms:

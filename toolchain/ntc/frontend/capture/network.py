@@ -12,16 +12,21 @@ from ntc.errors import NtcError
 from ntc.frontend.capture.blame import ModuleFailure, blamed, for_module
 from ntc.frontend.capture.borrow import borrowed
 from ntc.frontend.capture.layouts import LAYOUTS, USUAL_LAYOUTS, Layout, layout_named
+from ntc.frontend.capture.marks import Marks
 from ntc.frontend.capture.outputs import Key, Output, Returned, choose, collect
 from ntc.frontend.capture.populations import Population
 from ntc.frontend.capture.signals import Misfit, Signal, Source
 from ntc.frontend.capture.tensors import Module, Tensor, array, torch
-from ntc.frontend.capture.tracer import FRAMEWORKS, Tracer, cells_of
-from ntc.frontend.capture.watcher import ExportWatcher
+from ntc.frontend.capture.tracer import Tracer, cells_of
+from ntc.frontend.capture.unrolled.choice import Unrolled, read_layers
+from ntc.frontend.capture.unrolled.watcher import UnrolledWatcher
+from ntc.frontend.capture.watcher import ExportWatcher, Watcher
 from ntc.frontend.numpy_files import checked_numbers
 from ntc.ir.arrays import Array
 
 STEPS_MIN = 3  # two that must agree, after a first in which feedback is absent
+PROBE_STEPS = 12  # of an unrolled run, in which a chain of states takes some steps to fill
+VALUES_IN_A_CELL = 4
 PERTURBATION = 0.3, 0.6  # the factors of a second sample: it stays within the first one's range, with another peak
 
 
@@ -30,9 +35,14 @@ class Network:
     input: Source
     inputs: Array  # [samples, steps, ...]
     populations: list[Population]
-    output: Output
+    output: Output | Unrolled
     axes: str
     escapes: list[str]  # the modules that read a Python number from the data
+    width: int  # the values of one sample that tracing keeps for each step
+
+
+class AxesNeeded(NtcError):
+    """The module can be captured, once the user says how to step through the sample."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +52,8 @@ class Request:
     steps: int | None
     select: Key | None
     arguments: Mapping[str, Any]
+    zero_draws: bool = False  # a random first state is taken to be 0
+    unrolled: bool = False  # cells are looked into
 
 
 @dataclass(frozen=True)
@@ -67,23 +79,31 @@ class Failure:
         return not isinstance(self.error, Misfit), self.progress, self.error.__cause__ is None
 
 
-def read_module(
-    module: Module,
-    sample: Any,
-    *,
-    axes: str | None,
-    steps: int | None,
-    samples: int | None,
-    select: Key | None,
-    arguments: Mapping[str, Any],
-) -> tuple[Network, Request, Way]:
-    """The network, and how to run the module again. `samples` is their number, where labels tell it."""
-    if not (cells := cells_of(module)):
-        raise NtcError(
-            f"{type(module).__name__} holds no neuron of {', '.join(kind.package for kind in FRAMEWORKS)}; "
-            "each must be one of its submodules"
-        )
-    request = Request(module, _as_tensor(module, sample), steps, select, arguments)
+def read_module(request: Request, axes: str | None, samples: int | None) -> tuple[Network, Request, Way]:
+    """The network, and how to run the module again. `samples` is their number, where labels tell it.
+
+    A framework's cells are first read from their parameters, which keeps their names and gives a NIR file.
+    """
+    request = replace(request, sample=_as_tensor(request.module, request.sample))
+    if not cells_of(request.module):
+        return _read(replace(request, unrolled=True), axes, samples)
+    try:
+        return _read(request, axes, samples)
+    except AxesNeeded:
+        raise
+    except NtcError as refusal:
+        try:
+            return _read(replace(request, unrolled=True), axes, samples)
+        except AxesNeeded:
+            raise
+        except NtcError as second:
+            if str(second) in str(refusal):
+                raise refusal from refusal.__cause__
+            raise NtcError(f"{refusal}\nFollowed operation by operation, {second}") from refusal.__cause__
+
+
+def _read(request: Request, axes: str | None, samples: int | None) -> tuple[Network, Request, Way]:
+    cells = cells_of(request.module)
     shape = tuple(request.sample.shape)
     layouts = [layout for layout in ([layout_named(axes)] if axes else LAYOUTS) if layout.fits(shape)]
     ways = [Way(layout) for layout in layouts]
@@ -201,7 +221,7 @@ def _stepped_way(request: Request, possible: list[Way], samples: int | None) -> 
         raise NtcError(f"no axis of the sample, of shape {shape}, fits `steps` and the labels; correct them")
     first, *others = fitting.values()
     if others or (first.layout.steps is None and request.steps is None):
-        raise NtcError(
+        raise AxesNeeded(
             f"the module does one step in a call, so it does not show how to step through a sample of shape {shape}. "
             "Pass to ntc.capture:" + "".join(f"\n    {line}" for line in fitting)
         )
@@ -212,10 +232,16 @@ def _attempt(request: Request, way: Way, probe: bool) -> Network | Failure:
     """A probe runs only the first steps."""
     inputs = way.view(array(request.sample))
     with borrowed(request.module):
-        tracer = Tracer(request.module, inputs.shape[1])
+        if probe:
+            request = replace(request, steps=PROBE_STEPS if request.unrolled else STEPS_MIN)
+        marks, available = Marks(inputs.shape[1]), None if way.layout.steps is None else len(inputs)
+        watcher = UnrolledWatcher(marks, available, request.zero_draws) if request.unrolled else Watcher(marks)
+        tracer = Tracer(request.module, watcher, {} if request.unrolled else cells_of(request.module))
         try:
-            return _trace(replace(request, steps=STEPS_MIN) if probe else request, way, tracer, inputs)
+            return _trace(request, way, tracer, inputs)
         except NtcError as error:
+            if isinstance(watcher, UnrolledWatcher):
+                return Failure(way, error, (watcher.trace.steps, len(watcher.trace.runs)))
             reached = [population for population in tracer.populations if population.drive.steps]
             steps = max((population.drive.steps for population in reached), default=0)
             return Failure(way, error, (steps, len({population.cell for population in reached})))
@@ -226,6 +252,7 @@ def _trace(request: Request, way: Way, tracer: Tracer, inputs: Array) -> Network
     source = Source("input", inputs.shape[2:] or (1,), static)
     marks = tracer.marks.write(Signal.of(source), tracer.marks.places(None if static else range(len(inputs))))
     returned: dict[Key, Returned] = {}
+    watcher = tracer.watcher
     if way.stepped:
         steps = (request.steps or 0) if static else min(request.steps or len(inputs), len(inputs))
         taken = _state_parameters(request)
@@ -244,19 +271,32 @@ def _trace(request: Request, way: Way, tracer: Tracer, inputs: Array) -> Network
         tracer.marks.set(tensor, scattered.reshape(order.shape))
         result = _call(request, tracer, tensor.flatten(0, 1) if way.folded and not way.split else tensor)
         steps = max((population.drive.steps for population in tracer.populations), default=0)
+        if isinstance(watcher, UnrolledWatcher):
+            steps = watcher.trace.steps if static else len(inputs)
         collect(returned, result, tracer, steps)
 
-    _check_steps(tracer.populations, steps, math.inf if static else len(inputs))
+    if not request.unrolled:
+        _check_populations(tracer.populations, steps, math.inf if static else len(inputs))
+    if steps < STEPS_MIN:
+        raise Misfit(f"the neurons keep their state for {steps} step(s); capture needs to see at least {STEPS_MIN}")
     if not way.stepped and request.steps not in (None, steps):
         raise NtcError(f"the module runs {steps} steps by itself, not {request.steps}; leave out `steps`")
-    output = choose(returned, tracer, steps, request.select)
+    output: Output | Unrolled
+    if isinstance(watcher, UnrolledWatcher):
+        output = read_layers(returned, watcher, source, steps, request.select)
+        width = sum(runs[-1][1].size for runs in watcher.trace.runs.values() if runs) // VALUES_IN_A_CELL
+    else:
+        output = choose(returned, tracer, steps, request.select)
+        width = sum(population.emissions["spikes"].size for population in tracer.populations)
     inputs = np.broadcast_to(inputs[:steps], (steps, *inputs.shape[1:])).swapaxes(0, 1)
-    return Network(source, inputs, tracer.populations, output, way.layout.name, list(tracer.watcher.escapes))
+    return Network(
+        source, inputs, tracer.populations, output, way.layout.name, list(watcher.escapes), source.size + width
+    )
 
 
 def _call(request: Request, tracer: Tracer, *inputs: Any) -> Any:
     try:
-        with tracer.watcher, ExportWatcher(tracer.watcher):
+        with tracer.watcher, ExportWatcher(tracer.watcher), torch.jit.optimized_execution(False):
             return for_module(request.module, *inputs, **request.arguments)
     except NtcError:
         raise
@@ -270,7 +310,7 @@ def _state_parameters(request: Request) -> list[inspect.Parameter]:
     return [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.name not in request.arguments]
 
 
-def _check_steps(populations: list[Population], steps: int, available: float) -> None:
+def _check_populations(populations: list[Population], steps: int, available: float) -> None:
     if not populations:
         raise NtcError("the module calls none of its neurons on this sample")
     for population in populations:
@@ -281,5 +321,3 @@ def _check_steps(populations: list[Population], steps: int, available: float) ->
             )
     if steps > available:
         raise Misfit(f"the module runs {steps} steps on {available} steps of input")
-    if steps < STEPS_MIN:
-        raise Misfit(f"the neurons keep their state for {steps} step(s); capture needs to see at least {STEPS_MIN}")

@@ -14,6 +14,7 @@ from ntc import limits
 from ntc.errors import NtcError
 from ntc.frontend.capture.maps import Convolution, Dense, Map, Pool, Route, Scale, Window
 from ntc.frontend.capture.network import Network
+from ntc.frontend.capture.outputs import Output
 from ntc.frontend.capture.populations import Emission
 from ntc.frontend.capture.signals import CLOCK, Maximum, Signal, Source
 from ntc.frontend.nir_file import NirFile, Node
@@ -38,6 +39,7 @@ class NirWriter:
         self.edges: list[tuple[str, str]] = []
         self.options: dict[str, dict[str, Any]] = {}  # what NIR cannot say of each neuron node
         self.spikes: dict[str, Array] = {}  # the recording of each hidden layer
+        assert isinstance(network.output, Output)
         self._input = network.input
         self._delays: dict[tuple[str, str], End | None] = {}  # the Delay on each path, by its last edge
         self._signals: dict[Source, Signal] = {}

@@ -13,7 +13,6 @@ from ntc.frontend.capture.signals import Maximum, Signal
 from ntc.ir.arrays import Array
 
 TERMS_MAX = 256  # a running sum gains a term at each step
-SUPPORTED = "linear layers, convolution, pooling, batch norm, dropout, sums, constant factors and reshaping"
 
 
 class Operation:
@@ -22,6 +21,9 @@ class Operation:
     def __init__(self, marks: Marks, maxima: dict[object, Maximum], where: str, shape: tuple[int, ...]) -> None:
         self._marks, self._maxima, self._where = marks, maxima, where
         self._shape = shape  # of the result
+
+    def rule(self, name: str) -> Callable[..., Array] | None:
+        return getattr(self, name, None)
 
     def add(self, a: Marked, b: Marked | float, alpha: float = 1) -> Array:
         return self._elementwise(lambda x, y: x.plus(y.times(alpha)), a, b)
@@ -115,7 +117,7 @@ class Operation:
             kernel, extent = kernel[:, :, None], [1, *extent]
             stride, padding, dilation = [1, *stride], [0, *padding], [1, *dilation]
         image = (channels, extent[0], extent[1])
-        window = Window(image, _pair(kernel.shape[2:]), _pair(stride), _pair(padding), _pair(dilation))
+        window = Window(image, pair(kernel.shape[2:]), pair(stride), pair(padding), pair(dilation))
         offset = np.repeat(self._constant(bias), math.prod(window.positions)) if bias else 0
         return self._apply(x, Convolution(window, kernel, groups), math.prod(image), offset).reshape(self._shape)
 
@@ -130,12 +132,9 @@ class Operation:
         divisor_override: int | None = None,
     ) -> Array:
         window = self._window(x, kernel, stride, padding)
-        (signal,), places = self._marks.read(self._where, _rows(x, math.prod(window.image)))
-        pool = Pool(window, average=count_include_pad and divisor_override is None)
-        pooled = signal.through(pool)
-        if not pool.average:
-            pooled = pooled.times(1 / (divisor_override or pool(np.ones(signal.size))))
-        return self._marks.write(pooled, places).reshape(self._shape)
+        size, pool = math.prod(window.image), Pool(window, average=count_include_pad and divisor_override is None)
+        scale = 1 if pool.average else 1 / (divisor_override or pool(np.ones(size)))
+        return self._mapped(lambda signal: signal.through(pool).times(scale), as_rows(x, size)).reshape(self._shape)
 
     def adaptive_avg_pool2d(self, x: Marked, output_size: list[int]) -> Array:
         kernel, left = np.divmod(x.values.shape[-2:], output_size)
@@ -151,13 +150,16 @@ class Operation:
         dilation: Sequence[int] = (1,),
         ceil_mode: bool = False,
     ) -> Array:
-        self._require(_pair(dilation) == (1, 1), "is dilated")
+        self._require(pair(dilation) == (1, 1), "is dilated")
         window = self._window(x, kernel, stride, padding)
-        (signal,), places = self._marks.read(self._where, _rows(x, math.prod(window.image)))
+        return self._maximum(window, as_rows(x, math.prod(window.image))).reshape(self._shape)
+
+    def _maximum(self, window: Window, rows: Marked) -> Array:
+        (signal,), places = self._marks.read(self._where, rows)
         shape = (window.image[0], *window.positions)
         maximum = Maximum("max_pool", shape, signal.static, window, signal)
         maximum = self._maxima.setdefault((window, signal.terms, digest(signal.offset)), maximum)
-        return self._marks.write(Signal.of(maximum), places).reshape(self._shape)
+        return self._marks.write(Signal.of(maximum), places)
 
     max_pool2d_with_indices = max_pool2d
 
@@ -178,40 +180,60 @@ class Operation:
         same_value = all(_is_uniform(x.marks >> PLACE_BITS, axis) for axis in summed)
         over_time = same_value and not all(_is_uniform(self._marks.step(x.marks), axis) for axis in summed)
         self._require(not over_time, "adds up steps, and that total is then used further")
-        outer = [axis for axis in _outer_axes([x]) if axis not in summed]
+        outer = [axis for axis in self._outer_axes(x) if axis not in summed]
         inner = [axis for axis in range(len(shape)) if axis not in outer]
         kept = [1 if axis in summed else length for axis, length in enumerate(shape)]
         outputs, inputs = (math.prod(lengths[axis] for axis in inner) for lengths in (kept, shape))
         targets = np.arange(outputs).reshape([kept[axis] for axis in inner])
         targets = np.broadcast_to(targets, [shape[axis] for axis in inner]).ravel()
 
-        (signal,), places = self._marks.read(self._where, _rows(x, inputs, outer + inner))
-        signal = signal.through(Route(targets, np.arange(inputs), (outputs, inputs)))
-        marks = self._marks.write(signal.times(outputs / inputs if average else 1), places)
+        route, scale = Route(targets, np.arange(inputs), (outputs, inputs)), outputs / inputs if average else 1
+        marks = self._mapped(lambda signal: signal.through(route).times(scale), as_rows(x, inputs, outer + inner))
         return _from_rows(marks, kept, outer + inner).reshape(self._shape)
 
     def _elementwise(self, combine: Callable[..., Signal], *values: Marked | Array | float) -> Array:
+        return self._over_rows(lambda rows, _: self._mapped(combine, *rows), values)
+
+    def _over_rows(
+        self,
+        marks_of: Callable[[list[Marked], Array], Array],
+        values: Sequence[Marked | Array | float],
+        result: Array | float = 0,
+    ) -> Array:
+        """`marks_of` gets the operands and `result` with a row for each sample and step."""
         marked = (x if isinstance(x, Marked) else Marked(np.asarray(x), np.zeros((), np.int64)) for x in values)
         operands = [Marked(*(np.broadcast_to(part, self._shape) for part in x)) for x in marked]
         for operand in operands:
             self._require_finite(operand.values[operand.marks == 0])
-        outer = _outer_axes(operands)
-        inner = [axis for axis in range(len(self._shape)) if axis not in outer]
-        width = math.prod(self._shape[axis] for axis in inner)
-        signals, places = self._marks.read(self._where, *(_rows(x, width, outer + inner) for x in operands))
+        operands, outer = self._arranged(operands)
+        shape = operands[0].marks.shape
+        order = outer + [axis for axis in range(len(shape)) if axis not in outer]
+        width = math.prod(shape[axis] for axis in order[len(outer) :])
+        results = np.broadcast_to(result, self._shape).reshape(shape).transpose(order).reshape(-1, width)
+        marks = marks_of([as_rows(x, width, order) for x in operands], results)
+        return _from_rows(marks, shape, order).reshape(self._shape)
+
+    def _arranged(self, operands: list[Marked]) -> tuple[list[Marked], list[int]]:
+        """In a shape whose axes each hold either features or samples and steps, and the axes of the latter."""
+        return operands, outer_axes(operands)
+
+    def _outer_axes(self, x: Marked) -> list[int]:
+        return outer_axes([x])
+
+    def _mapped(self, combine: Callable[..., Signal], *rows: Marked) -> Array:
+        signals, places = self._marks.read(self._where, *rows)
         result = combine(*signals)
         self._require(len(result.terms) <= TERMS_MAX, "keeps a running value outside a cell")
-        return _from_rows(self._marks.write(result, places), self._shape, outer + inner)
+        return self._marks.write(result, places)
 
     def _apply(self, x: Marked, linear: Map, width: int | None = None, offset: Any = 0) -> Array:
-        (signal,), places = self._marks.read(self._where, _rows(x, width or x.values.shape[-1]))
-        return self._marks.write(signal.through(linear).plus(offset), places)
+        return self._mapped(lambda signal: signal.through(linear).plus(offset), as_rows(x, width or x.values.shape[-1]))
 
     def _window(self, x: Marked, kernel: Sequence[int], stride: Sequence[int], padding: Sequence[int]) -> Window:
         channels, height, width = x.values.shape[-3:]
         if x.values.ndim == 3 and _is_uniform(x.marks >> PLACE_BITS, 0):
             channels = 1  # what torch takes for channels is the batch
-        window = Window((channels, height, width), _pair(kernel), _pair(stride or kernel), _pair(padding))
+        window = Window((channels, height, width), pair(kernel), pair(stride or kernel), pair(padding))
         self._require(window.positions == self._shape[-2:], "has windows past the edge (ceil_mode)")
         return window
 
@@ -231,12 +253,12 @@ class Operation:
 
 def unsupported(what: str) -> NtcError:
     return NtcError(
-        f"{what} is not something ntc compiles. Between cells it takes {SUPPORTED}; "
-        "replace this, or move it out of the module"
+        f"{what} is not something ntc compiles; replace this, or move it out of the module. "
+        "docs/capture.md lists what it takes"
     )
 
 
-def _pair(values: Sequence[int]) -> Pair:
+def pair(values: Sequence[int]) -> Pair:
     return values[0], values[-1]
 
 
@@ -244,7 +266,7 @@ def _is_uniform(values: Array, axis: int) -> bool:
     return bool((values == values.take([0], axis)).all())
 
 
-def _outer_axes(operands: Sequence[Marked]) -> list[int]:
+def outer_axes(operands: Sequence[Marked]) -> list[int]:
     """The axes of samples and steps: those along which an operand repeats the same values of a signal."""
     numbers = [x.marks >> PLACE_BITS for x in operands]
     constants = [np.where(x.marks == 0, x.values, 0) for x in operands if not x.marks.all()]
@@ -260,7 +282,7 @@ def _outer_axes(operands: Sequence[Marked]) -> list[int]:
     return list(filter(is_outer, range(numbers[0].ndim)))
 
 
-def _rows(x: Marked, width: int, order: Sequence[int] | None = None) -> Marked:
+def as_rows(x: Marked, width: int, order: Sequence[int] | None = None) -> Marked:
     return Marked(*(part.transpose(order or range(part.ndim)).reshape(-1, width) for part in x))
 
 

@@ -117,7 +117,7 @@ def _owner(result: Returned, populations: list[Population]) -> tuple[Population,
 
 
 def _from_result(result: Returned, marks: Marks, steps: int, name: str) -> Output:
-    whole = _by_step(result.summands, marks, steps) if len(result.pieces) == 1 else None
+    whole = by_step(result.summands, marks, steps) if len(result.pieces) == 1 else None
     origin = f"{name} is its total or mean over the steps" if whole else name
     if whole is not None and not _is_total(result, whole.values):
         raise NtcError(
@@ -128,7 +128,7 @@ def _from_result(result: Returned, marks: Marks, steps: int, name: str) -> Outpu
         for piece in result.pieces:
             if fault := marks.fault_in(piece.marks):
                 raise fault
-        whole = _by_step(result.pieces, marks, steps)
+        whole = by_step(result.pieces, marks, steps)
     if whole is None:
         raise Misfit(f"the module's {name} is neither a value for each of its {steps} steps nor their total")
     drive = Drive(f"the module's {name}")
@@ -137,22 +137,22 @@ def _from_result(result: Returned, marks: Marks, steps: int, name: str) -> Outpu
     return Output(drive.signal, whole.values.swapaxes(0, 1), origin)
 
 
-def _is_total(result: Returned, by_step: Array) -> bool:
+def _is_total(result: Returned, steps: Array) -> bool:
     """Whether it is a positive multiple of the sum, value for value. A view of a total shows in no operator."""
     returned = result.pieces[0].values.astype(np.float64).ravel()
-    total = by_step.sum(axis=0, dtype=np.float64).ravel()
+    total = steps.sum(axis=0, dtype=np.float64).ravel()
     if returned.size != total.size:
         return False
     if not total.any():
         return not returned.any()
     factor = returned @ total / (total @ total)
     # Each addition may round, in float32 even if the result is then widened. The cap is for 16-bit floats.
-    share = min((len(by_step) + 2) * max(result.roundoff, float(np.finfo(np.float32).eps)), TOTAL_TOLERANCE_MAX)
-    tolerance = share * factor * abs(by_step.astype(np.float64)).sum(axis=0).max()
+    share = min((len(steps) + 2) * max(result.roundoff, float(np.finfo(np.float32).eps)), TOTAL_TOLERANCE_MAX)
+    tolerance = share * factor * abs(steps.astype(np.float64)).sum(axis=0).max()
     return bool(factor > 0 and (abs(returned - factor * total) <= tolerance).all())
 
 
-def _by_step(pieces: list[Marked], marks: Marks, steps: int) -> Marked | None:
+def by_step(pieces: list[Marked], marks: Marks, steps: int) -> Marked | None:
     """As [steps, samples, n], in whatever order the module stacked them. None if they are not all there."""
     places = marks.places(range(steps))[..., None]
     count = sum(piece.marks.size for piece in pieces)

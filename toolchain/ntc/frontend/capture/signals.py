@@ -37,12 +37,12 @@ CLOCK = Source("started", (1,), static=False)
 """Always 1. Read late, it is 0 at first, which gives a bias that sets in after the first step."""
 
 
-class Term(NamedTuple):
+class Tap(NamedTuple):
     source: Source
     delay: int
     maps: tuple[Map, ...]
 
-    def through(self, linear: Map) -> "Term | None":
+    def through(self, linear: Map) -> "Tap | None":
         """Routes are joined, so that what is stacked and taken apart again is itself. None if nothing is left."""
         maps = self.maps
         if isinstance(linear, Route):
@@ -57,12 +57,12 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Signal:
-    terms: tuple[Term, ...]
+    terms: tuple[Tap, ...]
     offset: Floats
 
     @staticmethod
     def of(source: Source) -> "Signal":
-        return Signal((Term(source, 0, ()),), np.zeros(source.size))
+        return Signal((Tap(source, 0, ()),), np.zeros(source.size))
 
     @property
     def size(self) -> int:
@@ -98,11 +98,11 @@ class Signal:
     def delayed(self, steps: int) -> "Signal":
         """The same, but 0 in the first steps."""
         terms = tuple(term._replace(delay=term.delay + steps) for term in self.terms)
-        return Signal(terms + _bias_from(steps, self.offset), np.zeros(self.size))
+        return Signal(terms + bias_from(steps, self.offset), np.zeros(self.size))
 
 
-def _bias_from(step: int, bias: Floats) -> tuple[Term, ...]:
-    return (Term(CLOCK, step, (Dense(bias[:, None]),)),) if bias.any() else ()
+def bias_from(step: int, bias: Floats) -> tuple[Tap, ...]:
+    return (Tap(CLOCK, step, (Dense(bias[:, None]),)),) if bias.any() else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ class Drive:
         self.steps = 0
         self._latest = Signal((), np.zeros(0))
         self._first_offset = np.zeros(0)
-        self._late_biases: tuple[Term, ...] = ()
+        self._late_biases: tuple[Tap, ...] = ()
 
     def observe(self, signal: Signal) -> None:
         """Only this may change: a source that is read n steps late joins in at step n, with its bias."""
@@ -134,7 +134,7 @@ class Drive:
                     f"{self.receiver} is fed through other weights or wiring at step {self.steps} than at the step "
                     "before; ntc compiles networks that do the same at every step"
                 )
-            self._late_biases += () if steady else _bias_from(self.steps, change)
+            self._late_biases += () if steady else bias_from(self.steps, change)
         self._latest = signal
         self.steps += 1
 

@@ -11,7 +11,7 @@ from ntc.errors import NtcError
 from ntc.frontend.capture.blame import for_module
 from ntc.frontend.capture.borrow import named_modules
 from ntc.frontend.capture.cells import Cell, Produced, Variable
-from ntc.frontend.capture.marks import Marked, Marks
+from ntc.frontend.capture.marks import Marked
 from ntc.frontend.capture.norse import NorseCell
 from ntc.frontend.capture.populations import Population
 from ntc.frontend.capture.rockpool import RockpoolCell
@@ -36,11 +36,10 @@ def cells_of(module: Module) -> dict[str, Cell]:
 
 
 class Tracer:
-    def __init__(self, module: Module, samples: int) -> None:
-        self.marks = Marks(samples)
-        self.watcher = Watcher(self.marks)
+    def __init__(self, module: Module, watcher: Watcher, cells: dict[str, Cell]) -> None:
+        """The watcher is paused inside `cells`."""
+        self.marks, self.watcher = watcher.marks, watcher
         self.populations: list[Population] = []
-        cells = cells_of(module)
         for path, part in named_modules(module):
             for framework in FRAMEWORKS:
                 if framework.lineage(part):

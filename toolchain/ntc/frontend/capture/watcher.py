@@ -140,11 +140,14 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
         for part in marks:
             if fault := self.marks.fault_in(part):
                 raise fault
-        if not hasattr(Operation, name) or "out" in kwargs:
+        rule = self.operation(name, output).rule(name)
+        if rule is None or "out" in kwargs:
             raise unsupported(where)
         with np.errstate(all="ignore"):
-            rule = getattr(Operation(self.marks, self._maxima, where, tuple(output.shape)), name)
             return np.asarray(rule(*args, **kwargs))
+
+    def operation(self, name: str, output: Tensor) -> Operation:
+        return Operation(self.marks, self._maxima, f"`{name}` in {self.modules[-1]}", tuple(output.shape))
 
     def _follow_sum(self, name: str, args: Any, operands: list[Any], kwargs: Any, output: Tensor) -> None:
         """A module often returns its spike count or rate. ntc compiles what is counted, so that is kept."""

@@ -68,7 +68,7 @@ class StepBuilder:
 
     def value(self, linear: Linear, kind: ValueKind = "bit") -> str:
         """A value that holds it, and is of this kind at least."""
-        linear = self._merged(linear)
+        linear = self._merged(linear.trimmed()).trimmed()
         kind = widest([kind, self.kind(linear)])
         name = linear.single
         if (
@@ -82,8 +82,7 @@ class StepBuilder:
                 return name
 
         scales = any(self.kinds.get(str(key)) == "real" and not c.equals(1) for key, c in linear.terms.items())
-        terms = {key: factor for key, factor in linear.terms.items() if not factor.absent}
-        rounding = Linear(terms, linear.constant, linear.additions + SPARE_ADDITIONS * scales)
+        rounding = replace(linear, additions=linear.additions + SPARE_ADDITIONS * scales)
         roundings = rounding if self.kind(linear) == "real" else None
         constant, label = self.each(linear.constant.value), linear.constant.label
         if not linear.operands:

@@ -88,6 +88,10 @@ class Linear:
         operands = self.operands
         return operands[0] if len(operands) == 1 and isinstance(operands[0], str) else None
 
+    def trimmed(self) -> "Linear":
+        """Without the values that were multiplied by 0."""
+        return replace(self, terms={key: c for key, c in self.terms.items() if isinstance(key, int) or not c.absent})
+
     def as_factor(self) -> Coefficient:
         """Its constant, with the roundings of the additions that made it."""
         constant = self.constant

@@ -259,9 +259,11 @@ class SignedEnvelope(Envelope):
         drift = operand.drift.bound + noise
         loads = [np.maximum(bound, drift) / np.maximum(margin, NO_MARGIN) for margin, bound in sides]
 
+        shape = self._zeros.shape  # were `cause` to hold the envelope, only the garbage collector could free it
+
         def cause(row: int, neuron: int) -> Cause:
             def at(values: Floats) -> float:
-                return float(np.broadcast_to(values, self._zeros.shape)[row, neuron])
+                return float(np.broadcast_to(values, shape)[row, neuron])
 
             margin, bound = sides[int(np.argmax([at(load) for load in loads]))]
             weights, sources = at(operand.from_weights), at(operand.from_sources)

@@ -1,0 +1,44 @@
+"""Random modules in plain PyTorch are captured with their own outputs, or refused with the cause."""
+
+import importlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ntc
+from helpers import EXHAUSTIVE
+from ntc.engines.numpy_models import FloatEngine
+from ntc.frontend.load import load
+
+torch = pytest.importorskip("torch")
+RandomModule = importlib.import_module("random_modules").RandomModule
+
+
+@pytest.fixture(autouse=True)
+def _short_probe(monkeypatch):
+    monkeypatch.setattr("ntc.frontend.capture.lengths.LONG_STEPS", 0)
+    monkeypatch.setattr("ntc.frontend.capture.lengths.NAMED_STEPS_MAX", 0)
+    torch.set_num_threads(1)
+
+
+@pytest.mark.parametrize("seed", range(500 if EXHAUSTIVE else 12))
+def test_a_random_module(seed):
+    module = RandomModule(seed).eval()
+    sample, _ = module.sample(3, 10)
+    if not module.sound:
+        with pytest.raises(ntc.NtcError, match=r"`\w+` in |not causal"):
+            ntc.capture(module, sample, axes=module.axes)
+        return
+    assert not [doubt for doubt in ntc.capture(module, sample, axes=module.axes)["warnings"] if "is 0" not in doubt]
+
+    new, inputs = module.sample(6, 25)
+    with torch.no_grad():
+        theirs = module.double()(new.double()).numpy()
+    model = load(Path("net.yaml"))
+    ours = np.stack([values for _, _, values in FloatEngine(model.graph).steps(inputs)], axis=1)
+    if theirs.ndim == 3:
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    else:
+        scores = model.graph.class_rule.scores(ours)
+        np.testing.assert_array_equal(scores.argsort(axis=1), theirs.argsort(axis=1))

@@ -1,0 +1,230 @@
+"""Finds the step that repeats in an unrolled run, and checks every step of the run against it.
+
+Going back from the outputs of two neighbouring steps, values are paired with their counterparts of the step before.
+The latest of each such chain stands for it. In the first steps some operands are still constants, as no input has
+reached them; `first_steps` accounts for those.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ntc.frontend.capture.operations import unsupported
+from ntc.frontend.capture.signals import CLOCK, FLOAT32_NOISE, Misfit, Signal, Source, Tap
+from ntc.frontend.capture.unrolled.values import COMMUTING, MAX_POOL, OPAQUE, Site, Trace, Value
+from ntc.ir.arrays import Array, Floats
+from ntc.ops.cells.floats import FUNCTIONS
+
+Pairs = list[tuple[Tap, Tap]]
+
+
+@dataclass(eq=False)
+class Repeated:
+    """One operation of the step. The sources of its operands are the input, `CLOCK`, and the keys of `Step.nodes`."""
+
+    value: Value
+    operands: list[Signal]
+    lag: int = 0  # the steps by which the module ran it later than it could have
+    instances: dict[int, Value] = field(default_factory=dict)  # by their own steps
+    early: dict[tuple[int, int], Floats] = field(default_factory=dict)  # by step and operand, where part is constant
+    start: Floats | None = None  # what a cell reads of it before the first step, if not 0
+
+    def seen(self, steps: int) -> Array | None:
+        """[samples, steps, size], if the run shows it at every step."""
+        rows = [
+            value.seen.get(step, value.seen.get(-1)) for step, value in sorted(self.instances.items()) if step < steps
+        ]
+        return None if self.lag or len(rows) < steps or any(row is None for row in rows) else np.stack(rows, axis=1)  # type: ignore[arg-type]
+
+
+Check = tuple[Repeated, Sequence[Signal], int]
+"""A node, and the operands that it had at a step."""
+
+
+def direct(signal: Signal) -> Tap | None:
+    """Its one term, if it is a value of this step or the last, neuron for neuron. Early constants do not count."""
+    terms = [term for term in signal.terms if term.source is not CLOCK]
+    if len(terms) != 1 or terms[0].maps or terms[0].delay > 1 or not isinstance(source := terms[0].source, Value):
+        return None
+    return None if source.operator == MAX_POOL or abs(steady_offset(signal)).any() else terms[0]
+
+
+def steady_offset(signal: Signal) -> Floats:
+    return offset_at(signal, np.inf)
+
+
+def offset_at(signal: Signal, step: float) -> Floats:
+    """With the biases that have set in by then."""
+    parts = [through(term, np.ones(1)) for term in signal.terms if term.source is CLOCK and term.delay <= step]
+    total = sum(parts, signal.offset)
+    return np.where(abs(total) <= FLOAT32_NOISE * sum(map(abs, parts)), 0, total)
+
+
+def through(term: Tap, vector: Floats) -> Floats:
+    for linear in term.maps:
+        vector = linear(vector)
+    return vector
+
+
+class Step:
+    def __init__(self, outputs: Mapping[int, Signal], trace: Trace, name: str) -> None:
+        self.steps = max(outputs) + 1
+        self._later = _counterparts(outputs)
+        self.nodes: dict[Source, Repeated] = {}
+        self.turns = {site: turn for turn, site in enumerate(trace.runs)}  # in which the module first ran them
+        site = Site((name,), (), "output")
+        last = outputs[self.steps - 1]
+        self.root = Repeated(Value(name, (last.size,), False, "output", (last,), site), [self._folded(last)])
+        pending: list[Check] = [(self.root, (signal,), step) for step, signal in outputs.items()]
+        while pending:
+            pending += self._check(*pending.pop())
+        self._retime(trace)
+
+    @property
+    def output(self) -> Signal:
+        return self.root.operands[0]
+
+    def _latest(self, source: Source) -> Source:
+        while source in self._later:
+            source = self._later[source]
+        return source
+
+    def _folded(self, signal: Signal) -> Signal:
+        return Signal(tuple(term._replace(source=self._latest(term.source)) for term in signal.terms), signal.offset)
+
+    def _node(self, value: Value) -> Repeated:
+        if value not in self.nodes:
+            if value.operator not in FUNCTIONS and value.operator != MAX_POOL:
+                raise unsupported(str(value.site) + ", whose result is used further," * (value.operator != OPAQUE))
+            self.nodes[value] = Repeated(value, list(map(self._folded, value.operands)))
+        return self.nodes[value]
+
+    def _check(self, node: Repeated, operands: Sequence[Signal], step: int) -> Iterator[Check]:
+        """That these are the node's operands at this step. Yields the values that they read, to be checked in turn."""
+        if (matched := _matched(node.value.operator, node.operands, operands, step)) is None:
+            return self._differs(node, step)
+        for index, (own, (signal, pairs)) in enumerate(zip(node.operands, matched, strict=True)):
+            if len(pairs) < len(own.terms):
+                node.early[step, index] = signal.offset
+            elif not is_noise(signal.offset - own.offset, own.offset):
+                return self._differs(node, step)
+            for wanted, found in pairs:
+                if not (isinstance(wanted.source, Value) and isinstance(value := found.source, Value)):
+                    continue
+                inner, at = self._node(wanted.source), 0 if wanted.source.static else step - wanted.delay
+                if inner.instances.get(at) is value:
+                    continue
+                if at in inner.instances or (value.operator, value.detail) != (
+                    inner.value.operator,
+                    inner.value.detail,
+                ):
+                    self._differs(inner, at)
+                    continue
+                inner.instances[at] = value
+                yield inner, value.operands, at
+
+    def _differs(self, node: Repeated, step: int) -> None:
+        """A first step is often written apart, as when the state starts as None. The run's numbers decide there."""
+        if step > 0:
+            what = node.value.name if node is self.root else node.value.site
+            raise Misfit(
+                f"{what} has other operands, weights or constants at step {step} than at the last of {self.steps}. ntc "
+                "compiles networks that do the same at every step; if this one does, give a longer sample"
+            )
+
+    def _retime(self, trace: Trace) -> None:
+        """Moves each operation to the step in which the module ran it, so that the state is the module's own."""
+        nodes = [self.root, *self.nodes.values()]
+        lags: dict[Source, int] = {
+            v: self.steps - 1 - trace.last_step(n.value.site) for v, n in self.nodes.items() if not v.static
+        }
+
+        def moved(node: Repeated, term: Tap) -> Tap:
+            change = lags.get(node.value, 0) - lags.get(term.source, 0)
+            return term if term.source.static else term._replace(delay=term.delay + change)
+
+        if any(moved(node, term).delay < 0 for node in nodes for operand in node.operands for term in operand.terms):
+            return
+        for node in nodes:
+            node.lag = lags.get(node.value, 0)
+            node.operands = [Signal(tuple(moved(node, term) for term in x.terms), x.offset) for x in node.operands]
+
+    def is_state(self, source: Source) -> bool:
+        """Whether it depends on its own past, neuron by neuron."""
+        reached, pending = set[Source](), [source]
+        while pending:
+            terms = filter(None, map(direct, self.nodes[pending.pop()].operands))
+            new = {term.source for term in terms} - reached
+            reached |= new
+            pending += new
+        return source in reached
+
+    @property
+    def remembers(self) -> bool:
+        operands = (operand for node in (self.root, *self.nodes.values()) for operand in node.operands)
+        return any(term.delay for operand in operands for term in operand.terms)
+
+
+def is_noise(change: Floats, size: Floats) -> bool:
+    return bool((abs(change) <= FLOAT32_NOISE * abs(size).max()).all())
+
+
+def _paired(later: Signal, earlier: Signal, step: int) -> Pairs | None:
+    """Their terms, where `earlier` is at this step. It lacks those that read from before the first."""
+    remaining, pairs = list(earlier.terms), []
+    for term in later.terms:
+        if term.delay <= step or term.source.static:
+            # Under a static input, the first step's values are static themselves, and so show no delay.
+            for found in remaining:
+                same_kind = found.source is term.source or (
+                    isinstance(found.source, Value) and isinstance(term.source, Value)
+                )
+                first = found.source.static and term.delay == step
+                if same_kind and found.maps == term.maps and (found.delay == term.delay or first):
+                    remaining.remove(found)
+                    pairs.append((term, found))
+                    break
+            else:
+                return None
+    return None if remaining or later.size != earlier.size else pairs
+
+
+def _matched(
+    operator: str, later: Sequence[Signal], earlier: Sequence[Signal], step: int
+) -> list[tuple[Signal, Pairs]] | None:
+    """Python swaps the operands of `0 + x`, which is how a first step often reads."""
+    for operands in (earlier, earlier[::-1]) if operator in COMMUTING else (earlier,):
+        pairs = [_paired(one, other, step) for one, other in zip(later, operands, strict=True)]
+        if None not in pairs:
+            return [(signal, own or []) for signal, own in zip(operands, pairs, strict=True)]
+    return None
+
+
+def _counterparts(outputs: Mapping[int, Signal]) -> dict[Source, Source]:
+    """For each value, the one that does its job a step later."""
+    later: dict[Source, Source] = {}
+    pending = [
+        ("", [outputs[step + 1]], [signal], step) for step, signal in sorted(outputs.items()) if step + 1 in outputs
+    ]
+    while pending:
+        operator, ours, theirs, step = pending.pop()
+        for _, pairs in _matched(operator, ours, theirs, step) or ():
+            for (new, delay, _), (old, _, _) in pairs:
+                alike = (
+                    isinstance(new, Value)
+                    and isinstance(old, Value)
+                    and (new.operator, new.detail) == (old.operator, old.detail)
+                )
+                # The first step's values may be shared by several chains, and no later value reads them.
+                if alike and new is not old and old not in later and step > delay and not new.static:
+                    assert isinstance(new, Value) and isinstance(old, Value)
+                    if old not in _chain(new, later):
+                        later[old] = new
+                        pending.append((new.operator, list(new.operands), list(old.operands), step - delay))
+    return later
+
+
+def _chain(source: Source, later: Mapping[Source, Source]) -> Iterator[Source]:
+    while source in later:
+        yield (source := later[source])

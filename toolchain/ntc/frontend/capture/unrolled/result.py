@@ -1,0 +1,205 @@
+"""Finds, in what the module returned, its output at each step and the rule by which that gives a class."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ntc.frontend.capture.maps import Scale
+from ntc.frontend.capture.marks import Marked, Marks
+from ntc.frontend.capture.operations import as_rows, unsupported
+from ntc.frontend.capture.outputs import by_step
+from ntc.frontend.capture.signals import CLOCK, Misfit, Signal, Tap, bias_from
+from ntc.frontend.capture.unrolled.axes import time_axis
+from ntc.frontend.capture.unrolled.fold import direct
+from ntc.frontend.capture.unrolled.values import LOG_SOFTMAX, MEAN, PEAK, SOFTMAX, SUM, Trace, Value
+from ntc.ir.arrays import Array, Floats
+from ntc.ir.class_rule import ClassRule
+
+NOT_CAUSAL = "is not causal: at step {step} it depends on step {later} of the input. Pad it on the left only"
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    steps: dict[int, Signal]  # the output, at each step that the result shows
+    rule: ClassRule
+    once: Floats | None = None  # a bias that the module adds to the total, and so belongs to one step
+    values: Array | None = None  # [samples, steps, n], if the module returned the output itself
+    scores: Array | None = None  # [samples, n], if it returned one row for each sample
+
+
+def read_result(pieces: list[Marked], marks: Marks, trace: Trace, steps: int, name: str) -> Reading:
+    for piece in pieces:
+        if fault := marks.fault_in(piece.marks):
+            raise fault
+    whole = _over_steps(pieces, marks, steps, name)
+    if whole is None:
+        rows = as_rows(pieces[0], pieces[0].marks.size // marks.samples)
+        (signal,), places = marks.read(name, rows)
+        if (marks.sample(places) != np.arange(marks.samples)).any() or marks.step(places[0]) < 0:
+            raise Misfit(f"{name} is neither a value for each of the {steps} steps nor one row for each sample")
+        return replace(_reduction(signal, int(marks.step(places[0])), steps, trace, name), scores=rows.values)
+
+    signals = {}
+    for step, rows in enumerate(map(Marked, *whole)):
+        (signal,), places = marks.read(name, rows)
+        if signal.terms and (marks.sample(places) != np.arange(marks.samples)).any():
+            raise Misfit(f"{name} takes for its batch what are steps of the sample")
+        if (later := int(marks.step(places[0]))) > step:
+            raise Misfit(f"{name} {NOT_CAUSAL.format(step=step, later=later)}")
+        signals[step] = signal.earlier(step - max(later, 0))
+    reading = _of_softmaxes(Reading(signals, ClassRule()))
+    return reading if reading.steps is not signals else replace(reading, values=whole.values.swapaxes(0, 1))
+
+
+def _over_steps(pieces: list[Marked], marks: Marks, steps: int, name: str) -> Marked | None:
+    """As [steps, samples, n]. None if there is one piece, of one step."""
+    if len({piece.marks.shape for piece in pieces}) > 1:
+        raise Misfit(f"{name} changes its shape from step to step")
+    x = Marked(*(np.stack(parts) for parts in zip(*pieces, strict=True)))
+    if (axis := time_axis(marks, x, range(x.marks.ndim))) is None:
+        whole = by_step(pieces, marks, steps)  # one axis may hold both samples and steps
+        if whole is None and len(pieces) > 1:
+            raise Misfit(f"{name} is the same at every step")
+        return whole
+    if x.marks.shape[axis] != steps:
+        raise Misfit(f"{name} has {x.marks.shape[axis]} steps for {steps} steps of input; ntc gives one output a step")
+    x = Marked(*(np.moveaxis(part, axis, 0) for part in x))
+    samples = marks.sample(x.marks[-1])
+    batch = [k + 1 for k in range(samples.ndim) if samples.shape[k] == marks.samples and np.ptp(samples, k).any()]
+    if math.prod(x.marks.shape[k] for k in batch) != marks.samples:
+        raise Misfit(f"{name} has no axis for the samples")
+    return Marked(*(np.moveaxis(part, batch, [1][: len(batch)]).reshape(steps, marks.samples, -1) for part in x))
+
+
+def _of_softmaxes(reading: Reading) -> Reading:
+    """The output is what goes into a softmax. A sum of log-softmaxes ranks the classes as the plain sum does."""
+    terms = [signal.terms[0] for signal in reading.steps.values() if len(signal.terms) == 1 and not signal.offset.any()]
+    sources = [term.source for term in terms if isinstance(term.source, Value) and _only_scales(term)]
+    if len(sources) < len(reading.steps) or {value.operator for value in sources} not in ({SOFTMAX}, {LOG_SOFTMAX}):
+        return reading
+    if reading.rule.by == "max":
+        raise unsupported(f"a maximum over time of {sources[0].site}")
+    steps = {
+        step: value.operands[0].earlier(term.delay)
+        for step, value, term in zip(reading.steps, sources, terms, strict=True)
+    }
+    summed = sources[0].operator == SOFTMAX and reading.rule.by == "sum"
+    return replace(reading, steps=steps, rule=replace(reading.rule, by="softmax") if summed else reading.rule)
+
+
+def _only_scales(term: Tap) -> bool:
+    """By one positive number, which changes no class."""
+    return all(isinstance(m, Scale) and m.factors[0] > 0 and not np.ptp(m.factors) for m in term.maps)
+
+
+def _reduction(signal: Signal, last: int, steps: int, trace: Trace, name: str) -> Reading:
+    """`signal` is the result, and `last` the latest step that it depends on."""
+    while isinstance(top := signal.source, Value) and top.operator in (SOFTMAX, LOG_SOFTMAX):
+        signal = top.operands[0]
+    flat = _flattened(signal)
+    totals = [term for term in flat.terms if _summands(term.source)]
+    if not totals:
+        if last < steps - 1 and not _is_state(flat):
+            raise Misfit(f"{name} is the output of step {last} of {steps}, not of the last")
+        signal = signal.earlier(steps - 1 - last)
+        earlier = (term._replace(source=_before(term, steps - 1, trace)) for term in signal.terms)
+        return Reading({steps - 2: Signal(tuple(earlier), signal.offset), steps - 1: signal}, ClassRule("last"))
+    if len(flat.terms) > 1:
+        raise unsupported(f"{name} joins a total over time with other values, which")
+
+    (term,), (total,) = totals, (term.source for term in totals)
+    assert isinstance(total, Value)
+    summands, maps = _summands(total), term.maps
+    if total.operator == PEAK and (flat.offset.any() or not _only_scales(term)):
+        raise unsupported(f"{name} changes {total.site} after it is taken, which")
+    by_count = [
+        m for m in maps if isinstance(m, Scale) and np.allclose(m.factors * len(summands), 1, rtol=1e-6, atol=0)
+    ]
+    averages = total.operator == MEAN or (total.operator != PEAK and bool(by_count))
+    maps = tuple(m for m in maps if total.operator == MEAN or m is not next(iter(by_count), None))
+    maps = () if total.operator == PEAK or (_only_scales(term) and not flat.offset.any()) else maps
+
+    def mapped(summand: Signal) -> Signal:
+        for linear in maps:
+            summand = summand.through(linear)
+        return summand.plus(flat.offset * averages)
+
+    # Steps that a delay has left constant show in a stack, and not in a running total.
+    delay = steps - 1 - last + term.delay
+    first = 0 if total.operator == "+" and len(summands) + delay == steps else steps - len(summands)
+    outputs = {steps - len(summands) + k: mapped(summand.earlier(delay)) for k, summand in enumerate(summands)}
+    once = None if averages or not flat.offset.any() else flat.offset
+    return _of_softmaxes(Reading(outputs, ClassRule("max" if total.operator == PEAK else "sum", first), once))
+
+
+def _is_state(signal: Signal) -> bool:
+    return any(isinstance(term.source, Value) for term in signal.terms)
+
+
+def _before(term: Tap, step: int, trace: Trace) -> Value:
+    source = term.source
+    if isinstance(source, Value) and not source.static:
+        return trace.before(source, step - term.delay) or source
+    return source  # type: ignore[return-value]
+
+
+def _flattened(signal: Signal) -> Signal:
+    """With the linear operations opened that stand between the result and a total."""
+    flat = Signal((), signal.offset)
+    for term in signal.terms:
+        part, value = Signal.of(term.source), term.source
+        if isinstance(value, Value) and value.is_linear and not _summands(value) and _follows_total(value, depth=4):
+            part = value.combined(list(map(_flattened, value.operands)))
+        part = part.earlier(term.delay)
+        for linear in term.maps:
+            part = part.through(linear)
+        flat = flat.plus(part)
+    return flat
+
+
+def _follows_total(value: Value, depth: int) -> bool:
+    sources = [term.source for operand in value.operands for term in operand.terms if isinstance(term.source, Value)]
+    return any(_summands(s) or (depth > 0 and s.is_linear and _follows_total(s, depth - 1)) for s in sources)
+
+
+def _summands(value: object) -> Sequence[Signal]:
+    """Of a reduction over time or a running total, step by step, each as of its own step. Otherwise none."""
+    if not isinstance(value, Value):
+        return ()
+    if value.operator in (SUM, MEAN, PEAK):
+        return value.operands
+
+    def carried(add: Value) -> int | None:
+        """The operand that is the total so far."""
+        for index, term in enumerate(map(direct, add.operands)):
+            own = term and isinstance(term.source, Value) and term.source.site == add.site
+            if term and own and (term.delay or term.source.static):
+                return index
+        return None
+
+    summands: list[Signal] = []
+    while value.operator == "+" and (index := carried(value)) is not None:
+        summands.append(value.operands[1 - index])
+        value = value.operands[index].terms[0].source
+        assert isinstance(value, Value)
+    if not summands:
+        return ()
+    # The first addition is to 0, or else to the first step's own value.
+    first = [operand for operand in value.operands if operand.terms or operand.offset.any()]
+    if len(first) == 2:
+        if not first[0].terms or not all(term.delay or term.source.static for term in first[0].terms):
+            return ()
+        first[0] = first[0].earlier(-1)
+    return [*first, *summands[::-1]]
+
+
+def with_first_bias(output: Signal, reading: Reading) -> Signal:
+    """`once` goes to the first step that counts."""
+    if reading.once is None:
+        return output
+    skip = reading.rule.skip
+    terms = bias_from(skip + 1, -reading.once) + (bias_from(skip, reading.once) if skip else ())
+    assert all(term.source is CLOCK for term in terms)
+    return Signal(output.terms + terms, output.offset + reading.once * (not skip))

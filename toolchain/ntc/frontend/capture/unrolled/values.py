@@ -1,0 +1,133 @@
+"""The operations that a module has run, as a graph."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ntc.frontend.capture.maps import digest
+from ntc.frontend.capture.signals import Signal, Source
+from ntc.ir.arrays import Array
+
+COMMUTING = ("+", "*", "min", "max", "and", "or", "==", "!=")
+MAX_POOL, SOFTMAX, LOG_SOFTMAX = "max_pool", "softmax", "log_softmax"
+OPAQUE = "opaque"  # an elementwise operator that ntc lacks, which is refused only if the output needs it
+NOTHING = "nothing"  # x - x, which carries a gradient and no value
+SUM, MEAN, PEAK = "sum over time", "mean over time", "maximum over time"
+
+
+class Site(NamedTuple):
+    """A place in the module's code, with the calls that led to it."""
+
+    modules: tuple[str, ...]
+    frames: tuple[tuple[object, int], ...]
+    operator: str  # of torch
+
+    @staticmethod
+    def here(modules: list[str], operator: str) -> "Site":
+        def frames() -> Iterator[tuple[object, int]]:
+            frame = inspect.currentframe()
+            while frame:
+                if not frame.f_globals.get("__name__", "").startswith("ntc."):
+                    yield frame.f_code, frame.f_lasti
+                frame = frame.f_back
+
+        return Site(tuple(modules), tuple(frames()), operator)
+
+    def __str__(self) -> str:
+        return f"`{self.operator}` in {self.modules[-1]}"
+
+
+@dataclass(frozen=True, eq=False)
+class Value(Source):
+    """`operator` is one of a cell's step, or of those above. The operands' delays count from its own step.
+
+    Its step is the latest of its operands', so an operation on state alone belongs to the step that left that state.
+    """
+
+    operator: str
+    operands: tuple[Signal, ...]
+    site: Site
+    detail: Hashable = None  # the window of a pooling, or the step of each operand of a reduction
+    seen: dict[int, Array] = field(default_factory=dict)  # [samples, size] by step; -1 if it is the same at all
+
+    @property
+    def is_linear(self) -> bool:
+        traced = [bool(operand.terms) for operand in self.operands]
+        scales = (self.operator == "*" and not all(traced)) or (self.operator == "/" and not traced[1])
+        return scales or self.operator in ("+", "-")
+
+    def combined(self, operands: list[Signal]) -> Signal:
+        """A linear operation on other operands."""
+        left, right = operands
+        if self.operator in ("+", "-"):
+            return left.plus(right.times(1 if self.operator == "+" else -1))
+        if self.operator == "/":
+            return left.times(1 / right.offset)
+        return left.times(right.offset) if self.operands[0].terms else right.times(left.offset)
+
+
+def content(signal: Signal) -> Hashable:
+    return signal.terms, digest(signal.offset + 0.0)
+
+
+class Trace:
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Value] = {}
+        self.first_operands: dict[Site, Hashable] = {}
+        self.runs: dict[Site, list[tuple[int, Value]]] = defaultdict(list)  # what each site gave, with its step
+
+    def value(
+        self, site: Site, static: bool, operator: str, *operands: Signal, size: int = 0, detail: Hashable = None
+    ) -> Signal:
+        """The same operation on the same operands is one value, at whatever step."""
+        if (kept := _cancelled(operator, operands)) is not None:
+            return kept
+        if operator == "-" and content(operands[0]) == content(operands[1]):
+            operator = NOTHING
+        key = operator, static, detail, *map(content, operands)
+        if key not in self._known:
+            self._known[key] = Value(operator, (size or operands[0].size,), static, operator, operands, site, detail)
+        return Signal.of(self._known[key])
+
+    @property
+    def steps(self) -> int:
+        return max(map(self.last_step, self.runs), default=-1) + 1
+
+    def last_step(self, site: Site) -> int:
+        return max((step for step, _ in self.runs[site]), default=-1)
+
+    def before(self, value: Value, step: int) -> Value | None:
+        """What the site that gave `value` at this step gave a step earlier. A loop over layers may share the site."""
+        own, earlier = (
+            [made for at, made in self.runs[value.site] if max(at, 0) == wanted] for wanted in (step, step - 1)
+        )
+        position = own[::-1].index(value) if value in own else 0
+        return earlier[-1 - position] if position < len(earlier) else None
+
+
+def _cancelled(operator: str, operands: tuple[Signal, ...]) -> Signal | None:
+    """The straight-through trick adds and takes away one value: (hard - soft) + soft is hard, in any order."""
+    void = [isinstance(value := operand.source, Value) and value.operator == NOTHING for operand in operands]
+    if operator == "*" and any(void):
+        return operands[void.index(True)]
+    if (operator == "+" and any(void)) or (operator == "-" and void[1]):
+        return operands[0 if void[1] else 1]
+    if operator not in ("+", "-"):
+        return None
+    parts: list[tuple[int, Signal]] = []
+    for sign, operand in zip((1, 1 if operator == "+" else -1), operands, strict=True):
+        inner = operand.source
+        if isinstance(inner, Value) and inner.operator in ("+", "-"):
+            parts += zip((sign, sign if inner.operator == "+" else -sign), inner.operands, strict=True)
+        else:
+            parts.append((sign, operand))
+    if len(parts) == 3:
+        for kept in range(3):
+            (first, one), (second, other) = parts[:kept] + parts[kept + 1 :]
+            if parts[kept][0] > 0 and first != second and one.terms and one.terms == other.terms:
+                return parts[kept][1] if np.array_equal(one.offset, other.offset) else None
+    return None
