@@ -113,7 +113,7 @@ def test_the_seeds_cover_every_option():
 def extreme_graph(kind, high, bits, sources, size=19):
     """Rows of the largest weights, all of one sign or mixed, fill each sum to its bound."""
     weights = np.random.default_rng(0).choice([-1, 1], (size, sources)) * 0.1003
-    weights[0], weights[1], weights[2] = 0.1003, -0.1003, np.linspace(-0.1, 0.1, sources)
+    weights[0], weights[1], weights[2] = 0.1003, -0.1003, np.linspace(-0.1, 0.0987, sources)  # on no grid
     layer = neurons("a", {"input": weights}, Firing("zero"), decay=0.5, weight_bits=bits)
     return single_layer(layer, kind, 0 if kind == "binary" else -high, high)
 
