@@ -65,7 +65,7 @@ def _line(key: str, value: str, comment: str | None = None, indent: int = 0) -> 
 
 
 def _setting(key: str, value: object, indent: int = 0) -> str:
-    return _line(key, _scalar(value), RESETS[str(value)] if key == "reset" else MEANINGS.get(key), indent)
+    return _line(key, _scalar(value), RESETS.get(str(value)) if key == "reset" else MEANINGS.get(key), indent)
 
 
 def _node_lines(nodes: Mapping[str, Mapping[str, Any]]) -> list[str]:
