@@ -246,7 +246,7 @@ def test_a_model_that_does_not_fit_is_refused_with_its_largest_layers(memory, si
     board = write("own.toml", OWN.replace("0x8000" if memory == "flash" else "0x2000 ", f"{size} "))
     error = refusal("compile", EXAMPLE, "--board", board, "--compiler", compiler)
     assert f"bytes of {memory}" in error
-    assert "Its largest layers are '1.lif'" in error
+    assert "The largest layers are '1.lif'" in error
     assert not Path("build").exists()
 
 

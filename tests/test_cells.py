@@ -15,6 +15,7 @@ from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
 from ntc.ir.step import Table
 from ntc.ops.cells.tables import looked_up, tabulated
+from ntc.passes.lower import lower
 from published_cells import CELLS
 
 SOURCES, SIZE = 6, 9
@@ -226,6 +227,7 @@ def test_a_mistake_gets_its_line_and_column_in_the_file(line, column, message):
         ("z = x > 1", {"start": {"q": 1}}, "does not set 'q'"),
         ("v = 0.5 * v + x; z = v > 1", {"span": {"w": 1}}, "'w' is no stored"),
         ("v = 0.5 * v + 1; z = v > 1", {}, "'x' has no effect"),
+        ("z = min(exp(min(9 * x, 14)), 0.01)", {}, "under 8,192 of its state steps"),
         ("z = 1 / x > 1", {}, "line 1 of its step: the divisor may be 0"),
         ("v = v * v + x; z = v > 1", {}, "line 1 of its step: no range can be proved.*`span`"),
         ("v = 0.9 * v + x + exp(9 * v); z = v > 1", {"span": 100}, r"exp\(min"),
@@ -259,7 +261,8 @@ def test_what_cannot_be_compiled_is_refused(step, keys, message):
 )
 def test_the_integers_follow_the_equation(step, error):
     model, inputs = loaded(step, "y", parameters={"slow": [0, 1, 0] * 3}), spikes(2, 80)
-    floats, integers, layer = FloatEngine(model.graph), IntEngine(model.program), model.program["a"]
+    program = lower(model.graph)
+    floats, integers, layer = FloatEngine(model.graph), IntEngine(program), program["a"]
     for _ in zip(floats.steps(inputs), integers.steps(inputs), strict=True):
         ours = integers.state()["a"]["out"] * 2.0 ** layer.exponents[layer.code.output]
         np.testing.assert_allclose(ours, floats.state()["a"]["out"], rtol=0, atol=error)

@@ -10,7 +10,7 @@ from SCons.Script import AlwaysBuild, Default, DefaultEnvironment
 env = DefaultEnvironment()
 core = ["-mthumb", f"-mcpu={env.BoardConfig().get('build.cpu')}"]
 # The bound on cycles finds declared loops by their lines. No folder of this computer goes into the ELF.
-line_numbers = ["-g1", "-fdebug-prefix-map=$PROJECT_DIR=."]
+line_numbers = ["-g1", env.Literal(f"-fdebug-prefix-map={env['PROJECT_DIR']}=.")]  # one word, spaces and all
 tools = {
     "AR": "ar",
     "AS": "as",
