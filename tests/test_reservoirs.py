@@ -115,7 +115,7 @@ def test_a_falandays_node_worked_by_hand(integer):
     wiring = Wiring(3, np.array([1, 2]), np.array([0, 0]), np.array([[0]]), np.array([[0], [1]]))
     layer = replace(graph["brain"], wiring=wiring, weights=np.array([0.5, 0.25]))
     graph = replace(graph, layers=(graph.layers[0], layer))
-    layer, unit, sensor = (lower(graph)["brain"], 2**16, 32766) if integer else (layer, 1, 1.0)
+    layer, unit, sensor = (lower(graph)["brain"], 2**16, 2**14) if integer else (layer, 1, 1.0)
     state = layer.initial(1)
     state["activation"][0, 0], state["spikes"][0] = 0.8 * unit, [0, 1, 1]
     after = layer.step(state, {"input": np.array([[sensor]])})
