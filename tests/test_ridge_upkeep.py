@@ -89,6 +89,44 @@ def test_a_regressor_that_sticks_beside_an_intercept_keeps_its_coefficient():
     assert outputs_of(in_c, inputs)[0, -1] == pytest.approx([2, -1, 3], abs=0.05)
 
 
+@pytest.mark.parametrize("keys", [{}, {"intercept": True}, {"ridge_of": "trace", "sweeps": 2}])
+@pytest.mark.parametrize(("level", "noise"), [(0, 0.05), (1, 0.05), (0, 0.1)])
+def test_a_noisy_regressor_that_rests_keeps_its_coefficient_and_learns_when_it_moves_again(level, noise, keys):
+    found, in_c = regression(**keys)
+    regressors = excited(5800)
+    regressors[600:4600, 1] = level
+    laws = np.repeat([[2, -1], [3, -1], [3, 1]], [2500, 2400, 900], axis=0)
+    inputs = np.column_stack([regressors, (regressors * laws).sum(axis=1)])[None] + samples(0 * regressors, noise=noise)
+    for engine in (in_c, FloatEngine(found.graph))[: 1 + level * ("intercept" in keys)]:
+        learned = outputs_of(engine, inputs)[0, :, :2]
+        assert abs(learned[600:2500, 1] + 1).max() < noise
+        assert abs(learned[3300:4900, 1] + 1).max() < 2 * noise  # also in the first steps after the rest
+        assert learned[4599] == pytest.approx([3, -1], abs=1.5 * noise)
+        assert learned[-1] == pytest.approx([3, 1], abs=1.5 * noise)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_small_but_real_movement_of_one_regressor_is_learned_from(intercept):
+    quiet = samples(excited(2000, seed=2) * [1, 0.05], law=[2, 1], noise=0.002)
+    inputs = np.hstack([samples(excited(600), noise=0.002), quiet])
+    assert outputs_of(regression(intercept=intercept)[1], inputs)[0, -1, :2] == pytest.approx([2, 1], abs=0.02)
+
+
+@pytest.mark.parametrize("keys", [{"intercept": True}, {"ridge_of": "trace", "sweeps": 2}])
+def test_c_holds_and_frees_a_coefficient_at_the_same_steps(keys):
+    found, in_c = regression(**keys)
+    regressors = excited(350)
+    regressors[150:300, 1] = 0
+    inputs = samples(regressors, noise=0.05)
+    laws = outputs_of(in_c, inputs)[0]
+    assert (laws[230] == laws[299])[:2].tolist() == [False, True]
+    assert laws[299, 1] != laws[-1, 1]
+    assert compare_exactly(in_c, inputs).difference is None
+    with virtual_m4(found.program) as board:
+        assert compare_exactly(board, inputs).difference is None
+    assert_clean_under_sanitizers(found.program, inputs[0])
+
+
 def test_skipped_steps_teach_and_emit_nothing_also_after_a_load():
     found, in_c = regression(skip=5)
     inputs = samples(excited(40))

@@ -65,6 +65,9 @@ class Real:
     def __neg__(self) -> "Real":
         return Real(-self.mantissa, self.exponent)
 
+    def __abs__(self) -> "Real":
+        return Real(abs(self.mantissa), self.exponent)
+
     def __sub__(self, other: Number) -> "Real":
         return self + -Real.of(other)
 

@@ -9,6 +9,7 @@ from ntc.ops.estimators.centring import means_of
 from ntc.ops.estimators.idle import WATCH
 from ntc.ops.estimators.ranging import Groups
 from ntc.ops.estimators.real import RealStruct
+from ntc.ops.estimators.resting import rests_of
 from ntc.ops.estimators.terms import Selection
 
 SEEN_MAX = 2**20
@@ -35,7 +36,7 @@ class Regression:
     sweeps: int | None  # of the integer solver in each step; None to solve directly
     warmup: int  # it emits 0 until it has learned from so many samples
     skip: int  # steps after init or clear that it ignores
-    pauses: bool  # whether it ignores idle samples
+    pauses: bool  # whether it ignores idle samples, and holds the coefficient of a regressor that rests
 
     @cached_property
     def unknowns(self) -> int:
@@ -49,7 +50,8 @@ class Regression:
     @cached_property
     def structs(self) -> tuple[RealStruct, ...]:
         """What it learns beside its moments."""
-        return (means_of(self.unknowns + 1),) * self.intercept + (WATCH,) * self.pauses
+        watches = rests_of(self.unknowns - self.intercept), WATCH
+        return (means_of(self.unknowns + 1),) * self.intercept + watches * self.pauses
 
     @property
     def rate(self) -> float:

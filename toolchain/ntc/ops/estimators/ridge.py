@@ -14,6 +14,7 @@ from ntc.ops.estimators.centring import NEAR_MEAN_BITS, about_means, intercept_e
 from ntc.ops.estimators.idle import watched
 from ntc.ops.estimators.ranging import EXPONENT_MAX
 from ntc.ops.estimators.regression import SEEN_MAX, Regression, settling_samples
+from ntc.ops.estimators.resting import rested
 from ntc.ops.estimators.ridge_quantise import quantise
 from ntc.ops.estimators.solver import diagonal_of
 from ntc.ops.estimators.terms import Selection
@@ -31,7 +32,7 @@ class Ridge(Learner, Regression):
     (C + ridge diag(C)) a = r, or with the mean of the diagonal in place of each entry
 
     With an intercept, z and y are deviations from their running means, and the intercept follows from those means.
-    An idle sample changes nothing.
+    An idle sample changes nothing, and a regressor that rests keeps its coefficient.
 
     The solve is exact, and begins once there are more samples than unknowns. The moments are stored as fractions of
     powers of two. That changes no value, and lets checkpoints pass between this model and the integer one.
@@ -68,12 +69,18 @@ class Ridge(Learner, Regression):
         z, y = self._values(self.regressors, signals), self.target(signals)
         ready, after = state["age"] >= self.skip, state | {"age": np.minimum(state["age"] + 1, self.skip)}
         learns = ready & (state["freeze"] == 0)
+        values, resting = np.hstack([z, y]), np.zeros_like(z, bool)
         if self.pauses:
             predictions = (state["coefficients"] * z).sum(axis=1)
             settled = learns & (state["seen"] >= settling_samples(self.unknowns))
             after, idle = watched(after, predictions.tolist(), y.ravel().tolist(), self.rate, settled)
             learns &= ~idle
-        taught = self._taught(state, np.hstack([z, y]))
+            coefficients, count = state["coefficients"], self.unknowns - self.intercept
+            sample = coefficients.tolist(), z[:, :count].tolist(), (y.ravel() - predictions).tolist()
+            after, resting, shifts = rested(after, *sample, self.rate, settled & ~idle)
+            values[:, :count] += shifts
+            values[:, -1] += np.vecdot(coefficients[:, :count], shifts)
+        taught = self._taught(state, values, resting)
         after |= {name: np.where(learns, taught[name], state[name]) for name in taught}
         warm = ready & (state["seen"] >= self.warmup)
         if self.emit == "coefficients":
@@ -86,7 +93,7 @@ class Ridge(Learner, Regression):
         parts = [term(signals) for term in terms]
         return np.hstack([*parts, np.ones((len(parts[0]), int(self.intercept)))])
 
-    def _taught(self, state: State, values: Floats) -> State:
+    def _taught(self, state: State, values: Floats, resting: Array) -> State:
         rows, columns = pairs(self.unknowns + 1)
         ranges = 2.0 ** state["exponents"][:, self.groups.of_channel]
         moments, taught = state["moments"] * ranges[:, rows] * ranges[:, columns], {}
@@ -97,7 +104,7 @@ class Ridge(Learner, Regression):
             values, taught = values - means, self.structs[0].of_floats(means)
         moments += self.rate * (values[:, rows] * values[:, columns] - moments)
         diagonal = moments[:, diagonal_of(self.unknowns + 1)]
-        held = np.broadcast_to(state["seen"] < self.unknowns, (len(values), self.unknowns)).copy()
+        held = resting | (state["seen"] < self.unknowns)
         if self.intercept:
             held |= not self.by_trace and (values**2 * 2**NEAR_MEAN_BITS <= diagonal)[:, :-1]
             held[:, -1] = True

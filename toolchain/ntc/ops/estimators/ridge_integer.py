@@ -11,11 +11,12 @@ from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
 from ntc.ir.program import Flag, IntLayer
 from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, MOMENTS, average_moments, triangle
-from ntc.ops.estimators.centring import CENTRING, NEAR_MEAN_BITS, SHARE_BITS, centred, migrated
+from ntc.ops.estimators.centring import CENTRING, MEAN_MAX, NEAR_MEAN_BITS, SHARE_BITS, centred, migrated
 from ntc.ops.estimators.idle import IDLE, watched
 from ntc.ops.estimators.ranging import EXPONENT_MAX, RANGING, Groups, shifted
 from ntc.ops.estimators.real import REALS, ZERO, Real, RealStruct
 from ntc.ops.estimators.regression import SEEN_MAX, settling_samples
+from ntc.ops.estimators.resting import REST, RESTING, rested
 from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, Solver, diagonal_of, ridge_of
 from ntc.ops.estimators.terms import Tap
 from ntc.ops.fixed import round_shift
@@ -54,6 +55,7 @@ class IntRidge(IntLayer):
     coefficient_max: ClassVar[int] = COEFFICIENT_MAX
     intercept_bits: ClassVar[int] = INTERCEPT_BITS
     near_mean: ClassVar[int] = 2 ** (MOMENT_BITS - NEAR_MEAN_BITS)
+    rest: ClassVar[RealStruct] = REST
     seen_max: ClassVar[int] = SEEN_MAX
     clock_mask: ClassVar[int] = CLOCK_MASK
 
@@ -145,6 +147,11 @@ class IntRidge(IntLayer):
         return self.units[self.groups.of_channel]
 
     @property
+    def value_max(self) -> int:
+        """Of a code that the moments take."""
+        return MEAN_MAX if self.intercept else ENTRY_MAX
+
+    @property
     def settling(self) -> int:
         return settling_samples(self.unknowns)
 
@@ -159,6 +166,7 @@ class IntRidge(IntLayer):
         values = np.hstack([*parts[:-1], *[0 * parts[-1]] * self.intercept, parts[-1]])
         ready, after = state["age"] >= self.skip, state | {"age": np.minimum(state["age"] + 1, self.skip)}
         learns = ready & (state["freeze"] == 0)
+        resting = np.zeros_like(state["coefficients"], bool)
         if self.pauses:
             predictions = self._weighed(state["coefficients"], values)
             if self.intercept:
@@ -167,7 +175,8 @@ class IntRidge(IntLayer):
             settled, rate = learns & (state["seen"] >= self.settling), Real(self.rate, -MOMENT_RATE_BITS)
             after, idle = watched(after, predictions, self._targets(values), rate, settled)
             learns &= ~idle
-        taught = self._taught(state, values)
+            after, resting, values = self._rested(after, values, predictions, rate, settled & ~idle)
+        taught = self._taught(state, values, resting)
         after |= {name: np.where(learns, taught[name], state[name]) for name in taught}
         warm = ready & (state["seen"] >= self.warmup)
         if self.prediction is None:
@@ -202,6 +211,23 @@ class IntRidge(IntLayer):
     def _targets(self, values: Ints) -> list[Real]:
         return [Real(code, int(self.units[-1])) for code in values[:, -1].tolist()]
 
+    def _rested(
+        self, state: State, values: Ints, predictions: list[Real], rate: Real, chosen: Array
+    ) -> tuple[State, Array, Ints]:
+        """The state, which regressors rest, and the values with each stand-in that fits their ranges."""
+        units, values = self.channel_units.tolist(), values.copy()
+        laws = [[Real(a, self.coefficient_unit) for a in law] for law in state["coefficients"].tolist()]
+        reals = [list(map(Real, row, units)) for row in values[:, : self.regressors].tolist()]
+        misses = [y - prediction for y, prediction in zip(self._targets(values), predictions, strict=True)]
+        state, resting, shifts = rested(state, laws, reals, misses, rate, chosen)
+        for row, j in np.argwhere(resting):
+            if (shift := shifts[row][j]).mantissa:
+                z = (reals[row][j] + shift).code(units[j], self.value_max)
+                y = (Real(int(values[row, -1]), units[-1]) + laws[row][j] * shift).code(units[-1], self.value_max)
+                if max(abs(z), abs(y)) < self.value_max:
+                    values[row, j], values[row, -1] = z, y
+        return state, resting, values
+
     def _centred(self, state: State, values: Ints, rounding: Ints) -> tuple[State, Ints]:
         """The moments and the means after this sample has moved the means, and its deviations from them."""
         names, units = list(self.structs[0].variables), self.channel_units
@@ -213,7 +239,7 @@ class IntRidge(IntLayer):
         means, deviations = centred(means, exponents, values, units, share, rounding)
         return {"moments": moments, names[0]: means, names[1]: np.broadcast_to(units, means.shape)}, deviations
 
-    def _taught(self, state: State, values: Ints) -> State:
+    def _taught(self, state: State, values: Ints, resting: Array) -> State:
         rounding, taught = state[CLOCK] * self.golden % 2**32, {"moments": state["moments"]}
         if self.intercept:
             taught, values = self._centred(state, values, rounding)
@@ -221,7 +247,7 @@ class IntRidge(IntLayer):
             taught["moments"], state["exponents"], values, self.units
         )
         moments = average_moments(moments, values, self.rate, rounding)
-        held = silent[:, self.groups.of_channel[:-1]] | (state["seen"] < self.unknowns)
+        held = resting | silent[:, self.groups.of_channel[:-1]] | (state["seen"] < self.unknowns)
         if self.intercept:
             variances = moments[:, diagonal_of(self.unknowns)] * self.near_mean
             held |= not self.groups.shared and values[:, :-1] ** 2 <= variances
@@ -314,7 +340,7 @@ class IntRidge(IntLayer):
                 MOMENTS,
                 *REALS * bool(self.structs),
                 *[CENTRING] * self.intercept,
-                *[IDLE] * self.pauses,
+                *[IDLE, RESTING] * self.pauses,
             ),
         )
 
