@@ -10,7 +10,7 @@ import numpy as np
 from compiled import print_head, print_row
 
 from ntc.frontend.load import load
-from ntc.ir.arrays import OUT, Array, Floats, Ints, State
+from ntc.ir.arrays import OUT, Floats, Ints, State
 from ntc.ir.graph import Graph
 from ntc.ops.lattice.model import Lattice
 from ntc.resources import EXAMPLES
@@ -30,10 +30,7 @@ PUBLISHED = {
 
 
 class ExactLattice(Lattice):
-    """The published learner learns from every sample, solves exactly, and smooths its weights over nearby edges."""
-
-    def watched(self, state: State, observed: Floats, error: Floats, due: Array) -> tuple[State, Array]:
-        return {}, np.ones(observed.shape, bool)
+    """The published learner solves its equations exactly at every sample, and smooths its weights over nearby edges."""
 
     def solved(self, matrix: Floats, right: Floats, last: Floats) -> Floats:
         return np.asarray(np.linalg.solve(matrix, right[..., None])[..., 0], np.float64)

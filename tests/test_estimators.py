@@ -246,9 +246,8 @@ def test_stored_checkpoints_keep_their_meaning():
         assert last_output(resumed, values[:, 40:]) == pytest.approx(expected, **close), name
 
 
-def test_a_stored_lattice_goes_on_as_it_did_in_the_release_that_saved_it(monkeypatch):
-    """Only its weights differ: that release smoothed them, gave them a larger ridge, and took every node as moving."""
-    monkeypatch.setattr("ntc.ops.lattice.integer.watched", lambda links, *_: ({}, np.ones((1, links.nodes), bool)))
+def test_a_stored_lattice_goes_on_as_it_did_in_the_release_that_saved_it():
+    """Only its weights differ: that release smoothed them, and gave them a larger ridge."""
     engine = IntEngine(load(STORED / "v1-lattice.yaml").program)
     engine.reset()
     engine.load((STORED / "v1-lattice.ntck").read_bytes())

@@ -38,12 +38,12 @@ def started(engine):
     return engine
 
 
-def kite_frames(steps, dt=0.01, conductances=KITE_CONDUCTANCES, hold=10):
+def kite_frames(steps, dt=0.01, conductances=KITE_CONDUCTANCES):
     """du/dt = -L u + I by implicit Euler, with a drive of zero mean that jumps at every node."""
     random, ends = np.random.default_rng(0), np.eye(5)[np.array(KITE)]
     incidence = ends[:, 0] - ends[:, 1]
     advance = np.linalg.inv(np.eye(5) + dt * incidence.T * conductances @ incidence)
-    drives, field, frames = np.repeat(random.uniform(-1, 1, (steps // hold, 5)), hold, axis=0), np.zeros(5), []
+    drives, field, frames = np.repeat(random.uniform(-1, 1, (steps // 10, 5)), 10, axis=0), np.zeros(5), []
     for drive in drives - drives.mean(axis=1, keepdims=True):
         field = advance @ (field + dt * drive)
         frames.append(np.append(field, drive))
@@ -188,47 +188,6 @@ def test_a_level_field_leaves_the_weights_as_they_were(make):
     assert chemical[100].min() > 1e-6 > 1e-12 > chemical[-1].max()
     assert abs(weights[-1]).min() > 0.1
     np.testing.assert_array_equal(weights[-1], weights[350])
-
-
-@pytest.mark.parametrize(("make", "rest"), [(lambda m: FloatEngine(m.graph), 1500), (lambda m: in_c(m.program), 6000)])
-def test_the_weights_survive_a_rest_at_any_values_and_then_follow_a_new_medium(make, rest):
-    """The instances rest at random values, at their last sample and at zero: without noise, and then with it."""
-    random, engine = np.random.default_rng(0), make(built(edges=KITE, outputs="weights"))
-    first, second = kite_frames(800), kite_frames(2000, conductances=KITE_CONDUCTANCES[::-1])
-    levels, noise = np.tile([random.uniform(-3, 3, 10), first[-1], np.zeros(10)], (2, 1)), np.repeat([0, 2e-4], 3)
-    engine.reset(6)
-    for frames, conductances in (
-        (first[:, None], KITE_CONDUCTANCES),
-        ([levels] * rest, KITE_CONDUCTANCES),
-        (second[:, None], KITE_CONDUCTANCES[::-1]),
-    ):
-        for frame in frames:
-            weights = engine.step(frame + noise[:, None] * random.normal(size=(6, 10)))
-        np.testing.assert_allclose(weights, np.tile(conductances, (6, 1)), rtol=0.05)
-
-
-@pytest.mark.parametrize(("dt", "noise", "tolerance"), [(0.01, 0.02, 0.25), (0.2, 0, 0.02)])
-def test_a_signal_near_its_noise_or_as_quick_as_noise_is_no_rest(dt, noise, tolerance):
-    frames = kite_frames(3000, dt, hold=10 if noise else 1)
-    frames[:, :5] += np.random.default_rng(1).normal(0, noise, (3000, 5))
-    weights = played(started(in_c(built(edges=KITE, dt=dt, outputs="weights").program)), frames)
-    np.testing.assert_allclose(weights[1000:].mean(axis=0), KITE_CONDUCTANCES, rtol=tolerance)
-
-
-def test_restarts_during_a_noisy_rest_keep_the_weights():
-    random, engine = np.random.default_rng(0), started(in_c(built(edges=KITE, outputs="weights").program))
-    played(engine, kite_frames(800))
-    for level in random.uniform(-3, 3, (30, 10)):
-        engine.clear()
-        weights = played(engine, level + random.normal(0, 0.01, (101, 10)))[-1]
-    np.testing.assert_allclose(weights, KITE_CONDUCTANCES, rtol=0.02)
-
-
-def test_c_is_bit_exact_into_and_out_of_a_rest():
-    kite, frames = built(edges=KITE, outputs=ALL), kite_frames(400)
-    frames = np.vstack([frames, [frames[-1]] * 100, frames[:50] + 1])
-    noise = np.random.default_rng(0).normal(size=(3, *frames.shape)) * np.array([0, 0.003, 0.03])[:, None, None]
-    assert compare_exactly(in_c(kite.program), frames + noise).ok
 
 
 def test_unit_vectors_are_right_at_every_length():

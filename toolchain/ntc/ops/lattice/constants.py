@@ -39,7 +39,6 @@ class Estimation:
     fast_rate: int  # Q32
     slow_rate: int
     slow_every: int
-    rest_shift: int
     clock_period: int
     top_scale: int  # at which values enter the moments unshifted
     lowest_scale: int

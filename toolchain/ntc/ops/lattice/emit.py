@@ -14,7 +14,6 @@ from ntc.ops.fixed import Factor
 from ntc.ops.generator import CLOCK
 from ntc.ops.lattice import constants
 from ntc.ops.lattice.parameters import ESTIMATORS, Output, output_sizes
-from ntc.ops.lattice.rest import WATCHED
 
 if TYPE_CHECKING:
     from ntc.ops.lattice.integer import IntLattice
@@ -29,7 +28,6 @@ MEANINGS = {
     "windows": "of the observations, then of the drives",
     "carries": "what rounding dropped from each window",
     "started": "0 until the first sample",
-    **WATCHED,
     **{f"{kind}_{part}": meaning for kind in ESTIMATORS for part, meaning in ESTIMATOR_PARTS.items()},
     "weights": "by edge",
     "chemical": "Q28",
@@ -95,7 +93,6 @@ def _estimation(p: constants.Estimation) -> dict[str, Constant]:
         "fast_rate": _constant(p.fast_rate, "Q32"),
         "slow_rate": _constant(p.slow_rate, "Q32"),
         "slow_every": _constant(p.slow_every, "steps", np.uint32),
-        "rest_shift": _constant(p.rest_shift, "rest is judged over 2^rest_shift steps", np.uint32),
         "clock_period": _constant(p.clock_period, "a multiple of slow_every"),
         "top_scale": _constant(p.top_scale, "at which values enter the moments unshifted"),
         "lowest_scale": _constant(p.lowest_scale, "of the moments"),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.ir.arrays import OUT, Array, Ints, Signals, State
+from ntc.ir.arrays import OUT, Ints, Signals, State
 from ntc.ir.c_layer import CLayer
 from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
 from ntc.ir.program import IntLayer
@@ -34,7 +34,6 @@ from ntc.ops.lattice.constants import (
 )
 from ntc.ops.lattice.emit import c_layer
 from ntc.ops.lattice.parameters import ESTIMATORS, FREEZE, SCALE_MAX, Output, learned_sizes
-from ntc.ops.lattice.rest import WATCHED, only_at, watched
 from ntc.ops.lattice.topology import Topology
 
 GOLDEN = 0x9E3779B9  # its multiples spread evenly over 32 bits
@@ -52,8 +51,7 @@ class IntLattice(IntLayer):
     @property
     def variables(self) -> dict[str, int]:
         inputs = 2 * self.topology.nodes
-        watch = dict.fromkeys(WATCHED, self.topology.nodes)
-        return {"windows": inputs, "carries": inputs, "started": 1, **watch, **learned_sizes(self.topology), CLIPPED: 1}
+        return {"windows": inputs, "carries": inputs, "started": 1, **learned_sizes(self.topology), CLIPPED: 1}
 
     @property
     def controls(self) -> tuple[str, ...]:
@@ -91,13 +89,9 @@ class IntLattice(IntLayer):
         free = round_shift(links.total(state["fast_coefficients"] * regressors), COEFFICIENT_BITS)
         prediction = np.clip(free, -p.target_max, p.target_max)
 
-        due = (state[CLOCK] % p.slow_every == 0) & (state[FREEZE] == 0)
-        jolt = p.slope(np.where(state["started"], abs(inputs[:, :nodes] - state["last"]), 0))
-        watch, moving = watched(links, p.rest_shift, state, inputs[:, :nodes], target - prediction, jolt, 1, due)
-
-        new, clipped = self._fitted("fast", p.fast_rate, state, regressors, target, np.ones_like(moving))
-        if due.any():
-            slow, slow_clipped = self._fitted("slow", p.slow_rate, state, regressors, target, moving)
+        new, clipped = self._fitted("fast", p.fast_rate, state, regressors, target)
+        if (due := state[CLOCK] % p.slow_every == 0).any():
+            slow, slow_clipped = self._fitted("slow", p.slow_rate, state, regressors, target)
             slow["weights"] = round_shift(slow["slow_coefficients"][:, links.links_of_edges].sum(axis=2), 1)
             new |= {name: np.where(due, codes, state[name]) for name, codes in slow.items()}
             clipped += due * slow_clipped
@@ -110,7 +104,6 @@ class IntLattice(IntLayer):
         clipped = np.where(state[FREEZE], 0, clipped) + (prediction != free).sum(axis=1, keepdims=True)
         parts = after | {"target": target, "prediction": prediction}
         return after | {
-            **watch,
             "windows": windows,
             "carries": carries,
             "started": np.ones_like(state["started"]),
@@ -118,10 +111,8 @@ class IntLattice(IntLayer):
             OUT: np.hstack([rescale(parts[part], lift) for part, lift in self.lifts.items()]),
         }
 
-    def _fitted(
-        self, estimator: str, rate: int, state: State, regressors: Ints, target: Ints, learns: Array
-    ) -> tuple[State, Ints]:
-        """Each node's regression, after one more sample where it `learns`, and how many coefficients were clamped."""
+    def _fitted(self, estimator: str, rate: int, state: State, regressors: Ints, target: Ints) -> tuple[State, Ints]:
+        """Each node's ridge regression after one more sample, and how many coefficients were clamped."""
         p, names = self.estimation, [f"{estimator}_{part}" for part in ("moments", "scale", "coefficients")]
         all_moments, scales, all_coefficients = (state[name].copy() for name in names)
         rounding, clipped = state[CLOCK][..., None] * GOLDEN % 2**32, np.zeros_like(state[CLIPPED])
@@ -137,11 +128,10 @@ class IntLattice(IntLayer):
             coefficients = all_coefficients[:, peers.links]
             for _ in range(p.sweeps):
                 coefficients, clamped = SWEEP(coefficients, gram, right, ridge)
-                clipped += (clamped * learns[:, peers.nodes, None]).sum(axis=1)
+                clipped += clamped.sum(axis=1)
             all_moments[:, peers.moments], scales[:, peers.nodes] = moments, scale[..., 0]
             all_coefficients[:, peers.links] = coefficients
-        new = dict(zip(names, (all_moments, scales, all_coefficients), strict=True))
-        return only_at(learns, self.topology, state, new), clipped
+        return dict(zip(names, (all_moments, scales, all_coefficients), strict=True)), clipped
 
     def _rescaled(self, moments: Ints, scale: Ints, values: Ints) -> tuple[Ints, Ints]:
         """The scale rises at once to hold the values, and sinks a step at a time while the moments have room."""

@@ -22,7 +22,6 @@ from ntc.ops.lattice.parameters import (
     learned_sizes,
 )
 from ntc.ops.lattice.quantise import quantise
-from ntc.ops.lattice.rest import WATCHED, only_at, watched
 from ntc.ops.lattice.topology import unit
 
 RIDGE_MIN = 1e-30  # beside moments of about 1: a silent node's equations stay solvable
@@ -43,7 +42,6 @@ class Lattice(LatticeSettings, OneSource, Learner):
     Windows start at zero, so the first sample looks like a jump of the field. It is entered as a drive too: the two
     fade alike, and cancel in the target.
     A node that differs from no neighbour keeps its coefficients, so a silence of any length loses nothing.
-    The slow estimator learns only at nodes that move, so a rest at any values leaves the weights.
 
     A node's moments are held as m 4^scale, with m within +-1. In float that changes no result; it lets the integer
     model follow any size of signal, and lets the two exchange checkpoints.
@@ -72,7 +70,6 @@ class Lattice(LatticeSettings, OneSource, Learner):
 
     def initial(self, batch: int) -> State:
         sizes = {OUT: self.size, FREEZE: 1, "windows": 2 * self.topology.nodes, "started": 1}
-        sizes |= dict.fromkeys(WATCHED, self.topology.nodes)
         state = {name: np.zeros((batch, size)) for name, size in (sizes | learned_sizes(self.topology)).items()}
         return state | {"angles": np.tile(self.start_angles.ravel(), (batch, 1))}
 
@@ -93,12 +90,9 @@ class Lattice(LatticeSettings, OneSource, Learner):
         regressors = np.where(abs(regressors) > rounding + SIGNAL_MIN, regressors, 0)
         prediction = links.total(state["fast_coefficients"] * regressors)
 
-        due = (state[CLOCK] % self.slow_every == 0) & (state[FREEZE] == 0)
-        watch, moving = self.watched(state, inputs[:, :nodes], target - prediction, due)
-
-        new = self._fitted("fast", state, regressors, target, np.ones_like(moving))
-        if due.any():
-            slow = self._fitted("slow", state, regressors, target, moving)
+        new = self._fitted("fast", state, regressors, target)
+        if (due := state[CLOCK] % self.slow_every == 0).any():
+            slow = self._fitted("slow", state, regressors, target)
             slow["weights"] = self.weights(slow["slow_coefficients"])
             new |= {name: np.where(due, values, state[name]) for name, values in slow.items()}
         new["chemical"] = self._spread(state["chemical"], stimulus)
@@ -108,15 +102,10 @@ class Lattice(LatticeSettings, OneSource, Learner):
         after = state | {name: np.where(state[FREEZE], state[name], values) for name, values in new.items()}
         parts = after | {"target": target, "prediction": prediction}
         output = np.hstack([parts[part] for part in self.outputs])
-        return after | watch | {"windows": windows, "started": np.ones_like(state["started"]), OUT: output}
+        return after | {"windows": windows, "started": np.ones_like(state["started"]), OUT: output}
 
-    def watched(self, state: State, observed: Floats, error: Floats, due: Array) -> tuple[State, Array]:
-        jolt = self.slope_gain * np.where(state["started"], observed - state["last"], 0)
-        grain = np.spacing(abs(observed).max(axis=1, keepdims=True)) + SIGNAL_MIN
-        return watched(self.topology, self.rest_shift, state, observed, error, jolt, grain, due)
-
-    def _fitted(self, estimator: str, state: State, regressors: Floats, target: Floats, learns: Array) -> State:
-        """Each node's ridge regression, after one more sample where it `learns`."""
+    def _fitted(self, estimator: str, state: State, regressors: Floats, target: Floats) -> State:
+        """Each node's ridge regression after one more sample."""
         names = [f"{estimator}_{part}" for part in ("moments", "scale", "coefficients")]
         moments, scales, coefficients = (state[name].copy() for name in names)
         for peers in self.topology.peers:
@@ -136,7 +125,7 @@ class Lattice(LatticeSettings, OneSource, Learner):
             matrix, last = gram + ridge[..., None, None] * np.eye(degree), coefficients[:, peers.links]
             informed = values[..., :-1].any(axis=2, keepdims=True)
             coefficients[:, peers.links] = np.where(informed, self.solved(matrix, right * self.target_unit, last), last)
-        return only_at(learns, self.topology, state, dict(zip(names, (moments, scales, coefficients), strict=True)))
+        return dict(zip(names, (moments, scales, coefficients), strict=True))
 
     def solved(self, matrix: Floats, right: Floats, last: Floats) -> Floats:
         """The device's sweeps from the last coefficients.

@@ -80,11 +80,6 @@ class LatticeSettings:
         return {estimator: -math.expm1(-rate * self.dt) for estimator, rate in rates.items()}
 
     @property
-    def rest_shift(self) -> int:
-        """Rest is judged over 2^shift steps: about a window, but enough to average noise, and few to keep precision."""
-        return min(max(round(-math.log2(self.shares["fast"])), 5), 10)
-
-    @property
     def ridges(self) -> dict[str, float]:
         return {"fast": self.ridge, "slow": self.slow_ridge}
 

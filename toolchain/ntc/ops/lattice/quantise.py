@@ -114,7 +114,6 @@ def _estimation(name: str, lattice: LatticeSettings, formats: Mapping[str, Forma
         fast_rate=_rate(name, "rate", shares["fast"], MOMENT_RATE_BITS),
         slow_rate=_rate(name, "slow_rate", shares["slow"], MOMENT_RATE_BITS),
         slow_every=lattice.slow_every,
-        rest_shift=lattice.rest_shift,
         clock_period=lattice.clock_period,
         top_scale=top_scale,
         lowest_scale=lowest_scale,
