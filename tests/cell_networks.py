@@ -46,10 +46,10 @@ AWKWARD = {
 }
 
 
-def _program(layers):
+def _program(layers, state):
     with tempfile.TemporaryDirectory() as folder:
         net = Path(folder, "net.yaml")
-        net.write_text(json.dumps({"input": {"kind": "signed"}, "layers": layers}))
+        net.write_text(json.dumps({"input": {"kind": "signed"}, "precision": {"state": state}, "layers": layers}))
         return load(net).program
 
 
@@ -67,13 +67,13 @@ def _inputs(random):
 
 
 @functools.cache
-def awkward_cells():
+def awkward_cells(state=32):
     random = np.random.default_rng(0)
-    return _program([_layer(random, name, 5, *cell) for name, cell in AWKWARD.items()]), _inputs(random)
+    return _program([_layer(random, name, 5, *cell) for name, cell in AWKWARD.items()], state), _inputs(random)
 
 
 @functools.cache
-def random_cells(seed, count=4):
+def random_cells(seed, count=4, state=32):
     """The first equations that ntc accepts."""
     random = np.random.default_rng(seed)
 
@@ -85,6 +85,6 @@ def random_cells(seed, count=4):
             parameters = {name: values.tolist() for name, values in cell.parameters.items()}
             layer = _layer(random, f"c{number}", size, step, emit, {"parameters": parameters, "span": 4})
             with contextlib.suppress(NtcError):
-                yield _program([layer]) and layer
+                yield _program([layer], state) and layer
 
-    return _program(list(itertools.islice(accepted(), count))), _inputs(random)
+    return _program(list(itertools.islice(accepted(), count)), state), _inputs(random)

@@ -70,6 +70,9 @@ def _draft(random: np.random.Generator) -> tuple[Keys, Draft]:
     net: Keys = {"input": {"size": size, **source}, "precision": {"weights": bits}, "layers": layers}
     if encoder:
         net["encoder"] = [{"type": encoder, **ENCODERS[encoder](d, size, peak)}]
+    net["precision"]["state"] = d.pick([16, 32, 32])
+    for entry in (entry for entry in layers if "precision" in entry):
+        entry["precision"] |= d.some(state=d.pick([16, 32]))
     return net, d
 
 
@@ -128,6 +131,7 @@ def run(seed: int, keep: Path | None = None, core: str | None = None) -> Outcome
         features |= {entry["type"] for entry in (*net["layers"], *net.get("encoder", ()))}
         weighted = (layer for layer in model.graph.layers if layer.weight_count)
         features |= {f"{getattr(layer, 'weight_bits', 0)}-bit weights" for layer in weighted}
+        features |= {"16-bit state" for layer in model.graph.layers if getattr(layer, "state_bits", 0) == 16}
         features |= {"convolution" for entry in net["layers"] if "convolution" in entry}
         inputs = stress_inputs(model.graph, STEPS)
         out_of_range = random.choice([-1e9, 0, 1e9], (1, *inputs.shape[1:]))

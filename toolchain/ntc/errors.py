@@ -34,5 +34,5 @@ def require_at_least(least: int, **options: int | None) -> None:
 def silenced(layer: str, evidence: str) -> NtcError:
     return NtcError(
         f"layer {layer!r} is silenced by quantisation: {evidence}. Give it wider weights "
-        "(`precision: {weights: 32}`), or narrow the input's `range` or the layer's `span`"
+        "(`precision: {weights: 32}`) and 32-bit state, or narrow the input's `range` or the layer's `span`"
     )

@@ -18,6 +18,7 @@ def init(
     framework: str | None = None,
     dt: float | None = None,
     weights: int = 16,
+    state: int = 32,
     time_first: bool = False,
     bin: float | None = None,
     sensor: tuple[int, int, int] | None = None,
@@ -30,7 +31,7 @@ def init(
     check_writable(output, "init")
     source = YamlSource(model)
     layout = {"time_first": time_first, "bin": bin, "sensor": sensor}
-    keys = {"framework": framework, "dt": dt, "precision": {"weights": weights}, "data_format": layout}
+    keys = {"framework": framework, "dt": dt, "precision": {"weights": weights, "state": state}, "data_format": layout}
     spec = source.validate(NetSpec, keys)
     loaded = load_nir(model, spec, source, data_path)
     assert loaded.conventions is not None

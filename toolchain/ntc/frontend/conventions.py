@@ -132,6 +132,7 @@ class Conventions:
     def _neurons(self, population: Population, chosen: dict[str, Any]) -> Neurons:
         node, framework, dt = population.node, self.reading.framework, self.reading.dt
         stated = self.reading.spec.nodes.get(node.name, NodeSpec())
+        precision = self.reading.spec.precision.overridden(stated.precision)
         if stated.v_reset is not None:
             node = replace(node, fields={**node.fields, "v_reset": np.array([stated.v_reset])})
 
@@ -170,7 +171,8 @@ class Conventions:
             v_reset=each(node.get("v_reset", 0)),
             floor=chosen.get("floor"),
             emit=chosen.get("emit", "membrane"),
-            weight_bits=(stated.precision or self.reading.spec.precision).weights,
+            weight_bits=precision.weights,
+            state_bits=precision.state,
             span=stated.span,
             max_spikes=stated.max_spikes,
         )

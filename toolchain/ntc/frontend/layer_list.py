@@ -16,7 +16,7 @@ from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.graph import Layer
 from ntc.ir.learner import Learner
-from ntc.ops.spec import LayerSpec, Numbers, Place, WeightBits, layer_specs, unquoted
+from ntc.ops.spec import LayerSpec, Numbers, Place, StateBits, WeightBits, layer_specs, unquoted
 
 INPUT = "input"
 
@@ -25,6 +25,7 @@ INPUT = "input"
 class ListBuilder:
     source: YamlSource
     weight_bits: WeightBits
+    state_bits: StateBits = 32
     section: str = "layers"  # the key of the list in net.yaml
     previous: str = INPUT
     index: int = 0
@@ -121,7 +122,7 @@ def redrawn(source: YamlSource, spec: NetSpec, draw: int) -> NetSpec:
 def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None, input_name: str = INPUT) -> Listed:
     """`before` is the shape of the NIR model that the layers follow, if there is one."""
     specs = layer_specs() if spec.layers else {}  # importing every operator takes a sixth of a warm compile
-    builder = ListBuilder(source, spec.precision.weights)
+    builder = ListBuilder(source, spec.precision.weights, spec.precision.state)
     if before:
         builder.sizes, builder.previous = {input_name: before.inputs, **before.layers}, before.output
     elif spec.input.size:

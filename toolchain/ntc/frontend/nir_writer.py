@@ -61,7 +61,8 @@ def settings(graph: Graph, program: Program, conventions: Conventions | None) ->
             rules = {key: value for (name, key), value in conventions.chosen.items() if name == layer.name}
         stated = {"span": layer.span, "max_spikes": layer.max_spikes, "floor": layer.floor}
         ranges = program[layer.name].assumed | {key: value for key, value in stated.items() if value is not None}
-        nodes[layer.name] = {**rules, **ranges, "precision": {"weights": layer.weight_bits}}
+        precision = {"weights": layer.weight_bits} | ({"state": 16} if layer.state_bits == 16 else {})
+        nodes[layer.name] = {**rules, **ranges, "precision": precision}
     return {
         "name": graph.name,
         "framework": conventions.reading.framework.name if conventions else "nir",

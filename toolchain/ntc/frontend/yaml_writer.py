@@ -159,6 +159,7 @@ def net_yaml(
         "",
         "precision:",
         _line("weights", str(reading.spec.precision.weights), "bits: 4, 8, 16 or 32", 2),
+        _line("state", str(reading.spec.precision.state), "bits: 16 or 32", 2),
         "",
         "input:",
     ]

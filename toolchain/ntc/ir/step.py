@@ -208,6 +208,12 @@ class Step:
         return tuple(operation for operation in self.operations if isinstance(operation, Limit))
 
     @cached_property
+    def stored_limits(self) -> tuple[Limit, ...]:
+        """Those whose value a variable keeps. Any other variable is a bit."""
+        stored = {variable.next for variable in self.variables}
+        return tuple(limit for limit in self.limits if limit.name in stored)
+
+    @cached_property
     def magnitudes(self) -> frozenset[str]:
         """The values that are max(x, -x), and so never negative."""
 

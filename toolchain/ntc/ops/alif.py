@@ -62,4 +62,5 @@ class AlifSpec(WeightedSpec):
         dynamics = Dynamics(size, equation, sums, values, dict.fromkeys(equation.carried, np.zeros(size)), "z")
         # `span` is the membrane's. A spike needs threshold + a below the membrane, so a stays within twice that.
         span = {name: self.span * (1 if name == "v" else 2) for name in equation.carried} if self.span else None
-        return WrittenCells(self.name, size, dynamics, weight_bits=self.weight_bits(builder), span=span)
+        weight_bits, state_bits = self.weight_bits(builder), self.state_bits(builder)
+        return WrittenCells(self.name, size, dynamics, weight_bits=weight_bits, state_bits=state_bits, span=span)

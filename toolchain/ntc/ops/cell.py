@@ -54,9 +54,14 @@ class CellSpec(WeightedSpec):
             key: each_neuron(builder, shaped, value, "start", key) for key, value in self.start.items() if key in start
         }
         dynamics = Dynamics(shaped.size, equation, sums, parameters, start, self.emit)
-        bits = self.weight_bits(builder)
         return WrittenCells(
-            self.name, shaped.size, dynamics, weight_bits=bits, span=self.span, max_spikes=self.max_spikes
+            self.name,
+            shaped.size,
+            dynamics,
+            weight_bits=self.weight_bits(builder),
+            state_bits=self.state_bits(builder),
+            span=self.span,
+            max_spikes=self.max_spikes,
         )
 
     def _sums(self, builder: Builder) -> dict[str, SynapticSum]:

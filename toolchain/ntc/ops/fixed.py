@@ -9,6 +9,7 @@ from ntc.ir.arrays import Array, Ints
 
 INT32_MAX = 2**31 - 1
 STATE_MAX = 2**30 - 1  # `decay` doubles its operand in 32 bits
+SHORT_MAX = 2**15 - 2  # of 16-bit state. With a code to spare, a membrane that is emitted makes 16-bit events
 
 
 def round_shift(values: Ints, bits: int) -> Ints:

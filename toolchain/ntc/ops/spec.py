@@ -44,6 +44,7 @@ def _lower_case(value: object) -> object:
 Name = Annotated[str, Field(min_length=1), BeforeValidator(_text, json_schema_input_type=str | int)]
 AS_NUMBER = BeforeValidator(unquoted)
 WeightBits = Annotated[Literal[4, 8, 16, 32], AS_NUMBER]
+StateBits = Annotated[Literal[16, 32], AS_NUMBER]
 Size = Annotated[int, Field(ge=1, le=limits.LAYER_SIZE, strict=True), AS_NUMBER]
 Number = Annotated[float, Field(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE, strict=True), AS_NUMBER]
 Positive = Annotated[float, Field(gt=0, le=limits.MAGNITUDE, strict=True), AS_NUMBER]
@@ -62,6 +63,7 @@ class Builder(Protocol):
     previous: str  # the layer listed before this one
     followed: bool  # whether another is listed after it
     weight_bits: WeightBits
+    state_bits: StateBits
 
     def array(self, value: Numbers, *place: str | int) -> Floats: ...
 

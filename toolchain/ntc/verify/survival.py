@@ -15,15 +15,14 @@ from ntc.verify.probes import stress_inputs
 INPUT_ERROR_MAX = 0.02  # of the input's effect on a layer; 16 bits ordinarily cost 1e-4
 FRAMES = 1024
 PROBE_VALUES = 2**23
-PEAK_CODE_MIN = 2**13  # that a membrane which is read must reach
+PEAK_CODES_MIN = {32: 2**13, 16: 2**7}  # that a membrane which is read must reach, by the width of its state
 PROBE_STEPS = 32
 
 
 def check_signals_survive(graph: Graph, program: Program, data: Data | None) -> None:
     inputs = stress_inputs(graph, PROBE_STEPS) if data is None else data.inputs
-    membranes = [
-        layer.name for layer in program.layers if layer.format.kind == "analog" and isinstance(layer, IntCells)
-    ]
+    cells = (layer for layer in program.layers if isinstance(layer, IntCells))
+    membranes = {layer.name: PEAK_CODES_MIN[layer.state_bits] for layer in cells if layer.format.kind == "analog"}
     if data is not None:
         # A layer that is taught may well be silent until then.
         levels = {layer.name: 0 for layer in program.layers if not layer.classes}
@@ -33,11 +32,11 @@ def check_signals_survive(graph: Graph, program: Program, data: Data | None) -> 
         _check_input_step(graph, program, data)
 
     # A membrane that stays near 0 in float too, as on inputs of all zeros, has nothing to lose.
-    if coarse := _never_reaching(IntEngine(program), dict.fromkeys(membranes, PEAK_CODE_MIN), inputs):
+    if coarse := _never_reaching(IntEngine(program), membranes, inputs):
         for name in _reaching(FloatEngine(graph), dict.fromkeys(coarse, 0), inputs):
             raise NtcError(
-                f"layer {name!r}: its membrane uses under {PEAK_CODE_MIN:,} of its state steps, as its range is far "
-                "wider than its values; state a narrower `span` for it and for any membrane that feeds it"
+                f"layer {name!r}: its membrane uses under {membranes[name]:,} of its state steps, as its range is "
+                "far wider than its values; state a narrower `span` for it and for any membrane that feeds it"
             )
 
 

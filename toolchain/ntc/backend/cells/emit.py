@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from ntc.backend.cells.addends import with_small_terms
 from ntc.backend.cells.constants import Constants, with_fewer_thresholds
 from ntc.backend.cells.job import Job, has_assembly
@@ -33,13 +31,15 @@ class CellsInC:
 
     def update(self, prefix: str, lists_events: bool) -> str:
         """The statements for neuron `j`."""
-        around = Surroundings(prefix, self.layer.format.value_bits if lists_events else None)
+        value_bits = self.layer.format.value_bits if lists_events else None
+        around = Surroundings(prefix, value_bits, narrow=self.layer.state_bits == 16)
         return Printer(self.constants, self.synapses, around).step(self.schedule, list(self.layer.variables))
 
 
 def emit(layer: IntCells, tuning: Tuning) -> CLayer:
     scheduled = schedule(layer)
-    return touched_only(layer, scheduled, tuning) or _every_neuron(layer, scheduled, tuning)
+    touched = touched_only(layer, scheduled, tuning) if layer.state_bits == 32 else None
+    return touched or _every_neuron(layer, scheduled, tuning)
 
 
 def _every_neuron(layer: IntCells, scheduled: Schedule, tuning: Tuning) -> CLayer:
@@ -82,4 +82,4 @@ def _starts(layer: IntCells) -> dict[str, Constant]:
 def _variables(layer: IntCells, marked: str | None) -> dict[str, Buffer]:
     remark = ". The assembly flips bit 31 after a spike"
     meanings = {name: layer.range_of(name) + remark * (name == marked) for name in layer.variables}
-    return {name: Buffer(np.dtype(np.int32), layer.size, meaning) for name, meaning in meanings.items()}
+    return {name: Buffer(layer.state_dtype, layer.size, meaning) for name, meaning in meanings.items()}

@@ -38,7 +38,7 @@ class Job:
         Thumb-2 doubles a value to multiply it by a fraction. That drops the flipped bit, and reports it as an overflow.
         """
         spike = self.schedule.spike
-        if not spike or self.tuning.thumb1:
+        if not spike or self.tuning.thumb1 or self.layer.state_bits == 16:
             return None
         stores = (s for s in self.schedule.head if isinstance(s, Store) and s.operand == spike.operand)
         return next((store.variable for store in stores if self._repays_a_mark(store.variable, spike)), None)

@@ -54,7 +54,8 @@ class Memory:
         self._arrays: dict[str, tuple[Walker, int]] = {}
         self._loaded: dict[tuple[str, int], Value] = {}  # by array or constant, and the neuron whose word it is
         self._conditional = self._seldom = False
-        self._walk(state, {name: (job.layout.state.offset(name), WORD_BYTES) for name in job.layer.variables})
+        pace = job.layer.state_dtype.itemsize
+        self._walk(state, {name: (job.layout.state.offset(name), pace) for name in job.layer.variables})
         sums = {f"sums{plan.tag}": plan.sum_bits // 8 for plan in job.plans}
         self._walk(scratch, {name: (job.layout.scratch.offset(name), pace) for name, pace in sums.items()})
 
@@ -91,15 +92,16 @@ class Memory:
         self._loaded, self._conditional, self._seldom = outer
 
     def variable(self, name: str) -> Value:
-        return self._element(name, self.neuron, "ldr")
+        return self._element(name, self.neuron, "ldrsh" if self._job.layer.state_bits == 16 else "ldr")
 
     def store(self, name: str, value: Value) -> None:
-        """In Thumb-1 a store moves its pointer for nothing."""
+        """In Thumb-1 the store of a word moves its pointer for nothing."""
         walker, offset = self._arrays[name]
-        offset += WORD_BYTES * self.neuron - walker.moved
-        advance = 0 if self._a.isa.thumb2 or offset else WORD_BYTES
+        offset += walker.pace * self.neuron - walker.moved
+        short = walker.pace < WORD_BYTES
+        advance = 0 if self._a.isa.thumb2 or offset or short else WORD_BYTES
         walker.moved += advance
-        self._a.store(value, Address(walker.pointer, offset, advance), remark=name)
+        self._a.store(value, Address(walker.pointer, offset, advance), "strh" if short else "str", name)
 
     def sum(self, plan: SynapsesInC, word: int = 0) -> Value:
         """`word` is 1 for the high one of 64 bits."""

@@ -24,6 +24,7 @@ class Surroundings:
     value_bits: int | None  # of an event; None if the layer lists none
     place: str = ""  # of the only variable, if that is not element `j` of its array
     floor: str = ""  # what is taken from a value as it is stored there
+    narrow: bool = False  # variables are stored as int16_t
 
 
 class Printer:
@@ -65,6 +66,8 @@ class Printer:
             case Store():
                 value, floor = self._value(statement.operand), self._around.floor
                 stored = value if not floor else "0" if value == floor else f"{value} - {floor}"
+                if self._around.narrow:
+                    stored = f"(int16_t){f'({stored})' if ' ' in stored else stored}"
                 yield f"{self._around.place or f'self->{statement.variable}[j]'} = {stored};"
             case Emit():
                 yield from self._emit(statement)

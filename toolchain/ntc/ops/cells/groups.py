@@ -1,5 +1,6 @@
 """Which of a cell's real values share a step, and how large each group is expected to become."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ from ntc.ops.cells.form import Form
 
 PROVED_GAIN_MAX = 1024  # a range of more one-step currents than this would leave too few bits for each
 SPAN_THRESHOLDS_MAX = 2**16  # likewise, in thresholds: it leaves 13 bits or more below the threshold
+SHORT_SPAN = 32  # the span of 16-bit state, in thresholds: it leaves 1,024 steps below one
 REACHABLE_THRESHOLD = 2**16  # in one-step currents; a higher one is a way of saying "never fire"
 
 
@@ -53,6 +55,12 @@ class Sizes:
 
     form: Form
     sources: Mapping[str, Format]
+    state_bits: int = 32
+
+    @cached_property
+    def short(self) -> frozenset[str]:
+        """The limits whose value must fit 16 bits."""
+        return frozenset(limit.name for limit in self.form.step.stored_limits if self.state_bits == 16)
 
     @cached_property
     def groups(self) -> dict[str, str]:
@@ -63,12 +71,12 @@ class Sizes:
         """For each group, the largest value that its synapses and constants bring about in one step."""
         step, reach = self.form.step, dict.fromkeys(self.groups.values(), 0.0)
         sizes = [(variable.name, abs(variable.start)) for variable in step.variables]
-        for name, size in (*sizes, *(part for operation in step.operations for part in self._drives(operation))):
+        for name, size in (*sizes, *(part for operation in step.operations for part in self.drives(operation))):
             if name in self.groups:
                 reach[self.groups[name]] = max(reach[self.groups[name]], float(size.max()))
         return reach
 
-    def _drives(self, operation: Operation) -> Iterator[tuple[str, Floats]]:
+    def drives(self, operation: Operation) -> Iterator[tuple[str, Floats]]:
         defined = self.form.step.defined
         if isinstance(operation, Sum):
             groups = (self.form.synapses[index] for index in operation.synapses)
@@ -124,8 +132,11 @@ class Sizes:
     def default_span(self, group: str) -> float:
         """The widest range worth proving. Beyond it, saturating costs less than the lost precision would."""
         reach, thresholds = self.reach[group], self.thresholds(group)
+        highest = float(thresholds[thresholds <= REACHABLE_THRESHOLD * reach].max(initial=0))
+        if any(self.groups.get(name) == group for name in self.short):
+            return 2.0 ** math.ceil(math.log2(SHORT_SPAN * (highest or reach)))
         span = 1.5 * PROVED_GAIN_MAX * reach  # the analysis overshoots
-        if (highest := float(thresholds[thresholds <= REACHABLE_THRESHOLD * reach].max(initial=0))) > 0:
+        if highest > 0:
             span = min(span, max(SPAN_THRESHOLDS_MAX * highest, 2 * reach))
         return max(span, 4 * highest)
 

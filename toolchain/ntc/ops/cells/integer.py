@@ -29,7 +29,12 @@ class IntCells(IntLayer):
     synapses: tuple[IntSynapses, ...] = field(compare=False)
     exponents: Mapping[str, int] = field(compare=False)  # each value counts steps of 2^exponent
     bounds: Bounds = field(compare=False)
+    state_bits: int = field(compare=False)  # that hold each variable; its ranges say the same
     equation: Equation = field(compare=False)
+
+    @property
+    def state_dtype(self) -> np.dtype[Any]:
+        return np.dtype(f"int{self.state_bits}")
 
     @property
     def variables(self) -> dict[str, int]:
@@ -120,4 +125,5 @@ class IntCells(IntLayer):
     def __str__(self) -> str:
         inputs = ", ".join(f"{group.source} ({group.bits}-bit weights)" for group in self.synapses)
         ranges = "".join(f"{name} {self.range_of(name)}; " for name in self.variables)
+        ranges = "16-bit state; " * (self.state_bits == 16) + ranges
         return f"{self.name}: {self.size} neurons from {inputs}; {ranges}emits {self.format}"

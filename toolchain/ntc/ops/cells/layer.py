@@ -21,7 +21,7 @@ from ntc.ops.cells import losses
 from ntc.ops.cells.dynamics import Dynamics
 from ntc.ops.cells.floats import Evaluation, RoundedEvaluation
 from ntc.ops.cells.form import Form
-from ntc.ops.cells.groups import Sizes
+from ntc.ops.cells.groups import SHORT_SPAN, Sizes
 from ntc.ops.cells.integer import IntCells
 from ntc.ops.cells.proof.prover import CellsProver
 from ntc.ops.cells.quantise import Quantised, quantise
@@ -32,6 +32,7 @@ from ntc.ops.synapses.model import SynapticSum
 
 SPAN_HEADROOM = 32  # leaves 25 of the state's 30 bits for the observed range, as many as float32 has
 NONLINEAR_SPAN_HEADROOM = 8  # a square needs the square of it
+SHORT_HEADROOM = 2  # at least; in 16 bits, each doubling costs a bit that is missed
 SPIKE_HEADROOM = 4
 
 
@@ -50,6 +51,7 @@ class Cells(Layer):
     """A subclass gives `dynamics`."""
 
     weight_bits: int = 16
+    state_bits: int = 32
     span: float | Mapping[str, float] | None = None  # state saturates at +-span, unless it is proved to stay inside
     max_spikes: int | None = None  # of one neuron in one step
     rounding_data: RoundingData | None = None
@@ -122,13 +124,16 @@ class Cells(Layer):
         if isinstance(self.span, float | int):
             return None
         emitted = variable_name(self.dynamics.emit)
-        wanted = (self._unproved | ({emitted} if is_weighed else set())) - self._spans.keys()
+        short = self.state_bits == 16
+        stored = {limit.variable for limit in self.form.step.stored_limits if short and limit.kind == "real"}
+        wanted = (stored | self._unproved | ({emitted} if is_weighed else set())) - self._spans.keys()
         headroom = NONLINEAR_SPAN_HEADROOM if self.form.nonlinear else SPAN_HEADROOM
         spans = {}
         for name in (name for name in self.dynamics.equation.assigned if variable_name(name) in wanted):
-            peak = max(peaks.get(variable_name(name), peaks[OUT]), self._threshold_of(variable_name(name)))
-            if peak > 0:
-                spans[name] = power_of_two_above(headroom * peak)
+            threshold = self._threshold_of(variable_name(name))
+            if (peak := max(peaks.get(variable_name(name), peaks[OUT]), threshold)) > 0:
+                wide = power_of_two_above(headroom * peak)
+                spans[name] = min(short_span(peak, threshold), wide) if variable_name(name) in stored else wide
         return {**(self.span or {}), **spans} if spans else None
 
     def _threshold_of(self, variable: str) -> float:
@@ -155,12 +160,13 @@ class Cells(Layer):
         return bool(data and any(compensates(group, self.weight_bits) for group in self.form.synapses) and data.enough)
 
     def lower(self, formats: Mapping[str, Format]) -> IntLayer:
-        sizes = Sizes(self.form, formats)
+        sizes = Sizes(self.form, formats, self.state_bits)
         losses.check_before(self.name, sizes, self._spans)
         data = self.rounding_data if self.rounds_with_data else None
         compensations = data.compensations(self.name) if data else ()
         quantised = quantise(self.name, sizes, self._spans, self.weight_bits, self.max_spikes, compensations)
         losses.check_numbers(self.name, self.form, quantised, self._spans)
+        losses.check_still_moves(self.name, sizes, quantised)
         losses.check_still_fires(self.name, self.dynamics, sizes, quantised)
         return self.lowered(quantised)
 
@@ -208,6 +214,11 @@ class WrittenCells(Cells):
     def __str__(self) -> str:
         sources, dynamics = ", ".join(self.sources), self.dynamics
         return f"{self.name}: {self.size} cells from {sources}; {dynamics.equation}; emits {dynamics.emit}"
+
+
+def short_span(peak: float, threshold: float) -> float:
+    """For 16-bit state. Once a threshold has its steps, the other bits go to headroom."""
+    return power_of_two_above(max(SHORT_HEADROOM * peak, SHORT_SPAN * threshold or 2 * SHORT_HEADROOM * peak))
 
 
 def power_of_two_above(value: float) -> float:

@@ -13,13 +13,15 @@ from ntc.ops.cells import tables, timers
 from ntc.ops.cells.dynamics import Dynamics
 from ntc.ops.cells.floats import Evaluation
 from ntc.ops.cells.form import Form
-from ntc.ops.cells.groups import Sizes
+from ntc.ops.cells.groups import SHORT_SPAN, Sizes
 from ntc.ops.cells.quantise import Quantised
+from ntc.ops.fixed import SHORT_MAX
 
-THRESHOLD_STEPS_MIN = 256
+THRESHOLD_STEPS_MIN = {32: 256, 16: 16}  # by the width of the state
 FOLDING_ERROR = 2.0**-51  # of float64, in a factor that is 1 on paper, such as 0.7 + 0.2 + 0.1
 PATIENCE = 1000  # steps; a neuron that needs its strongest input for longer counts as unable to fire
 SURVIVING_SHARE_MIN = 0.02
+WIDER = "give it `precision: {state: 32}`"
 NARROWER = "narrow the input's `range`, the layer's `span`, or the `max_spikes` of the layers that feed it"
 
 
@@ -43,7 +45,8 @@ def check_before(name: str, sizes: Sizes, spans: Mapping[str, float]) -> None:
 
 def check_numbers(name: str, form: Form, quantised: Quantised, spans: Mapping[str, float]) -> None:
     """`spans` are those that were stated or measured."""
-    bounds = quantised.bounds
+    bounds, steps_min = quantised.bounds, THRESHOLD_STEPS_MIN[quantised.state_bits]
+    wider = f"{WIDER}, or " * (quantised.state_bits == 16)
 
     def refuse(operation: Operation, problem: str) -> NtcError:
         return NtcError(f"layer {name!r}, line {form.positions[operation.name].line + 1} of its step: {problem}")
@@ -51,26 +54,53 @@ def check_numbers(name: str, form: Form, quantised: Quantised, spans: Mapping[st
     for limit in form.step.limits if form.nonlinear else ():
         if limit.kind == "real" and limit.name in bounds.checked and limit.variable not in spans:
             raise refuse(limit, "no range can be proved for this; state a `span`, or give `data` to measure it on")
+    for variable in form.step.variables if wider else ():
+        if bounds.values[variable.name].magnitude.max() > SHORT_MAX:
+            problem = f"the whole number {variable.name} may pass 16 bits"
+            raise NtcError(f"layer {name!r}: {problem}; {wider}a `span` within {SHORT_MAX:,}")
     for operation in form.step.operations:
         if operation.name in bounds.divides_by_zero:
             raise refuse(operation, "the divisor may be 0; keep it away from 0, as in a / max(b, 0.01)")
         if operation.kind != "real" and bounds.needs[operation.name] > 1:
             raise refuse(operation, "this whole number may pass 32 bits; state a `span`, or bound it with min")
         is_exp = isinstance(operation, Table) and operation.function == "exp"
-        if is_exp and THRESHOLD_STEPS_MIN * 2.0 ** quantised.exponents[operation.name] > 1:
+        if is_exp and steps_min * 2.0 ** quantised.exponents[operation.name] > 1:
             raise refuse(operation, f"exp may grow so large that its values near 1 are lost; {tables.EXP_REMEDY}")
         if isinstance(operation, Compare | Round | Table) and form.step.kinds[operation.operand] == "real":
             step = 2.0 ** quantised.exponents[operation.operand]
             typical = float(np.median(abs(operation.threshold))) if isinstance(operation, Compare) else 1.0
-            if 0 < typical < THRESHOLD_STEPS_MIN * step:
+            if 0 < typical < steps_min * step:
                 what = f"a threshold of {typical:.3g}" if isinstance(operation, Compare) else "a function of it"
                 remedy = tables.EXP_REMEDY + ", or " if tables.has_exp(form.step) else ""
                 raise NtcError(
                     f"layer {name!r}: its range needs state steps of {step:.3g}, too coarse for {what}; "
-                    f"{remedy}{NARROWER}"
+                    f"{wider}{remedy}{NARROWER}"
                 )
             if isinstance(operation, Compare) and (tick := timers.tied_tick(form.step, operation, step)):
                 raise refuse(operation, timers.PROBLEM.format(tick))
+
+
+def check_still_moves(name: str, sizes: Sizes, quantised: Quantised) -> None:
+    """An input or a decay that comes to under half a step is lost, and the steps of 16-bit state are large."""
+    step = sizes.form.step
+    for variable in (v.name for v in step.variables if v.next in sizes.short and v.kind == "real"):
+        unit, group = 2.0 ** quantised.exponents[variable], sizes.groups[variable]
+        thresholds = abs(sizes.thresholds(group))
+        level = float(np.median(thresholds)) if thresholds.any() else SHORT_MAX * unit / SHORT_SPAN
+        sums = [op for op in step.operations if isinstance(op, Sum) and sizes.groups.get(op.name) == group]
+        drive = max((float(size.max()) for total in sums for _, size in sizes.drives(total)), default=0)
+        if 0 < drive < THRESHOLD_STEPS_MIN[16] * unit:
+            raise NtcError(
+                f"layer {name!r}: its input moves {variable} by at most {drive:.3g} a step, and 16-bit state needs "
+                f"steps of {unit:.3g}; {WIDER}, or narrow its `span`"
+            )
+        for term in (term for total in sums for term in total.terms if sizes.groups.get(term.operand) == group):
+            taken = float(np.median(1 - term.factor))
+            if taken > FOLDING_ERROR and 2 * taken * level < unit:
+                raise NtcError(
+                    f"layer {name!r}: its {term.label or 'decay'} takes {taken:.3g} a step, which 16-bit state rounds "
+                    f"to nothing wherever {variable} is below {unit / 2 / taken:.3g}; {WIDER}"
+                )
 
 
 def check_still_fires(name: str, dynamics: Dynamics, sizes: Sizes, quantised: Quantised) -> None:

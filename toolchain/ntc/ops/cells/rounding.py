@@ -25,10 +25,11 @@ from ntc.ir.step import (
 )
 from ntc.ops.cells.form import Form
 from ntc.ops.cells.tables import tabulated
-from ntc.ops.fixed import INT32_MAX, STATE_MAX
+from ntc.ops.fixed import INT32_MAX, SHORT_MAX, STATE_MAX
 from ntc.ops.synapses.compensation import Compensation, compensates
 from ntc.ops.synapses.model import IntSynapses
 
+SHORT_STEPS = 2**15
 SHIFT_MAX = 62  # a product of two words is under 2^62, so a longer shift gives the same
 
 
@@ -43,9 +44,13 @@ def least_passing(threshold: Array, strict: bool, exponent: int) -> Ints:
     return codes(np.floor(exact) + 1 if strict else np.ceil(exact), 0)
 
 
-def span_codes(span: float, exponent: int) -> int:
-    """One past the limit of a stored value is enough to tell that this step is too fine."""
-    return min(math.ceil(math.ldexp(span, -exponent)), STATE_MAX + 1)
+def span_codes(span: float, exponent: int, short: bool) -> int:
+    """One past the limit of a stored value is enough to tell that this step is too fine.
+
+    A span of 2^15 steps gives up its last codes to fit 16 bits, rather than cost every value a bit.
+    """
+    exact = math.ceil(math.ldexp(span, -exponent))
+    return min(exact, SHORT_MAX if short and exact <= SHORT_STEPS else STATE_MAX + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +59,7 @@ class Rounding:
     exponents: Mapping[str, int]  # of each value's step
     spans: Mapping[str, float]  # by variable, in model units
     max_spikes: Mapping[str, int]  # by count
+    short: frozenset[str]  # the limits whose value must fit 16 bits
 
     def step(self) -> Step:
         step = self.form.step
@@ -68,7 +74,7 @@ class Rounding:
         steps = {index: 2.0 ** self.exponents[total.name] for total in sums for index in total.synapses}
         rounded = []
         for index, group in enumerate(self.form.synapses):
-            nearest = group.quantise(sources[group.source], steps[index], bits)
+            nearest = group.quantise(sources[group.source], steps[index], bits, short_state=bool(self.short))
             with_data = compensations and compensates(group, bits)
             rounded.append(compensations[index].rounded(group, nearest, steps[index]) if with_data else nearest)
         return tuple(rounded)
@@ -95,7 +101,8 @@ class Rounding:
             case Table():
                 return tabulated(operation, operands[0], own)
             case Limit():
-                return replace(operation, span=span_codes(self.spans[operation.variable], own))
+                span = span_codes(self.spans[operation.variable], own, operation.name in self.short)
+                return replace(operation, span=span)
         return operation
 
     def _unit(self, count: Count) -> Ints:

@@ -73,6 +73,6 @@ def rounded_numbers(layer: "Neurons", quantised: Quantised) -> NeuronNumbers:
         v_reset=codes(layer.v_reset, exponent),
         floor=None if layer.floor is None else int(codes(np.array(layer.floor), exponent)),
         emit=layer.emit,
-        span=span_codes(quantised.spans["v"], exponent),
+        span=span_codes(quantised.spans["v"], exponent, layer.state_bits == 16),
         max_spikes=layer.max_spikes or (DEFAULT_MAX_SPIKES if layer.spiking else INT32_MAX),
     )

@@ -13,7 +13,7 @@ from ntc.ir.program import IntLayer
 from ntc.ops.cells.dynamics import Dynamics
 from ntc.ops.cells.groups import PROVED_GAIN_MAX
 from ntc.ops.cells.integer import IntCells
-from ntc.ops.cells.layer import SPAN_HEADROOM, Cells, power_of_two_above
+from ntc.ops.cells.layer import SPAN_HEADROOM, Cells, power_of_two_above, short_span
 from ntc.ops.cells.parse import parse
 from ntc.ops.cells.quantise import Quantised
 from ntc.ops.neurons.integer import IntNeurons, rounded_numbers
@@ -112,10 +112,11 @@ class Neurons(Cells):
     def measured_span(self, peaks: Mapping[str, float], is_weighed: bool) -> float | None:
         """One for both variables. Where little leaks away, a proved range would grow past use."""
         lost = (1 - self.decay) * (1 if self.synapse_decay is None else 1 - self.synapse_decay)
-        if self.span is not None or not (lost.min() * PROVED_GAIN_MAX < 1 or is_weighed):
+        short, threshold = self.state_bits == 16, max(float(np.median(self.threshold)), 0) if self.spiking else 0
+        peak = max(*(peaks[name] for name in peaks if name != OUT), threshold)
+        if self.span is not None or peak <= 0 or not (lost.min() * PROVED_GAIN_MAX < 1 or is_weighed or short):
             return None
-        peak = max(*(peaks[name] for name in peaks if name != OUT), np.median(self.threshold) if self.spiking else 0)
-        return power_of_two_above(SPAN_HEADROOM * peak) if peak > 0 else None
+        return short_span(peak, threshold) if short else power_of_two_above(SPAN_HEADROOM * peak)
 
     def lowered(self, quantised: Quantised) -> IntCells:
         numbers = quantised.exponents["v"], rounded_numbers(self, quantised)

@@ -75,6 +75,7 @@ class NeuronsSpec(WeightedSpec, LayerOptions):
             floor=self.floor,
             emit=self.emit if fires else "membrane",
             weight_bits=self.weight_bits(builder),
+            state_bits=self.state_bits(builder),
             span=self.span,
             max_spikes=self.max_spikes,
         )

@@ -4,13 +4,18 @@ import numpy as np
 
 from ntc.ir.arrays import Floats
 from ntc.ops.neurons.model import Neurons
-from ntc.ops.spec import Builder, LayerSpec, Spec, WeightBits
+from ntc.ops.spec import Builder, LayerSpec, Spec, StateBits, WeightBits
 from ntc.ops.synapses.model import Synapses
 from ntc.ops.synapses.spec import SynapsesSpec, each_neuron
 
 
 class Precision(Spec):
     weights: WeightBits = 16
+    state: StateBits = 32
+
+    def overridden(self, own: "Precision | None") -> "Precision":
+        """By the widths that a layer states."""
+        return self.model_copy(update=own.model_dump(exclude_unset=True)) if own else self
 
 
 class WeightedSpec(SynapsesSpec, LayerSpec):
@@ -47,7 +52,13 @@ class WeightedSpec(SynapsesSpec, LayerSpec):
         return values
 
     def weight_bits(self, builder: Builder) -> WeightBits:
-        return self.precision.weights if self.precision else builder.weight_bits
+        return self._precision(builder).weights
+
+    def state_bits(self, builder: Builder) -> StateBits:
+        return self._precision(builder).state
+
+    def _precision(self, builder: Builder) -> Precision:
+        return Precision(weights=builder.weight_bits, state=builder.state_bits).overridden(self.precision)
 
     def synapses(self, builder: Builder) -> tuple[Synapses, ...]:
         return self.read_synapses(builder, self.name, None)

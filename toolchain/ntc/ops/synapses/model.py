@@ -14,6 +14,7 @@ from ntc.ops.synapses.grids import TOLERANCE, Grid, find_grid
 from ntc.ops.window import Window
 
 WHOLE_SCALE_MIN = 8  # from here up, rounding a scale up wastes at most an eighth of the weights' range
+WHOLE_PEAK_MIN = 64  # state steps in a typical row's largest weight, so that whole scales cost it a bit at most
 FINE_SHIFT = 27  # fractional bits that fit 32 bits where every scale is below that
 WIDE_SHIFT = 14  # and where the source's codes pass SMALL_CODE, which keeps every scale below 2^16
 SMALL_CODE = 255
@@ -103,14 +104,16 @@ class Synapses:
     def extremes(self, source: Format) -> tuple[Floats, Floats]:
         return _extremes(self.weights, self.repeats, source.low * float(source.step), source.high * float(source.step))
 
-    def quantise(self, source: Format, state_step: float, bits: int) -> "IntSynapses":
+    def quantise(self, source: Format, state_step: float, bits: int, short_state: bool = False) -> "IntSynapses":
         """Needs the extremes of the current to be under 2^31 state steps, which keeps all of it in 64 bits.
 
         16 bits, the default, become 32 where an outlier would take them from the rest of its row.
         """
         if exact := self._on_grid(source, state_step, bits):
             return exact
-        rounded = self._rounded(source, state_step, bits)
+        # With whole scales a convolution's events can be added straight into 16-bit membranes.
+        whole = short_state and bits <= 8 and self.window is not None and source.kind != "analog"
+        rounded = self._rounded(source, state_step, bits, whole)
         if bits == 16 and self._rows_with_outliers.any():
             kept = rounded.as_reals(state_step).weights
             if len(kept) != len(self.weights) or (kept != self.weights)[self._rows_with_outliers].any():
@@ -138,11 +141,13 @@ class Synapses:
         few = (32 * rows > peaks[:, None]).sum(axis=1) <= np.maximum(counts // 8, 2)
         return np.asarray(few & (peaks > OUTLIER_RATIO * medians) & (peaks < 2**24 * medians))
 
-    def _rounded(self, source: Format, state_step: float, bits: int) -> "IntSynapses":
+    def _rounded(self, source: Format, state_step: float, bits: int, prefer_whole: bool = False) -> "IntSynapses":
         largest = 2 ** (bits - 1) - 1
         ideal = self.weights.reshape(len(self.weights), -1) * (float(source.step) / state_step)
         peaks = abs(ideal).max(axis=1)
         shift = _shift(ideal, peaks / largest, max(source.high, -source.low))
+        if prefer_whole and peaks.any() and np.median(peaks[peaks > 0]) >= WHOLE_PEAK_MIN:
+            shift = 0
         ideal, peaks = ideal * 2.0**shift, peaks * 2.0**shift
 
         # Exact ties survive: weights on a grid keep it, and a peak such as 1.0 stays what it is.
