@@ -20,6 +20,7 @@ from ntc_hil.link import hard_fault
 from ntc_hil.signals import uninterrupted
 from ntc_hil.symbols import read_symbols
 from ntc_hil.virtual import timing
+from ntc_hil.virtual.flash import Flash
 
 PAGE = 0x1000
 SYSTEM = (0xE000_0000, 0x1_0000)
@@ -46,13 +47,41 @@ CORES = {
 }
 
 _Price = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint32, ctypes.c_uint32)
-_WORDS = "flash_start flash_bytes refill cpuid input_left output_used output_size block_end polls systick_on"
+_WORDS = """flash_start flash_bytes ram_start ram_bytes refill cpuid pc_register input_left output_used output_size
+    block_end polls systick_on passages owner block_start block_price next_line"""
 
 
 class Passage(ctypes.Structure):
     """How often the straight run of code at `start` followed the one that ends at `after`."""
 
     _fields_ = tuple((name, ctypes.c_uint32) for name in ("after", "start", "size", "count"))
+
+
+class _Cache(ctypes.Structure):
+    _fields_ = (("lines", ctypes.POINTER(ctypes.c_uint32)), ("sets", ctypes.c_uint32), ("ways", ctypes.c_uint32))
+
+    @staticmethod
+    def of(lines: int, ways: int | None) -> "_Cache":
+        ways = min(ways or lines, lines)
+        return _Cache((ctypes.c_uint32 * lines)(), lines // ways if lines else 1, ways)
+
+
+class _Flash(ctypes.Structure):
+    """`flash_t` of flash.h."""
+
+    _fields_ = (
+        ("code", _Cache),
+        ("data", _Cache),
+        ("port_free", ctypes.c_uint64),
+        ("prefetched_ready", ctypes.c_uint64),
+        *((name, ctypes.c_uint32) for name in ("prefetched", "wait_states", "line_bytes", "prefetch")),
+    )
+
+    @staticmethod
+    def of(flash: Flash) -> "_Flash":
+        code = _Cache.of(flash.code_lines, flash.ways)
+        data = code if flash.data_lines is None else _Cache.of(flash.data_lines, flash.ways)
+        return _Flash(code, data, wait_states=flash.wait_states, line_bytes=flash.line_bytes, prefetch=flash.prefetch)
 
 
 class _Board(ctypes.Structure):
@@ -64,6 +93,8 @@ class _Board(ctypes.Structure):
         ("systick", ctypes.c_uint64),
         ("price", _Price),
         ("stop", ctypes.c_void_p),
+        ("read_register", ctypes.c_void_p),
+        ("flash", ctypes.POINTER(_Flash)),
         ("prices", ctypes.POINTER(ctypes.c_uint32)),
         ("input", ctypes.c_char_p),
         ("output", ctypes.POINTER(ctypes.c_char)),
@@ -71,7 +102,7 @@ class _Board(ctypes.Structure):
         ("slots", ctypes.POINTER(ctypes.c_uint32)),
         ("owners", ctypes.POINTER(ctypes.c_uint16)),
         ("spent", ctypes.POINTER(ctypes.c_uint64)),
-        *((name, ctypes.c_uint32) for name in (*_WORDS.split(), "passages", "owner")),
+        *((name, ctypes.c_uint32) for name in _WORDS.split()),
     )
 
 
@@ -83,7 +114,7 @@ def _peripherals() -> ctypes.CDLL:
         zig.cc(*zig.HOST_LIBRARY_FLAGS, str(source), "-o", "peripherals.so", folder=folder)
         return folder / "peripherals.so"
 
-    return ctypes.CDLL(str(zig.cached(source.read_text(), ".so", build)))
+    return ctypes.CDLL(str(zig.cached(source.read_text() + source.with_name("flash.h").read_text(), ".so", build)))
 
 
 def _pages(start: int, end: int) -> range:
@@ -97,30 +128,39 @@ def find_core(name: str) -> Core:
 
 
 class Machine:
-    def __init__(self, core_name: str, elf: Path | bytes, *, count_instructions: bool = False) -> None:
+    def __init__(
+        self, core_name: str, elf: Path | bytes, *, count_instructions: bool = False, flash: Flash | None = None
+    ) -> None:
+        """Without `flash`, or without a model of the core's timing, memory is as fast as the core."""
         core = find_core(core_name)
         self.timing = costs = timing.INSTRUCTIONS if count_instructions else core.timing
+        self.flash = None if costs is timing.INSTRUCTIONS else flash
         # Not UC_MODE_MCLASS: with it, Unicorn ignores the model and accepts any core's instructions.
         self._cpu = cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
         cpu.ctl_set_cpu_model(core.unicorn_model)
         try:
-            flash, uart = self._load(elf.read_bytes() if isinstance(elf, Path) else elf)
+            rom, ram, uart = self._load(elf.read_bytes() if isinstance(elf, Path) else elf)
         except (ELFError, KeyError, unicorn.UcError) as error:
             name = elf if isinstance(elf, Path) else "the ELF"
             raise NtcError(f"{name}: not firmware for the virtual board ({error}); compile it again") from None
         self._board = _Board(
             price=_Price(lambda address, size: costs.price(bytes(cpu.mem_read(address, size)), address)),
             stop=ctypes.cast(uclib.uc_emu_stop, ctypes.c_void_p),
-            prices=(ctypes.c_uint32 * (len(flash) // 2))(),
+            read_register=ctypes.cast(uclib.uc_reg_read, ctypes.c_void_p),
+            flash=self.flash and ctypes.pointer(_Flash.of(self.flash)),
+            prices=(ctypes.c_uint32 * ((len(rom) + len(ram)) // 2))(),
             output=ctypes.create_string_buffer(OUTPUT_BYTES),
-            flash_start=flash.start,
-            flash_bytes=len(flash),
+            flash_start=rom.start,
+            flash_bytes=len(rom),
+            ram_start=ram.start,
+            ram_bytes=len(ram),
+            pc_register=arm_const.UC_ARM_REG_PC,
             refill=costs.refill,
             cpuid=core.cpuid,
             output_size=OUTPUT_BYTES,
         )
         self._spare = SPARE_RAM
-        self._attach_peripherals(uart)
+        self._attach_peripherals(rom, uart)
         self.reset()
 
     def reset(self) -> None:
@@ -182,10 +222,11 @@ class Machine:
         Code that none of them holds, such as a shared function, counts for the part that ran before it.
         """
         board = self._board
-        owners = (ctypes.c_uint16 * (board.flash_bytes // 2))()
+        owners = (ctypes.c_uint16 * ((board.flash_bytes + board.ram_bytes) // 2))()
         for number, part in enumerate(parts, 1):
             for span in part:
-                first = (span.start - board.flash_start) // 2
+                in_ram = 0 <= span.start - board.ram_start < board.ram_bytes
+                first = (span.start - (board.ram_start - board.flash_bytes if in_ram else board.flash_start)) // 2
                 owners[first : first + len(span) // 2] = [number] * (len(span) // 2)
         board.owners, board.spent, board.owner = owners, (ctypes.c_uint64 * (len(parts) + 1))(), 0
         self._parts = len(parts)
@@ -202,6 +243,7 @@ class Machine:
                 self._cpu.emu_start(start | 1, until=until)
         except unicorn.UcError as error:
             raise NtcError(f"{hard_fault(self._pc)} ({error})") from None
+        _peripherals().end_block(ctypes.byref(board))
         if board.cycles >= board.deadline:
             raise NtcError(f"the firmware hangs near address {self._pc:#x}; compile it again")
 
@@ -209,22 +251,24 @@ class Machine:
     def _pc(self) -> int:
         return int(self._cpu.reg_read(arm_const.UC_ARM_REG_PC))
 
-    def _load(self, content: bytes) -> tuple[range, int]:
-        """Returns the addresses of flash, and that of the UART."""
+    def _load(self, content: bytes) -> tuple[range, range, int]:
+        """Returns the addresses of flash and of RAM, and that of the UART."""
         elf = ELFFile(io.BytesIO(content))
         self.symbols = {symbol.name: symbol for symbol in read_symbols(elf)}
         at = {name: symbol.address for name, symbol in self.symbols.items()}
-        images = {s["p_paddr"]: s.data() for s in elf.iter_segments("PT_LOAD") if s["p_filesz"]}
+        segments = [s for s in elf.iter_segments("PT_LOAD") if s["p_filesz"]]
+        images = {s["p_paddr"]: s.data() for s in segments}
         self._vectors, uart = at["ntc_vectors"], at["ntc_uart"]
         flash = _pages(self._vectors, max(address + len(image) for address, image in images.items()))
         ram = _pages(at["ntc_stack_limit"], at["ntc_bss_end"])
         self._cpu.mem_map(flash.start, len(flash), unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
-        self._cpu.mem_map(ram.start, len(ram), unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
-        for address, image in images.items():
+        self._cpu.mem_map(ram.start, len(ram), unicorn.UC_PROT_ALL)
+        # `call` runs no start-up code, so what that would copy to RAM is put there too.
+        for address, image in (images | {s["p_vaddr"]: s.data() for s in segments}).items():
             self._cpu.mem_write(address, image)
-        return flash, uart
+        return flash, ram, uart
 
-    def _attach_peripherals(self, uart: int) -> None:
+    def _attach_peripherals(self, rom: range, uart: int) -> None:
         """Unicorn's Python API takes only Python callbacks, so these go through its C library."""
         c, engine, board = _peripherals(), self._cpu._uch, ctypes.addressof(self._board)
         hook = ctypes.c_size_t()
@@ -233,5 +277,8 @@ class Machine:
             uclib.uc_mmio_map(engine, uart, PAGE, c.uart_read, board, c.uart_write, board),
             uclib.uc_mmio_map(engine, *SYSTEM, c.system_read, board, c.system_write, board),
         ]
+        if self.flash:
+            reads = (unicorn.UC_HOOK_MEM_READ, c.on_constant, board, rom.start, rom.stop - 1)
+            statuses.append(uclib.uc_hook_add(engine, ctypes.byref(hook), *reads))
         if any(statuses):
             raise NtcError(f"Unicorn refused the virtual peripherals ({statuses}); install ntc again")

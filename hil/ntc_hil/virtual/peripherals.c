@@ -2,6 +2,8 @@
  * some thirty times slower. machine.py mirrors the struct. */
 #include <stdint.h>
 
+#include "flash.h"
+
 #define UART_DATA 0x0u
 #define UART_STATE 0x4u
 #define DWT_CYCCNT 0x1004u
@@ -23,17 +25,20 @@ typedef struct {
     uint64_t systick;                              /* cycles for which SysTick has run since it was cleared */
     uint32_t (*price)(uint32_t address, uint32_t size);
     int (*stop)(void *engine);
-    uint32_t *prices;                              /* by half-word of flash: size << 16 | cycles, or 0 */
+    int (*read_register)(void *engine, int number, uint32_t *value);
+    flash_t *flash;                                /* null if it is as fast as the core */
+    uint32_t *prices;                              /* by half-word of flash, then of RAM: size << 16 | cycles, or 0 */
     const uint8_t *input;
     uint8_t *output;
     passage_t *trace;                              /* room for TRACE_SLOTS / 2, or null */
     uint32_t *slots;                               /* a hash table: positions in the trace, from 1 */
-    const uint16_t *owners;                        /* by half-word of flash: a part of the code, or 0; or null */
+    const uint16_t *owners;                        /* by half-word likewise: a part of the code, or 0; or null */
     uint64_t *spent;                               /* cycles by part */
-    uint32_t flash_start, flash_bytes, refill, cpuid;
+    uint32_t flash_start, flash_bytes, ram_start, ram_bytes, refill, cpuid, pc_register;
     uint32_t input_left, output_used, output_size;
     uint32_t block_end, polls, systick_on;
     uint32_t passages, owner;
+    uint32_t block_start, block_price, next_line;  /* of the run of code under way; the line is the next to fetch */
 } board_t;
 
 static void count_passage(board_t *board, uint32_t start, uint32_t size)
@@ -53,11 +58,60 @@ static void count_passage(board_t *board, uint32_t start, uint32_t size)
     }
 }
 
+static void spend(board_t *board, uint64_t cycles)
+{
+    board->cycles += cycles;
+    board->systick += board->systick_on * cycles;
+    if (board->owners) {
+        board->spent[board->owner] += cycles;
+    }
+}
+
+/* A run of code is paid for as it starts. This takes its instructions to be equally fast. */
+static uint64_t time_at(const board_t *board, uint32_t address)
+{
+    const uint32_t size = board->block_end - board->block_start;
+    const uint32_t left = address < board->block_start ? size : board->block_end - address;
+    return board->cycles - (left > size ? 0 : board->block_price * left / size);
+}
+
+static void fetch_up_to(board_t *board, uint32_t end)
+{
+    const uint32_t line_bytes = board->flash->line_bytes;
+    for (; board->block_start - board->flash_start < board->flash_bytes && board->next_line * line_bytes < end; board->next_line++) {
+        const uint64_t now = time_at(board, board->next_line * line_bytes);
+        spend(board, fetch_code(board->flash, board->next_line, now) - now);
+    }
+}
+
+/* Called for each read of flash by an instruction, if the flash is slow. */
+void on_constant(void *engine, int kind, uint64_t address, int size, int64_t value, board_t *board)
+{
+    uint32_t pc;
+    board->read_register(engine, (int)board->pc_register, &pc);
+    fetch_up_to(board, pc + 2);
+    for (uint64_t line = address / board->flash->line_bytes; line * board->flash->line_bytes < address + size; line++) {
+        const uint64_t now = time_at(board, pc);
+        spend(board, load_constant(board->flash, (uint32_t)line, now) - now);
+    }
+}
+
+/* Fetches what is left of the run of code that has ended. */
+void end_block(board_t *board)
+{
+    if (board->flash && board->block_end) {
+        fetch_up_to(board, board->block_end);
+    }
+}
+
 /* Called before each straight run of code. Stopping here leaves the PC at the start of the run. */
 void on_block(void *engine, uint64_t address, uint32_t size, board_t *board)
 {
-    const uint64_t offset = address - board->flash_start;
-    if (board->polls >= IDLE_POLLS || board->cycles >= board->deadline || offset >= board->flash_bytes) {
+    const int in_flash = address - board->flash_start < board->flash_bytes;
+    const uint64_t offset = in_flash ? address - board->flash_start : address - board->ram_start + board->flash_bytes;
+    end_block(board);
+    if (board->polls >= IDLE_POLLS || board->cycles >= board->deadline
+        || !(in_flash || address - board->ram_start < board->ram_bytes)) {
         board->stop(engine);
         return;
     }
@@ -65,9 +119,6 @@ void on_block(void *engine, uint64_t address, uint32_t size, board_t *board)
     if (*entry >> 16 != size) {
         *entry = size << 16 | board->price((uint32_t)address, size);
     }
-    const uint32_t cycles = (*entry & 0xFFFFu) + (address == board->block_end ? 0 : board->refill);
-    board->cycles += cycles;
-    board->systick += board->systick_on * cycles;
     if (board->trace) {
         count_passage(board, (uint32_t)address, size);
     }
@@ -75,8 +126,13 @@ void on_block(void *engine, uint64_t address, uint32_t size, board_t *board)
         /* The compiler mixes the first instructions of one part with the last of another, so the middle decides. */
         const uint16_t owner = board->owners[(offset + size / 2) / 2];
         board->owner = owner ? owner : board->owner;
-        board->spent[board->owner] += cycles;
     }
+    board->block_price = *entry & 0xFFFFu;
+    spend(board, board->block_price + (address == board->block_end ? 0 : board->refill));
+    if (board->flash && address != board->block_end) {
+        board->next_line = (uint32_t)address / board->flash->line_bytes;
+    }
+    board->block_start = (uint32_t)address;
     board->block_end = (uint32_t)address + size;
 }
 
