@@ -50,6 +50,7 @@ extern const uint8_t ntc_model_start[], ntc_model_end[];
 #define MODEL_FLASH_BYTES 0u
 #endif
 
+uint32_t ntc_clock_hz = NTC_CLOCK_HZ;
 ntc_state_t ntc_state; /* not static: its size is read from the ELF */
 static ntc_output_t output[NTC_OUTPUTS];
 static request_t request;
@@ -118,7 +119,7 @@ static void send_hello(void)
     ntc_send_word(NTC_STATE_WORDS);
     ntc_send_word(ntc_meter_cpuid());
     ntc_send_word(counter);
-    ntc_send_word(NTC_CLOCK_HZ);
+    ntc_send_word(ntc_clock_hz);
     for (uint32_t k = 0; k < CALIBRATIONS; k++) {
         ntc_send_word(ntc_meter_measure(ntc_meter_short_loop).ticks);
         ntc_send_word(ntc_meter_measure(ntc_meter_long_loop).ticks);

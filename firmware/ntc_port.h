@@ -1,4 +1,4 @@
-/* What the harness needs from a board. A port is one source file that defines these. */
+/* What the harness needs from a board. A port is one source file that defines these functions. */
 #ifndef NTC_PORT_H
 #define NTC_PORT_H
 
@@ -9,6 +9,9 @@ extern "C" {
 #endif
 
 #define NTC_BAUD 115200u
+
+/* What the harness reports. It starts as the board file's; ntc_port_init corrects it if the processor has another. */
+extern uint32_t ntc_clock_hz;
 
 void ntc_port_init(void);
 

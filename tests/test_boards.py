@@ -195,7 +195,7 @@ def test_without_gcc_the_bundled_compiler_builds_for_a_board(monkeypatch):
     assert "zig" in cli_json("compile", write("net.yaml", NET), "--board", "Nucleo-F446RE")["compiler"]
     assert "not on the PATH" in refusal("compile", "net.yaml", "--compiler", "gcc")
     assert "not on the PATH" in refusal("hil", "--port", "qemu://nucleo_f446re")
-    assert cli_json("hil", "--port", SIM)["clock_hz"] == 16_000_000
+    assert cli_json("hil", "--port", SIM)["clock_hz"] == 180_000_000
 
 
 def test_a_build_for_no_real_board_cannot_be_flashed():

@@ -14,7 +14,11 @@ from helpers import EXAMPLE, cli_json, generated, tiny_program, tool
 from networks import neurons, random_graph, single_layer
 from ntc.backend import limits
 from ntc.backend.layout import state_offsets
+from ntc.backend.tuning import Memory
+from ntc.board_files import load_board
 from ntc.build import firmware
+from ntc.codegen.context import Context
+from ntc.codegen.render import render_library
 from ntc.cost.bound import cycle_bound
 from ntc.cost.nesting import Loop, nest
 from ntc.cost.walks import END, Limit, dearest_walk
@@ -26,6 +30,8 @@ from ntc.ops.neurons.rules import Firing
 from ntc.ops.synapses.model import Synapses
 from ntc.ops.window import Window
 from ntc.passes.lower import lower
+from ntc.targets import load_target
+from ntc_hil.virtual.flash import Flash
 from test_differential import hard_inputs
 from test_layers import prepare
 
@@ -52,11 +58,12 @@ def excite_at_random(context, graph, board):
         board.step(inputs[None])
 
 
-def bound_and_worst(graph, core, compiler="bundled"):
+def bound_and_worst(graph, core, compiler="bundled", memory=None):
     program = lower(graph)
-    context, library = generated(program, core)
+    context = Context.of(program, load_target(core), memory=memory)
+    library = render_library(context)
     elf = firmware.link(context, library, None, compiler)
-    with on_virtual_board(program, core, elf) as board:
+    with on_virtual_board(program, core, elf, context.tuning.flash) as board:
         for inputs in (hard_inputs(graph, 8), nearly_full(graph)):
             list(board.steps(inputs))
         excite_at_random(context, graph, board)
@@ -128,6 +135,25 @@ def test_the_bound_is_near_a_worst_case_that_an_input_can_reach(graph, core, com
     if compiler == "gcc":
         tool("arm-none-eabi-gcc")
     bound, worst = bound_and_worst(graph(), core, compiler)
+    assert bound.cycles is not None, bound.reason
+    assert worst <= bound.cycles <= slack * worst
+
+
+F446, PICO = (load_board(name).memory for name in ("nucleo_f446re", "pico"))
+
+
+@pytest.mark.parametrize(
+    ("graph", "core", "memory", "slack"),
+    [
+        (eager_dense, "cortex-m4", Memory(F446.flash), 2.5),
+        (eager_dense, "cortex-m4", Memory(Flash(9, 8, 4, 0, prefetch=True)), 2),
+        (eager_dense, "cortex-m0plus", Memory(PICO.flash), 4),
+        (eager_pruned, "cortex-m0plus", Memory(Flash(50, 8, 64, ways=2)), 15),
+        (eager_convolution, "cortex-m4", F446, 5),
+    ],
+)
+def test_the_bound_holds_with_wait_states(graph, core, memory, slack):
+    bound, worst = bound_and_worst(graph(), core, memory=memory)
     assert bound.cycles is not None, bound.reason
     assert worst <= bound.cycles <= slack * worst
 

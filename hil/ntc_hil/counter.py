@@ -34,7 +34,8 @@ class Counter:
         """None if it does not move, or follows a PC's clock as that of QEMU without -icount does."""
         virtual = not self.cpuid >> 24  # ntc's own board has no implementer, whatever port leads to it
         short, long = self.short_ticks[-1], self.long_ticks[-1]
-        if not (0 < short < long and _close(self.short_ticks[-2], short) and _close(self.long_ticks[-2], long)):
+        steady = _close(self.short_ticks[-2], short) and _close(self.long_ticks[-2], long)
+        if not (0 < short < long and (steady or virtual)):
             return None
         width = 2 if self.cpuid >> 4 & 0xFFF in DUAL_ISSUE and not virtual else 1
         # On silicon a taken branch costs more than an addition, unless all instructions go in pairs.

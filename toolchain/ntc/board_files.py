@@ -3,21 +3,27 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pydantic
 from pydantic import Field
 
+from ntc.backend import tuning
 from ntc.errors import NtcError, require_file, suggest
 from ntc.explain import explain
 from ntc.ops.spec import ANY_CASE
 from ntc.resources import BOARDS, FIRMWARE
 from ntc.targets import Target, load_target, target_names
+from ntc_hil.virtual.flash import Flash
 
 FILE_BYTES_MAX = 2**16
 ARDUINO = "arduino"
+SETS_CLOCK = "stm32f4"  # the one port that does
+STM32F4_CLOCKS_HZ = (16_000_000, *range(24_000_000, 180_000_001, 1_000_000))  # its oscillator's, and its PLL's
+STM32F4_CLOCKS = "16 MHz, or a whole number of MHz from 24"
 
 Address = Annotated[int, Field(ge=0, lt=2**32, multiple_of=4, strict=True)]
+Lines = Annotated[int, Field(ge=0, le=2**16, strict=True)]
 Word = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # these go into INI files and commands
 
 
@@ -28,6 +34,22 @@ class _Table(pydantic.BaseModel):
 class Memory(_Table):
     start: Address | None = None
     bytes: Annotated[int, Field(gt=0, lt=2**32, strict=True)]
+
+
+class FlashTiming(_Table):
+    wait_states: Annotated[int, Field(ge=0, le=1000, strict=True)] | None = None
+    read_hz: Annotated[int, Field(ge=10**6, strict=True)] | None = None  # the fastest clock without a wait state
+    line_bytes: Literal[4, 8, 16, 32, 64]
+    code_lines: Lines
+    data_lines: Lines | None = None
+    ways: Annotated[int, Field(gt=0, strict=True)] | None = None
+    prefetch: bool = False
+    source: str = ""
+
+    def at(self, clock_hz: int) -> Flash | None:
+        waits = (clock_hz - 1) // self.read_hz if self.read_hz else self.wait_states
+        caches = (self.line_bytes, self.code_lines, self.data_lines, self.ways, self.prefetch)
+        return Flash(waits, *caches) if waits else None
 
 
 class Qemu(_Table):
@@ -50,6 +72,7 @@ class _Keys(_Table):
     uart: Address | None = None
     flash: Memory
     ram: Memory
+    flash_timing: FlashTiming | None = None
     vectors: Address | None = None
     tested: str = "not tested by ntc"
     qemu: Qemu | None = None
@@ -71,6 +94,21 @@ class Board(_Keys):
     @property
     def target(self) -> Target:
         return load_target(self.core)
+
+    @property
+    def memory(self) -> tuning.Memory:
+        return tuning.Memory(self.flash_timing.at(self.clock_hz) if self.flash_timing else None)
+
+    def slowed(self, clock_hz: int | None) -> "Board":
+        """The same board at a lower clock."""
+        if clock_hz in (None, self.clock_hz):
+            return self
+        fastest = f"{self.clock_hz / 1e6:g}"
+        if self.port != SETS_CLOCK:
+            raise NtcError(f"ntc's port does not set the clock of {self.name}, {fastest} MHz; leave out --clock")
+        if clock_hz not in STM32F4_CLOCKS_HZ or clock_hz > self.clock_hz:
+            raise NtcError(f"--clock is in MHz, and {self.name} takes {STM32F4_CLOCKS} to {fastest}")
+        return self.model_copy(update={"clock_hz": clock_hz})
 
     @property
     def port_text(self) -> bytes:
@@ -128,6 +166,13 @@ def _fault(board: Board) -> str | None:
         return f"unknown port {board.port!r}; {suggest(board.port, _ports())}"
     if board.port == "cmsdk" and board.uart is None:
         return "the cmsdk port needs its address, as in `uart = 0x4000_4000`"
+    if board.port == SETS_CLOCK and board.clock_hz not in STM32F4_CLOCKS_HZ:
+        return f"clock_hz is {board.clock_hz:,}, and the {SETS_CLOCK} port can set {STM32F4_CLOCKS} to 180"
+    if timing := board.flash_timing:
+        if (timing.wait_states is None) == (timing.read_hz is None):
+            return "in flash_timing, give either `wait_states` or `read_hz`"
+        if timing.ways and (timing.code_lines % timing.ways or (timing.data_lines or 0) % timing.ways):
+            return "in flash_timing, the lines of each cache must be a multiple of `ways`"
     if board.bare_metal and None in (board.flash.start, board.ram.start):
         return "flash and ram each need a `start`, as in `ram = { start = 0x2000_0000, bytes = 0x2_0000 }`"
     if not board.bare_metal and board.platformio is None:

@@ -144,6 +144,7 @@ def compile(
     net: Net,
     target: Annotated[str | None, typer.Option(help=f"{TARGETS} [default: the board's, or cortex-m4]")] = None,
     board: Annotated[str | None, typer.Option(help="A name from `ntc boards`, or a board's .toml file.")] = None,
+    clock: Annotated[float | None, typer.Option(help="Run the board at so many MHz. [default: its fastest]")] = None,
     compiler: Annotated[
         str | None, typer.Option(help="bundled or gcc. [default: gcc for a real board, if it is installed]")
     ] = None,
@@ -155,7 +156,7 @@ def compile(
     """Write the C library and the test firmware."""
     _report(
         lambda: ntc.compile(
-            net, target=target, board=board, compiler=compiler, optimize=optimize, data=data, output=output
+            net, target=target, board=board, clock=clock, compiler=compiler, optimize=optimize, data=data, output=output
         ),
         as_json,
     )
@@ -222,7 +223,9 @@ def check(
 
 @app.command()
 def hil(
-    port: Annotated[str, typer.Option(help="A serial device, sim://CORE, qemu://BOARD, or a pyserial URL.")],
+    port: Annotated[
+        str, typer.Option(help="A serial device, sim://CORE, sim://BOARD, qemu://BOARD, or a pyserial URL.")
+    ],
     net: Annotated[
         Path | None,
         typer.Argument(help="A net.yaml, a .nir file or a build folder. [default: the last build]"),

@@ -1,6 +1,7 @@
 /* The time that a core loses to its flash. Flash has one port: a read of a line holds it for the wait states and one
  * cycle more, and stalls its reader for the wait states and any queueing. Caches drop the line that was used least
- * lately. A prefetch is never given up, and its line is cached only once it is used. machine.py mirrors the structs. */
+ * lately. A prefetch starts only if the port is free, and is never given up; its line is cached once it is used.
+ * machine.py mirrors the structs. */
 #include <stdint.h>
 
 typedef struct {
@@ -61,9 +62,11 @@ static uint64_t fetch_code(flash_t *flash, uint32_t line, uint64_t now)
     if (!use(&flash->code, line)) {
         ready = flash->prefetched == line + 1 ? flash->prefetched_ready : read_line(flash, now);
     }
-    if (flash->prefetch && flash->prefetched != line + 2 && find(&flash->code, line + 1) == flash->code.ways) {
+    ready = ready > now ? ready : now;
+    if (flash->prefetch && flash->port_free <= ready + 1 && flash->prefetched != line + 2
+        && find(&flash->code, line + 1) == flash->code.ways) {
         flash->prefetched = line + 2;
         flash->prefetched_ready = read_line(flash, now);
     }
-    return ready > now ? ready : now;
+    return ready;
 }

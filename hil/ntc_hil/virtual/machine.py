@@ -47,8 +47,8 @@ CORES = {
 }
 
 _Price = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint32, ctypes.c_uint32)
-_WORDS = """flash_start flash_bytes ram_start ram_bytes refill cpuid pc_register input_left output_used output_size
-    block_end polls systick_on passages owner block_start block_price next_line"""
+_WORDS = """flash_start flash_bytes ram_start ram_bytes refill cpuid pc_register status_register input_left
+    output_used output_size block_end polls systick_on passages owner block_start block_price next_line"""
 
 
 class Passage(ctypes.Structure):
@@ -94,6 +94,7 @@ class _Board(ctypes.Structure):
         ("price", _Price),
         ("stop", ctypes.c_void_p),
         ("read_register", ctypes.c_void_p),
+        ("write_register", ctypes.c_void_p),
         ("flash", ctypes.POINTER(_Flash)),
         ("prices", ctypes.POINTER(ctypes.c_uint32)),
         ("input", ctypes.c_char_p),
@@ -147,6 +148,7 @@ class Machine:
             price=_Price(lambda address, size: costs.price(bytes(cpu.mem_read(address, size)), address)),
             stop=ctypes.cast(uclib.uc_emu_stop, ctypes.c_void_p),
             read_register=ctypes.cast(uclib.uc_reg_read, ctypes.c_void_p),
+            write_register=ctypes.cast(uclib.uc_reg_write, ctypes.c_void_p),
             flash=self.flash and ctypes.pointer(_Flash.of(self.flash)),
             prices=(ctypes.c_uint32 * ((len(rom) + len(ram)) // 2))(),
             output=ctypes.create_string_buffer(OUTPUT_BYTES),
@@ -155,6 +157,7 @@ class Machine:
             ram_start=ram.start,
             ram_bytes=len(ram),
             pc_register=arm_const.UC_ARM_REG_PC,
+            status_register=arm_const.UC_ARM_REG_CPSR,
             refill=costs.refill,
             cpuid=core.cpuid,
             output_size=OUTPUT_BYTES,

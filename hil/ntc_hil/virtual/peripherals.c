@@ -13,6 +13,7 @@
 #define SYSTICK_MAX 0xFFFFFFu
 #define CSR_COUNTFLAG (1u << 16)
 #define IDLE_POLLS 3u /* reads of the UART's state with no byte moved, after which the firmware is waiting */
+#define IT_STATE 0x0600FC00u /* in the status register */
 #define TRACE_SLOTS 0x10000u
 
 typedef struct {
@@ -26,6 +27,7 @@ typedef struct {
     uint32_t (*price)(uint32_t address, uint32_t size);
     int (*stop)(void *engine);
     int (*read_register)(void *engine, int number, uint32_t *value);
+    int (*write_register)(void *engine, int number, const uint32_t *value);
     flash_t *flash;                                /* null if it is as fast as the core */
     uint32_t *prices;                              /* by half-word of flash, then of RAM: size << 16 | cycles, or 0 */
     const uint8_t *input;
@@ -34,7 +36,7 @@ typedef struct {
     uint32_t *slots;                               /* a hash table: positions in the trace, from 1 */
     const uint16_t *owners;                        /* by half-word likewise: a part of the code, or 0; or null */
     uint64_t *spent;                               /* cycles by part */
-    uint32_t flash_start, flash_bytes, ram_start, ram_bytes, refill, cpuid, pc_register;
+    uint32_t flash_start, flash_bytes, ram_start, ram_bytes, refill, cpuid, pc_register, status_register;
     uint32_t input_left, output_used, output_size;
     uint32_t block_end, polls, systick_on;
     uint32_t passages, owner;
@@ -78,7 +80,8 @@ static uint64_t time_at(const board_t *board, uint32_t address)
 static void fetch_up_to(board_t *board, uint32_t end)
 {
     const uint32_t line_bytes = board->flash->line_bytes;
-    for (; board->block_start - board->flash_start < board->flash_bytes && board->next_line * line_bytes < end; board->next_line++) {
+    const int in_flash = board->block_start - board->flash_start < board->flash_bytes;
+    for (; in_flash && board->next_line * line_bytes < end; board->next_line++) {
         const uint64_t now = time_at(board, board->next_line * line_bytes);
         spend(board, fetch_code(board->flash, board->next_line, now) - now);
     }
@@ -87,7 +90,13 @@ static void fetch_up_to(board_t *board, uint32_t end)
 /* Called for each read of flash by an instruction, if the flash is slow. */
 void on_constant(void *engine, int kind, uint64_t address, int size, int64_t value, board_t *board)
 {
-    uint32_t pc;
+    uint32_t pc, status;
+    /* To tell the PC, Unicorn 2.1 also sets the state of an IT block, and leaves it for the next run of code. */
+    board->read_register(engine, (int)board->status_register, &status);
+    if (status & IT_STATE) {
+        status &= ~IT_STATE;
+        board->write_register(engine, (int)board->status_register, &status);
+    }
     board->read_register(engine, (int)board->pc_register, &pc);
     fetch_up_to(board, pc + 2);
     for (uint64_t line = address / board->flash->line_bytes; line * board->flash->line_bytes < address + size; line++) {

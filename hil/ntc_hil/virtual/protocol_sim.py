@@ -1,11 +1,13 @@
-"""pyserial's handler for `sim://CORE?elf=PATH[&count=instructions]`. pyserial finds it by this module's name."""
+"""pyserial's handler for `sim://CORE?elf=PATH[&count=instructions][&flash=JSON]`, found by this module's name."""
 
+import json
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 import serial
 
+from ntc_hil.virtual.flash import Flash
 from ntc_hil.virtual.machine import Machine
 
 
@@ -18,7 +20,9 @@ class Serial(serial.SerialBase):
         elf = options.get("elf")
         if not elf:
             raise serial.SerialException("the URL names no firmware, as in sim://cortex-m4?elf=firmware.elf")
-        self.machine = Machine(url.netloc, Path(elf[0]), count_instructions=options.get("count") == ["instructions"])
+        flash = Flash(**json.loads(options["flash"][0])) if "flash" in options else None
+        counts = options.get("count") == ["instructions"]
+        self.machine = Machine(url.netloc, Path(elf[0]), count_instructions=counts, flash=flash)
         self._unread = b""
         self.is_open = True
 

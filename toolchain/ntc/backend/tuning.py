@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ntc_hil.virtual.flash import Flash
+
 Optimize = Literal["speed", "size"]
 
 
@@ -25,9 +27,22 @@ INSTRUCTION_SETS = {
 
 
 @dataclass(frozen=True)
+class Memory:
+    """What a board's memory costs and offers. The default is as fast as the core."""
+
+    flash: Flash | None = None  # None if it has no wait states
+
+
+@dataclass(frozen=True)
 class Tuning:
     instructions: InstructionSet = INSTRUCTION_SETS["any"]
     optimize: Optimize = "speed"
+    memory: Memory = Memory()
+
+    @property
+    def flash(self) -> Flash | None:
+        """With it, each struct of parameters starts on a line."""
+        return self.memory.flash
 
     @property
     def arm(self) -> bool:

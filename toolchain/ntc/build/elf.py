@@ -8,6 +8,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from ntc.build.image import Image
 from ntc.build.stack import stack_bounds
 from ntc.errors import NtcError
 from ntc_hil.symbols import read_symbols
@@ -20,7 +21,8 @@ MEASURED = "ntc_measured_"  # the harness's calls into the library
 @dataclass(frozen=True)
 class Sizes:
     flash_bytes: int  # the library's code and parameters
-    ram_bytes: int  # one state
+    ram_bytes: int  # one state, and the copies
+    copied_bytes: int  # the code and parameters that start-up copies to RAM
     stack_bound_bytes: int  # of any call into the library, without the caller's callbacks
     firmware_flash_bytes: int | None
     firmware_ram_bytes: int | None  # with the harness's buffers and its stack
@@ -28,14 +30,19 @@ class Sizes:
 
 def read_sizes(content: bytes) -> Sizes:
     elf = ELFFile(io.BytesIO(content))
-    symbols = {symbol.name: symbol for symbol in read_symbols(elf)}
-    model = range(symbols["ntc_model_start"].address, symbols["ntc_model_end"].address)
+    image = Image(elf)
+    symbols, (model, copied) = {symbol.name: symbol for symbol in image.symbols}, image.library()
     placed = [section for section in elf.iter_sections() if section["sh_flags"] & SH_FLAGS.SHF_ALLOC]
-    entries = [s for s in symbols.values() if s.is_function and (s.address in model or s.name.startswith(MEASURED))]
+    entries = [
+        s
+        for s in symbols.values()
+        if s.is_function and (s.address in model or s.address in copied or s.name.startswith(MEASURED))
+    ]
     return Sizes(
-        flash_bytes=len(model),
-        ram_bytes=symbols["ntc_state"].size,
-        stack_bound_bytes=max(stack_bounds(elf, entries)),
+        flash_bytes=len(model) + len(copied),
+        ram_bytes=symbols["ntc_state"].size + len(copied),
+        copied_bytes=len(copied),
+        stack_bound_bytes=max(stack_bounds(image, entries)),
         firmware_flash_bytes=sum(s["sh_size"] for s in placed if s["sh_type"] != "SHT_NOBITS"),
         firmware_ram_bytes=sum(s["sh_size"] for s in placed if s.name in (".stack", ".data", ".bss")),
     )

@@ -23,6 +23,7 @@ class Manifest(pydantic.BaseModel):
     data: str | None  # from --data
     target: str
     board: str | None  # a built-in name, or a path
+    clock_hz: int | None = None  # from --clock
     compiler: str
     optimize: Optimize
     hash: str

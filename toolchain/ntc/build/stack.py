@@ -4,25 +4,24 @@ A function's frame is at most the sum of all that it takes from SP, on whatever 
 function that it reaches by a call or a jump. This holds for compiled C without recursion or variable-length arrays.
 """
 
-import bisect
-import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import capstone
 from capstone import arm_const as arm
-from elftools.elf.elffile import ELFFile
 
+from ntc.build.image import Image
 from ntc.errors import NtcError
-from ntc_hil.symbols import Symbol, read_symbols
+from ntc_hil.symbols import Symbol
 
 ALIGNMENT_SLACK = 16  # a function that sets SP from a register may have rounded it down
+VENEER_FRAME = 8
 BRANCHES = (arm.ARM_INS_B, arm.ARM_INS_BL, arm.ARM_INS_CBZ, arm.ARM_INS_CBNZ)
 
 
-def stack_bounds(elf: ELFFile, functions: Sequence[Symbol]) -> list[int]:
+def stack_bounds(image: Image, functions: Sequence[Symbol]) -> list[int]:
     """In bytes. Calls through pointers are the caller's own code, and are not counted."""
-    code = _Code(elf)
+    code = _Code(image)
 
     def bound(start: int, callers: frozenset[int]) -> int:
         frame, targets = code.scan(start)
@@ -33,26 +32,22 @@ def stack_bounds(elf: ELFFile, functions: Sequence[Symbol]) -> list[int]:
 
 
 class _Code:
-    def __init__(self, elf: ELFFile) -> None:
-        symbols, text = read_symbols(elf), elf.get_section_by_name(".text")
-        assert text is not None
-        self._base, self._bytes = text["sh_addr"], text.data()
-        self._starts = sorted({s.address for s in symbols if s.is_function} | {self._base + len(self._bytes)})
-        self._ends = {s.address: s.address + s.size for s in symbols if s.is_function and s.size}
-        # Arm's mapping symbols mark where code ($t) and data ($d) begin.
-        self._marks = sorted((s.address, s.name[:2] == "$t") for s in symbols if s.name[:2] in ("$t", "$d"))
+    def __init__(self, image: Image) -> None:
+        self._image = image
         self._disassembler = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS)
         self._disassembler.detail = True
         self._scanned: dict[int, tuple[int, set[int]]] = {}
 
     def scan(self, start: int) -> tuple[int, set[int]]:
         """The function's own frame, and the functions that it reaches."""
+        if (beyond := self._image.beyond_veneer(start)) is not None:
+            return VENEER_FRAME, {beyond}
         if start not in self._scanned:
             frame, targets = 0, set()
             constants: dict[int, int] = {}
             for instruction in self._instructions(start):
                 if instruction.id in BRANCHES:
-                    targets.add(self._starts[bisect.bisect(self._starts, instruction.operands[-1].imm) - 1])
+                    targets.add(self._image.function_at(instruction.operands[-1].imm).address)
                 frame += _taken(instruction, constants)
                 constants = self._track(instruction, constants)
             self._scanned[start] = frame, targets
@@ -60,20 +55,20 @@ class _Code:
 
     def _instructions(self, start: int) -> Iterator[Any]:
         """One at a time, to step over those of Helium, which capstone does not know and which leave SP alone."""
-        address, end = start, self._ends.get(start) or self._starts[bisect.bisect(self._starts, start)]
+        address, end = start, self._image.span_at(start).stop
         while address < end:
-            offset, size = address - self._base, 2
-            if self._marks[bisect.bisect(self._marks, (address, True)) - 1][1]:
-                size = 4 if self._bytes[offset + 1] >= 0xE8 else 2
-                yield from self._disassembler.disasm(self._bytes[offset : offset + size], address)
+            size = 2
+            if self._image.is_code(address):
+                size = 4 if self._image.read(address, 2)[1] >= 0xE8 else 2
+                yield from self._disassembler.disasm(self._image.read(address, size), address)
             address += size
 
     def _track(self, instruction: Any, constants: dict[int, int]) -> dict[int, int]:
         """The registers that hold a literal. ARMv6-M makes a large frame by adding one to SP."""
         known = {register: value for register, value in constants.items() if register not in _written(instruction)}
         if instruction.id == arm.ARM_INS_LDR and instruction.operands[1].mem.base == arm.ARM_REG_PC:
-            offset = (instruction.address + 4 & ~3) + instruction.operands[1].mem.disp - self._base
-            known[instruction.operands[0].reg] = struct.unpack_from("<i", self._bytes, offset)[0]
+            at = (instruction.address + 4 & ~3) + instruction.operands[1].mem.disp
+            known[instruction.operands[0].reg] = int.from_bytes(self._image.read(at, 4), "little", signed=True)
         return known
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ntc.backend import layout
 from ntc.backend.selection import select
-from ntc.backend.tuning import Optimize, Tuning
+from ntc.backend.tuning import Memory, Optimize, Tuning
 from ntc.checkpoints.format import STATUS_MEANINGS, Layout
 from ntc.codegen.checkpoints import CheckpointContext
 from ntc.codegen.inputs import input_array, input_runs
@@ -71,8 +71,10 @@ class Context:
     tuning: Tuning
 
     @staticmethod
-    def of(program: Program, target: Target, *, optimize: Optimize = "speed") -> "Context":
-        tuning = Tuning(target.instructions, optimize)
+    def of(
+        program: Program, target: Target, *, optimize: Optimize = "speed", memory: Memory | None = None
+    ) -> "Context":
+        tuning = Tuning(target.instructions, optimize, memory or Memory())
         prefix = model_prefix(program.name)
         identifiers = layer_identifiers(layer.name for layer in program.layers)
         in_c = {layer.name: select(layer, tuning) for layer in program.layers}

@@ -1,4 +1,5 @@
 import dataclasses
+import math
 import os
 import shlex
 from pathlib import Path
@@ -29,21 +30,28 @@ def compile(
     *,
     target: str | None = None,
     board: PathName | None = None,
+    clock: float | None = None,
     compiler: str | None = None,
     optimize: str = "speed",
     data: PathName | None = None,
     output: PathName = DEFAULT_FOLDER,
 ) -> Result:
-    """Write the C library and, for a Cortex-M, the firmware that `ntc hil` talks to. It needs no network."""
+    """Write the C library and, for a Cortex-M, the firmware that `ntc hil` talks to. It needs no network.
+
+    `clock` is in MHz.
+    """
     net, folder, data_path = Path(net), Path(output), optional_path(data)
-    named = None if board is None else load_board(os.fspath(board))
+    if clock is not None and (board is None or not math.isfinite(clock)):
+        raise NtcError("--clock needs a number of MHz, and a --board")
+    clock_hz = None if clock is None else round(clock * 1e6)
+    named = None if board is None else load_board(os.fspath(board)).slowed(clock_hz)
     if named and target and load_target(target).name != named.core:
         raise NtcError(f"{named.name} has a {named.core}, not a {target}; leave out --target")
     compiler = firmware.choose_compiler(compiler, named)
     goal: Optimize = "size" if optimize.lower() == "size" else "speed"
     if goal != optimize.lower():
         raise NtcError(f"--optimize is {optimize!r}; choose speed or size")
-    subject = generate(net, data_path, named.core if named else target, goal)
+    subject = generate(net, data_path, named or target, goal)
     context = subject.context
     for each in dict.fromkeys((subject.model.data, subject.samples)):
         require_recording(subject.model.graph, each)
@@ -63,6 +71,7 @@ def compile(
         data=relative_path(data_path, folder) if data_path else None,
         target=context.target.name,
         board=(named.name if named.built_in else relative_path(named.path, folder)) if named else None,
+        clock_hz=clock_hz,
         compiler=compiler,
         optimize=goal,
         hash=f"{context.program.hash:016x}",
@@ -76,6 +85,7 @@ def compile(
         **judged,
         "target": manifest.target,
         "board": named and named.name,
+        "clock_hz": named and named.clock_hz,
         "layers": [
             {key: getattr(layer, key) for key in keys} | _choices(context.program[layer.name])
             for layer in context.layers
@@ -84,7 +94,7 @@ def compile(
         **sizes,
         "elf": elf,
     }
-    where = f"{named.name} ({manifest.target})" if named else manifest.target
+    where = f"{named.name} ({manifest.target} at {named.clock_hz / 1e6:g} MHz)" if named else manifest.target
     lines = [("model", f"{context.prefix} for {where}, hash {manifest.hash}"), agreement.line()]
     for layer in context.layers:
         cost = f"{layer.flash_bytes:9,} B flash {layer.ram_bytes:7,} B RAM"

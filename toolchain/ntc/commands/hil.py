@@ -183,6 +183,9 @@ def _cost(
     if cycles and time:
         span = f"{time['mean']:,.1f} us mean, {time['max']:,.1f} max"
         lines.append(("time per step", f"{span}, from {cycles.source} cycles at {clock_hz / 1e6:g} MHz"))
+    if engine.machine and cycles and cycles.source == "estimated":
+        facts["wait_states"] = waits = engine.machine.flash.wait_states if engine.machine.flash else 0
+        lines.append(("flash wait states", f"{waits}, with the board's caches" if waits else "none in this estimate"))
     facts["profile"], profile_lines = _profile(profile, cycles, len(engine.cycles))
     lines += profile_lines
     if engine.learn_cycles:

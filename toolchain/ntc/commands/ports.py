@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ntc.board_files import Board, built_in_boards, default_board, load_board
+from ntc.build.elf import read_sizes
+from ntc.build.fit import check_fit
 from ntc.build.folder import last_build, read_manifest
 from ntc.checkpoints.files import write_checkpoint
 from ntc.commands.compile import compile
@@ -37,7 +39,7 @@ def set_up(net: Path | None, data: Path | None, port: str, upload: bool, draw: i
     """`draw` is as for `load`, on a virtual board."""
     scheme, _, place = port.partition("://")
     if scheme.lower() == "sim":
-        return _unicorn(net or last_build(), data, place.lower(), draw)
+        return _unicorn(net or last_build(), data, place, draw)
     if scheme.lower() == "qemu":
         return _qemu(net or last_build(), data, place, draw)
     subject = open_subject(net or last_build(), data, None)
@@ -67,15 +69,24 @@ def _real_board(subject: Subject, port: str, wait_s: float) -> Iterator[BoardEng
 
 
 def _unicorn(net: Path, data: Path | None, place: str, draw: int) -> PortSetup:
-    core, _, option = place.partition("?")
-    if option not in ("", COUNT_INSTRUCTIONS):
+    name, _, option = place.partition("?")
+    if option.lower() not in ("", COUNT_INSTRUCTIONS):
         raise NtcError(f"sim://{place}: the only option is ?{COUNT_INSTRUCTIONS}")
-    board = default_board(load_target(core))
-    find_core(core)
+    is_core = name.lower() in target_names() or name.lower().startswith("cortex")
+    board = default_board(load_target(name)) if is_core else load_board(name)
+    find_core(board.core)
     subject = _subject(net, data, board, draw)
-    elf, options = subject.elf(board), {"count": "instructions"} if option else {}
-    clock_hz = subject.board.clock_hz if subject.board and subject.board.core == core else None
-    return PortSetup(subject, lambda: on_virtual_board(subject.context.program, core, elf, **options), elf, clock_hz)
+    built_for = subject.board
+    if built_for and (built_for.core == board.core if is_core else built_for.path.samefile(board.path)):
+        board = built_for  # with its --clock
+    # The virtual board has one kind of UART, and takes the rest of a board as data.
+    elf = subject.elf(default_board(board.target))
+    if board != default_board(board.target):
+        sizes = read_sizes(elf)
+        check_fit(subject.context, board, {"flash": sizes.flash_bytes, "RAM": sizes.ram_bytes})
+    options = {"count": "instructions"} if option else {}
+    program, flash = subject.context.program, board.memory.flash
+    return PortSetup(subject, lambda: on_virtual_board(program, board.core, elf, flash, **options), elf, board.clock_hz)
 
 
 def _qemu(net: Path, data: Path | None, name: str, draw: int) -> PortSetup:
@@ -93,7 +104,7 @@ def _qemu(net: Path, data: Path | None, name: str, draw: int) -> PortSetup:
 
 def _subject(net: Path, data: Path | None, board: Board, draw: int) -> Subject:
     """A build's library is linked as it is, for whichever core."""
-    return open_subject(net, data, None if net.is_dir() else board.core, draw)
+    return open_subject(net, data, None if net.is_dir() else board, draw)
 
 
 def _upload(net: Path, data: Path | None, port: str) -> None:
@@ -105,8 +116,9 @@ def _upload(net: Path, data: Path | None, port: str) -> None:
             board = None
         if board is None:
             raise NtcError(f"--flash needs to know the board; first run `ntc compile {net} --board BOARD`")
-        optimize = read_manifest(last_build()).optimize
-        if not (compiled := compile(net, board=board.path, optimize=optimize, data=data, output=last_build())).ok:
+        optimize, clock = read_manifest(last_build()).optimize, board.clock_hz / 1e6
+        compiled = compile(net, board=board.path, clock=clock, optimize=optimize, data=data, output=last_build())
+        if not compiled.ok:
             raise NtcError(f"{net} was not flashed, as it does not compile:\n{compiled}")
     flashed = upload_build(net if net.is_dir() else last_build(), serial_port=port)
     log.warning(f"flashed {flashed['board']}" + f" through {flashed['upload_port']}" * bool(flashed["upload_port"]))

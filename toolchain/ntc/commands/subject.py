@@ -25,7 +25,7 @@ class Subject:
     context: Context
     library: Files
     samples: Data | None
-    board: Board | None = None  # the one that a build was compiled for by name
+    board: Board | None = None  # the one that it was compiled for by name
     compiler: str = firmware.BUNDLED
     built_elf: bytes | None = None
     edited: bool = False  # whether a build's library differs from what ntc wrote
@@ -46,27 +46,31 @@ class Subject:
 
 
 def generate(
-    net: Path, data: Path | None, target_name: str | None, optimize: Optimize = "speed", draw: int = 0
+    net: Path, data: Path | None, chip: Board | str | None, optimize: Optimize = "speed", draw: int = 0
 ) -> Subject:
-    target = load_target(target_name or DEFAULT_TARGET)
+    """`chip` is a board, or the name of a target."""
+    board = chip if isinstance(chip, Board) else None
+    target = chip.target if isinstance(chip, Board) else load_target(chip or DEFAULT_TARGET)
     model = load(net, data, draw)
-    context = Context.of(model.program, target, optimize=optimize)
+    context = Context.of(model.program, target, optimize=optimize, memory=board.memory if board else None)
     library = render_library(context)
     audit(library)
-    return Subject(model, context, library, model.samples(data))
+    return Subject(model, context, library, model.samples(data), board)
 
 
-def open_subject(net: Path, data: Path | None, target_name: str | None, draw: int = 0) -> Subject:
+def open_subject(net: Path, data: Path | None, chip: Board | str | None, draw: int = 0) -> Subject:
     if not net.is_dir():
-        subject = generate(net, data, target_name, draw=draw)
+        subject = generate(net, data, chip, draw=draw)
         return replace(subject, other_hash=other_hash_without_data(subject.model, net, draw))
     with locked(net):
-        return _from_folder(net, data, target_name)
+        return _from_folder(net, data, chip.core if isinstance(chip, Board) else chip)
 
 
 def board_of_build(folder: Path) -> Board | None:
-    name = read_manifest(folder).board
-    return None if name is None else load_board(str(_beside(folder, name)) if name.lower().endswith(".toml") else name)
+    manifest = read_manifest(folder)
+    if (name := manifest.board) is None:
+        return None
+    return load_board(str(_beside(folder, name)) if name.lower().endswith(".toml") else name).slowed(manifest.clock_hz)
 
 
 def _beside(folder: Path, name: str) -> Path:
@@ -81,7 +85,8 @@ def _from_folder(folder: Path, data: Path | None, target_name: str | None) -> Su
         raise NtcError(f"{folder} was compiled for {manifest.target}; compile it with --target {target_name}")
     net, compiled_with = _beside(folder, manifest.net), _beside(folder, manifest.data) if manifest.data else None
     model = load(net, compiled_with)
-    context = Context.of(model.program, load_target(manifest.target), optimize=manifest.optimize)
+    target, board = load_target(manifest.target), board_of_build(folder)
+    context = Context.of(model.program, target, optimize=manifest.optimize, memory=board.memory if board else None)
     paths = library_paths(context)
     if f"{model.program.hash:016x}" != manifest.hash or not set(paths) <= manifest.files.keys():
         raise NtcError(f"{folder}: the model has changed since this build; compile {net} again")
@@ -94,4 +99,4 @@ def _from_folder(folder: Path, data: Path | None, target_name: str | None) -> Su
     if elf is not None:
         audit_elf(elf, str(folder / firmware.ELF))
     samples = model.samples(data or compiled_with)
-    return Subject(model, context, library, samples, board_of_build(folder), manifest.compiler, elf, edited)
+    return Subject(model, context, library, samples, board, manifest.compiler, elf, edited)

@@ -88,7 +88,7 @@ class Trials:
 
     def _too_large(self, widths: Widths) -> DoesNotFitError | None:
         if self.board:
-            subject = generate(self.write(widths), None, self.board.core)
+            subject = generate(self.write(widths), None, self.board)
             try:
                 linked(subject, self.board, firmware.choose_compiler(None, self.board))
             except DoesNotFitError as error:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ntc.cost.flow import Block, Flow, Function, UnboundedError
 from ntc.cost.knowledge import OPPOSITE, STORED, Fact, Flags, Knowledge, Place, joined
 from ntc.cost.nesting import Loop
-from ntc.cost.thumb import Memory, after_call, execute
+from ntc.cost.thumb import Load, Memory, after_call, execute
 from ntc.cost.values import ANY, SIGNED, Range, Symbol, Value, hull, read_as, unknown, width
 
 PASSES_MAX = 2**24  # a longer count comes from the width of a type, and not from the loop
@@ -50,7 +50,12 @@ class Counted(NamedTuple):
     stored: int  # the bytes that every pass writes; 0 if that varies
 
 
-Finding = Edge | Call | Counted
+class Loaded(NamedTuple):
+    block: int
+    loads: list[Load]
+
+
+Finding = Edge | Call | Counted | Loaded
 
 
 @dataclass
@@ -62,7 +67,10 @@ class _Guess:
 
 
 def follow(flow: Flow, memory: Memory, function: Function, entry: Knowledge) -> list[Finding]:
-    """The edges that can be taken, what is known at each call, and each loop's count. Any may come several times."""
+    """The edges that can be taken, what is known at each call, each loop's count and each block's loads.
+
+    Any may come several times.
+    """
     frame_top = entry.places["sp"].constant
     follower = _Follower(flow, memory, function, frame_top)
     follower.through(function.parts, defaultdict(list, {function.start: [replace(entry, unwritten_below=frame_top)]}))
@@ -90,7 +98,8 @@ class _Follower:
 
     def _block(self, block: Block, known: Knowledge, paths: Paths) -> None:
         """The outcomes of the last IT block stay apart, for a compiler chains tests with it."""
-        outcomes = [known]
+        outcomes, loads = [known], list[Load]()
+        self.findings.append(Loaded(block.start, loads))
         for instruction in block.instructions:
             if instruction.opens_block:
                 outcomes = [joined(outcomes)]
@@ -102,8 +111,8 @@ class _Follower:
                 running, skipping = _split(outcomes, instruction.condition)
             for known in running:
                 if instruction.kind == "plain":
-                    execute(instruction, known, self._memory)
-                elif instruction.kind == "call":
+                    execute(instruction, known, self._memory, loads)
+                elif block.callee is not None:
                     self.findings.append(Call(block.start, known.copy()))
                     after_call(known, self._flow.function(block.callee), self._frame_top)
             outcomes = running + skipping

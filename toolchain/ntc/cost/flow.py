@@ -1,6 +1,5 @@
 """The paths through linked Thumb code, priced as the virtual board prices them."""
 
-import bisect
 import itertools
 import re
 from collections.abc import Iterator
@@ -9,17 +8,18 @@ from functools import cached_property
 from typing import Any, Literal
 
 from capstone import arm_const as arm
-from elftools.elf.elffile import ELFFile
 
 from ntc.backend.limits import jump_group
+from ntc.build.image import Image
 from ntc.cost.knowledge import OPPOSITE
 from ntc.cost.nesting import Loop, Successors, nest
 from ntc.cost.walks import END
-from ntc_hil.symbols import Symbol, read_symbols
+from ntc_hil.symbols import Symbol
 from ntc_hil.virtual.timing import Timing, disassembler
 
 # The emulator cuts long runs of code at places of its own, never twice within so many bytes. A cut can cost a cycle.
 CUT_BYTES = 64
+VENEER_BYTES, VENEER_CYCLES = 16, 16  # at most, of any that either linker writes
 BX_LR = b"\x70\x47"
 DIRECT = (arm.ARM_INS_B, arm.ARM_INS_CBZ, arm.ARM_INS_CBNZ)
 TABLES = {arm.ARM_INS_TBB: 1, arm.ARM_INS_TBH: 2}
@@ -62,14 +62,12 @@ class Block:
     targets: tuple[int, ...]  # where it goes on if its last instruction runs
     falls: tuple[int, ...]  # and if that is skipped
     edges: tuple[tuple[int, int], ...]  # to all these, with the cycles up to the first instruction there, and of that
+    callee: int | None = None
+    veneer: tuple[range, ...] = ()  # that its last instruction passes through, if any
 
     @property
     def start(self) -> int:
         return self.instructions[0].address
-
-    @property
-    def callee(self) -> int:
-        return int(self.instructions[-1].decoded.operands[0].imm)
 
     @property
     def stores(self) -> bool:
@@ -96,27 +94,20 @@ class Function:
 
 
 class Flow:
-    def __init__(self, elf: ELFFile, timing: Timing) -> None:
-        self._symbols, text = read_symbols(elf), elf.get_section_by_name(".text")
-        assert text is not None
-        self._base, self._bytes, self._timing = text["sh_addr"], text.data(), timing
-        self._functions = sorted((s for s in self._symbols if s.is_function), key=lambda s: (s.address, s.size))
-        # Arm's mapping symbols mark where code ($t) and data ($d) begin.
-        marks = [s for s in self._symbols if s.name[:2] in ("$t", "$d") and s.section == elf.get_section_index(".text")]
-        self._marks = sorted((s.address, s.name[:2] == "$t") for s in marks)
+    def __init__(self, image: Image, timing: Timing) -> None:
+        self.image, self._timing = image, timing
+        self._copied = image.library()[1]
         self._instructions: dict[int, Instruction] = {}
         self._found: dict[int, Function | None] = {}
 
-    def address_of(self, name: str) -> int:
-        return next(symbol.address for symbol in self._symbols if symbol.name == name)
-
     def name_at(self, address: int) -> str:
-        return self._function_at(address).name
+        return self.image.function_at(address).name
 
     def constant_at(self, address: int, size: int) -> int | None:
-        """None outside flash."""
-        in_flash = 0 <= address - self._base <= len(self._bytes) - size
-        return int.from_bytes(self._read(address, size), "little") if in_flash else None
+        """None outside flash and the library's copies in RAM, which nothing writes to."""
+        spans = (self.image.flash, self._copied)
+        constant = any(address in span and address + size - 1 in span for span in spans)
+        return int.from_bytes(self.image.read(address, size), "little") if constant else None
 
     def entering(self, address: int) -> int:
         """The cost of jumping to an instruction and running it."""
@@ -144,7 +135,7 @@ class Flow:
         blocks = {leader: self._block(leader, leaders) for leader in sorted(leaders - {END})}
         instructions = [instruction for block in blocks.values() for instruction in block.instructions]
         named = {name for name in ARGUMENTS if any(name in i.operands for i in instructions)} | {"ip", "lr"}
-        callees = [self.function(b.callee) for b in blocks.values() if b.instructions[-1].kind == "call"]
+        callees = [self.function(b.callee) for b in blocks.values() if b.callee is not None]
         arguments = ARGUMENTS[:3] if COPYING.fullmatch(self.name_at(start)) else ARGUMENTS
         return Function(start, blocks, arguments, frozenset(named).union(*(callee.changed for callee in callees)))
 
@@ -161,14 +152,17 @@ class Flow:
             run.append(self._at(run[-1].end))
         last, targets = run[-1], self._targets(run[-1])
         falls = (last.end,) if last.condition else ()
+        callee, veneer = self._destination(last) if last.kind == "call" else None, self._veneer(last)
         if last.kind == "plain":
             leaving = [(last.end, self._going_on(last))]
         else:
-            call = self.entering(last.decoded.operands[0].imm) if last.kind == "call" else 0
+            call = VENEER_CYCLES * len(veneer) + (0 if callee is None else self.entering(callee))
             leaving = [(target, 0 if target == END else call + self.entering(target)) for target in targets]
             leaving += [(target, self.entering(target) - self._timing.refill) for target in falls]
         within = sum(map(self._going_on, run[:-1]))
-        return Block(tuple(run), targets, falls, tuple((target, within + cost) for target, cost in leaving))
+        return Block(
+            tuple(run), targets, falls, tuple((target, within + cost) for target, cost in leaving), callee, veneer
+        )
 
     def _going_on(self, instruction: Instruction) -> int:
         """The cost of the instruction that follows."""
@@ -186,47 +180,48 @@ class Flow:
             case "trap":
                 return ()
             case "call":
-                callee = self.function(decoded.operands[0].imm)
+                callee = self.function(self._destination(instruction))
                 return (instruction.end,) if END in itertools.chain(*callee.successors.values()) else ()
             case "jump":
-                return tuple(self._table(instruction)) if decoded.id in TABLES else (decoded.operands[-1].imm,)
+                return tuple(self._table(instruction)) if decoded.id in TABLES else (self._destination(instruction),)
         return self._landings(instruction.address)
 
     def _landings(self, jump: int) -> tuple[int, ...]:
-        function = self._function_at(jump)
-        inside = [s for s in self._symbols if 0 <= s.address - function.address < function.size]
+        function = self.image.function_at(jump)
+        inside = [s for s in self.image.symbols if 0 <= s.address - function.address < function.size]
         groups = {jump_group(s.name, "jump") for s in inside if s.address == jump} - {None}
         if landings := {s.address for s in inside if jump_group(s.name, "landing") in groups}:
             return tuple(sorted(landings))
         raise UnboundedError(f"the jump at {jump:#x} in {function.name} has unknown targets")
 
-    def _function_at(self, address: int) -> Symbol:
-        return self._functions[bisect.bisect(self._functions, address, key=lambda s: s.address) - 1]
-
     def _table(self, instruction: Instruction) -> list[int]:
         """The table follows the instruction, and ends where code begins again."""
         start, width = instruction.end, TABLES[instruction.decoded.id]
-        stop = next(address for address, is_code in self._marks if is_code and address > start)
-        offsets = {int.from_bytes(self._read(at, width), "little") for at in range(start, stop, width)}
+        stop = next(address for address, is_code in self.image.marks if is_code and address > start)
+        offsets = {int.from_bytes(self.image.read(at, width), "little") for at in range(start, stop, width)}
         return [start + 2 * offset for offset in offsets if start + 2 * offset >= stop]
 
     def _addresses(self, function: Symbol) -> Iterator[int]:
         address = function.address
         while address < function.address + function.size:
-            if is_code := self._is_code(address):
+            if is_code := self.image.is_code(address):
                 yield address
-            address += 4 if is_code and self._read(address + 1, 1)[0] >= 0xE8 else 2
+            address += 4 if is_code and self.image.read(address + 1, 1)[0] >= 0xE8 else 2
 
-    def _is_code(self, address: int) -> bool:
-        return self._marks[bisect.bisect(self._marks, (address, True)) - 1][1]
+    def _destination(self, branch: Instruction) -> int:
+        target = int(branch.decoded.operands[-1].imm)
+        return self.image.beyond_veneer(target) or target
 
-    def _read(self, address: int, size: int) -> bytes:
-        return bytes(self._bytes[address - self._base : address - self._base + size])
+    def _veneer(self, last: Instruction) -> tuple[range, ...]:
+        if last.kind not in ("call", "jump") or last.decoded.id in TABLES:
+            return ()
+        start = last.decoded.operands[-1].imm
+        return () if self._destination(last) == start else (range(start, start + VENEER_BYTES),)
 
     def _at(self, address: int) -> Instruction:
         if address not in self._instructions:
-            decoded = next(disassembler().disasm(self._read(address, 4), address, 1), None)
-            if decoded is None or not self._is_code(address):
+            decoded = next(disassembler().disasm(self.image.read(address, 4), address, 1), None)
+            if decoded is None or not self.image.is_code(address):
                 raise UnboundedError(f"a path leads to {address:#x}, which holds no known instruction")
             name, end = decoded.mnemonic.removesuffix(".w"), address + decoded.size
             branches = {"cbz": "eq", "cbnz": "ne", **{f"b{condition}": condition for condition in OPPOSITE}}
@@ -250,7 +245,7 @@ class Flow:
 
     def _is_far_jump(self, decoded: Any) -> bool:
         """On ARMv6-M a compiler jumps far with BL, and so never returns from that function by BX LR."""
-        function, target = self._function_at(decoded.address), decoded.operands[0].imm
+        function, target = self.image.function_at(decoded.address), decoded.operands[0].imm
         if not function.address < target < function.address + function.size:
             return False
-        return all(self._read(address, 2) != BX_LR for address in self._addresses(function))
+        return all(self.image.read(address, 2) != BX_LR for address in self._addresses(function))

@@ -31,6 +31,15 @@ class Memory(NamedTuple):
     event_counts: Mapping[int, int]  # the most that each holds, by its address
 
 
+class Load(NamedTuple):
+    """One from outside the stack."""
+
+    at: Value
+    size: int
+    within: Range  # of its address
+    aligned: bool  # to its size, or it would fault
+
+
 SIZES = {"": 4, "d": 4, "h": 2, "b": 1}
 TRANSFER = re.compile(r"(ldr|str)(s?)([dhb]?)")
 ADDRESSED = re.compile(r"(.*), \[(.*)\](!?)(?:, (.*))?")
@@ -46,6 +55,7 @@ class _Run(NamedTuple):
     known: Knowledge
     memory: Memory
     address: int
+    loads: list[Load]
 
     def read(self, operand: str) -> Value:
         if operand[0] == "#":
@@ -60,7 +70,9 @@ class _Run(NamedTuple):
             return [*first, _result(self.known, shift, [last, self.read(by or "#1")])]
         return list(map(self.read, operands))
 
-    def load(self, at: Value, size: int, sign: bool) -> Value:
+    def load(self, at: Value, size: int, sign: bool, aligned: bool) -> Value:
+        if not STACK.terms <= at.terms:
+            self.loads.append(Load(at, size, self.known.range(at), aligned))
         half = 2 ** (8 * size - 1)
         if at.terms == STACK.terms and size == 4:
             return self.known.places.setdefault(at.constant, unknown())
@@ -81,9 +93,10 @@ class _Run(NamedTuple):
             self.known.promise(value, self.memory.event_counts[at.constant])  # the compiler need not load it again
 
 
-def execute(instruction: Instruction, known: Knowledge, memory: Memory) -> None:
+def execute(instruction: Instruction, known: Knowledge, memory: Memory, loads: list[Load]) -> None:
+    """It adds what it reads to `loads`."""
     name, text = instruction.name, instruction.operands
-    run = _Run(known, memory, instruction.address)
+    run = _Run(known, memory, instruction.address, loads)
     if name in NO_EFFECT:
         return
     if transfer := TRANSFER.fullmatch(name):
@@ -126,7 +139,7 @@ def _transfer(run: _Run, text: str, loads: bool, size: int, sign: bool) -> None:
     at = at.plus(run.sources(inside[1:])[0]) if inside[1:] else at
     for index, register in enumerate(_operands(parts[1])):
         if loads:
-            places[register] = run.load(at.plus(Value(4 * index)), size, sign)
+            places[register] = run.load(at.plus(Value(4 * index)), size, sign, aligned="," in parts[1])
         else:
             run.store(at.plus(Value(4 * index)), size, places[register])
     if parts[3] or parts[4]:
@@ -142,7 +155,7 @@ def _transfer_list(run: _Run, name: str, text: str) -> None:
     first = moved if down else places[base]
     for index, register in enumerate(registers):
         if name.startswith(("ld", "pop")):
-            places[register] = run.load(first.plus(Value(4 * index)), 4, sign=False)
+            places[register] = run.load(first.plus(Value(4 * index)), 4, sign=False, aligned=True)
         else:
             run.store(first.plus(Value(4 * index)), 4, places[register])
     if parts[2] or not parts[1]:

@@ -1,6 +1,8 @@
 """The firmware, running on a real or a virtual board."""
 
 import contextlib
+import dataclasses
+import json
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -20,6 +22,7 @@ from ntc_hil.board import Board, connect
 from ntc_hil.counter import UNKNOWN
 from ntc_hil.protocol import state_crc
 from ntc_hil.virtual import qemu
+from ntc_hil.virtual.flash import Flash
 from ntc_hil.virtual.machine import Machine
 
 RETRY_S = 0.25
@@ -115,7 +118,10 @@ def on_port(program: Program, port: str, wait_s: float = 0) -> Iterator[BoardEng
 
 
 @contextlib.contextmanager
-def on_virtual_board(program: Program, core: str, elf: bytes, **options: str) -> Iterator[BoardEngine]:
+def on_virtual_board(
+    program: Program, core: str, elf: bytes, flash: Flash | None = None, **options: str
+) -> Iterator[BoardEngine]:
+    options |= {"flash": json.dumps(dataclasses.asdict(flash))} if flash else {}
     with _saved(elf) as path, on_port(program, f"sim://{core}?{urlencode({'elf': path, **options})}") as engine:
         yield engine
 

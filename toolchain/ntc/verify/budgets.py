@@ -9,7 +9,7 @@ from ntc_hil.counter import Source
 
 SOURCES = {
     "measured": "measured by the board's counter",
-    "estimated": "estimated by the cycle model, at zero wait states",
+    "estimated": "estimated by the cycle model",
     "instructions": "instructions, not cycles: this is an emulator",
 }
 UNKNOWN = "the board's counter is dead, is not its processor's, or overflowed"
