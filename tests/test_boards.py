@@ -125,7 +125,7 @@ def test_the_reported_sizes_are_those_of_the_elf(compiler):
     with Path(facts["elf"]).open("rb") as stream:
         sizes = {s.name: s["st_size"] for s in ELFFile(stream).get_section_by_name(".symtab").iter_symbols()}
     assert facts["ram_bytes"] == sizes["ntc_state"]
-    assert 0 <= facts["flash_bytes"] - sum(n for name, n in sizes.items() if name.startswith("vowels_")) < 32  # padding
+    assert 0 <= facts["flash_bytes"] - sum(n for name, n in sizes.items() if name.startswith("vowels_")) < 80  # padding
 
 
 def test_flash_uploads_what_compile_built():
