@@ -132,11 +132,15 @@ class Context:
         }
 
 
+def _array_source(c: CLayer) -> str | None:
+    return c.reads_array or c.elementwise
+
+
 def _without_events(program: Program, in_c: Mapping[str, CLayer]) -> set[str]:
-    """The input if one elementwise layer alone reads it, and an output that no layer reads and that needs no list."""
+    """The input if one layer alone reads it, as an array, and an output that no layer reads and that needs no list."""
     unlisted, source, output = set(), program.input, program.output
     readers = program.readers.get(source.name, ())
-    if len(readers) == 1 and in_c[readers[0]].elementwise == source.name and source.format.kind != "binary":
+    if len(readers) == 1 and _array_source(in_c[readers[0]]) == source.name and source.format.kind != "binary":
         unlisted.add(source.name)
     if (in_c[output].elementwise or in_c[output].writes_output) and program.readers.get(output) == ():
         unlisted.add(output)
@@ -171,6 +175,6 @@ def _layer_context(
         lengths=layer.variables,
         learned=tuple(layer.learned),
         classes=layer.classes,
-        reads_input=c.elementwise == program.input.name and program.input.name in unlisted,
+        reads_input=_array_source(c) == program.input.name and program.input.name in unlisted,
         lists_events=listed,
     )

@@ -19,7 +19,7 @@ from ntc.frontend.layer_list import INPUT, Listed, build_layers, redrawn
 from ntc.frontend.nir_file import read_nir
 from ntc.frontend.nir_order import back_edges
 from ntc.frontend.nir_wiring import Relay, wire
-from ntc.frontend.ranges import input_layer
+from ntc.frontend.ranges import block_input, input_layer
 from ntc.frontend.schema import NIR_KEYS, NetSpec
 from ntc.frontend.settle import as_computed, require_stated, settle
 from ntc.frontend.yaml_source import YamlSource
@@ -98,7 +98,7 @@ def load(net: Path, data: Path | None = None, draw: int = 0) -> Model:
     if spec.model:
         return load_nir(beside("model", spec.model), spec, source, data)
     encoders = Encoders(source, spec)
-    encoded = spec.input.model_copy(update={"size": spec.input.size and spec.input.size * encoders.outputs_per_input})
+    encoded = spec.input.model_copy(update={"size": encoders.encoded_size})
     listed = build_layers(source, spec.model_copy(update={"input": encoded}))
     shape, front, parts = _front(source, spec, listed, INPUT)
 
@@ -142,11 +142,20 @@ def _front(
     shape = replace(listed.shape, inputs=encoders.raw_size(listed.shape.inputs), format=spec.data_format)
     learns = any(isinstance(layer, Learner) for layer in listed.layers)
     shape = replace(shape, regression=spec.class_rule.rule.regression, learns=learns)
-    if encoders.outputs_per_input > 1:
+    shape = replace(shape, sampling=encoders.sampling(shape.inputs))
+    if not encoders.keeps_layout:
         shape = replace(shape, input_axes=(), input_parts=())
     raw, layers, parts = encoders.build(name, shape.inputs, {*shape.layers, *(layer.name for layer in listed.layers)})
     parts += listed.parts
-    return shape, lambda own: (input_layer(raw, shape.inputs, source, spec, own, listed.layers), *layers), parts
+
+    def front(own: Data | None) -> tuple[Layer, ...]:
+        if encoders.takes_blocks:
+            first = block_input(raw, shape.inputs, source, spec, own)
+        else:
+            first = input_layer(raw, shape.inputs, source, spec, own, listed.layers)
+        return replace(first, sampling=shape.sampling), *layers
+
+    return shape, front, parts
 
 
 def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -> Model:

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,11 +11,11 @@ from ntc import limits
 from ntc.data import Data
 from ntc.frontend.schema import InputSpec, NetSpec
 from ntc.frontend.yaml_source import YamlSource
-from ntc.ir.formats import Kind
+from ntc.ir.formats import PCM_FULL_SCALE, Kind
 from ntc.ir.graph import Layer
 from ntc.ir.learner import Learner
 from ntc.ir.protocols import ReadsRuns
-from ntc.ops.input import COUNT_MAX, INTEGER_MAX, Input, measured_range
+from ntc.ops.input import COUNT_MAX, FINE_BITS, INTEGER_MAX, Input, measured_range
 
 FIXED_RANGES = {"binary": (0, 1), "signed": (-1, 1)}
 
@@ -26,6 +27,9 @@ def input_layer(
 ) -> Input:
     """Where neither net.yaml nor data describes the input, a learner among `layers` that reads it may."""
     stated = spec.input
+    if stated.kind == "pcm":
+        message = "pcm is all of int16, for a first encoder that takes blocks of samples; here use `kind: integer`"
+        raise source.error(message, "input", "kind")
     if data is None and not (stated.kind or stated.range or stated.ranges):
         ranges = (layer.input_range for layer in layers if isinstance(layer, Learner) and name in layer.sources)
         stated = stated.model_copy(update={"range": next(filter(None, ranges), None)})
@@ -63,6 +67,21 @@ def input_layer(
         raise source.error(f"integers lie within +-{INTEGER_MAX:,}; for others use `kind: analog`", "input", key)
     # 16-bit inputs would waste what 32-bit weights gain.
     return Input(name, size, kind, min(low, 0), max(high, 0), bits=24 if spec.precision.weights == 32 else 16)
+
+
+def block_input(name: str, size: int, source: YamlSource, spec: NetSpec, data: Data | None) -> Input:
+    """For an encoder that takes blocks of samples. How loud the data is says nothing of the sensor's range."""
+    if spec.input.ranges is not None:
+        raise source.error("the samples of a block share one `range`", "input", "ranges")
+    if not spec.input.may_be_pcm:
+        return replace(input_layer(name, size, source, spec, data), bits=FINE_BITS)
+    if data is not None and _has_fractions(data):
+        raise source.error(
+            f"the model takes 16-bit samples, and {data.path.name} has fractions; multiply it by {PCM_FULL_SCALE} and "
+            "round, or state the input's `range`",
+            "input",
+        )
+    return Input(name, size, "pcm", -PCM_FULL_SCALE, PCM_FULL_SCALE - 1)
 
 
 def _with_own_steps(name: str, size: int, run: int, source: YamlSource, stated: InputSpec, data: Data | None) -> Input:

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from ntc.frontend.data.layout import DataFormat
 from ntc.ir.class_rule import By, ClassRule
-from ntc.ir.formats import Kind
+from ntc.ir.formats import PCM_FULL_SCALE, Kind
 from ntc.ops.neurons.spec import LayerOptions, Rules
 from ntc.ops.neurons.weighted import Precision
 from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec, listed
@@ -22,6 +22,13 @@ class InputSpec(Spec):
     kind: Annotated[Kind | None, ANY_CASE] = None
     range: tuple[Number, Number] | None = None
     ranges: list[tuple[Number, Number]] | None = None
+    sample_rate: Positive | None = None
+    channels: Size | None = None
+
+    @property
+    def may_be_pcm(self) -> bool:
+        whole_range = self.range in (None, (-PCM_FULL_SCALE, PCM_FULL_SCALE - 1))
+        return self.kind in (None, "pcm") and whole_range and self.ranges is None
 
 
 class ClassSpec(Spec):

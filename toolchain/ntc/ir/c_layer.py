@@ -114,6 +114,7 @@ class CLayer:
     caches: Mapping[str, Buffer] = field(default_factory=dict)  # follow from learned variables; never saved
     offsets: tuple[Offset, ...] = ()  # the C asserts each
     writes_output: bool = False  # as the last layer it can fill the caller's array, in place of an event list
+    reads_array: str | None = None  # the source; if that is the input, it takes the caller's array in place of a list
     elementwise: str | None = None
     """The source, if element j of the output needs only element j of it. At either end of the network such a layer
     uses the caller's arrays in place of event lists."""

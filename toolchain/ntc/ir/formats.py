@@ -11,7 +11,8 @@ import numpy as np
 
 from ntc.ir.arrays import Array, Floats, Ints
 
-Kind = Literal["binary", "signed", "count", "integer", "analog"]
+Kind = Literal["binary", "signed", "count", "integer", "analog", "pcm"]
+PCM_FULL_SCALE = 2**15  # `pcm` is all of int16. Only an encoder that takes blocks of samples reads it.
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Format:
         """The narrowest storage with a code to spare on each open side, so that an excess stays visible."""
         if self.kind in ("binary", "count") and self.high < 255:
             return np.dtype(np.uint8)
+        if self.kind == "pcm":
+            return np.dtype(np.int16)
         peak = max(self.high, -self.low)
         return next(np.dtype(t) for t in (np.int8, np.int16, np.int32) if peak < np.iinfo(t).max)
 

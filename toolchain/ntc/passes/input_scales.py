@@ -16,6 +16,7 @@ from ntc.ir.arrays import Floats
 from ntc.ir.graph import Graph, Layer
 from ntc.ops.cells.layer import Cells
 from ntc.ops.encoders.base import Encoder
+from ntc.ops.encoders.blocks import BlockEncoder
 from ntc.ops.encoders.normalise import Normalise
 from ntc.ops.input import COUNT_MAX, FINE_BITS, INTEGER_MAX, Input, measured_range
 from ntc.ops.synapses.algebra import on_normalised
@@ -50,6 +51,8 @@ def scale_inputs(graph: Graph, given: Given) -> Graph:
     first = graph.layers[0]
     assert isinstance(first, Input)
     if first.kind in ("binary", "signed") or first.ranges:
+        return graph
+    if any(isinstance(layer, BlockEncoder) for layer in _readers(graph, first.name)):
         return graph
     inputs = _Inputs(graph, first, given)
     if given.input_ranges is not None and not inputs.may_have_ranges:

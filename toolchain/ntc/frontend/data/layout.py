@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ntc.ir.sampling import Sampling
 from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Positive, Size, Spec
 
 
@@ -34,4 +35,5 @@ class Shape:
     input_parts: tuple[tuple[str, int], ...] = ()  # the names and sizes of several inputs, in their order
     known_columns: tuple[str, ...] = ()  # of the model's own table; another with these names is put in this order
     dt: tuple[float, ...] = ()  # the time from step to step, from each layer that states one
+    sampling: Sampling | None = None
     format: DataFormat = DataFormat()  # noqa: RUF009 (it is frozen)

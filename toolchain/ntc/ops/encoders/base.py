@@ -1,7 +1,8 @@
 """What encoders share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -13,6 +14,17 @@ from ntc.ir.graph import OneSource
 from ntc.ops.spec import ANY_CASE, Builder, Spec
 
 WORKING_BITS = 30  # so that the difference of two values fits 32 bits
+
+
+@dataclass(frozen=True)
+class Stream:
+    """What an encoder reads."""
+
+    name: str
+    size: int  # values in a step
+    channels: int
+    rate: float | None  # of its samples, in Hz
+    full_scale: float | None  # if it is known
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +55,18 @@ class EncoderSpec(Spec, ABC):
     type: Annotated[str, ANY_CASE]
 
     @property
-    def outputs_per_input(self) -> int:
-        return 1
+    def block(self) -> int:
+        """How many samples of a channel it takes at a time; 0 if it treats each value alone."""
+        return 0
+
+    def outputs_per_input(self, builder: Builder) -> Fraction:
+        return Fraction(1)
 
     @abstractmethod
-    def build(self, builder: Builder, name: str, source: str, inputs: int) -> Encoder: ...
+    def build(self, builder: Builder, name: str, source: Stream) -> Encoder: ...
+
+    def passed_on(self, source: Stream) -> Stream:
+        return replace(source, full_scale=None)
 
     def each(self, builder: Builder, key: str, inputs: int, *, positive: bool = True) -> Floats:
         values = builder.array(getattr(self, key), key).ravel()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from ntc.ir.c_layer import Buffer, CLayer, per_neuron
 from ntc.ir.formats import BINARY, Format
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
-from ntc.ops.encoders.base import Encoder, EncoderSpec
+from ntc.ops.encoders.base import Encoder, EncoderSpec, Stream
 from ntc.ops.monotone_proof import MonotoneProver
 from ntc.ops.spec import ANY_CASE, Builder, Numbers
 
@@ -94,10 +95,9 @@ class DeltaSpec(EncoderSpec):
     emit: Annotated[Literal["signed", "rises", "rises_falls"], ANY_CASE] = "signed"
     start: Annotated[Literal["zero", "first"], ANY_CASE] = "zero"
 
-    @property
-    def outputs_per_input(self) -> int:
-        return 2 if self.emit == "rises_falls" else 1
+    def outputs_per_input(self, builder: Builder) -> Fraction:
+        return Fraction(2 if self.emit == "rises_falls" else 1)
 
-    def build(self, builder: Builder, name: str, source: str, inputs: int) -> Delta:
-        rule = Rule(self.against, self.emit, self.start)
-        return Delta(name, inputs * self.outputs_per_input, source, self.each(builder, "threshold", inputs), rule)
+    def build(self, builder: Builder, name: str, source: Stream) -> Delta:
+        rule, size = Rule(self.against, self.emit, self.start), int(source.size * self.outputs_per_input(builder))
+        return Delta(name, size, source.name, self.each(builder, "threshold", source.size), rule)

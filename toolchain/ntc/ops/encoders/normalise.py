@@ -13,7 +13,7 @@ from ntc.ir.c_layer import CLayer, Constant
 from ntc.ir.formats import Format
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
-from ntc.ops.encoders.base import Encoder, EncoderSpec
+from ntc.ops.encoders.base import Encoder, EncoderSpec, Stream
 from ntc.ops.fixed import round_shift
 from ntc.ops.monotone_proof import MonotoneProver
 from ntc.ops.spec import Builder, Numbers
@@ -92,6 +92,6 @@ class NormaliseSpec(EncoderSpec):
     mean: Numbers = 0.0
     std: Numbers = 1.0
 
-    def build(self, builder: Builder, name: str, source: str, inputs: int) -> Normalise:
-        mean, std = self.each(builder, "mean", inputs, positive=False), self.each(builder, "std", inputs)
-        return Normalise(name, inputs, source, mean, std, 30 if builder.weight_bits == 32 else 16)
+    def build(self, builder: Builder, name: str, source: Stream) -> Normalise:
+        mean, std = self.each(builder, "mean", source.size, positive=False), self.each(builder, "std", source.size)
+        return Normalise(name, source.size, source.name, mean, std, 30 if builder.weight_bits == 32 else 16)

@@ -11,7 +11,7 @@ from ntc.ir.c_layer import Buffer, CLayer, Constant, per_neuron
 from ntc.ir.formats import BINARY, Format
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
-from ntc.ops.encoders.base import Encoder, EncoderSpec
+from ntc.ops.encoders.base import Encoder, EncoderSpec, Stream
 from ntc.ops.generator import CLOCK, draws, ticked
 from ntc.ops.monotone_proof import MonotoneProver
 from ntc.ops.spec import Builder, Numbers, Seed
@@ -88,5 +88,5 @@ class RateSpec(EncoderSpec):
     full: Numbers
     seed: Seed = 0
 
-    def build(self, builder: Builder, name: str, source: str, inputs: int) -> Rate:
-        return Rate(name, inputs, source, self.each(builder, "full", inputs), self.seed)
+    def build(self, builder: Builder, name: str, source: Stream) -> Rate:
+        return Rate(name, source.size, source.name, self.each(builder, "full", source.size), self.seed)
