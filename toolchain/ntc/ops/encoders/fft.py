@@ -61,6 +61,11 @@ class Fft:
         return self.points // self.first_radix
 
     @property
+    def first_samples(self) -> list[tuple[int, int]]:
+        """Those of each point of butterfly 0."""
+        return [(sample, sample + 1) for sample in range(0, self.size, 2 * self.first_count)]
+
+    @property
     def spans(self) -> list[int]:
         """For each later pass, the length of the transforms that it joins in fours."""
         return [self.first_radix << bits for bits in range(0, self.first_count.bit_length() - 1, 2)]
