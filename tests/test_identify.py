@@ -140,7 +140,7 @@ ROWS = np.arange(400)
     ("heading", "times", "dt"),
     [
         ("time", ROWS / 100 + np.random.default_rng(0).uniform(0, 0.004, 400), 0.01),
-        ("time", (ROWS + 500 * (ROWS > 90))[::-1] / 100, 0.01),
+        ("time", ROWS[::-1] / 100, 0.01),
         ("time", ROWS // 10, 0.1),
         ("Time (ms)", 10 * ROWS, 0.01),
         ("millis", 10 * ROWS, 10),

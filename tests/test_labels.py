@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ntc
-from helpers import cli_json, generated, refusal, write
+from helpers import MODELS, cli_json, generated, refusal, write
 from ntc.build.host import load_sources
 from ntc.frontend.load import load
 
@@ -55,12 +55,21 @@ def test_as_many_steps_as_samples_do_not_hide_the_wrong_order(time_first):
     assert cli_json("run", write("net.yaml", right))["accuracy"] == 1
 
 
-def test_without_labels_the_wrong_order_shows_in_what_is_alike(caplog):
-    walks = np.random.default_rng(0).normal(size=(12, 60, 5)).cumsum(axis=1)
+@pytest.mark.parametrize("samples", [1, 3, 12])
+def test_without_labels_the_wrong_order_shows_in_what_is_alike(samples):
+    walks = np.random.default_rng(0).normal(size=(samples, 60, 5)).cumsum(axis=1)
     np.savez("d.npz", inputs=walks)
     load(Path(write("net.yaml", ECHO)))
     np.savez("d.npz", inputs=walks.swapaxes(0, 1))
-    load(Path(write("net.yaml", f"data_format: {{time_first: false}}\n{ECHO}")))
-    assert not caplog.text
-    load(Path(write("net.yaml", ECHO)))
-    assert "read as 60 samples of 12 steps" in caplog.text
+    assert f"60 samples of {samples} steps, but" in refusal("run", "net.yaml")
+    for first, steps in (("true", 60), ("false", samples)):
+        assert ntc.run(write("net.yaml", f"data_format: {{time_first: {first}}}\n{ECHO}"))["shape"][1] == steps
+
+
+def test_init_asks_for_the_order_and_writes_it_down():
+    case = MODELS / "snntorch_imu_rleaky_zero"
+    np.save("x.npy", np.load(case / "data.npz")["inputs"].swapaxes(0, 1))
+    command = ["init", case / "model.nir", "--data", "x.npy", "--framework", "nir", "--dt", "1e-4"]
+    assert "--no-time-first" in refusal(*command)
+    cli_json(*command, "--no-time-first")
+    assert load(Path("net.yaml")).spec.data_format.time_first is False

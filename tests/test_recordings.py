@@ -29,7 +29,11 @@ def table(text, inputs=2, encoding="utf-8", **layout):
     "text",
     [
         "0.5,-1250.25\n3,1e-3\n-2,7",
-        "ax (µT),ay\r\n0.5, -1250.25\r\n\r\n3,0.001\r\n,\r\n-2,+7\r\n\r\n",
+        "ax (µT),ay\r\n0.5, -1250.25\r\n\r\n3,0.001\r\n-2,+7\r\n,\r\n\r\n",
+        "time,a,b\n0,0.5,-1250.25\n,,\n1,3,0.001\n2,-2,7\n",
+        "a,b\n,\n0.5,-1250.25\n,\n3,0.001\n,\n-2,7\n",
+        "time,a,b\ns,-,-\n---,---,---\n0,0.5,-1250.25\n1,3,0.001\n2,-2,7\n",
+        "a,b,remarks\n0.5,-1250.25,start\n3,0.001,moved\n-2,7,\n",
         "Messung vom 3. Mai;\n\nax;ay\n0,5;-1250,25\n3;0,001\n-2;7\n",
         "a;b\n0,5;-1.250,25\n3;1,00E-03\n-2;7\n",
         'a,b\n0.5,"-1,250.25"\n3,0.001\n-2,7\n',
@@ -112,6 +116,14 @@ def test_samples_labels_recordings_and_chosen_columns():
         ("n,T,a\n1,20,5\n2,21,4", r"3 columns of input \(n, t, a\)"),
         ("a,b\n1,\n3,", "nothing under 'b'"),
         ("", "holds no numbers"),
+        ("a,b\n1,2\n,\n5,6\n7,8", "rec.CSV:3: this row is empty"),
+        ('a;b\n1;2\n3;4\n"";""\n7;8', "rec.CSV:4: this row is empty"),
+        ("-,-\n3,4\n5,6", "rec.CSV:1: column 1 holds '-'"),
+        ("a,b\n?,?\n3,4\n5,6", "rec.CSV:2: column 'a' holds '\\?'"),
+        ("0,1,2\n3,4,5\n6,7,8", "rec.CSV:1: this row may be a step, or may number the columns"),
+        ("sample,a,b\n0,1,2\n1,3,4\n0,1,2\n1,3,4", "column 'sample' changes on every row, and repeats"),
+        ("a;b\n" + "1;2\n" * 300 + "1.250;7", "rec.CSV:302: 1.250 could be a fraction"),
+        ("a;b\n" + "1,5;2\n" * 300 + "1.25;7", "rec.CSV:302: column 'a' holds '1.25'"),
     ],
 )
 def test_a_doubtful_table_gets_its_line_and_cause(text, message):
@@ -119,10 +131,81 @@ def test_a_doubtful_table_gets_its_line_and_cause(text, message):
         table(text)
 
 
-def test_another_table_is_read_in_the_order_of_the_model_s_own():
-    write("own.csv", "a,b\n1,2")
+def beside(own_header, text):
+    write("own.csv", f"{own_header}\n1,2")
     model = load(Path(write("net.yaml", "data: own.csv\nlayers: [{name: n, type: li, decay: 0, weights: [1, 1]}]")))
-    assert model.samples(Path(write("other.csv", "B,A\n4,3"))).inputs.tolist() == [[[3, 4]]]
+    return model.samples(Path(write("other.csv", text))).inputs.tolist()
+
+
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        ("a,b", "B,A\n4,3"),
+        ("acc (x),acc (y)", "acc (y),acc (x)\n4,3"),
+        ("x[0],x[1]", "x[1],x[0]\n4,3"),
+        ("acc_x (g),acc_y (g)", "Acc Y,battery,Acc X\n4,99,3"),
+        ("a,b", "a,renamed\n3,4"),
+    ],
+)
+def test_another_table_is_read_in_the_order_of_the_model_s_own(own, other):
+    assert beside(own, other) == [[[3, 4]]]
+
+
+def test_a_name_of_the_model_s_own_table_cannot_become_another_input():
+    with pytest.raises(NtcError, match="column 'b' is input 1 here, and input 2 in the model's own data"):
+        beside("a,b", "b,renamed\n4,3")
+
+
+def test_recorded_outputs_go_by_their_numbers():
+    assert table("expected_1,a,b,expected_0\n7,1,2,6").output_of("out").tolist() == [[[6, 7]]]
+
+
+def test_numbered_columns_above_spikes_are_a_header():
+    assert table("0,1,2\n1,0,1\n0,0,1", inputs=3).inputs.tolist() == [[[1, 0, 1], [0, 0, 1]]]
+
+
+ROWS = np.arange(1500)
+MINUTES = np.datetime64("2025-01-01T00:00") + ROWS
+CLOCKS = {
+    "seconds": ROWS / 100,
+    "newest first": ROWS[::-1],
+    "jitter": ROWS + np.random.default_rng(0).uniform(0, 0.3, len(ROWS)),
+    "stamped late": ROWS + 0.9 * (ROWS % 37 == 5),
+    "wrapping": 10 * (ROWS + 6000) % 2**16,
+    "dates": MINUTES,
+    "am and pm": [time.strftime("%m/%d/%Y %I:%M %p") for time in MINUTES.tolist()],
+    "day first": [day.strftime("%d.%m.%Y") for day in (np.datetime64("2020-01-01") + ROWS).tolist()],
+    "compact": [day.strftime("%Y%m%d") for day in (np.datetime64("2020-01-01") + ROWS).tolist()],
+    "months": np.datetime64("1900-01") + ROWS,
+    "summer time": [f"{time + 60 * (k > 99)}+0{1 + (k > 99)}:00" for k, time in enumerate(MINUTES)],
+}
+
+
+def timed(times, rows, **layout):
+    return table("time,a\n" + "".join(f"{times[row]},{row}\n" for row in rows), inputs=1, **layout)
+
+
+@pytest.mark.parametrize("times", CLOCKS.values(), ids=CLOCKS)
+def test_a_missing_row_shows_in_the_time(times):
+    assert timed(times, ROWS).inputs.size == len(ROWS)
+    with pytest.raises(NtcError, match=r"rec.CSV:752: column 'time' jumps from .* missing.*gaps: join"):
+        timed(times, np.delete(ROWS, 750))
+    assert timed(times, np.delete(ROWS, 750), gaps="join").inputs.size == len(ROWS) - 1
+
+
+@pytest.mark.parametrize("times", [ROWS // 10, ROWS * 5 // 4, ROWS // 16 * 16])
+def test_a_coarse_clock_shows_only_a_longer_pause(times):
+    assert timed(times, ROWS).inputs.size == len(ROWS)
+    with pytest.raises(NtcError, match="rows are missing"):
+        timed(times, np.delete(ROWS, range(750, 800)))
+
+
+def test_a_clock_may_start_again_only_with_a_sample():
+    twice = np.tile(ROWS[:70], 2)
+    with pytest.raises(NtcError, match=r"rec.CSV:72: .* out of order"):
+        timed(ROWS, twice)
+    text = "".join(f"{k // 70},{time},1,2\n" for k, time in enumerate(twice))
+    assert table(f"sample,time,a,b\n{text}").inputs.shape == (2, 70, 2)
 
 
 def test_two_columns_are_not_glued_into_one_number():

@@ -1,6 +1,7 @@
 # Forecasts the next value of a series, in its own unit and at any level, and learns as the values arrive.
 name: forecast
 data: data.npz
+data_format: {gaps: join}  # a table may lack rows: the lags refill within 20 steps of a gap
 input: {size: 1, range: [-4000, 4000]}
 
 layers:

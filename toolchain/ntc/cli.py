@@ -115,7 +115,7 @@ def init(
     dt: Annotated[float | None, typer.Option(help="The step used in training, in seconds.")] = None,
     weights: Annotated[int, typer.Option(help="Bits per weight: 4, 8, 16 or 32.")] = 16,
     state: Annotated[int, typer.Option(help="Bits per state variable: 16 or 32.")] = 32,
-    time_first: Annotated[bool, typer.Option("--time-first", help="The arrays are [steps, samples, ...].")] = False,
+    time_first: Annotated[bool | None, typer.Option(help="Whether the arrays are [steps, samples, ...].")] = None,
     bin: Annotated[float | None, typer.Option(help="For events: a step's length, in their units of time.")] = None,
     sensor: Annotated[tuple[int, int, int] | None, typer.Option(help="For events: width, height, polarities.")] = None,
     output: Annotated[Path, _output("The file to write.")] = Path("net.yaml"),

@@ -19,7 +19,7 @@ def init(
     dt: float | None = None,
     weights: int = 16,
     state: int = 32,
-    time_first: bool = False,
+    time_first: bool | None = None,
     bin: float | None = None,
     sensor: tuple[int, int, int] | None = None,
     output: PathName = "net.yaml",

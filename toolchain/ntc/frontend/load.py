@@ -28,7 +28,7 @@ from ntc.ir.learner import Learner
 from ntc.ir.program import Program
 from ntc.passes.given import Given
 from ntc.passes.lower import lower, prepare
-from ntc.verify.labels import doubt_axes, with_sound_labels
+from ntc.verify.labels import with_sound_labels
 from ntc.verify.requirement import Requirement
 from ntc.verify.survival import check_signals_survive
 
@@ -264,7 +264,5 @@ def _as_sent(data: Data, conventions: Conventions | None) -> Data:
 
 
 def _scored(graph: Graph, shape: Shape, data: Data) -> Data:
-    if "time_first" not in shape.format.model_fields_set:
-        doubt_axes(data)
     # A model that is taught its labels takes them in any order.
-    return data if shape.classes else with_sound_labels(graph, data, shape.format.time_first)
+    return data if shape.classes else with_sound_labels(graph, data, bool(shape.format.time_first))

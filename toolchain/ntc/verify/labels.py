@@ -15,7 +15,6 @@ from ntc.verify.score import Score
 SAMPLES = 256  # that are run, spread over the data
 EVIDENCE = 8  # samples that another reading must get right beyond the given one
 WRONG_SHARE = 0.4  # of the given reading's mistakes, the most that the other may make
-LIKENESS_SPAN = 32  # samples and steps that are compared with their neighbours
 
 log = logging.getLogger("ntc")
 
@@ -54,23 +53,6 @@ def with_sound_labels(graph: Graph, data: Data, time_first: bool) -> Data:
             )
             return replace(data, labels=None)
     return data
-
-
-def doubt_axes(data: Data) -> None:
-    """Where nothing can be scored, the one sign of swapped axes is that neighbouring samples are too much alike."""
-    part = data.inputs[:LIKENESS_SPAN, :LIKENESS_SPAN].astype(np.float32)
-    if (
-        any(each is not None for each in (data.labels, data.lengths))
-        or data.recordings
-        or min(part.shape[:2]) < EVIDENCE
-    ):
-        return
-    samples, steps = (float(abs(np.diff(part, axis=axis)).mean()) for axis in (0, 1))
-    if 0 < samples < steps / 2:
-        log.warning(
-            f"{data.path} is read as {len(data):,} samples of {data.inputs.shape[1]:,} steps, but it changes less from "
-            "sample to sample than from step to step; state `data_format: {time_first: true}`, or `false`"
-        )
 
 
 def _scores(graph: Graph, data: Data) -> Array:

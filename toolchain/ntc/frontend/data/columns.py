@@ -1,7 +1,6 @@
 """Gives the columns of a table their meaning: a row is a step, or an event."""
 
 import itertools
-import logging
 import re
 from pathlib import Path
 
@@ -17,17 +16,16 @@ from ntc.frontend.names import natural_order
 from ntc.ir.arrays import Array, Floats
 
 SAMPLE = re.compile(r"(sample|trial|recording)[ _-]?(id|index|no\.?|number)?")
+ROW_NUMBER = re.compile(r"sample[ _-]?(index|no\.?|number)")
 LABEL = re.compile(r"labels?|class")
 EXPECTED = re.compile(r"expected[ _.-]?\d*")
 EVENT_FIELDS = {"time": "t", "timestamp": "t", "ts": "t", "polarity": "p", "pol": "p"}
 SUMMED_MIN = 3  # values that make up a sum, before it is no coincidence
 
-log = logging.getLogger("ntc")
-
 
 def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str, ...]]:
     """As a .npz file would hold them, and the names of the input columns if they have any."""
-    given = {*map(plain_name, shape.format.columns or ()), *shape.known_columns}
+    given = set(map(plain_name, (*(shape.format.columns or ()), *shape.known_columns)))
 
     def is_known(name: str) -> bool:
         return name in given or any(
@@ -42,29 +40,41 @@ def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str,
 
     samples = _samples(table, named(SAMPLE))
     roles = {*named(SAMPLE), *named(LABEL), *named(EXPECTED)}
+    expected = sorted(named(EXPECTED), key=lambda column: int(re.sub(r"\D", "", names[column]) or 0))
     rest = [column for column in range(len(names)) if column not in roles]
     arrays, header = {}, []
     held = [EVENT_FIELDS.get(name, name) if shape.format.bin and "t" not in names else name for name in names]
     if {"t", "x"} <= set(held) and ("p" in held or shape.format.bin) and not shape.format.columns and len(rest) <= 5:
         fields = [field for field in "txyp" if field in held]
         values = table.numbers([held.index(field) for field in fields], decimal)
-        arrays["inputs"] = frames(path, [dict(zip(fields, values[rows].T, strict=True)) for rows in samples], shape)
+        arrays["inputs"] = frames(
+            path, [dict(zip(fields, values[rows.start : rows.stop].T, strict=True)) for rows in samples], shape
+        )
     else:
-        stated = _stated_inputs(table, shape)
+        stated = _stated_inputs(table, shape) or _known_inputs(table, shape)
         clocks = Clocks(table, samples, [column for column in rest if column not in stated], decimal)
         ignored = clocks.ignored(None if stated else shape.inputs)
         chosen = _counted(table, stated or _other_inputs(table, rest, ignored, shape), ignored, shape)
-        header, values = [names[column] for column in chosen], table.numbers(chosen, decimal)
+        _check_no_name_moved(table, chosen, shape)
+        header, values = [table.full_names[column] for column in chosen], table.numbers(chosen, decimal)
         _check_no_total(table, values)
         unread = [column for column in ignored if column not in chosen]
-        if clocks.backwards(unread):
+        if backwards := clocks.backwards(unread):
             samples = _oldest_first(table, samples, named(SAMPLE))
         for dt in shape.dt:
             clocks.check_interval(unread, dt)
-        padded = _padded(path, samples, shape.inputs + len(named(EXPECTED)))
+        if shape.format.gaps == "refuse":
+            clocks.check_no_gap(unread, backwards)
+            # A step that has lost its values would still have its time, its number or its label.
+            if table.empty_line and not (unread or roles):
+                raise NtcError(
+                    f"{path}:{table.empty_line}: this row is empty, which may be a step without values; "
+                    "fill it in or remove it, or add `data_format: {gaps: join}` to net.yaml"
+                )
+        padded = _padded(path, samples, shape.inputs + len(expected))
         arrays["inputs"], arrays["lengths"] = values[padded], np.array(list(map(len, samples)))
-        if named(EXPECTED):
-            arrays["expected"] = table.numbers(named(EXPECTED), decimal)[padded]
+        if expected:
+            arrays["expected"] = table.numbers(expected, decimal)[padded]
     if named(LABEL):
         labels = table.numbers(named(LABEL)[:1], decimal).ravel()
         for rows in samples:
@@ -75,26 +85,31 @@ def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str,
     return arrays, tuple(header) if len(set(header) - {""}) == len(header) else ()
 
 
-def _samples(table: Table, columns: list[int]) -> list[list[int]]:
+def _samples(table: Table, columns: list[int]) -> list[range]:
     """The rows of each. Loggers also call a row's own number `sample`: that one changes on every row."""
-    keys = {column: table.text(column) for column in columns}
+    keys, count = {column: table.text(column) for column in columns}, len(table.rows)
     grouping = [column for column in columns if any(a == b for a, b in itertools.pairwise(keys[column]))]
     if not grouping and columns and any(map(LABEL.fullmatch, table.names)):
-        grouping = [column for column in columns if len(set(keys[column])) == len(table.rows)][:1]
-    elif not grouping and any(len(set(each)) < len(each) for each in keys.values()):
-        log.warning(f"{table.path}: {table.names[columns[0]]} changes on every row, so the file is read as one sample")
-    groups: dict[tuple[str, ...], list[int]] = {}
-    for row in range(len(table.rows)):
-        key = tuple(keys[column][row] for column in grouping)
-        rows = groups.setdefault(key, [])
-        if "" in key or (rows and rows[-1] != row - 1):
+        grouping = [column for column in columns if len(set(keys[column])) == count][:1]
+    if not grouping:
+        for column in (column for column in columns if len(set(keys[column])) < count):
+            if not ROW_NUMBER.fullmatch(table.names[column]):
+                raise NtcError(
+                    f"{table.path}: column {table.describe(column)} changes on every row, and repeats. If it numbers "
+                    "the samples, sort the rows by it; if it counts rows, name it `sample index`"
+                )
+        return [range(count)]
+    cells, seen = np.array([keys[column] for column in grouping], object).T, set()
+    starts = [0, *(1 + np.flatnonzero((cells[1:] != cells[:-1]).any(axis=1))).tolist()]
+    for row, key in zip(starts, map(tuple, cells[starts].tolist()), strict=True):
+        if "" in key or key in seen:
             fault = "names no sample" if "" in key else "goes back to an earlier sample"
             raise table.error(row, f"the row {fault}; fill that column in, and keep each sample's rows together")
-        rows.append(row)
-    return list(groups.values())
+        seen.add(key)
+    return list(itertools.starmap(range, itertools.pairwise([*starts, count])))
 
 
-def _padded(path: Path, samples: list[list[int]], size: int) -> Array:
+def _padded(path: Path, samples: list[range], size: int) -> Array:
     """The rows of each sample, with its last one repeated to the length of the longest."""
     steps = max(map(len, samples))
     if len(samples) * steps * size * np.float64().itemsize > limits.FRAME_BYTES:
@@ -102,7 +117,8 @@ def _padded(path: Path, samples: list[list[int]], size: int) -> Array:
             f"{path}: {len(samples):,} samples of up to {steps:,} steps are past the limit of {limits.FRAME_BYTES:,} "
             "bytes; put the longest in a file of their own"
         )
-    return np.array([rows + rows[-1:] * (steps - len(rows)) for rows in samples])
+    first, stride, length = np.array([(rows.start, rows.step, len(rows)) for rows in samples]).T[..., None]
+    return np.asarray(first + stride * np.minimum(np.arange(steps), length - 1))
 
 
 def _check_no_total(table: Table, values: Floats) -> None:
@@ -113,30 +129,43 @@ def _check_no_total(table: Table, values: Floats) -> None:
         raise table.error(len(steps), "this row is the sum of those above it; remove it, or put `Total` in front of it")
 
 
-def _oldest_first(table: Table, samples: list[list[int]], columns: list[int]) -> list[list[int]]:
+def _oldest_first(table: Table, samples: list[range], columns: list[int]) -> list[range]:
     """The samples turn round too if their numbers fall."""
-    keys = [" ".join(table.rows[rows[0]][1][column] for column in columns) for rows in samples]
+    keys = [" ".join(table.rows.row(rows[0])[column] for column in columns) for rows in samples]
     return [rows[::-1] for rows in (samples[::-1] if keys[::-1] == natural_order(keys) else samples)]
 
 
 def _stated_inputs(table: Table, shape: Shape) -> list[int]:
-    names, wanted = table.names, shape.format.columns
-    if not wanted or not any(names):
+    if not shape.format.columns or not any(table.names):
         return []
-    for name in wanted:
-        if names.count(plain_name(name)) != 1:
-            hint = suggest(name, filter(None, names))
-            raise NtcError(f"{table.path}: it needs exactly one column named {name!r}; {hint}")
-    return [names.index(plain_name(name)) for name in wanted]
+    found = {name: table.find(name) for name in shape.format.columns}
+    for name in (name for name, columns in found.items() if len(columns) != 1):
+        hint = suggest(name, filter(None, table.full_names))
+        raise NtcError(f"{table.path}: it needs exactly one column named {name!r}; {hint}")
+    return [found[name][0] for name in shape.format.columns]
+
+
+def _known_inputs(table: Table, shape: Shape) -> list[int]:
+    """Those of the model's own table, if all are here."""
+    found = [columns[0] for name in shape.known_columns if len(columns := table.find(name)) == 1]
+    return found if len(set(found)) == len(shape.known_columns) else []
 
 
 def _other_inputs(table: Table, rest: list[int], ignored: list[int], shape: Shape) -> list[int]:
-    names = table.names
     # An input of the model's own table stays one, though it may rise throughout this one as a clock does.
-    chosen = [c for c in rest if (c not in ignored or names[c] in shape.known_columns) and table.has_numbers(c)]
-    if sorted(names[column] for column in chosen) == sorted(shape.known_columns):
-        return [names.index(name) for name in shape.known_columns]
-    return chosen
+    known = set(map(plain_name, shape.known_columns))
+    return [c for c in rest if (c not in ignored or table.names[c] in known) and table.has_numbers(c)]
+
+
+def _check_no_name_moved(table: Table, chosen: list[int], shape: Shape) -> None:
+    """A table may name its inputs otherwise than the model's own does, but not by the name of another input."""
+    inputs = set(chosen)
+    for place, name in enumerate(shape.known_columns):
+        if (found := inputs.intersection(table.find(name))) and chosen[place] not in found:
+            raise NtcError(
+                f"{table.path}: column {name!r} is input {chosen.index(min(found)) + 1} here, and input {place + 1} "
+                f"in the model's own data; name the columns as there: {', '.join(shape.known_columns):.200}"
+            )
 
 
 def _counted(table: Table, chosen: list[int], ignored: list[int], shape: Shape) -> list[int]:
@@ -146,7 +175,8 @@ def _counted(table: Table, chosen: list[int], ignored: list[int], shape: Shape) 
         found = f"{len(chosen)} columns of input" + (f" ({listed})" if any(names) else ", without a header")
         if len(chosen) < shape.inputs and (times := [names[column] for column in ignored if names[column]]):
             found += f" beside the time in {', '.join(times)}"
-        if len(chosen) < shape.inputs and (empty := [n for c, n in enumerate(names) if n and not any(table.text(c))]):
+        filled = table.rows.holding(bool, list(range(len(names))))
+        if len(chosen) < shape.inputs and (empty := [n for c, n in enumerate(names) if n and c not in filled]):
             found += f", nothing under {empty[0]!r}"
         halves = ' If 1,5 is one number, add `data_format: {decimal: ","}`.' * (shape.inputs == 1 and len(chosen) == 2)
         raise NtcError(

@@ -11,6 +11,7 @@ import numpy as np
 
 from ntc.data import Data
 from ntc.errors import NtcError, suggest
+from ntc.frontend.data.axes import check_samples_come_first
 from ntc.frontend.data.columns import table_arrays
 from ntc.frontend.data.events import event_lists, frames
 from ntc.frontend.data.labels import with_labels, with_targets
@@ -37,6 +38,7 @@ class _Arrays:
     names: list[str]
     read: Callable[[str], Array]
     columns: tuple[str, ...] = ()
+    axes_assumed: bool = False
 
 
 def _open(path: Path, shape: Shape) -> _Arrays:
@@ -70,7 +72,7 @@ def _open(path: Path, shape: Shape) -> _Arrays:
             else values
         )
 
-    return _Arrays(path, ["inputs"] if file.names == [""] else file.names, read)
+    return _Arrays(path, ["inputs"] if file.names == [""] else file.names, read, (), shape.format.time_first is None)
 
 
 def _inputs(file: _Arrays, shape: Shape) -> Array:
@@ -131,6 +133,8 @@ def read_data(path: Path, shape: Shape) -> Data:
         given = file.read(answers)
         data = with_targets(data, answers, given, shape) if shape.regression else with_labels(data, given, shape)
     if lengths is None:
+        if file.axes_assumed:
+            check_samples_come_first(data, shape.learns)
         return data
     if shape.learns and np.ptp(lengths):
         raise NtcError(

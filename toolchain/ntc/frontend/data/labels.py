@@ -23,7 +23,7 @@ def with_labels(data: Data, labels: Array, shape: Shape) -> Data:
         return replace(data, labels=_classes(data, labels.ravel(), shape))
     by_step = None if shape.classes else _by_step(data, labels, 1, shape)
     if by_step is None:
-        hint = f". {OTHER_ORDER[shape.format.time_first]}" if labels.size == steps else ""
+        hint = f". {OTHER_ORDER[bool(shape.format.time_first)]}" if labels.size == steps else ""
         needs = f"[{samples}]: a class each" + f", or [{samples}, {steps}] for one at each step" * (not shape.classes)
         raise NtcError(f"{data.path}: labels has the shape {list(labels.shape)}, and needs {needs}{hint}")
     if steps == outputs and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():

@@ -13,9 +13,10 @@ from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Positive, Size, Spec
 class DataFormat(Spec):
     """`data_format` in net.yaml. Each key concerns one kind of file, and the others ignore it."""
 
-    time_first: bool = False
+    time_first: bool | None = None  # None is false, unless the data speaks against that
     columns: Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
     decimal: Literal[".", ","] | None = None
+    gaps: Annotated[Literal["refuse", "join"], ANY_CASE] = "refuse"
     bin: Positive | None = None
     sensor: Annotated[tuple[Size, ...], Field(min_length=3, max_length=3)] | None = None
     steps: Annotated[int, Field(ge=1, strict=True), AS_NUMBER] | None = None
