@@ -30,6 +30,7 @@ def computes(node):
 def test_the_templates_of_kernels_do_no_arithmetic():
     shared = (
         "ops/synapses.c.j2",
+        "ops/kept.j2",
         "ops/window.j2",
         "ops/by_position.j2",
         "estimators/moments.c.j2",

@@ -38,12 +38,13 @@ class LayerContext:
     kernels: tuple[Kernel, ...]
     records: Records | None
     caches: Mapping[str, Buffer]
+    kept: Mapping[str, Buffer]
     layout: layout.Layout
     offsets: tuple[Offset, ...]
     lengths: Mapping[str, int]  # of all variables, packed or not
     learned: tuple[str, ...]
     classes: int
-    reads_input: bool  # it takes the caller's input array, so the input layer has no step
+    reads_input: bool  # it takes the caller's input array, and NAME_step does not call the input layer
     lists_events: bool  # if not, its output is one of the caller's arrays
 
     @property
@@ -120,6 +121,7 @@ class Context:
             "clipping_layers": [layer for layer in self.layers if CLIPPED in layer.lengths],
             "layer_named": named,
             "input": self.layers[0],
+            "listed_on_demand": self.layers[0].lists_events and any(layer.reads_input for layer in self.layers),
             "input_dtype": input_dtype,
             "input_runs": input_runs(self.program.input),
             "input_length": input_length,
@@ -151,7 +153,7 @@ def _layer_context(
     program: Program, layer: IntLayer, c: CLayer, identifier: str, prefix: str, unlisted: set[str]
 ) -> LayerContext:
     bits, listed = layer.format.value_bits, layer.name not in unlisted
-    buffers = {**c.caches, **c.variables, **({c.records.name: c.records.buffer} if c.records else {})}
+    buffers = {**c.caches, **c.variables, **({c.records.name: c.records.buffer} if c.records else {}), **c.kept}
     steps = listed or layer is not program.input
     return LayerContext(
         name=layer.name,
@@ -170,11 +172,12 @@ def _layer_context(
         kernels=c.kernels,
         records=c.records,
         caches=c.caches,
+        kept=c.kept,
         layout=layout.Layout.of(layer, buffers, c.constants, c.scratch, lists_events=listed, steps=steps),
         offsets=c.offsets,
         lengths=layer.variables,
         learned=tuple(layer.learned),
         classes=layer.classes,
-        reads_input=_array_source(c) == program.input.name and program.input.name in unlisted,
+        reads_input=c.lists_input or (_array_source(c) == program.input.name and program.input.name in unlisted),
         lists_events=listed,
     )

@@ -101,6 +101,7 @@ class CLayer:
     exported(layer, variable) element `j` of the canonical state, if the variable is not stored so
     learn(layer)              if the layer takes labels
     refresh(layer)            if it has caches: fills them, after init, a load or a label
+    forget(layer)             if it has `kept` buffers: makes the next step do without what they hold
     output(layer)             if it can write the caller's array: element `j` of its last output, from its variables
     """
 
@@ -112,6 +113,8 @@ class CLayer:
     kernels: tuple[Kernel, ...] = ()
     records: Records | None = None
     caches: Mapping[str, Buffer] = field(default_factory=dict)  # follow from learned variables; never saved
+    kept: Mapping[str, Buffer] = field(default_factory=dict)  # spare a step some work, and are no part of the state
+    lists_input: bool = False  # it takes the caller's packed input, and calls the input's step if it needs the events
     offsets: tuple[Offset, ...] = ()  # the C asserts each
     writes_output: bool = False  # as the last layer it can fill the caller's array, in place of an event list
     reads_array: str | None = None  # the source; if that is the input, it takes the caller's array in place of a list

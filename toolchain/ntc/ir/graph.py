@@ -1,7 +1,7 @@
 """The float model: discrete in time, with every convention resolved."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ntc.ir.arrays import Signals, State
@@ -9,6 +9,7 @@ from ntc.ir.class_rule import SUM, ClassRule
 from ntc.ir.formats import Format
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
+from ntc.ir.traffic import Traffic
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +91,7 @@ class Graph:
     measured: Mapping[str, dict[str, float]] = field(default_factory=dict)  # the `assumptions` made on data, by layer
     class_rule: ClassRule = SUM
     sample_steps: tuple[int, int] | None = None  # the fewest and the most for which it is the user's model
+    traffic: Callable[[str], Traffic] | None = None  # of a layer, if the model has data
 
     def __getitem__(self, name: str) -> Layer:
         return next(layer for layer in self.layers if layer.name == name)

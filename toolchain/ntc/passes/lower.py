@@ -11,6 +11,7 @@ from ntc.passes.input_scales import scale_inputs
 from ntc.passes.legal import check_graph, check_program
 from ntc.passes.quantise import quantise
 from ntc.passes.rounding_data import round_with_data
+from ntc.passes.traffic import tell_synapses, watch_traffic
 
 PREPARING: tuple[Callable[[Graph, Given], Graph], ...] = (
     scale_inputs,  # gives inputs offsets and steps of their own, where one step would lose them
@@ -18,6 +19,7 @@ PREPARING: tuple[Callable[[Graph, Given], Graph], ...] = (
     calibrate_learners,  # fills in what other learners leave open, from their sources' activity
     assume_ranges,  # measures the bounds that no proof gives
     round_with_data,  # sets samples aside for rounding 4-bit and 8-bit weights
+    watch_traffic,  # sets samples aside, on which the back end can count events
 )
 
 
@@ -35,4 +37,4 @@ def lower(graph: Graph, identity: int = 0) -> Program:
     check_graph(graph, "prepare")
     program = quantise(graph, identity)
     check_program(program, graph, quantise.__name__)
-    return program
+    return tell_synapses(program, graph)

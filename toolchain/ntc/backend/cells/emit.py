@@ -57,7 +57,8 @@ def _every_neuron(layer: IntCells, scheduled: Schedule, tuning: Tuning) -> CLaye
         fields |= synapses.constants()
     scratch = {name: buffer for synapses in plans for name, buffer in synapses.scratch().items()}
     shared = {name: fields[name] for name in constants.shared}
-    layout = Layout.of(layer, _variables(layer, None), shared, scratch)
+    kept = {name: buffer for synapses in plans for name, buffer in synapses.kept().items()}
+    layout = Layout.of(layer, _variables(layer, None) | kept, shared, scratch)
 
     job = Job(layer, scheduled, constants, plans, layout, tuning)
     kernel, idle, marked = (update_kernel(job), idle_kernel(job), job.marked) if assembled else (None, None, None)
@@ -67,8 +68,10 @@ def _every_neuron(layer: IntCells, scheduled: Schedule, tuning: Tuning) -> CLaye
         constants=fields,
         variables=_variables(layer, marked),
         scratch=scratch,
+        kept=kept,
+        lists_input=any(synapses.from_bits for synapses in plans),
         offsets=layout.offsets if assembled else (),
-        kernels=tuple(k for k in (*(synapses.kernel for synapses in plans), kernel, idle) if k),
+        kernels=tuple(k for k in (*(k for synapses in plans for k in synapses.kernels), kernel, idle) if k),
         writes_output=output is not None,
     )
 

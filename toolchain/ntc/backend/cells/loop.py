@@ -42,6 +42,8 @@ def idle_kernel(job: Job) -> AssemblyKernel | None:
     """For a step in which no event arrives. In Thumb-2 and with one variable, the sums are about half of an update."""
     if job.tuning.small or job.tuning.thumb1 or len(job.layer.variables) != 1 or job.layer.size < IDLE_SIZE_MIN:
         return None
+    if any(plan.from_bits for plan in job.plans):  # nothing has counted the events yet
+        return None
     return _kernel(replace(job, plans=()), "idle", "that no event has reached", IDLE_UNROLL)
 
 

@@ -56,8 +56,9 @@ class Memory:
         self._conditional = self._seldom = False
         pace = job.layer.state_dtype.itemsize
         self._walk(state, {name: (job.layout.state.offset(name), pace) for name in job.layer.variables})
-        sums = {f"sums{plan.tag}": plan.sum_bits // 8 for plan in job.plans}
-        self._walk(scratch, {name: (job.layout.scratch.offset(name), pace) for name, pace in sums.items()})
+        for base, struct, kept in ((scratch, job.layout.scratch, False), (state, job.layout.state, True)):
+            sums = {f"sums{plan.tag}": plan.sum_bits // 8 for plan in job.plans if bool(plan.kept()) == kept}
+            self._walk(base, {name: (struct.offset(name), pace) for name, pace in sums.items()})
 
     def _walk(self, base: Value, arrays: Mapping[str, tuple[int, int]]) -> None:
         """In Thumb-2 an array shares the pointer of the one before, if that moves at its pace and is near enough."""

@@ -6,7 +6,18 @@ from dataclasses import dataclass
 
 from ntc.backend.arm.assembler import Assembler, Function
 from ntc.backend.cells.settle_kernel import SettleKernel
-from ntc.backend.kernels import estimators, rows_dsp, rows_helium, rows_thumb1, settle, tiles, window_dsp, window_thumb1
+from ntc.backend.kernels import (
+    estimators,
+    kept,
+    rows_dsp,
+    rows_helium,
+    rows_thumb1,
+    settle,
+    tiles,
+    window_dsp,
+    window_thumb1,
+)
+from ntc.backend.synapses.kept import AddKernel, ChangesKernel
 from ntc.backend.synapses.rows import RowKernel
 from ntc.backend.synapses.tiles import TileKernel
 from ntc.backend.synapses.window_kernel import WindowKernel
@@ -34,6 +45,8 @@ def tuned(kernel: Kernel, tuning: Tuning) -> Kernel:
 
 
 def _writer(kernel: Kernel, tuning: Tuning) -> Callable[[Assembler], None] | None:
+    if tuning.arm and isinstance(kernel, ChangesKernel):
+        return functools.partial(kept.write_changes, kernel)
     if not (tuning.dsp or tuning.thumb1):
         return None
     match kernel:
@@ -42,6 +55,8 @@ def _writer(kernel: Kernel, tuning: Tuning) -> Callable[[Assembler], None] | Non
             return functools.partial(rows, kernel)
         case TileKernel() if kernel.multiplies_halves:
             return functools.partial(tiles.write, kernel, tuning.small)
+        case AddKernel():
+            return functools.partial(kept.write_add, kernel)
         case WindowKernel():
             return functools.partial(window_dsp.write if tuning.dsp else window_thumb1.write, kernel)
         case SettleKernel():

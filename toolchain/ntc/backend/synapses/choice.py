@@ -1,7 +1,8 @@
 """Chooses how a set of synapses is summed, by the estimated cost of each way that is exact for it."""
 
 from ntc.backend.synapses.compressed import Compressed
-from ntc.backend.synapses.plan import OneToOne, SynapsesInC
+from ntc.backend.synapses.kept import Kept
+from ntc.backend.synapses.plan import Dense, OneToOne, SynapsesInC
 from ntc.backend.synapses.rows import Rows
 from ntc.backend.synapses.scatter import ByPosition, Scatter
 from ntc.backend.synapses.tiles import PairedTiles, Tiles
@@ -23,9 +24,12 @@ def plan(synapses: IntSynapses, tag: str, tuning: Tuning) -> SynapsesInC:
         # quarter of the flash, as for synapses with delays.
         return compressed if compressed.halves(tiles.flash_bytes // 2) else tiles
     rows, paired = Rows(tag, synapses, tuning), PairedTiles(tag, synapses, tuning)
-    dense = rows if rows.applies else tiles
+    dense: Dense = rows if rows.applies else tiles
     if paired.applies and paired.cycles < dense.cycles:
         dense = paired
-    if not compressed.halves(dense.flash_bytes):
+    if compressed.halves(dense.flash_bytes) and (tuning.small or compressed.cycles <= dense.cycles * FLASH_WORTH):
+        return compressed
+    if tuning.small or not synapses.traffic:
         return dense
-    return compressed if tuning.small or compressed.cycles <= dense.cycles * FLASH_WORTH else dense
+    kept = Kept(tag, synapses, tuning, dense, synapses.traffic())
+    return kept if kept.pays else dense

@@ -69,6 +69,15 @@ class SynapsesInC(ABC):
     def kernel(self) -> Kernel | None:
         return None
 
+    @property
+    def kernels(self) -> tuple[Kernel, ...]:
+        return (self.kernel,) if self.kernel else ()
+
+    @property
+    def from_bits(self) -> bool:
+        """Whether it takes the caller's packed input, and calls the input's step only when it needs the events."""
+        return False
+
     @abstractmethod
     def constants(self) -> dict[str, Constant]:
         """Each fills whole words, so that the next is aligned."""
@@ -81,6 +90,10 @@ class SynapsesInC(ABC):
         """The sums come first."""
         return {f"sums{self.tag}": Buffer(signed(self.sum_bits), self.padded_size, "sums of weights")}
 
+    def kept(self) -> dict[str, Buffer]:
+        """What lasts from step to step. The sums lie here or in the scratch."""
+        return {}
+
     def _plain_weights(self, weights: Array, layout: str) -> dict[str, Constant]:
         """In the order of `weights`, as `ops/weights.j2` reads them."""
         if self.weight_bits > 4:
@@ -90,6 +103,25 @@ class SynapsesInC(ABC):
 
     def _weights(self, table: Array, layout: str) -> dict[str, Constant]:
         return {f"weights{self.tag}": Constant(whole_words(table), f"from {self.synapses.source}, {layout}")}
+
+
+class Dense(SynapsesInC):
+    """Its kernel can sum any list of events."""
+
+    @property
+    @abstractmethod
+    def cycles(self) -> float:
+        """Estimated, for one event."""
+
+    @property
+    def call_bits(self) -> int:
+        """Of the sums that one call gives."""
+        return self.sum_bits
+
+    @property
+    def events_in_a_call(self) -> int:
+        """That the kernel can take, whatever their values."""
+        return self.sources
 
 
 class OneToOne(SynapsesInC):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.backend.synapses.plan import LANE_LOAD, LANE_MAX, SynapsesInC, signed
+from ntc.backend.synapses.plan import LANE_LOAD, LANE_MAX, Dense, signed
 from ntc.ir.arrays import Array
 from ntc.ir.c_layer import Buffer, Constant, Kernel
 
@@ -80,7 +80,7 @@ class RowKernel(Kernel):
         return Loop(turns, unroll, turns * unroll - self.words)
 
 
-class Rows(SynapsesInC):
+class Rows(Dense):
     method = "rows"
 
     @property
@@ -125,6 +125,15 @@ class Rows(SynapsesInC):
         return self.kernel.sum_bits if self.peak <= LANE_MAX else 32
 
     @property
+    def call_bits(self) -> int:
+        return self.kernel.sum_bits
+
+    @property
+    def events_in_a_call(self) -> int:
+        source = self.synapses.source_format
+        return self.chunk // max(source.high, -source.low) if self.chunk else self.sources
+
+    @property
     def chunk(self) -> int | None:
         """The most load in one call of the kernel, if the sources can bring more."""
         source = self.synapses.source_format
@@ -150,7 +159,6 @@ class Rows(SynapsesInC):
 
     @property
     def cycles(self) -> float:
-        """Estimated, for one event."""
         word = (1 if self.vectors else 3.7) if self.tuning.dsp and self.synapses.bits > 4 else 8
         return 4 + self.words * word * (1.5 if self.value_bits else 1)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.backend.synapses.plan import SynapsesInC, signed
+from ntc.backend.synapses.plan import Dense, signed
 from ntc.ir.c_layer import Buffer, Constant, Kernel
 
 TILE_BITS = 256  # the sums of a tile fill eight registers
@@ -45,7 +45,7 @@ class TileKernel(Kernel):
         return self.row_words.bit_length() + 1
 
 
-class Tiles(SynapsesInC):
+class Tiles(Dense):
     method = "tiles"
 
     @property
@@ -69,7 +69,6 @@ class Tiles(SynapsesInC):
 
     @property
     def cycles(self) -> float:
-        """Estimated, for one event."""
         return self.padded_size * (2.5 if self.tuning.dsp else 5) * self.sum_bits / 32
 
     def constants(self) -> dict[str, Constant]:
@@ -103,7 +102,7 @@ class PairedTiles(Tiles):
 
     @property
     def cycles(self) -> float:
-        """Estimated, for one event. Pairing it takes the first term."""
+        """Pairing an event takes the first term."""
         return 14 + self.padded_size * 1.8 * self.sum_bits / 32
 
     def constants(self) -> dict[str, Constant]:

@@ -1,6 +1,7 @@
 """Synapses in float and in integers, and the quantisation between them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ from ntc import limits
 from ntc.errors import NtcError
 from ntc.ir.arrays import Array, Floats, Ints, Signals
 from ntc.ir.formats import Format
+from ntc.ir.traffic import Traffic
 from ntc.ops.fixed import INT32_MAX, Interval, round_shift
 from ntc.ops.synapses.grids import TOLERANCE, Grid, find_grid
 from ntc.ops.window import Window
@@ -214,6 +216,9 @@ class IntSynapses:
     shift: int
     window: Window | None = None
     repeats: int = 1
+    # For the back end to choose kernels by.
+    traffic: Callable[[], Traffic] | None = field(default=None, compare=False)  # of the source
+    alone_on_input: bool = field(default=False, compare=False)  # nothing else reads the network's input
 
     @cached_property
     def sums(self) -> Interval:
