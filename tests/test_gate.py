@@ -61,6 +61,20 @@ def test_the_setting_that_it_names_mends_the_model():
     assert "100.0%" in check(NET.replace("     precision: {weights: 4}", f"     {setting}"), status=0)
 
 
+@pytest.mark.parametrize(("weights", "gap", "remedy"), [(16, 1e-4, "16, state: 32"), (4, 0.02, "8, state: 16")])
+def test_with_short_state_it_names_the_width_that_is_the_cause(weights, gap, remedy):
+    net = f"""
+    data: d.npz
+    precision: {{weights: {weights}, state: 16}}
+    layers:
+      - {{name: a, type: lif, weights: [[1, {1 - 2 * gap}], [{1 - 2 * gap}, 1]], threshold: {1 - gap}, reset: zero,
+          decay: 0, span: 32}}
+    """
+    save([0, 1] * 5)
+    assert f"Set `precision: {{weights: {remedy}}}` in the entry of 'a'" in check(net, status=1)
+    check(net.replace("span: 32", f"span: 32, precision: {{weights: {remedy}}}"), status=0)
+
+
 def test_the_share_is_the_user_s_to_set_and_one_sample_never_fails():
     save([0] * 6 + [1] * 4)
     check("require: {same_class: 0.6}" + NET, status=0)

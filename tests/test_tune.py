@@ -12,6 +12,7 @@ from helpers import EXAMPLE, MODELS, cli_json, refusal, write
 from ntc.board_files import BOARDS
 from ntc.frontend.load import load
 from ntc.frontend.yaml_precision import with_precision
+from ntc.passes.state_widths import StateWidths
 from ntc.verify import precision
 
 
@@ -51,8 +52,9 @@ def test_each_layer_gets_its_own_width_and_the_halves_stay_apart(monkeypatch):
 def test_the_greedy_search_of_deep_networks_finds_the_same(monkeypatch):
     monkeypatch.setattr(precision, "EXHAUSTIVE_LAYERS", 1)
     model = load(Path(small_network()))
-    search = precision.Search([(model.graph, model.data)], "spikes", lambda _: None)
-    assert list(search.keeping(0.9, lambda _: True)) == [{"fine": 16, "coarse": 8}]
+    search = precision.Search([(model.graph, model.data)], StateWidths(model.graph, None), "spikes", lambda _: None)
+    [found] = search.keeping(0.9, {}, lambda _: True)
+    assert precision.by_layer(found, "weights") == {"fine": 16, "coarse": 8}
 
 
 @pytest.mark.parametrize("trained", [True, False])
@@ -64,7 +66,7 @@ def test_widths_and_paths_reach_their_entries_among_encoders_and_other_layers(tr
     net = Path(write("model/net.yaml", text + "layers: [{name: a, type: li, decay: 0, weights: 'p.npz:w'}]"))
     model = load(net)
     widths = dict(zip(precision.weight_counts(model.graph), (8, 32, 4), strict=False))
-    graph = load(Path(write("tuned.yaml", json.dumps(with_precision(net, model, widths, Path()))))).graph
+    graph = load(Path(write("tuned.yaml", json.dumps(with_precision(net, model, widths, {}, Path()))))).graph
     assert {name: graph[name].weight_bits for name in widths} == widths
     assert len(widths) == 1 + 2 * trained
 
@@ -106,6 +108,34 @@ def test_a_model_that_does_not_fit_is_told_its_shortfall_and_a_command_that_mend
     facts = cli_json("tune", "net.yaml", "--board", board_with(flash, 1024), "-o", "none.yaml", status=1)
     assert list(facts["over_budget"][0]["shortfalls"]) == ["RAM"]
     assert not Path("none.yaml").exists()
+
+
+def test_a_budget_alone_gets_the_widths_that_fit_and_says_what_they_keep():
+    facts = cli_json("tune", wide_network(), "--max-flash", 20_000)
+    assert facts["weights"] == {"wide": 4, "narrow": 16}
+    assert facts["flash_bytes"] <= 20_000 and facts["meets_require"]
+    assert 0.5 < facts["held_out"]["kept_share"] <= 1
+
+
+@pytest.mark.parametrize("options", [[], ["--share", 0.7]])
+def test_a_board_that_lacks_ram_gets_short_state_where_a_layer_can_take_it(options):
+    """`slow` cannot decay in 16 bits. The span of `big` is as `init` would state it for 32."""
+    random = np.random.default_rng(0)
+    shapes = {"big": (400, 8), "slow": (500, 8), "last": (3, 400)}
+    np.savez("w.npz", **{name: random.normal(0.02, 0.3, shape) for name, shape in shapes.items()})
+    np.savez("data.npz", inputs=random.random((16, 10, 8)) < 0.4)
+    own = {"big": {"span": 8192}, "slow": {"from": "input", "decay": 0.9999}, "last": {"from": "big"}}
+    layers = [
+        {"name": name, "type": "lif", "decay": 0.9, "reset": "zero", "weights": f"w.npz:{name}"} | own[name]
+        for name in shapes
+    ]
+    write("net.yaml", json.dumps({"data": "data.npz", "require": {"same_class": 0.5}, "layers": layers}))
+    ram = cli_json("compile", "net.yaml", "--board", board_with(2**19))["firmware_ram_bytes"]
+    board = board_with(2**19, ram - 704)
+    facts = cli_json("tune", "net.yaml", "--board", board, *options)
+    assert cli_json("compile", "tuned.yaml", "--board", board)["firmware_ram_bytes"] <= ram - 704
+    assert facts["state"] == {layer.name: layer.state_bits for layer in load(Path("tuned.yaml")).graph.layers[1:]}
+    assert options or facts["state"] == {"big": 16, "slow": 32, "last": 32}
 
 
 @pytest.mark.parametrize(

@@ -187,7 +187,7 @@ def tune(
     output: Annotated[Path, _output("The file to write.")] = Path("tuned.yaml"),
     as_json: Json = False,
 ) -> None:
-    """Find the cheapest weight widths that keep the spikes or the class, or the best that fit a board."""
+    """Find the cheapest widths that keep the spikes or the class, or the best that fit a board or a budget."""
     budgets = {"max_flash": max_flash, "max_cycles": max_cycles}
     _report(lambda: ntc.tune(net, keep=keep, data=data, share=share, board=board, output=output, **budgets), as_json)
 

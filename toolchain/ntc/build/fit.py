@@ -17,7 +17,7 @@ class DoesNotFitError(NtcError):
         self.shortfalls = dict(shortfalls)
         parts = (_shortfall(context, board, memory, excess, exact) for memory, excess in shortfalls.items())
         self.finding = f"the model does not fit {board.name}. {' '.join(parts)}"
-        super().__init__(f"{self.finding} Use narrower weights, smaller layers, or a larger board")
+        super().__init__(f"{self.finding} Use narrower weights, 16-bit state, smaller layers, or a larger board")
 
 
 def _shortfall(context: Context, board: Board, memory: str, excess: int, exact: bool) -> str:

@@ -109,9 +109,9 @@ def compile(
 
 def _with_tuning(error: DoesNotFitError, net: Path, board: PathName, data: Path | None, has_data: bool) -> NtcError:
     words = ["ntc", "tune", str(net), "--board", os.fspath(board), *(["--data", str(data)] if data else [])]
-    advice = f"`{shlex.join(words)}` looks for narrower weights that fit" + " (give it --data)" * (not has_data)
-    if "RAM" in error.shortfalls:
-        advice += ", but they save little RAM; it may take smaller layers, or a larger board"
+    advice = f"`{shlex.join(words)}` looks for narrower weights and state that fit" + " (give it --data)" * (
+        not has_data
+    )
     return NtcError(f"{error.finding} {advice}")
 
 

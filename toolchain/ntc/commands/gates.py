@@ -4,6 +4,7 @@ from ntc.commands.sample_runner import SampleRunner
 from ntc.data import Data
 from ntc.frontend.load import Model
 from ntc.passes.rounding_data import unseen
+from ntc.passes.state_widths import StateWidths
 from ntc.verify import gate
 from ntc.verify.agreement import Agreement
 from ntc.verify.junit import Link
@@ -66,7 +67,7 @@ def _judge(model: Model, data: Data, agreement: Agreement, origin: str) -> Link:
         advice = f"First mend the range that was left at {agreement.alerts[0]}"
     else:
         runs = [(samples, _runner(model, samples).play) for samples, _, _ in parts]
-        diagnosis = Diagnosis(graph, program, runs, limits, failed)
+        diagnosis = Diagnosis(graph, program, runs, limits, failed, StateWidths(graph, model.data))
         advice = diagnosis.advice(lambda layer: _place_of(model, layer))
     keys = ", ".join(f"{key}: ..." for key in failed)
     return Link(gate.NAME, False, f"{figures}. {advice}. To accept the loss, state `require: {{{keys}}}`")

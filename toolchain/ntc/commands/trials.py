@@ -1,11 +1,9 @@
-"""What a model costs with other weight widths, found by building it."""
+"""What a model costs with other widths, found by building it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from ntc.board_files import Board
 from ntc.build import firmware
@@ -16,7 +14,7 @@ from ntc.commands.ports import set_up
 from ntc.commands.sample_runner import SampleRunner
 from ntc.commands.subject import generate
 from ntc.errors import NtcError
-from ntc.verify.precision import Widths
+from ntc.verify.precision import Widths, by_layer
 
 PORT = "sim://cortex-m4"
 
@@ -36,11 +34,20 @@ class Cost:
 class Refusal:
     widths: Widths
     cause: Cost | DoesNotFitError
+    lacking: frozenset[str]  # of flash, RAM and cycles
+
+    def rules_out(self, widths: Widths) -> bool:
+        """Wider ones take more memory. They take more cycles too, but for 4-bit weights and 16-bit state."""
+        if self.lacking == {"cycles"}:
+            same_state = by_layer(widths, "state") == by_layer(self.widths, "state")
+            if widths != self.widths and (min(self.widths.values()) < 8 or not same_state):
+                return False
+        return all(widths[width] >= bits for width, bits in self.widths.items())
 
     def facts(self) -> dict[str, object]:
         cause = self.cause
         return {
-            "weights": self.widths,
+            **width_facts(self.widths),
             **(vars(cause) if isinstance(cause, Cost) else {"shortfalls": cause.shortfalls}),
         }
 
@@ -57,22 +64,25 @@ class Trials:
     max_cycles: int | None
     refused: list[Refusal] = field(default_factory=list)
     _fitted: list[Widths] = field(default_factory=list)
-    _costs: dict[tuple[int, ...], Cost] = field(default_factory=dict)
+    _costs: dict[frozenset[object], Cost] = field(default_factory=dict)
 
     def may_fit(self, widths: Widths) -> bool:
-        """Not if narrower widths were refused."""
-        return not any(all(widths[name] >= bits for name, bits in each.widths.items()) for each in self.refused)
+        return not any(each.rules_out(widths) for each in self.refused)
 
     def fits(self, widths: Widths) -> bool:
-        if widths not in self._fitted and self.may_fit(widths):
-            if cause := self._too_large(widths) or self._over_budget(widths):
-                self.refused.append(Refusal(widths, cause))
+        return self.may_fit(widths) and not self.lacking(widths)
+
+    def lacking(self, widths: Widths) -> frozenset[str]:
+        refusal = next((each for each in self.refused if each.widths == widths), None)
+        if not refusal and widths not in self._fitted:
+            if refusal := self._too_large(widths) or self._over_budget(widths):
+                self.refused.append(refusal)
             else:
                 self._fitted.append(widths)
-        return widths in self._fitted
+        return refusal.lacking if refusal else frozenset()
 
     def cost(self, widths: Widths) -> Cost:
-        if (key := tuple(widths.values())) not in self._costs:
+        if (key := frozenset(widths.items())) not in self._costs:
             setup = set_up(self.write(widths), self.timed, PORT, upload=False)
             samples = setup.subject.samples
             run = run_on_port(setup, PORT, SampleRunner.of(setup.subject.model, samples, None, None, None), samples)
@@ -86,22 +96,29 @@ class Trials:
         except NtcError:
             return None
 
-    def _too_large(self, widths: Widths) -> DoesNotFitError | None:
+    def _too_large(self, widths: Widths) -> Refusal | None:
         if self.board:
             subject = generate(self.write(widths), None, self.board)
             try:
                 linked(subject, self.board, firmware.choose_compiler(None, self.board))
             except DoesNotFitError as error:
-                return error
+                return Refusal(widths, error, frozenset(error.shortfalls))
         return None
 
-    def _over_budget(self, widths: Widths) -> Cost | None:
+    def _over_budget(self, widths: Widths) -> Refusal | None:
         if not (self.max_flash or self.max_cycles):
             return None
         cost = self.cost(widths)
-        over = cost.flash_bytes > (self.max_flash or np.inf) or cost.cycles["max"] > (self.max_cycles or np.inf)
-        return cost if over else None
+        limits = {"flash": (cost.flash_bytes, self.max_flash), "cycles": (cost.cycles["max"], self.max_cycles)}
+        over = frozenset(what for what, (taken, most) in limits.items() if most and taken > most)
+        return Refusal(widths, cost, over) if over else None
+
+
+def width_facts(widths: Widths) -> dict[str, dict[str, int]]:
+    return {"weights": by_layer(widths, "weights"), "state": by_layer(widths, "state")}
 
 
 def describe(widths: Widths) -> str:
-    return ", ".join(f"{bits} bits in layer {name!r}" for name, bits in widths.items())
+    weights = ", ".join(f"{bits} bits in layer {name!r}" for name, bits in by_layer(widths, "weights").items())
+    short = ", ".join(repr(name) for name, bits in by_layer(widths, "state").items() if bits == 16)
+    return f"{weights}; 16-bit state in {short}" if short else weights

@@ -10,7 +10,7 @@ from ntc.certificates.network import Network
 from ntc.certificates.samples import certify_samples, work
 from ntc.commands.gates import agreement_link
 from ntc.commands.result import PathName, Result, optional_path
-from ntc.commands.trials import Refusal, Trials, describe
+from ntc.commands.trials import Refusal, Trials, describe, width_facts
 from ntc.data import Data
 from ntc.errors import NtcError, require_at_least, suggest
 from ntc.files import check_writable, write_stamped
@@ -18,8 +18,18 @@ from ntc.frontend.load import Model, load
 from ntc.frontend.yaml_precision import with_precision
 from ntc.frontend.yaml_writer import settings_yaml
 from ntc.passes.rounding_data import halves, unseen
+from ntc.passes.state_widths import StateWidths
 from ntc.progress import progress
-from ntc.verify.precision import Search, Widths, crossed, kept_share, most_trials, weight_counts, with_input_width
+from ntc.verify.precision import (
+    Search,
+    Widths,
+    by_layer,
+    crossed,
+    kept_share,
+    most_trials,
+    weight_counts,
+    with_input_width,
+)
 from ntc.verify.recording import require_recording
 
 KEEPS = ("spikes", "class")
@@ -38,12 +48,12 @@ def tune(
     max_cycles: int | None = None,
     output: PathName = "tuned.yaml",
 ) -> Result:
-    """Choose weight widths on one half of the samples, and report how they do on the other.
+    """Choose widths on one half of the samples, and report how they do on the other.
 
-    They are the cheapest that keep `share`; or with a `board` and no share, those that fit it and keep the most.
+    They are the cheapest that keep `share`; or with a board or a budget and no share, those that fit and keep the most.
     """
     net, output = Path(net), Path(output)
-    share = DEFAULT_SHARE if share is None and board is None else share
+    share = DEFAULT_SHARE if share is None and (board, max_flash, max_cycles) == (None,) * 3 else share
     _check_options(keep, share)
     require_at_least(1, max_flash=max_flash, max_cycles=max_cycles)
     named = None if board is None else load_board(os.fspath(board))
@@ -56,7 +66,8 @@ def tune(
 
     def text(widths: Widths, folder: Path) -> bytes:
         """Without widths, the model as it was."""
-        keys = with_precision(net, model, widths and with_input_width(model.graph, widths), folder)
+        weights = with_input_width(model.graph, by_layer(widths, "weights")) if widths else {}
+        keys = with_precision(net, model, weights, by_layer(widths, "state"), folder)
         if keep == "class" and share and share < model.require.same_class:  # the user has accepted that loss
             keys["require"] = model.require.model_dump(exclude_unset=True) | {"same_class": share}
         return settings_yaml(keys, "tune")
@@ -70,7 +81,8 @@ def tune(
             return trial
 
         np.savez(timed, inputs=tuning.inputs[:TIMED_SAMPLES], lengths=tuning.steps[:TIMED_SAMPLES])
-        search, trials = Search(folds, keep, advance), Trials(write, timed, named, max_flash, max_cycles)
+        search = Search(folds, StateWidths(model.graph, model.data), keep, advance)
+        trials = Trials(write, timed, named, max_flash, max_cycles)
         if not (widths := _chosen(search, trials, keep, share)):
             return _nothing_found(keep, share, search, trials.refused)
         chosen_share, cost, before = search.share(widths), trials.cost(widths), trials.cost_before()
@@ -86,11 +98,12 @@ def tune(
         "keep": keep,
         "share": share,
         "board": named and named.name,
-        "weights": widths,
+        **width_facts(widths),
         **vars(cost),
         "before": before and vars(before),
         "tuning": {"samples": len(tuning), "kept_share": chosen_share},
         "held_out": report,
+        "meets_require": agreement.ok is not False,
     }
     short = f", which is below the {share:.1%} asked for" if share and report["kept_share"] < share else ""
     lines = [
@@ -135,11 +148,22 @@ def _checked_samples(net: Path, model: Model, samples: Data | None, keep: str) -
 
 
 def _chosen(search: Search, trials: Trials, keep: str, share: float | None) -> Widths | None:
+    """Only a board limits RAM, so without one the state stays as it is."""
+    state = dict.fromkeys(search.stated_state, 32) if trials.board else search.stated_state
     if share is None:
-        return search.fitting(32 if keep == "spikes" else 16, trials.fits)
-    found = next(filter(trials.fits, search.keeping(share, trials.may_fit)), None)
-    if not found and trials.refused and (trials.board or trials.max_flash):
-        found = next(filter(trials.fits, search.keeping(share, trials.may_fit, narrowest=4)), None)
+        return search.fitting(32 if keep == "spikes" else 16, state, trials.lacking)
+
+    def cheapest(state: Widths, narrowest: int) -> Widths | None:
+        return next(filter(trials.fits, search.keeping(share, state, trials.may_fit, narrowest)), None)
+
+    found = cheapest(state, 8)
+    if not found and any("RAM" in each.lacking for each in trials.refused):
+        if not (fitting := search.fitting(16, state, trials.lacking)):
+            return None
+        state = {width: fitting[width] for width in state}
+        found = cheapest(state, 8)
+    if not found and any(each.lacking != {"cycles"} for each in trials.refused):
+        found = cheapest(state, 4)
     return found
 
 
@@ -157,11 +181,12 @@ def _held_out(tuned: Model, samples: Data, keep: str) -> dict[str, float]:
 def _nothing_found(keep: str, share: float | None, search: Search, refused: list[Refusal]) -> Result:
     best = None if share is None else search.best_share
     if share is None:
-        refused, failure = refused[-1:], "not even 4-bit weights fit. Use smaller layers, or a larger board"
+        refused, failure = refused[-1:], "not even the narrowest widths fit. Use smaller layers, or more room"
     else:
         goal = f"keep the {keep} of {share:.1%} of the samples"
         failure = f"no widths {goal}; the best keep {best:.1%}. Lower --share"
         failure = f"no widths within the budget {goal}. Raise the budget, or lower --share" if refused else failure
     over = [each.facts() for each in refused]
-    facts = {"net": None, "keep": keep, "share": share, "weights": None, "best_share": best, "over_budget": over}
+    facts: dict[str, object] = {"net": None, "keep": keep, "share": share, "weights": None, "state": None}
+    facts |= {"best_share": best, "over_budget": over}
     return Result(False, facts, [("FAILED", failure), *(("over budget", str(each)) for each in refused)])

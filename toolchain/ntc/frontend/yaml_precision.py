@@ -1,4 +1,4 @@
-"""Copies a net.yaml to another folder, with other weight widths."""
+"""Copies a net.yaml to another folder, with other widths of weights and state."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,12 +8,15 @@ from ntc.files import relative_path
 from ntc.frontend.load import NIR_SUFFIXES, Model
 from ntc.frontend.yaml_source import YamlSource
 from ntc.ops.input import Input
+from ntc.passes.state_widths import loses_span, with_state
 
 NAMES = ("name", "type", "from")  # keys of a layer whose values are never files
 
 
-def with_precision(net: Path, model: Model, widths: Mapping[str, int], folder: Path) -> dict[str, Any]:
-    """`widths` is by layer. The input's entry, if there is one, is the top-level precision."""
+def with_precision(
+    net: Path, model: Model, weights: Mapping[str, int], state: Mapping[str, int], folder: Path
+) -> dict[str, Any]:
+    """The widths are by layer. The input's entry in `weights`, if there is one, is the top-level precision."""
     content = {"model": net.name} if net.suffix.lower() in NIR_SUFFIXES else YamlSource.read(net).content
     assert isinstance(content, dict)
     keys: dict[str, Any] = {**content, "name": model.graph.name}
@@ -21,20 +24,23 @@ def with_precision(net: Path, model: Model, widths: Mapping[str, int], folder: P
         keys["data"] = relative_path(model.data.path, folder)
     first = model.graph.layers[0]
     assert isinstance(first, Input)
-    if first.name in widths:
-        keys["precision"] = {"weights": widths[first.name]}
-    precisions = {name: {"precision": {"weights": bits}} for name, bits in widths.items() if name != first.name}
+    if first.name in weights:
+        keys["precision"] = (keys.get("precision") or {}) | {"weights": weights[first.name]}
 
     keys |= {key: _moved(keys[key], net.parent, folder) for key in ("encoder", "layers") if key in keys}
     listed = {str(entry["name"]): entry for entry in keys.get("layers") or ()}
-    for name in list(precisions):
-        # `NAME.in` holds the weights of an entry that has its currents in a layer of their own.
-        if entry := listed.get(name) or listed.get(name.removesuffix(".in")):
-            entry |= precisions.pop(name)
     if keys.get("model"):
         keys["model"] = relative_path(net.parent / str(keys["model"]), folder)
-        nodes = {str(name): node for name, node in (keys.get("nodes") or {}).items()}
-        keys["nodes"] = nodes | {name: nodes.get(name, {}) | precision for name, precision in precisions.items()}
+        keys["nodes"] = {str(name): dict(node) for name, node in (keys.get("nodes") or {}).items()}
+    cells = with_state(model.graph)
+    for name in (name for name in weights if name != first.name):
+        # `NAME.in` holds the weights of an entry that has its currents in a layer of their own.
+        entry = listed.get(name) or listed.get(name.removesuffix(".in")) or keys["nodes"].setdefault(name, {})
+        entry["precision"] = (entry.get("precision") or {}) | {"weights": weights[name]}
+        if name in state and state[name] != cells[name].state_bits:
+            entry["precision"]["state"] = state[name]
+            if loses_span(cells[name], state[name]):
+                entry.pop("span", None)
     return keys
 
 

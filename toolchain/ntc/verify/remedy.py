@@ -1,5 +1,6 @@
 """For a model that fails the gate, finds by trial the layer that loses most and the setting that mends it."""
 
+import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,10 +14,11 @@ from ntc.ir.arrays import EXTERNAL, OUT, Array, Floats, Ints, Signals, State
 from ntc.ir.graph import Graph, Layer
 from ntc.ir.program import Program
 from ntc.passes.lower import lower
+from ntc.passes.state_widths import StateWidths, with_state
 from ntc.verify.agreement import Play
 from ntc.verify.answers import Answers
 from ntc.verify.gate import Gate
-from ntc.verify.precision import WIDTHS
+from ntc.verify.precision import ALL_WIDTHS, WIDTHS
 
 BLAME_SAMPLES = 256  # on which each layer is tried; a setting is tried on all
 
@@ -62,38 +64,43 @@ class Diagnosis:
     runs: Sequence[tuple[Data, Play]]  # that a setting must pass; the first has failed
     gate: Gate
     failed: Collection[str]
+    states: StateWidths
 
     def advice(self, place_of: Callable[[str], str]) -> str:
         """`place_of` says where in net.yaml a layer's options go."""
         worst = self._worst_layer()
         blame = f"Layer {worst!r} loses most"
         for names, place in self._candidates(worst, place_of):
-            for bits, program in self._wider(names):
+            for widths, program in self._wider(names):
                 answers, *others = (self._answers(IntEngine(program), *run) for run in self.runs)
                 if not any(map(self.gate.failed, (answers, *others))):
-                    setting = f"`precision: {{weights: {bits}}}` {place}"
+                    setting = f"`precision: {{{widths}}}` {place}"
                     return f"{blame}. Set {setting}, which gives {self.gate.figures(answers)}"
         own = "the input's `range`" if worst == self.program.input.name else "its ranges and its `bits`, if it has any"
-        return f"{blame}, and wider weights do not mend it; look at {own}"
+        return f"{blame}, and wider weights{' and state' * bool(self._short)} do not mend it; look at {own}"
 
     def _candidates(self, worst: str, place_of: Callable[[str], str]) -> Iterator[tuple[list[str], str]]:
         if self.graph[worst].weight_count:
             yield [worst], place_of(worst)
         yield [layer.name for layer in self.graph.layers], "at the top of net.yaml, in place of every other `precision`"
 
-    def _wider(self, names: Collection[str]) -> list[tuple[int, Program]]:
-        """The programs in which these layers have more bits than now, the narrowest first."""
-        found: list[tuple[int, Program]] = []
-        for bits in reversed(WIDTHS):
+    @property
+    def _short(self) -> set[str]:
+        return {name for name, layer in with_state(self.graph).items() if layer.state_bits == 16}
+
+    def _wider(self, names: Collection[str]) -> Iterator[tuple[str, Program]]:
+        """Each `precision` that gives these layers more bits than now, the narrowest first, and its program."""
+        cells = {name: layer for name, layer in with_state(self.graph).items() if name in names}
+        narrowest = min((layer.weight_bits for layer in cells.values()), default=WIDTHS[0])
+        states = (16, 32) if cells and self._short >= cells.keys() else (32,)
+        for bits, state in itertools.product((bits for bits in ALL_WIDTHS if bits >= narrowest), states):
             layers = tuple(each.with_weight_bits(bits) if each.name in names else each for each in self.graph.layers)
             try:
-                program = lower(replace(self.graph, layers=layers))
+                program = lower(self.states.applied(replace(self.graph, layers=layers), dict.fromkeys(cells, state)))
             except NtcError:
                 continue
-            if program.hash == self.program.hash:
-                break
-            found.insert(0, (bits, program))
-        return found
+            if program.hash != self.program.hash:
+                yield f"weights: {bits}" + f", state: {state}" * bool(self._short and cells), program
 
     def _worst_layer(self) -> str:
         part, first = self.runs[0][0][:BLAME_SAMPLES], self.graph.layers[0].name

@@ -60,6 +60,12 @@ class IntCells(IntLayer):
             {"max_spikes": output.limit} if isinstance(output, Count) else {}
         )
 
+    def explain(self, flag: Flag) -> str:
+        short = flag == Flag.STATE_RANGE and self.state_bits == 16
+        return (
+            super().explain(flag) + ". In 16 bits that costs accuracy, and `precision: {state: 32}` spares it" * short
+        )
+
     def connections(self, state: State) -> tuple[Connection, ...]:
         return as_connections(self.synapses)
 
