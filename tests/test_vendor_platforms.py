@@ -28,6 +28,8 @@ ARDUINO_H = b"""
 struct SerialPort { void begin(unsigned long); int available(); int read(); size_t write(const uint8_t *, size_t); };
 extern SerialPort Serial;
 void setup(), loop(), yield();
+extern uint32_t SystemCoreClock;
+#define __CORTEX_M 4
 """
 # Like a real core it keeps its time with SysTick's interrupt. It stops serving if the harness takes that away.
 CORE = b"""
@@ -35,6 +37,7 @@ CORE = b"""
 #define UART ((volatile uint32_t *)0x40004000)
 #define SYSTICK ((volatile uint32_t *)0xE000E010)
 SerialPort Serial;
+uint32_t SystemCoreClock;
 static volatile uint32_t ticks;
 void SerialPort::begin(unsigned long) { UART[4] = 16; UART[2] = 3; }
 int SerialPort::available() { return UART[1] & 2; }
@@ -49,13 +52,19 @@ static void tick() { ticks++; }
 extern "C" void reset()
 {
     SYSTICK[1] = 999; SYSTICK[0] = 7;
+    extern char data_load[], data_start[], data_end[];
+    for (volatile char *to = data_start, *from = data_load; to < data_end;) { *to++ = *from++; }
+    SystemCoreClock = 48000000;
     setup();
     for (;;) { loop(); for (uint32_t then = ticks; ticks == then || SYSTICK[1] != 999;) {} }
 }
 __attribute__((section(".vectors"), used)) static void (*const vectors[16])() =
     {(void (*)())0x20010000, reset, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, tick};
 """
-LINK = b"ENTRY(reset) SECTIONS { .text 0 : { KEEP(*(.vectors)) *(.text* .rodata*) } .bss 0x20000000 : { *(.bss*) } }"
+LINK = b"""ENTRY(reset) SECTIONS {
+    .text 0 : { KEEP(*(.vectors)) *(.text* .rodata*) } .ARM.exidx : { *(.ARM.exidx*) } data_load = ALIGN(64);
+    .data 0x20000000 : AT(data_load) { data_start = .; *(.time_critical* .data*) data_end = .; } .bss : { *(.bss*) } }
+"""
 
 
 def install(folder, name, version, owner="platformio"):
@@ -114,4 +123,5 @@ def test_the_project_builds_uploads_and_answers(flashed, board, machine):
     with in_qemu(machine, flashed(board)) as port:
         facts = cli_json("hil", "--port", port)
     assert (facts["bit_exact"], facts["cycles"]["source"]) == (True, "instructions")
+    assert facts["clock_hz"] == (16_000_000 if "nucleo" in board else 48_000_000)  # QEMU's PLL never locks
     assert 0 < facts["stack_bytes"] < 200

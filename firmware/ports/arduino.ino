@@ -4,6 +4,18 @@
 #include <Adafruit_TinyUSB.h> /* on Adafruit's cores, this defines Serial */
 #endif
 
+/* The Arduino core chooses the clock, and each tells it in its own way. */
+#if defined(ARDUINO_ARCH_RP2040) || defined(TARGET_RP2040)
+#include <hardware/clocks.h>
+#define CLOCK_HZ clock_get_hz(clk_sys)
+#elif defined(__IMXRT1062__) /* Teensy 4 */
+#define CLOCK_HZ F_CPU_ACTUAL
+#elif defined(__CORTEX_M) /* a core on CMSIS */
+#define CLOCK_HZ SystemCoreClock
+#elif defined(F_CPU)
+#define CLOCK_HZ F_CPU
+#endif
+
 #include "ntc_harness.h"
 #include "ntc_model.h" /* by which the Arduino IDE finds the library */
 #include "ntc_port.h"
@@ -20,6 +32,9 @@ static void send_packet()
 
 void ntc_port_init(void)
 {
+#ifdef CLOCK_HZ
+    ntc_clock_hz = CLOCK_HZ;
+#endif
     Serial.begin(NTC_BAUD);
 }
 
