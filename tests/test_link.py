@@ -106,6 +106,8 @@ class FaultyLine(serial.SerialBase):
     def write(self, data):
         fault = self.faults.get(self.writes, "")
         self.writes += 1
+        if fault == "stray bytes":
+            self.machine.exchange(bytes(self.chance.choices(range(1, 256), k=self.chance.choice([1, 2, 40]))))
         self.injected += [fault] * bool(fault)
         way, _, kind = fault.partition(": ")
         if fault == "reset":
@@ -162,6 +164,16 @@ def test_a_hopeless_line_gives_the_right_result_or_an_error_in_bounded_time(over
         assert line.waited < 15 * 15  # seconds for each request
         outcomes.add(type(outcome))
     assert len(outcomes) == 2
+
+
+def test_stray_bytes_do_not_wedge_a_uart_that_overruns(over, elf):
+    machine, hello = Machine("cortex-m4", elf), request(Command.HELLO)
+    machine.exchange(b"\xff")
+    assert {protocol.unframe(machine.exchange(hello).strip(b"\0"))[1] for _ in range(9)} == {Status.DAMAGED}
+    for number in range(15):
+        outcome = over({number: "stray bytes"}, number)[1]
+        assert not isinstance(outcome, str), outcome
+        assert outcome.ok
 
 
 @pytest.mark.parametrize("write", range(15))

@@ -32,16 +32,21 @@ class Link:
         self._sequence = (self._sequence + 1) % 2**16
         self._bytes_heard = 0
         request = protocol.frame(HEADER.pack(protocol.VERSION, command, self._sequence) + body)
-        for patience in PATIENCE_S:
+        for attempt, patience in enumerate(PATIENCE_S):
+            if attempt:
+                # A board that answers damage is deaf meanwhile, and its UART keeps one byte, which damages the next
+                # request in turn. So end whatever it holds, and let it answer that first.
+                self._port.write(protocol.DELIMITER)
+                if (reply := self._await(command, patience, reply_bytes, damaged=True)) is not None:
+                    return reply
             self._port.write(request)
             if (reply := self._await(command, patience + BYTE_S * len(request), reply_bytes)) is not None:
                 return reply
             self.retries += 1
         raise self._unanswered(command)
 
-    def _await(self, command: Command, seconds: float, reply_bytes: int) -> bytes | None:
+    def _await(self, command: Command, seconds: float, reply_bytes: int, damaged: bool = False) -> bytes | None:
         """None if the request should go out again. After damage, that waits for the board to finish talking."""
-        damaged = False
         while seconds > 0:
             while protocol.DELIMITER in self._received:
                 data, _, self._received = self._received.partition(protocol.DELIMITER)

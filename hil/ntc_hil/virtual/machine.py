@@ -48,7 +48,8 @@ CORES = {
 
 _Price = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint32, ctypes.c_uint32)
 _WORDS = """flash_start flash_bytes ram_start ram_bytes refill cpuid pc_register status_register input_left
-    output_used output_size block_end polls systick_on passages owner block_start block_price next_line"""
+    output_used output_size block_end polls systick_on passages owner holding held
+    block_start block_price next_line"""
 
 
 class Passage(ctypes.Structure):
@@ -173,7 +174,10 @@ class Machine:
         self._cpu.reg_write(arm_const.UC_ARM_REG_PC, entry)
 
     def exchange(self, data: bytes) -> bytes:
-        """Give the UART these bytes, run until the firmware waits for more, and return what it sent."""
+        """Give the UART these bytes, run until the firmware waits for more, and return what it sent.
+
+        The UART has room for one byte, and loses the others that come in while the firmware sends.
+        """
         board, sent = self._board, b""
         board.input, board.input_left = data, len(data)
         board.deadline = board.cycles + CYCLES_PER_EXCHANGE

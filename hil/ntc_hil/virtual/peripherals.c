@@ -40,6 +40,7 @@ typedef struct {
     uint32_t input_left, output_used, output_size;
     uint32_t block_end, polls, systick_on;
     uint32_t passages, owner;
+    uint32_t holding, held;                        /* a byte that came in while the firmware was sending */
     uint32_t block_start, block_price, next_line;  /* of the run of code under way; the line is the next to fetch */
 } board_t;
 
@@ -149,7 +150,11 @@ uint64_t uart_read(void *engine, uint64_t offset, unsigned size, board_t *board)
 {
     if (offset == UART_STATE) {
         board->polls++;
-        return (board->output_used == board->output_size ? 1u : 0u) | (board->input_left ? 2u : 0u);
+        return (board->output_used == board->output_size ? 1u : 0u) | (board->input_left || board->holding ? 2u : 0u);
+    }
+    if (offset == UART_DATA && board->holding) {
+        board->polls = board->holding = 0;
+        return board->held;
     }
     if (offset == UART_DATA && board->input_left) {
         board->polls = 0;
@@ -164,6 +169,12 @@ void uart_write(void *engine, uint64_t offset, unsigned size, uint64_t value, bo
     if (offset == UART_DATA && board->output_used < board->output_size) {
         board->polls = 0;
         board->output[board->output_used++] = (uint8_t)value;
+        if (board->input_left) { /* a byte comes in while one goes out */
+            board->held = board->holding ? board->held : *board->input;
+            board->holding = 1;
+            board->input++;
+            board->input_left--;
+        }
     }
 }
 
