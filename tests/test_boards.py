@@ -1,5 +1,6 @@
 """Board files, PlatformIO projects, and the same bits on every core."""
 
+import io
 import json
 import os
 import re
@@ -23,6 +24,7 @@ from helpers import (
     in_qemu,
     refusal,
     shared,
+    tiny_program,
     tool,
     write,
 )
@@ -30,11 +32,15 @@ from networks import random_graph
 from ntc.board_files import default_board
 from ntc.build import firmware, platformio
 from ntc.build.elf import read_sizes
+from ntc.build.image import Image
+from ntc.build.project import harness_files
 from ntc.engines.board import on_virtual_board
+from ntc.files import write_all
 from ntc.passes.lower import lower
 from ntc.resources import BOARDS
 from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
+from ntc_hil import zig
 
 NET = "layers: [{name: a, type: lif, decay: 0.9, reset: zero, weights: [[0.4, 0.7], [0.9, 0.2]]}]"
 CORES = ["cortex-m0plus", "cortex-m3", "cortex-m4", "cortex-m7", "cortex-m33", "cortex-m55"]
@@ -198,6 +204,33 @@ def test_without_gcc_the_bundled_compiler_builds_for_a_board(monkeypatch):
     assert cli_json("hil", "--port", SIM)["clock_hz"] == 180_000_000
 
 
+def test_a_gcc_without_newlib_gives_way_to_the_bundled_compiler(monkeypatch):
+    """Such a gcc answers with the bare name of a file that it lacks."""
+    Path("bin").mkdir()
+    Path(write(f"bin/{platformio.GCC}", "#!/bin/sh\necho libc.a")).chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").resolve()))
+    assert "zig" in cli_json("compile", write("net.yaml", NET), "--board", "nucleo_f446re")["compiler"]
+    assert "has no newlib" in refusal("compile", "net.yaml", "--compiler", "gcc")
+
+
+@pytest.mark.parametrize("linker", firmware.COMPILERS)
+def test_the_linker_script_finds_the_library_by_windows_paths(linker):
+    context, library = generated(tiny_program())
+    write_all(Path(), library | harness_files(context, default_board(context.target)))
+    gcc = [tool(platformio.GCC), "-mthumb", "-mcpu=cortex-m4", "-O2", "-Isrc"]
+    objects = {path: f"lib\\{path.parent}\\{path.stem}.o" for path in Path().glob("*/*.c")}
+    for source, target in objects.items():
+        subprocess.run([*gcc, "-c", source, "-o", target], check=True)
+    link = ["-T", "harness/link.ld", "-Wl,-e,ntc_reset", *objects.values(), "-o", "out.elf"]
+    if linker == "gcc":
+        subprocess.run([*gcc, "-nostartfiles", *link], check=True)
+    else:
+        zig.cc(*firmware.ZIG_TARGET, "-mcpu=cortex_m4", *firmware.C_FLAGS, *link, folder=Path.cwd())
+    image = Image(ELFFile(io.BytesIO(Path("out.elf").read_bytes())))
+    inside = [image.address_of(name) in image.library()[0] for name in ("net_step", "ntc_receive")]
+    assert inside == [True, False]
+
+
 def test_a_build_for_no_real_board_cannot_be_flashed():
     cli("compile", write("net.yaml", NET))
     assert "compile it with --board" in refusal("flash")
@@ -274,6 +307,7 @@ def test_budgets_and_junit():
         cli("hil", "net.yaml", "--port", SIM, *budgets, status=-spare)
         cases = ElementTree.parse("out.xml").getroot()
         assert [case.get("name") for case in cases if case.find("failure") is not None] == failures
+        assert all(failure.text == failure.get("message") != "" for failure in cases.iter("failure"))
 
 
 def test_progress_shows_on_a_terminal_and_leaves_json_alone(monkeypatch):

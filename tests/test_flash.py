@@ -102,3 +102,30 @@ def test_flash_names_the_drive_reads_its_verdict_and_follows_the_port_of_hil(plu
     assert (first / drives.IMAGE).exists() and not (second / drives.IMAGE).exists()
     said = cli("flash", "--upload-port", second).stdout
     assert str(second) in said and "has not confirmed" in said and "uploaded" not in said
+
+
+def test_a_new_pico_has_no_port_and_takes_its_firmware_on_its_drive(plug, monkeypatch):
+    """PlatformIO is a stand-in that leaves a UF2 file beside the ELF, as the vendor's platform does."""
+
+    def build(folder, ini, *arguments):
+        if "upload" in arguments:
+            raise NtcError("Error: Please specify `upload_port`")
+        image = platformio.built_elf(folder, ini, load_board("pico")).with_suffix(".uf2")
+        image.parent.mkdir(parents=True, exist_ok=True)
+        write(image, "the image")
+
+    monkeypatch.setattr(platformio, "run", build)
+    monkeypatch.setattr(drives, "REMOUNT_S", 0)
+    cli("compile", write("net.yaml", NET), "--board", "pico")
+    plug([])
+    assert "Hold BOOTSEL" in refusal("flash")
+    first, second = stick("RPI-RP2"), stick("RPI-RP21")
+    for drive in (first, second):
+        write(drive / "INFO_UF2.TXT", "UF2 Bootloader v3.0\nModel: Raspberry Pi RP2\nBoard-ID: RPI-RP2\n")
+    plug([first, second])
+    assert "several boards are mounted" in refusal("flash")
+    plug([stick(), first], running="E660")
+    assert "is in BOOTSEL mode" in refusal("hil", "--port", "./ttyACM0")
+    assert destination.bootsel_drive(load_board("pico"), {}, None, "running") is None
+    assert "has not confirmed" in cli("flash").stdout
+    assert [path.parent.name for path in Path().glob("*/firmware.uf2")] == ["RPI-RP2"]

@@ -20,6 +20,24 @@ def copies(offline: bool, settings: Mapping[str, str]) -> bool:
     return protocol == "mbed" or (offline and protocol != "custom")
 
 
+def bootsel_drive(board: Board, settings: Mapping[str, str], given: str | None, serial: str | None) -> Path | None:
+    """The drive of a Pico that has no serial port yet. PlatformIO's uploader would look for that port, and fail."""
+    if not takes_bootsel(board) or settings.get("upload_protocol") or (serial and port_exists(serial)):
+        return None
+    if given := given or settings.get("upload_port"):
+        return Path(given).resolve() if drives.in_bootsel(Path(given)) else None
+    found = drives.picos_in_bootsel()
+    return _chosen(found, None) if found else None
+
+
+def takes_bootsel(board: Board) -> bool:
+    return board.platformio is not None and "raspberrypi" in board.platformio.platform
+
+
+def port_exists(serial: str) -> bool:
+    return "://" in serial or Path(serial).exists() or serial in (port.device for port in list_ports.comports())
+
+
 def upload_port(board: Board, offline: bool, settings: Mapping[str, str], given: str | None, serial: str | None) -> str:
     """For PlatformIO; empty to let its uploader find the board.
 
@@ -71,7 +89,7 @@ def _chosen(found: list[Path], serial: str | None) -> Path:
             raise NtcError(f"several boards are mounted: {names}; give one of them as --upload-port")
         return found[0].resolve()
     numbers = {os.path.realpath(port.device): port.serial_number for port in list_ports.comports()}
-    if "://" not in serial and os.path.realpath(serial) not in numbers and not Path(serial).exists():
+    if not port_exists(serial):
         raise NtcError(f"there is no port {serial}, so nothing was flashed; plug the board in, or correct --port")
     own = numbers.get(os.path.realpath(serial))
     if own and len(matching := [drive for drive in found if drives.has_serial(drive, own)]) == 1:

@@ -1,6 +1,7 @@
-"""The USB drives through which ST-LINK and DAPLink boards take firmware."""
+"""The USB drives through which ST-LINK and DAPLink boards, and a Pico in BOOTSEL mode, take firmware."""
 
 import contextlib
+import os
 import re
 import time
 from pathlib import Path
@@ -15,6 +16,7 @@ BOOTLOADER = re.compile(r"Mode: *Bootloader", re.IGNORECASE)  # a copy would rep
 NUCLEO_LABEL = re.compile(r"NODE?[_ ]([A-Z]\w{5})", re.IGNORECASE)  # as in NOD_F446RE
 NOT_ST = re.compile(r"^Unique ID: *(?!0[78])\d", re.MULTILINE)  # Mbed numbers the Nucleos 07xx and 08xx
 DISKS = Path("/dev/disk/by-id")  # on Linux, the name of a USB disk holds its serial number
+BOOTSEL = re.compile(r"^Board-ID: *RPI-RP2", re.MULTILINE)
 IMAGE = "firmware.bin"
 REMOUNT_S = 10
 POLL_S = 0.2
@@ -30,6 +32,28 @@ def mounted(board: str) -> list[Path]:
     """The boards' drives, without those that say they are another than this PlatformIO board."""
     drives = sorted({Path(device["path"]) for device in list_logical_devices()})
     return [drive for drive in drives if is_board(drive) and not _is_another(drive, board.lower())]
+
+
+def in_bootsel(drive: Path) -> bool:
+    """Such a Pico has no serial port. A new one starts so."""
+    return bool(BOOTSEL.search(_text(drive, "info_uf2.txt")))
+
+
+def picos_in_bootsel() -> list[Path]:
+    return [drive for drive in mounted("pico") if in_bootsel(drive)]
+
+
+def copy_to_pico(image: Path, drive: Path) -> bool:
+    """Whether the drive then went away in time, as it does once the Pico runs the image."""
+    with (drive / image.name).open("wb") as file:
+        file.write(image.read_bytes())
+        file.flush()
+        with contextlib.suppress(OSError):  # it may restart before it has confirmed the last block
+            os.fsync(file.fileno())
+    deadline = time.monotonic() + REMOUNT_S
+    while (waiting := in_bootsel(drive)) and time.monotonic() < deadline:
+        time.sleep(POLL_S)
+    return not waiting
 
 
 def _is_another(drive: Path, board: str) -> bool:

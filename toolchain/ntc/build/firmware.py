@@ -30,10 +30,8 @@ def choose_compiler(asked: str | None, board: Board | None) -> str:
         return GCC if board and board.platformio and board.bare_metal and platformio.has_gcc() else BUNDLED
     if asked.lower() not in COMPILERS:
         raise NtcError(f"unknown compiler {asked!r}; {suggest(asked, COMPILERS)}")
-    if asked.lower() == GCC and not platformio.has_gcc():
-        raise NtcError(
-            f"{platformio.GCC} is not on the PATH; install it (gcc-arm-none-eabi), or use --compiler bundled"
-        )
+    if asked.lower() == GCC and (fault := platformio.gcc_fault()):
+        raise NtcError(f"{fault}, or use --compiler bundled")
     return asked.lower()
 
 

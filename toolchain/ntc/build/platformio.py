@@ -23,12 +23,25 @@ LINES_SHOWN = 20
 QUIET = {"PLATFORMIO_SETTING_ENABLE_TELEMETRY": "no", "PLATFORMIO_DISABLE_UPGRADE_CHECK": "true"}
 
 
+def gcc_fault() -> str | None:
+    """Why the gcc on the PATH cannot build firmware."""
+    if shutil.which(GCC) is None:
+        return f"{GCC} is not on the PATH; install it (Debian: gcc-arm-none-eabi)"
+    if not Path(_ask_gcc("-print-file-name=libc.a")).is_absolute():
+        return f"{GCC} has no newlib; install that (Arch: arm-none-eabi-newlib; Homebrew: the cask gcc-arm-embedded)"
+    return None
+
+
 def has_gcc() -> bool:
-    return shutil.which(GCC) is not None
+    return gcc_fault() is None
 
 
 def gcc_version() -> str:
-    return subprocess.run([GCC, "-dumpversion"], capture_output=True, text=True, check=False).stdout.strip()
+    return _ask_gcc("-dumpversion")
+
+
+def _ask_gcc(option: str) -> str:
+    return subprocess.run([GCC, option], capture_output=True, text=True, check=False).stdout.strip()
 
 
 def built_elf(folder: Path, ini: str, board: Board) -> Path:

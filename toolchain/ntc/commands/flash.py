@@ -42,15 +42,18 @@ def _upload(folder: Path, upload_port: str | None, vendor: bool, serial_port: st
     offline = board.bare_metal and board.platformio.drive and platformio.has_gcc() and not vendor
     ini = OFFLINE_INI if offline else VENDOR_INI
     settings = platformio.upload_settings(folder, ini, board)
-    where = destination.upload_port(board, offline, settings, upload_port, serial_port)
+    pico = destination.bootsel_drive(board, settings, upload_port, serial_port)
+    where = str(pico or destination.upload_port(board, offline, settings, upload_port, serial_port))
+    uploading = [] if pico else ["-t", "upload", *([f"--upload-port={where}"] if where else [])]
     if not offline:
         log.warning(f"PlatformIO downloads the {board.platformio.platform} platform on first use, which takes minutes")
     try:
-        platformio.run(folder, ini, "-e", board.name, "-t", "upload", *([f"--upload-port={where}"] if where else []))
+        platformio.run(folder, ini, "-e", board.name, *uploading)
     except NtcError as error:
         if not re.search(r"\[upload\]|upload_port", str(error)):  # it failed before the upload
             raise
-        raise NtcError(f"{error}\nIs the board plugged in?") from None
+        bootsel = " Hold BOOTSEL as you plug it in, mount its drive RPI-RP2, and try again."
+        raise NtcError(f"{error}\nIs the board plugged in?{bootsel * destination.takes_bootsel(board)}") from None
 
     model_hash = f"{subject.context.program.hash:016x}"
     elf = platformio.built_elf(folder, ini, board)
@@ -60,7 +63,11 @@ def _upload(folder: Path, upload_port: str | None, vendor: bool, serial_port: st
     if facts["upload_port"]:
         lines.append(("to", where))
     copied = destination.copies(offline, settings) or (where and Path(where, drives.IMAGE).is_file())
-    if copied and not drives.await_verdict(Path(where)):
+    if pico:
+        confirmed = drives.copy_to_pico(elf.with_suffix(".uf2"), pico)
+    else:
+        confirmed = not copied or drives.await_verdict(Path(where))
+    if not confirmed:
         lines[0] = ("copied", f"{lines[0][1]}, which has not confirmed it; `ntc hil` tells what it runs")
     if not (board.bare_metal and elf.is_file()):
         return Result(True, facts, lines)

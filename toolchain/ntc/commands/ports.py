@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ntc.board_files import Board, built_in_boards, default_board, load_board
+from ntc.build import destination, drives
 from ntc.build.elf import read_sizes
 from ntc.build.fit import check_fit
 from ntc.build.folder import last_build, read_manifest
@@ -45,6 +46,11 @@ def set_up(net: Path | None, data: Path | None, port: str, upload: bool, draw: i
     subject = open_subject(net or last_build(), data, None)
     if upload:
         _upload(net or last_build(), data, port)
+    elif not destination.port_exists(port) and (picos := drives.picos_in_bootsel()):
+        raise NtcError(
+            f"there is no port {port}. The Pico at {picos[0]} is in BOOTSEL mode, and has none until it has firmware: "
+            "run `ntc flash`, or add --flash"
+        )
     elif subject.edited:
         log.warning("the build's sources have been edited; unless they were flashed since, the board runs the old ones")
     return PortSetup(subject, lambda: _real_board(subject, port, RECONNECT_S if upload else 0))

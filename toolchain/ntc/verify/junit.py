@@ -28,6 +28,8 @@ def junit_xml(model: str, links: Sequence[Link], verb: str = "check") -> bytes:
         if link.ok:
             ElementTree.SubElement(case, "system-out").text = link.detail
         else:
-            ElementTree.SubElement(case, "skipped" if link.ok is None else "failure", message=link.detail)
+            # GitLab shows the text, and Jenkins the message.
+            kind = "skipped" if link.ok is None else "failure"
+            ElementTree.SubElement(case, kind, message=link.detail).text = link.detail
     ElementTree.indent(suite)
     return bytes(ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True))
