@@ -1,5 +1,6 @@
 """The loop over a layer's neurons, in assembly: what stays in registers, and how many neurons make a turn."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 
 from ntc.backend.arm.assembler import Assembler
@@ -25,6 +26,10 @@ IDLE_SIZE_MIN = 8  # neurons, from which on a loop without sums repays its flash
 
 
 def update_kernel(job: Job) -> AssemblyKernel:
+    return _kernel(job, "update", "from their sums", neurons_in_a_turn(job))
+
+
+def neurons_in_a_turn(job: Job) -> int:
     constants, schedule = job.constants, job.schedule
     work = sum(len(s.terms) + len(s.synapses) if isinstance(s, Sum) else 1 for s in schedule.head + schedule.quiet)
     long = work >= LONG_STEP
@@ -35,7 +40,7 @@ def update_kernel(job: Job) -> AssemblyKernel:
     else:
         unroll = UNROLL // 2 if long else UNROLL << (constants.run >= LONG_RUN and len(job.layer.variables) == 1)
         unroll = 2 if job.tuning.small else unroll
-    return _kernel(job, "update", "from their sums", unroll)
+    return unroll
 
 
 def idle_kernel(job: Job) -> AssemblyKernel | None:
@@ -57,43 +62,23 @@ def _kernel(job: Job, name: str, which: str, unroll: int) -> AssemblyKernel:
     return named_by_content(AssemblyKernel(f"{name}_n{size}", purpose, PARAMETERS, loop.a.finish()))
 
 
-class _Loop:
-    """Thumb-2 counts its neurons. Thumb-1 has no register to spare, and tells them by one of its pointers."""
+class Loop(ABC):
+    """What every loop over neurons does, in whatever order it takes them and wherever their outputs go."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.a = job, (a := Assembler(job.tuning.instructions))
-        state, self._params, scratch, varying = a.arguments("self", "params", "scratch", "varying")
-        self._state, self._memory = a.stacked(state), Memory(a, job, state, scratch, varying)
-        if a.isa.thumb2:
-            self._clock, self._pace = a.constant(0, "the neuron"), 1
-        else:
-            self._walker = self._memory.walker([f"sums{job.plans[0].tag}", *job.layer.variables][-1])
-            self._clock, self._pace = self._walker.pointer, self._walker.pace
-            self._origin = a.mov(self._clock, to="where it starts")
+    def __init__(self, job: Job, a: Assembler, params: Value, memory: Memory) -> None:
+        self.job, self.a, self._params, self._memory = job, a, params, memory
         statements = job.schedule.statements
         flags = [Flag.STATE_RANGE] * any(isinstance(s, Check) for s in statements)
         flags += [Flag.SPIKE_LIMIT] * any(isinstance(s, Count) and s.limit > 0 for s in statements)
-        slots = {flag: a.stacked(a.constant(0), "a flag") for flag in flags}
-        self._outputs = Outputs(a.add(state, job.layout.state.offset("events"), to="next event"), self._index, slots)
+        self._outputs = Outputs(self._emit, {flag: a.stacked(a.constant(0), "a flag") for flag in flags})
+
+    @abstractmethod
+    def _emit(self, value: Value | None) -> None: ...
 
     def wanted(self) -> dict[Part, bool]:
         """The constants to hold, and whether every neuron needs each. It writes a neuron to find out."""
-        self._block(1, last=True)
+        self._neurons(1, last=True)
         return self._memory.wanted
-
-    def write(self, unroll: int, wanted: dict[Part, bool]) -> None:
-        a, constants = self.a, self.job.constants
-        self._hold_shared(wanted)
-        if not constants.by_channel:
-            self._run(unroll, last=True)
-        else:
-            end = self._ahead(constants.size, known=True)
-            with a.until(self._clock, a.stacked(end) if isinstance(end, Value) else end, remark="for each channel"):
-                for name in constants.by_channel:
-                    word = a.load(Address(self._memory.varying.pointer, advance=WORD_BYTES), to=name)
-                    self._memory.held |= {part: part.of(a, word) for part in wanted if part.name == name}
-                self._run(unroll, last=False)
-        self._report()
 
     def _hold_shared(self, wanted: dict[Part, bool]) -> None:
         """The allocator would give every register away before it left any to the bursts."""
@@ -108,6 +93,53 @@ class _Loop:
             for part in (part for part in shared if part.name == name):
                 value = part.of(a, word) if part != Part(name) else word
                 memory.held[part] = a.stacked(value) if part in stacked else value
+
+    def _neurons(self, count: int, last: bool) -> None:
+        with self._memory.block(count, last), self.a.bursts():
+            for self._memory.neuron in range(count):
+                Neuron(self.a, self.job, self._memory, self._outputs).write()
+
+    def _report_flags(self, state: Value) -> None:
+        if self._outputs.flags:
+            a = self.a
+            flags = a.load(place := Address(state, self.job.layout.state.offset("flags")), to="flags")
+            for raised in [a.load(slot) for slot in self._outputs.flags.values()]:
+                flags = a.orr(flags, raised)
+            a.store(flags, place)
+
+
+class _Loop(Loop):
+    """Over a whole layer, which lists its events.
+
+    Thumb-2 counts its neurons. Thumb-1 has no register to spare, and tells them by one of its pointers.
+    """
+
+    def __init__(self, job: Job) -> None:
+        a = Assembler(job.tuning.instructions)
+        state, params, scratch, varying = a.arguments("self", "params", "scratch", "varying")
+        self._state = a.stacked(state)
+        super().__init__(job, a, params, Memory(a, job, state, scratch, varying))
+        if a.isa.thumb2:
+            self._clock, self._pace = a.constant(0, "the neuron"), 1
+        else:
+            self._walker = self._memory.walker([f"sums{job.plans[0].tag}", *job.layer.variables][-1])
+            self._clock, self._pace = self._walker.pointer, self._walker.pace
+            self._origin = a.mov(self._clock, to="where it starts")
+        self._next = a.add(state, job.layout.state.offset("events"), to="next event")
+
+    def write(self, unroll: int, wanted: dict[Part, bool]) -> None:
+        a, constants = self.a, self.job.constants
+        self._hold_shared(wanted)
+        if not constants.by_channel:
+            self._run(unroll, last=True)
+        else:
+            end = self._ahead(constants.size, known=True)
+            with a.until(self._clock, a.stacked(end) if isinstance(end, Value) else end, remark="for each channel"):
+                for name in constants.by_channel:
+                    word = a.load(Address(self._memory.varying.pointer, advance=WORD_BYTES), to=name)
+                    self._memory.held |= {part: part.of(a, word) for part in wanted if part.name == name}
+                self._run(unroll, last=False)
+        self._report()
 
     def _run(self, unroll: int, last: bool) -> None:
         """The neurons of a channel, or all."""
@@ -127,11 +159,16 @@ class _Loop:
         return neurons if known and self.a.isa.thumb2 else self.a.add(self._clock, neurons * self._pace, to="end")
 
     def _block(self, neurons: int, last: bool) -> None:
-        with self._memory.block(neurons, last), self.a.bursts():
-            for self._memory.neuron in range(neurons):
-                Neuron(self.a, self.job, self._memory, self._outputs).write()
+        self._neurons(neurons, last)
         if self.a.isa.thumb2 and not last:
             self.a.add(self._clock, neurons, to=self._clock)
+
+    def _emit(self, value: Value | None) -> None:
+        a, bits = self.a, self.job.layer.format.value_bits
+        index, end = self._index(), a.mov(self._next)
+        for part in (index, value) if value else (index,):
+            a.store(part, Address(end, advance=(bits or 16) // 8), "str" if bits == 32 else "strh", "the event")
+        a.mov(end, to=self._next)
 
     def _index(self) -> Value:
         a, first, ahead = self.a, self._clock, self._memory.neuron
@@ -143,11 +180,7 @@ class _Loop:
     def _report(self) -> None:
         a, struct = self.a, self.job.layout.state
         state = a.load(self._state, to="self")
-        listed = a.sub(self._outputs.next, a.add(state, struct.offset("events")))
+        listed = a.sub(self._next, a.add(state, struct.offset("events")))
         count = a.lsr(listed, event_dtype(self.job.layer.format).itemsize.bit_length() - 1)
         a.store(count, Address(state, struct.offset("count")), remark="count")
-        if self._outputs.flags:
-            flags = a.load(place := Address(state, struct.offset("flags")), to="flags")
-            for raised in [a.load(slot) for slot in self._outputs.flags.values()]:
-                flags = a.orr(flags, raised)
-            a.store(flags, place)
+        self._report_flags(state)

@@ -54,7 +54,10 @@ class Memory:
         self._arrays: dict[str, tuple[Walker, int]] = {}
         self._loaded: dict[tuple[str, int], Value] = {}  # by array or constant, and the neuron whose word it is
         self._conditional = self._seldom = False
-        pace = job.layer.state_dtype.itemsize
+        self._find_arrays(state, scratch)
+
+    def _find_arrays(self, state: Value, scratch: Value) -> None:
+        job, pace = self._job, self._job.layer.state_dtype.itemsize
         self._walk(state, {name: (job.layout.state.offset(name), pace) for name in job.layer.variables})
         for base, struct, kept in ((scratch, job.layout.scratch, False), (state, job.layout.state, True)):
             sums = {f"sums{plan.tag}": plan.sum_bits // 8 for plan in job.plans if bool(plan.kept()) == kept}

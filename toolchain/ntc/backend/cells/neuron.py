@@ -19,8 +19,7 @@ MARK = 1 << 31
 class Outputs:
     """What the loop offers to each of its neurons."""
 
-    next: Value  # where the next event goes
-    index: Callable[[], Value]  # of the neuron in hand
+    emit: Callable[[Value | None], None]  # puts out the value of the neuron in hand, or a binary spike
     flags: Mapping[Flag, Address]  # a word for each, which holds the flag or 0
 
 
@@ -112,17 +111,9 @@ class Neuron:
             self._ops.write(statement)
 
     def _emit(self, emit: Emit) -> None:
-        a, bits = self._a, self._job.layer.format.value_bits
-        values = [self._ops.value(emit.operand)] if bits else []
-
-        def listed() -> None:
-            index, end = self._outputs.index(), a.mov(self._outputs.next)
-            for value in (index, *values):
-                a.store(value, Address(end, advance=(bits or 16) // 8), "str" if bits == 32 else "strh", "the event")
-            a.mov(end, to=self._outputs.next)
-
+        value = self._ops.value(emit.operand) if self._job.layer.format.value_bits else None
         if emit.certain:
-            listed()
+            self._outputs.emit(value)
         else:
-            with a.when(self._ops.test(emit.operand)):
-                listed()
+            with self._a.when(self._ops.test(emit.operand)):
+                self._outputs.emit(value)

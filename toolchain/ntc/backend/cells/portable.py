@@ -1,6 +1,6 @@
 """Prints a schedule as statements of C, for the loops of `ops/cells.c.j2` and `ops/touched_cells.c.j2`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -25,6 +25,8 @@ class Surroundings:
     place: str = ""  # of the only variable, if that is not element `j` of its array
     floor: str = ""  # what is taken from a value as it is stored there
     narrow: bool = False  # variables are stored as int16_t
+    sum: str = "sums{tag}[j]"  # of the neuron in hand
+    emit: Callable[[str], list[str]] | None = None  # the lines that put out a value, if not as an event
 
 
 class Printer:
@@ -125,7 +127,9 @@ class Printer:
         yield from ((line if len(line) <= WIDTH else f"\n{INDENT}".join([start, *parts])) + ";").splitlines()
 
     def _current(self, plan: SynapsesInC) -> str:
-        product = f"sums{plan.tag}[j] * {self._constant(plan.synapses.scales)}"
+        product = self._around.sum.format(tag=plan.tag)
+        if (scale := self._constant(plan.synapses.scales)) != "1":
+            product += f" * {scale}"
         if plan.synapses.shift:
             return self._narrowed("(int64_t)" * (plan.sum_bits < 64) + product, -plan.synapses.shift)
         return product if plan.sum_bits < 64 else self._narrowed(product, 0)
@@ -167,7 +171,7 @@ class Printer:
         if bits is None:
             return [f"output[j] = ({self._around.prefix}_output_t){x};"]
         lines = [f"next->index = (uint{bits}_t)j;", f"next->value = (int{bits}_t){x};", "next++;"]
-        lines = lines if bits else ["*next++ = (uint16_t)j;"]
+        lines = self._around.emit(x) if self._around.emit else lines if bits else ["*next++ = (uint16_t)j;"]
         return lines if emit.certain else [f"if ({x} != 0) {{", *_indented(lines), "}"]
 
     def _saturated(self, value: str, low: str, high: str, flag: str) -> str:
