@@ -67,8 +67,8 @@ def test_with_short_state_it_names_the_width_that_is_the_cause(weights, gap, rem
     data: d.npz
     precision: {{weights: {weights}, state: 16}}
     layers:
-      - {{name: a, type: lif, weights: [[1, {1 - 2 * gap}], [{1 - 2 * gap}, 1]], threshold: {1 - gap}, reset: zero,
-          decay: 0, span: 32}}
+      - {{name: a, type: lif, weights: [[1, {1 - 2 * gap}], [{1 - 2 * gap}, 1], [-15, -15]], reset: zero,
+          threshold: {1 - gap}, decay: 0, span: 32}}
     """
     save([0, 1] * 5)
     assert f"Set `precision: {{weights: {remedy}}}` in the entry of 'a'" in check(net, status=1)
