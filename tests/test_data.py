@@ -132,22 +132,32 @@ def test_a_cut_or_foreign_file_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("values", "stated", "differs"),
+    ("values", "stated", "passes"),
     [
-        ([0.5, 1.0], "", True),  # without data it is taken for binary
-        ([0, 1], "", False),
-        ([0.5, 1.0], "input: {range: [0, 2]}", False),
-        ([0.5, 1.0], "input: {kind: analog}", False),  # without data it does not compile
-        ([101_325.5, 0.5, 101_326, 0.25], "input: {range: [0, 200000]}", True),
+        ([0.5, 1.0], "", False),  # without data it is taken for binary
+        ([0, 1], "", None),
+        ([0.5, 1.0], "input: {range: [0, 2]}", None),
+        ([0.5, 1.0], "input: {kind: analog}", None),  # without data it does not compile
+        ([0.5, 0.25, 1, 0.75] * 50, "input: {range: [0, 10000]}", False),  # its step would be too coarse
+        ([0, 1, 1, 0], "input: {kind: binary}\nlayers: [{name: a, type: i, weights: [1, 1]}]", True),
     ],
 )
-def test_check_says_if_compile_builds_another_model_without_its_data(values, stated, differs):
+def test_what_compile_builds_without_the_data_is_checked_too(values, stated, passes):
     net_for(values)
-    write("net.yaml", NET.removeprefix("data: own.npz\n") + stated)
+    write("net.yaml", stated if "layers" in stated else NET.removeprefix("data: own.npz\n") + stated)
     checked = ntc.check("net.yaml", data="own.npz", target="host")
     assert checked["hash"] == ntc.compile("net.yaml", data="own.npz", target="host")["hash"]
-    assert ("ANOTHER model" in str(checked)) == differs
-    assert checked["hash_without_data"] == (ntc.compile("net.yaml", target="host")["hash"] if differs else None)
+    assert {link["name"]: link["ok"] for link in checked["links"]}.get("built without --data") == passes
+    assert checked.ok == (passes is not False)
+    if passes is not None:
+        assert checked["hash_without_data"] == ntc.compile("net.yaml", target="host")["hash"]
+        assert "add `data: own.npz`" in str(checked)
+
+
+def test_hil_fails_too_if_compile_alone_would_build_a_wrong_model():
+    net_for([0.5, 1.0])
+    write("net.yaml", NET.removeprefix("data: own.npz\n"))
+    assert "takes binary input" in cli("hil", "net.yaml", "--data", "own.npz", "--port", SIM, status=1).stdout
 
 
 def column(text):

@@ -1,6 +1,7 @@
 """float ~~ integer as a gate of check, compile, hil and report."""
 
 import re
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from ntc.data import Data
 from ntc.ir.class_rule import SUM
 from ntc.verify.answers import Answers
 from ntc.verify.gate import Gate
+from ntc.verify.isolated import isolated
 
 # At 4 bits, 0.98 rounds to 1 beside a 1, so that the outputs tie and input 1 gives class 0.
 NET = """
@@ -139,10 +141,24 @@ def test_tune_states_the_share_that_the_user_accepted():
     assert "same_class: 0.5" in Path("tuned.yaml").read_text()
 
 
-def test_c_that_crashes_fails_the_check():
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("*(volatile int *)8 = 0;", "crashed (Segmentation"), ("for (volatile int on = 1; on;) {}", "hangs")],
+)
+def test_c_that_crashes_or_hangs_fails_the_check(fault, message, monkeypatch):
+    monkeypatch.setattr("ntc.commands.exact_links.PATIENCE_S", 0.5)
     save([0] * 4)
     cli("compile", write("net.yaml", NET), "--target", "host")
     source, step = Path("build/src/net.c"), "    net_layer_first_step(state);"
-    source.write_text(source.read_text().replace(step, step + "*(volatile int *)8 = 0;"))
+    source.write_text(source.read_text().replace(step, step + fault))
     facts = cli_json("check", "build", status=1)
-    assert not facts["bit_exact"] and "the C crashed (Segmentation" in facts["links"][-1]["detail"]
+    assert not facts["bit_exact"] and f"the C {message}" in facts["links"][-1]["detail"]
+
+
+def test_long_work_that_keeps_returning_to_python_is_no_hang():
+    def work():
+        while time.process_time() < 0.8:  # of the new process
+            sum(range(1000))
+        return "done"
+
+    assert isolated(work, patience_s=0.4) == "done"

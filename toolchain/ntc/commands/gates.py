@@ -42,6 +42,17 @@ def agreement_link(model: Model, samples: Data | None, measured: Agreement | Non
     return link
 
 
+def range_link(agreement: Agreement | None) -> Link:
+    name = "declared ranges"
+    if agreement is None:
+        return Link(name, None, "there is no data")
+    return Link(
+        name,
+        not agreement.alerts,
+        "; ".join(agreement.alerts) or "no input was clamped, and nothing saturated",
+    )
+
+
 def measure(model: Model, data: Data) -> Agreement:
     agreement, _ = _runner(model, data).agreement(model, data)
     assert agreement is not None  # as no checkpoint is loaded

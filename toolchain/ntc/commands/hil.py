@@ -7,12 +7,13 @@ from typing import Any
 from ntc.build import firmware
 from ntc.build.elf import read_sizes
 from ntc.checkpoints.files import write_checkpoint
-from ntc.commands.check import STRESS_STEPS
 from ntc.commands.compile import size_lines
+from ntc.commands.exact_links import STRESS_STEPS
 from ntc.commands.gates import model_links
 from ntc.commands.ports import PortSetup, set_up
 from ntc.commands.result import Lines, PathName, Result, optional_path
 from ntc.commands.sample_runner import SampleRunner
+from ntc.commands.without_data import links_without_data
 from ntc.cost.profile import Profile
 from ntc.data import Data
 from ntc.engines.board import BoardEngine
@@ -64,7 +65,7 @@ def hil(
         if max_cycles or max_ram or junit:
             raise NtcError("with no samples there is nothing for --max-cycles, --max-ram or --junit; give --data")
         return _transfer(setup, runner, port)
-    gates = model_links(subject.model, subject.samples)
+    gates = [*model_links(subject.model, subject.samples), *links_without_data(subject)]
     budgets = {"max_cycles": max_cycles, "max_ram": max_ram}
     return run_on_port(setup, port, runner, chosen, gates=gates, made_up=samples, learn=learn, junit=junit, **budgets)
 
@@ -130,7 +131,7 @@ def run_on_port(
     }
     spikes = ("spike agreement", f"{exactness.spike_agreement:.2%} between the board and the integer model")
     lines = [
-        ("model", f"{subject.context.prefix} on {port}, {subject.hash_text}"),
+        ("model", f"{subject.context.prefix} on {port}, hash {program.hash:016x}"),
         *(link.line() for link in links),
         *([spikes] if any(layer.format.kind != "analog" for layer in program.layers) else []),
         *(agreement.lines() if agreement else []),

@@ -114,7 +114,7 @@ def report(
         "hil": board.facts,
     }
     lines = [
-        ("model", f"{subject.context.prefix}, {subject.hash_text}"),
+        ("model", f"{subject.context.prefix}, hash {checked['hash']}"),
         *((verdict.name, f"{verdict.outcome}: {verdict.detail}") for verdict in verdicts),
         ("on the host", scope.describe(scope.on_host)),
         ("on the board", f"{port}, {scope.describe(scope.on_board)}"),

@@ -15,7 +15,8 @@ from ntc.codegen.context import Context
 from ntc.codegen.render import Files, library_paths, render_library
 from ntc.data import Data
 from ntc.errors import NtcError
-from ntc.frontend.load import Model, load, other_hash_without_data
+from ntc.files import relative_path
+from ntc.frontend.load import Model, load, without_given_data
 from ntc.targets import DEFAULT_TARGET, load_target
 
 
@@ -29,14 +30,8 @@ class Subject:
     compiler: str = firmware.BUNDLED
     built_elf: bytes | None = None
     edited: bool = False  # whether a build's library differs from what ntc wrote
-    other_hash: int | None = None  # of the model that `compile` builds without --data, if that is another
-
-    @property
-    def hash_text(self) -> str:
-        text = f"hash {self.context.program.hash:016x}"
-        if self.other_hash is None:
-            return text
-        return f"{text} with this --data; without it, `ntc compile` builds ANOTHER model, hash {self.other_hash:016x}"
+    other: Model | None = None  # what `compile` builds from the same net.yaml without --data, if that is another
+    data_line: str = ""  # of net.yaml, that would make it this one
 
     def elf(self, board: Board) -> bytes:
         """The build's own firmware if it is for that board, or else a new link."""
@@ -61,7 +56,9 @@ def generate(
 def open_subject(net: Path, data: Path | None, chip: Board | str | None, draw: int = 0) -> Subject:
     if not net.is_dir():
         subject = generate(net, data, chip, draw=draw)
-        return replace(subject, other_hash=other_hash_without_data(subject.model, net, draw))
+        if data is None or (other := without_given_data(subject.model, net, draw)) is None:
+            return subject
+        return replace(subject, other=other, data_line=f"data: {relative_path(data, net.parent)}")
     with locked(net):
         return _from_folder(net, data, chip.core if isinstance(chip, Board) else chip)
 

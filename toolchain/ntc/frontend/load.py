@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ntc.data import Data
 from ntc.errors import NtcError, suggest
-from ntc.files import relative_path
 from ntc.frontend.conventions import Conventions
 from ntc.frontend.data.file import read_data
 from ntc.frontend.data.layout import Shape
@@ -108,29 +107,20 @@ def load(net: Path, data: Path | None = None, draw: int = 0) -> Model:
     return _model(shape, data, graph, parts, source, spec)
 
 
-def other_hash_without_data(model: Model, net: Path, draw: int = 0) -> int | None:
-    """For commands that vouch for a net.yaml, which may later be compiled without their --data.
-
-    The hash of what that would build, if it is another model. Other conventions are refused.
-    """
+def without_given_data(model: Model, net: Path, draw: int = 0) -> Model | None:
+    """What `compile` builds without the --data that settled this model, if it differs. Refuses other conventions."""
     if model.data is None or model.spec.data or net.suffix.lower() in NIR_SUFFIXES:
         return None
     if model.conventions:
         require_stated(model.conventions, model.data, net.parent)
     log.disabled = True  # its warnings are about a model that nobody asked for
     try:
-        other = load(net, draw=draw).program.hash
+        other = load(net, draw=draw)
+        return None if other.program.hash == model.program.hash else other
     except NtcError:
         return None
     finally:
         log.disabled = False
-    if other == model.program.hash:
-        return None
-    line = f"data: {relative_path(model.data.path, net.parent)}"
-    log.warning(
-        f"{net}: --data has settled what it leaves open; to build this model, add `{line}`, or compile with --data"
-    )
-    return other
 
 
 def _front(
