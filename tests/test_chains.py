@@ -138,6 +138,15 @@ def test_clipping_is_counted_and_is_no_failure_but_an_input_out_of_range_is():
     assert "input" in cli_json("run", narrow, "--data", "data.npz", "--engine", "c", status=1)["alerts"][0]
 
 
+def test_a_chain_that_clips_sets_the_flag():
+    np.savez("data.npz", inputs=np.ones((1, 600, 2)))
+    layer = {"name": "bank", "type": "consolidation", "synapses": 2}
+    for engine in ("int", "c"):
+        facts = cli_json("run", net(layer), "--data", "data.npz", "--engine", engine, status=1)
+        assert facts["clipped"] and "raise `deviations`" in facts["alerts"][0]
+    assert cli_json("run", net(layer | {"deviations": 100}), "--data", "data.npz")["clipped"] == 0
+
+
 @pytest.mark.parametrize("form", ["physical, bits: 8", "modal", "auto, bits_per_synapse: 64"])
 def test_the_documented_forms_need_no_input_key_and_no_data(form):
     layer = f"{{name: bank, type: consolidation, synapses: 64, states: 8, realization: {form}}}"

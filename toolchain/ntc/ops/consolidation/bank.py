@@ -112,7 +112,9 @@ class ChainBank(Bank):
             "predicted_lasting_distortion": round(predicted.lasting_distortion, 5),
             "impulse_error": round(predicted.impulse_error, 5),
         }
-        bank = replace(quantise(self.name, self.source, source, synapses, plan.dynamics), report=facts)
+        bank = quantise(self.name, self.source, source, synapses, plan.dynamics)
+        # Rounding noise that is larger than the signal fills the range by itself, whatever the updates are.
+        bank = replace(bank, report=facts, flags_clipping=bool(predicted.distortion < 1))
         scale = f"update_rms: {np.format_float_positional(update_rms, trim='-')}"  # other data would give other ranges
         if not self.chosen:
             return replace(bank, choice=scale)

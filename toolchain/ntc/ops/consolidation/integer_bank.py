@@ -8,12 +8,12 @@ from fractions import Fraction
 import numpy as np
 
 from ntc.errors import NtcError
-from ntc.ir.arrays import OUT, Signals, State
+from ntc.ir.arrays import FLAGS, OUT, Signals, State
 from ntc.ir.c_layer import CLayer, Constant
 from ntc.ir.formats import Format
-from ntc.ir.learned import Learned
+from ntc.ir.learned import CLIPPED, COUNTER, Learned
 from ntc.ir.learner import FREEZE
-from ntc.ir.program import IntLayer
+from ntc.ir.program import Flag, IntLayer
 from ntc.ops.consolidation.chain import Dynamics
 from ntc.ops.consolidation.integer import PlasticSynapses, lift_for
 from ntc.ops.fixed import STATE_MAX, rescale
@@ -31,6 +31,7 @@ class IntBank(IntLayer):
     gains: dict[str, int]
     shares: dict[str, int]
     short: bool = field(compare=False)  # whether a lifted update fits 16 bits
+    flags_clipping: bool = False  # which is a fault only where the float model has no bounds
     refit: str = field(default="", compare=False)
     choice: str = field(default="", compare=False)
     report: Mapping[str, object] = field(default_factory=dict, compare=False)
@@ -65,10 +66,17 @@ class IntBank(IntLayer):
 
     def step(self, state: State, signals: Signals) -> State:
         updates = rescale(signals[self.source], self.lift)
-        after = self.synapses.advance(state, {name: updates * gain for name, gain in self.gains.items()})
+        drives = {name: updates * gain for name, gain in self.gains.items()}
+        after = self.synapses.advance(state | {CLIPPED: 0 * state[CLIPPED]}, drives)
+        flagged = self.flags_clipping & (after[CLIPPED] > 0) & (state[FREEZE] == 0)
+        after[CLIPPED] = np.minimum(state[CLIPPED] + after[CLIPPED], COUNTER.high)
         if state[FREEZE].any():
             after = state | {name: np.where(state[FREEZE], state[name], after[name]) for name in self.learned}
-        return after | {OUT: np.asarray(sum(after[name] * share for name, share in self.shares.items()))}
+        weights = np.asarray(sum(after[name] * share for name, share in self.shares.items()))
+        return after | {OUT: weights, FLAGS: state[FLAGS] | flagged * Flag.STATE_RANGE.value}
+
+    def explain(self, flag: Flag) -> str:
+        return "updates of one sign took a synapse to the end of its range; raise `deviations` or `update_rms`"
 
     def in_c(self) -> CLayer:
         constants = self.synapses.constants
