@@ -13,6 +13,7 @@ from ntc.backend.kernels import (
     rows_helium,
     rows_thumb1,
     settle,
+    spectrum,
     tiles,
     window_dsp,
     window_thumb1,
@@ -23,6 +24,7 @@ from ntc.backend.synapses.tiles import TileKernel
 from ntc.backend.synapses.window_kernel import WindowKernel
 from ntc.backend.tuning import Tuning
 from ntc.ir.c_layer import Kernel
+from ntc.ops.encoders.spectrum import BandEnergies, FftPasses, WindowPass
 from ntc.ops.estimators.averages import Moments
 from ntc.ops.estimators.solver import Sweep
 
@@ -61,6 +63,12 @@ def _writer(kernel: Kernel, tuning: Tuning) -> Callable[[Assembler], None] | Non
             return functools.partial(window_dsp.write if tuning.dsp else window_thumb1.write, kernel)
         case SettleKernel():
             return functools.partial(settle.write, kernel)
+        case WindowPass() if tuning.dsp and kernel.sample_bits == 16:
+            return functools.partial(spectrum.write_window, kernel)
+        case FftPasses() if tuning.dsp:
+            return functools.partial(spectrum.write_passes, kernel)
+        case BandEnergies() if tuning.dsp:
+            return functools.partial(spectrum.write_energies, kernel)
         case Sweep() if tuning.dsp:
             return functools.partial(estimators.write_sweep, kernel, tuning.small)
         case Moments() if tuning.dsp:

@@ -119,6 +119,11 @@ class IntFilterbank(IntBlockEncoder):
         return state | {name: values.reshape(len(samples), -1) for name, values in parts.items()}
 
     @property
+    def resonators(self) -> bool:
+        b0, b1, b2 = self.coefficients.T[:3]
+        return not (b1.any() or (b0 + b2).any())
+
+    @property
     def scaling(self) -> str:
         return f"* {1 << self.shift}" if self.shift >= 0 else f">> {-self.shift}"
 

@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from ntc.ir.arrays import OUT, Floats, Ints, Signals, State
+from ntc.ir.arrays import OUT, Array, Floats, Ints, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel
 from ntc.ir.formats import Format
 from ntc.ops.encoders.bands import BandsSpec, triangles
@@ -34,6 +34,10 @@ ENERGY_MAX = VALUE_MAX**2 // 2  # twice Parseval's bound on the sum of the halve
 
 def named_window(name: str, length: int) -> Floats:
     return WINDOWS[name] - (1 - WINDOWS[name]) * np.cos(2 * np.pi * np.arange(length) / length)
+
+
+def _in_pairs(halves: Ints) -> Array:
+    return halves.astype("<i2").view("<i4").astype(np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +77,10 @@ class Spectrum(BlockEncoder):
 
 @dataclass(frozen=True, eq=False)
 class Taps:
-    """For each band, a run of bins and the square roots of their weights."""
+    """For each band, a run of bins and the square roots of their weights.
+
+    A run has whole pairs, so it may end on a spare bin past the last, with the weight 0.
+    """
 
     first: Ints
     count: Ints
@@ -83,11 +90,9 @@ class Taps:
     def of(roots: Ints) -> "Taps":
         used = [np.flatnonzero(row) if row.any() else np.zeros(1, np.int64) for row in roots]
         first, end = np.array([(bins[0], bins[-1] + 1) for bins in used]).T
-        return Taps(first, end - first, np.concatenate([row[a:b] for row, a, b in zip(roots, first, end, strict=True)]))
-
-    @property
-    def longest(self) -> int:
-        return int(self.count.max())
+        end += (end - first) % 2
+        runs = zip(np.pad(roots, ((0, 0), (0, 1))), first, end, strict=True)
+        return Taps(first, end - first, np.concatenate([row[a:b] for row, a, b in runs]))
 
     @cached_property
     def _by_part(self) -> tuple[Ints, Ints, Ints]:
@@ -96,7 +101,7 @@ class Taps:
 
     def energies(self, bins: Ints) -> Ints:
         parts, roots, starts = self._by_part
-        weighted = bins.take(parts, axis=1) * roots >> PRODUCT_SHIFT
+        weighted = bins.take(parts, axis=1, mode="clip") * roots >> PRODUCT_SHIFT
         return np.add.reduceat(weighted * weighted, starts, axis=1)
 
 
@@ -110,6 +115,14 @@ class WindowPass(Kernel):
 @dataclass(frozen=True)
 class FftPasses(Kernel):
     fft: Fft
+
+
+@dataclass(frozen=True)
+class BandEnergies(Kernel):
+    bands: int
+    longest: int  # pairs of bins, in a band
+    total: int  # and in all bands
+    total_in_a_step: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,20 +149,31 @@ class IntSpectrum(IntBlockEncoder):
     def passes(self) -> FftPasses:
         return FftPasses(f"fft{self.fft.size}_passes", "kernels/fft_passes.c.j2", self.fft)
 
+    @property
+    def energies(self) -> BandEnergies:
+        longest, total = int(self.taps.count.max()) // 2, len(self.taps.roots) // 2
+        sizes = self.levels.bands, longest, total, total * self.history.channels
+        return BandEnergies("band_energies", "kernels/band_energies.c.j2", *sizes)
+
     def in_c(self) -> CLayer:
         fft, taps = self.fft, self.taps
         twiddles = np.concatenate([each.ravel() for each in (*fft.pass_twiddles, fft.last_twiddles)])
+        runs = np.column_stack([taps.first, taps.count // 2])
         constants = {
             "window": Constant(self.window.astype(np.int32), f"with {self.window_shift} fraction bits"),
             "place": Constant((2 * fft.places).astype(np.uint16), "where each butterfly of the first pass writes"),
-            "twiddle": Constant(twiddles.astype("<i2").view("<i4").astype(np.int32), "sine << 16 | cosine, in Q15"),
-            "first": Constant(taps.first.astype(np.uint16), "bin of each band"),
-            "count": Constant(taps.count.astype(np.uint16), "of each band's bins"),
-            "root": Constant(taps.roots.astype(np.int16), "of each weight, over the band's largest, in Q15"),
+            "twiddle": Constant(_in_pairs(twiddles), "sine << 16 | cosine, in Q15"),
+            "run": Constant(runs.ravel().astype(np.uint16), "each band's first bin, and its pairs of bins"),
+            "root": Constant(_in_pairs(taps.roots), "of each weight over the band's largest, in Q15; two to a word"),
             **self.levels.constants,
         }
-        scratch = {"bins": Buffer(np.dtype(np.int32), fft.size + 2, "real and imaginary parts"), **self.levels.scratch}
-        return self.c_layer("ops/spectrum.c.j2", constants, scratch=scratch, kernels=(self.window_pass, self.passes))
+        scratch = {
+            "bins": Buffer(np.dtype(np.int32), fft.size + 4, "real and imaginary parts, and a spare bin"),
+            "energy": Buffer(np.dtype(np.uint32), 2 * self.levels.bands, "of each band, in two words"),
+            **self.levels.scratch,
+        }
+        kernels = self.window_pass, self.passes, self.energies
+        return self.c_layer("ops/spectrum.c.j2", constants, scratch=scratch, kernels=kernels)
 
     def __str__(self) -> str:
         what = f"{self.levels.bands} bands in the {self.fft.size}-point spectrum of {self.source}"
