@@ -239,7 +239,7 @@ LAYERS: dict[str, Callable[[Draft, str], tuple[Keys, int]]] = {
     "spline": spline,
 }
 
-ENCODERS: dict[str, Callable[[Draft, int, float], Keys]] = {
+BY_VALUE: dict[str, Callable[[Draft, int, float], Keys]] = {
     "normalise": lambda d, size, peak: {"mean": d.each(size, 0, peak), "std": d.each(size, peak / 4, peak)},
     "delta": lambda d, size, peak: {
         "threshold": d.each(size, peak / 20, peak / 2),
@@ -248,3 +248,35 @@ ENCODERS: dict[str, Callable[[Draft, int, float], Keys]] = {
     },
     "rate": lambda d, size, peak: {"full": d.each(size, peak / 2, peak), "seed": d.whole(0, 99)},
 }
+ENCODERS = (*BY_VALUE, "spectrum", "filterbank", "decimate")
+
+
+def encoded(d: Draft, kind: str, source: Keys) -> Keys:
+    """The keys `input` and `encoder`, for a network that takes as many values as `source` has."""
+    size, peak = source["size"], source["range"][1]
+    if kind in BY_VALUE:
+        return {"input": source, "encoder": [{"type": kind, **BY_VALUE[kind](d, size, peak)}]}
+    if d.random.random() < 0.5:
+        source, peak = {"kind": "pcm", "range": [-32768, 32767]}, 32768
+    factor = d.whole(2, 4)
+    taps = d.some(taps=d.pick([d.whole(1, 12), d.stored(d.random.normal(0, 0.3, d.whole(1, 12)))]))
+    chain: list[Keys] = [{"type": "decimate", "factor": factor, **taps}]
+    channels, block, spread = size, factor, peak
+    if kind != "decimate":
+        channels = d.pick([n for n in (1, 1, 2, 3) if size % n == 0])
+        bands = {"type": kind, "full_scale": peak, **_bands(d, kind, size // channels)}
+        chain = d.pick([[bands], [bands], [*chain, bands]])
+        block, spread = bands["hop"] * factor ** (len(chain) - 1), 50
+    raw = {**source, "size": channels * block, "channels": channels, "sample_rate": 8000}
+    return {"input": raw, "encoder": [*chain, {"type": "normalise", "std": spread}]}
+
+
+def _bands(d: Draft, kind: str, outputs: int) -> Keys:
+    keys = d.some(log=d.pick(["ln", "log2", "log10"]), offset=1e-6, coefficients=outputs)
+    bands = outputs + d.whole(0, 3) * ("coefficients" in keys)
+    keys |= {"bands": bands, "hop": d.pick([1, 5, 16, 40]), "scale": d.pick(["mel", "htk", "linear"])}
+    if kind == "filterbank":
+        return keys | d.some(q=d.real(1, 8))
+    frame = d.pick([9, 16, 32, 50, 128, 256, 400])
+    fft = 1 << (max(frame, 4 * bands) - 1).bit_length()  # so that a band seldom falls between two bins
+    return keys | {"frame": frame, "fft": fft, **d.some(lag=d.whole(1, 9), window="rectangular")}

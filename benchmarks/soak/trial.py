@@ -28,7 +28,7 @@ from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
 from ntc_hil.virtual.machine import CORES
 from soak import other_cores
-from soak.entries import ARRAYS, ENCODERS, KNOWN, LAYERS, SIZES, Draft, Keys
+from soak.entries import ARRAYS, ENCODERS, KNOWN, LAYERS, SIZES, Draft, Keys, encoded
 
 STEPS = 8  # of each of five samples
 SPIKING = ("lif", "cubalif", "if", "cell")  # most models are made of these, and most kernels are for them
@@ -60,7 +60,7 @@ def _draft(random: np.random.Generator) -> tuple[Keys, Draft]:
     d.sizes["input"] = d.pick([*SIZES, 96, 144, 300])
     source = d.pick(INPUTS)
     peak = source.get("range", [0, 1])[1]
-    encoder = d.pick([None, d.pick(list(ENCODERS))]) if "range" in source else None
+    encoder = d.pick([None, d.pick(ENCODERS)]) if "range" in source else None
     d.peak, layers = 1 if encoder else peak, []
     for name in "abc"[: d.whole(1, 3)]:
         kind = d.pick([*LAYERS, *SPIKING * 3])
@@ -69,7 +69,7 @@ def _draft(random: np.random.Generator) -> tuple[Keys, Draft]:
     size, bits = d.sizes["input"], d.pick([4, 8, 8, 16, 16, 32])
     net: Keys = {"input": {"size": size, **source}, "precision": {"weights": bits}, "layers": layers}
     if encoder:
-        net["encoder"] = [{"type": encoder, **ENCODERS[encoder](d, size, peak)}]
+        net |= encoded(d, encoder, net["input"])
     net["precision"]["state"] = d.pick([16, 32, 32])
     for entry in (entry for entry in layers if "precision" in entry):
         entry["precision"] |= d.some(state=d.pick([16, 32]))
