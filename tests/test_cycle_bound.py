@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from soak import trial
 
+from exactness import hard_inputs
 from helpers import EXAMPLE, cli_json, generated, tiny_program, tool
 from networks import neurons, random_graph, single_layer
 from ntc.backend import limits
@@ -32,7 +33,6 @@ from ntc.ops.window import Window
 from ntc.passes.lower import lower
 from ntc.targets import load_target
 from ntc_hil.virtual.flash import Flash
-from test_differential import hard_inputs
 from test_layers import prepare
 
 CORES = ("cortex-m4", "cortex-m0plus", "cortex-m3")

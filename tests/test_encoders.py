@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import ntc
+from exactness import assert_clean_under_sanitizers, assert_exact_everywhere, hard_inputs
 from helpers import MODELS, cli_json, outputs_of, refusal, write
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
-from test_differential import assert_clean_under_sanitizers, assert_exact_everywhere, hard_inputs
 
 COPY = "{name: copy, type: delay, steps: 0}"
 

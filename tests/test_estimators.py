@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from exactness import assert_clean_under_sanitizers, assert_exact_everywhere, hard_inputs
 from helpers import ROOT, cli, cli_json, generated, host_engine, outputs_of, refusal, write
 from ntc.codegen.audit import audit
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
 from ntc.ir.program import Flag
 from ntc.verify.exact import compare_exactly
-from test_differential import assert_clean_under_sanitizers, assert_exact_everywhere, hard_inputs
 
 STORED = ROOT / "tests/checkpoints"
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from cell_networks import awkward_cells, random_cells
+from exactness import assert_clean_under_sanitizers
 from helpers import tool
 from networks import FIRINGS, neurons, single_layer
 from ntc.board_files import default_board
@@ -28,7 +29,6 @@ from ntc.passes.lower import lower
 from ntc.targets import load_target
 from ntc.verify.exact import compare_exactly
 from ntc_hil.virtual import qemu
-from test_differential import assert_clean_under_sanitizers
 
 SPIKES = {"binary": (0, 1), "signed": (-1, 1), "count": (0, 100)}
 RANGES = SPIKES | {"analog": (-0.7, 0.9)}

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 import ntc
+from exactness import assert_clean_under_sanitizers, assert_exact_everywhere, hard_inputs
 from helpers import cli_json, outputs_of, refusal, write, write_nir
 from learners import in_c, net
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
 from ntc.ir.arrays import OUT
 from ntc.verify.exact import compare_exactly
-from test_differential import assert_clean_under_sanitizers, assert_exact_everywhere, hard_inputs
 
 POOLS = ("sumpool", "maxpool")
 

@@ -9,13 +9,13 @@ from scipy import fft, signal
 
 import ntc
 import ntc.nn
+from exactness import assert_clean_under_sanitizers, assert_exact_everywhere, hard_inputs
 from helpers import cli_json, generated, outputs_of, refusal, write
 from ntc.codegen.audit import audit
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
 from ntc.ops.encoders.fft import VALUE_MAX, Fft
 from ntc.ops.encoders.levels import log2
-from test_differential import assert_clean_under_sanitizers, assert_exact_everywhere, hard_inputs
 
 RATE = 8000
 LOG_MEL = "{type: spectrum, frame: 256, hop: 160, bands: 24}"
