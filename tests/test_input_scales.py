@@ -197,15 +197,23 @@ def test_offsets_that_pass_a_delay_get_wide_weights():
     assert abs(outputs["outputs"][:, 1:, 0] - (inputs[:, :-1] @ [0.0031, 0.021] - 357)).max() < 1e-3
 
 
-@pytest.mark.parametrize("rows", [[2], slice(None)])
-def test_an_outlier_leaves_the_rest_of_its_row(rows):
+@pytest.mark.parametrize(("rows", "bits"), [([2], 16), (slice(None), 16), ([2], 8), ([2], 4)])
+def test_an_outlier_leaves_the_rest_of_its_row(rows, bits):
     random = np.random.default_rng(0)
     weights, spikes = random.normal(0, 0.3, (4, 20)), random.integers(0, 2, (2, 30, 20))
     weights[rows, 0], spikes[..., 0] = 1e5, 0
     np.save("w.npy", weights)
     np.savez("data.npz", inputs=spikes)
-    write("net.yaml", "data: data.npz\nlayers: [{name: a, type: li, decay: 0, weights: w.npy}]")
+    layer = f"{{name: a, type: li, decay: 0, weights: w.npy, precision: {{weights: {bits}}}}}"
+    write("net.yaml", f"data: data.npz\nlayers: [{layer}]")
     assert abs(ntc.run("net.yaml", engine="c")["outputs"] - spikes @ weights.T).max() < 2e-3
+
+
+@pytest.mark.parametrize(("outlier", "given"), [(3, [4, 8]), (20, [8, 8]), (100, [16, 16])])
+def test_narrow_weights_get_only_the_bits_that_an_outlier_needs(outlier, given):
+    weights = np.random.default_rng(0).uniform(-1, 1, (4, 30))
+    weights[1, 0] = outlier
+    assert [Synapses("input", weights).quantise(BINARY, 2.0**-20, bits).bits for bits in (4, 8)] == given
 
 
 def test_weights_that_have_decayed_away_are_no_reason_for_32_bits():

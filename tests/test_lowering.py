@@ -116,13 +116,13 @@ def test_a_threshold_that_means_never_costs_no_precision():
 
 
 def test_an_outlier_that_wipes_out_the_other_weights_is_refused():
-    weights = np.full((4, 30), 0.2)
+    weights = np.full((4, 6), 0.2)
     weights[:, 0] = 500.3
 
     def graph(bits):
         return single_layer(neurons("quiet", {"input": weights}, Firing("zero"), decay=0.9, weight_bits=bits))
 
-    with pytest.raises(NtcError, match="layer 'quiet' is silenced by quantisation: 116 of its 120 weights"):
+    with pytest.raises(NtcError, match="layer 'quiet' is silenced by quantisation: 20 of its 24 weights"):
         lower(graph(8))
     assert lower(graph(16))["quiet"].parameters.synapses[0].weights.all()
 

@@ -75,7 +75,7 @@ class Rounding:
         rounded = []
         for index, group in enumerate(self.form.synapses):
             nearest = group.quantise(sources[group.source], steps[index], bits, short_state=bool(self.short))
-            with_data = compensations and compensates(group, bits)
+            with_data = compensations and compensates(group, nearest.bits)
             rounded.append(compensations[index].rounded(group, nearest, steps[index]) if with_data else nearest)
         return tuple(rounded)
 

@@ -22,6 +22,8 @@ WIDE_SHIFT = 14  # and where the source's codes pass SMALL_CODE, which keeps eve
 SMALL_CODE = 255
 GRID_SHIFTS = (FINE_SHIFT, 20, WIDE_SHIFT, 7)  # for a grid's scale; the first that keeps it under 2^30
 OUTLIER_RATIO = 1024  # to its row's median weight, which 16 bits then hold to no better than a part in 64
+NARROW_OUTLIER_RATIOS = {4: 14, 8: 32}  # to its row's third largest weight, which then gets the code 0, or 4 at most
+NARROW_ROW_MIN = 8  # weights, of which two can be called outliers
 
 
 def _weigh(weights: Array, values: Array, window: Window | None, repeats: int) -> Array:
@@ -109,10 +111,12 @@ class Synapses:
     def quantise(self, source: Format, state_step: float, bits: int, short_state: bool = False) -> "IntSynapses":
         """Needs the extremes of the current to be under 2^31 state steps, which keeps all of it in 64 bits.
 
-        16 bits, the default, become 32 where an outlier would take them from the rest of its row.
+        The weights get more bits where an outlier would take them from the rest of its row.
         """
         if exact := self._on_grid(source, state_step, bits):
             return exact
+        if bits in NARROW_OUTLIER_RATIOS and self._outlier_ratio > NARROW_OUTLIER_RATIOS[bits]:
+            return self.quantise(source, state_step, 2 * bits, short_state)
         # With whole scales a convolution's events can be added straight into 16-bit membranes.
         whole = short_state and bits <= 8 and self.window is not None and source.kind != "analog"
         rounded = self._rounded(source, state_step, bits, whole)
@@ -142,6 +146,15 @@ class Synapses:
         medians = rows[np.arange(len(rows)), -1 - counts // 2]
         few = (32 * rows > peaks[:, None]).sum(axis=1) <= np.maximum(counts // 8, 2)
         return np.asarray(few & (peaks > OUTLIER_RATIO * medians) & (peaks < 2**24 * medians))
+
+    @cached_property
+    def _outlier_ratio(self) -> float:
+        """The most by which a row's largest weight exceeds its third largest, unless that is a float's noise."""
+        if self.fan_in < NARROW_ROW_MIN:
+            return 1
+        rows = abs(self.weights[np.count_nonzero(self.weights, axis=1) >= NARROW_ROW_MIN])
+        ratios = rows.max(axis=1) / np.partition(rows, -3, axis=1)[:, -3]
+        return float(ratios[ratios < 2**24].max(initial=1))
 
     def _rounded(self, source: Format, state_step: float, bits: int, prefer_whole: bool = False) -> "IntSynapses":
         largest = 2 ** (bits - 1) - 1
