@@ -257,8 +257,16 @@ def test_code_is_entered_at_any_piece_however_long_the_others_are(isa, tmp_path)
 
 
 def hand_written_kernels(isa, random):
-    for values, bits, signs in ((0, 8, False), (0, 16, False), (16, 8, False), (16, 8, True), (16, 16, False)):
-        vectors = isa == "helium" and not values
+    for values, bits, signs in (
+        (0, 8, False),
+        (0, 16, False),
+        (16, 8, False),
+        (16, 8, True),
+        (16, 16, False),
+        (0, 4, False),
+        (16, 4, True),
+    ):
+        vectors = isa == "helium" and not values and bits > 4
         words = random.choice([1, 2, 3, 7, 75, 4000]) * (4 if vectors else 1)
         yield RowKernel("rows", "", values, bits, signs, words, random.choice([1, 36, 96]), vectors)
     for bits, sum_bits in ((8, 32), (16, 32), (16, 64)):

@@ -101,10 +101,13 @@ def state_offsets(layers: Sequence[Struct]) -> list[int]:
 
 def params_struct(constants: Mapping[str, Constant]) -> Struct:
     """Small constants come first, within reach of a load's immediate offset. Those of one size keep their order."""
-    ordered = sorted(constants.items(), key=lambda item: item[1].values.size)
-    return Struct(
-        tuple(Member(name, c.values.dtype, c.values.size if c.values.ndim else None, c.meaning) for name, c in ordered)
-    )
+    members: list[Member] = []
+    for name, c in sorted(constants.items(), key=lambda item: item[1].values.size):
+        end = Struct(tuple(members)).offset(members[-1].name) + members[-1].size if members else 0
+        if padding := -end % c.align:
+            members.append(Member(f"before_{name}", np.dtype(np.uint8), padding, "the table starts on a line of flash"))
+        members.append(Member(name, c.values.dtype, c.values.size if c.values.ndim else None, c.meaning))
+    return Struct(tuple(members))
 
 
 def scratch_struct(buffers: Mapping[str, Buffer]) -> Struct:

@@ -16,6 +16,7 @@ class Constant:
     values: Array
     meaning: str
     run: int = 1  # neighbouring neurons that share each value
+    align: int = 1  # bytes of which its offset in the struct is a multiple
 
 
 @dataclass(frozen=True)

@@ -8,18 +8,20 @@ from ntc.backend.arm.assembler import Assembler, Function
 from ntc.backend.cells.settle_kernel import SettleKernel
 from ntc.backend.kernels import (
     estimators,
+    few,
     kept,
     rows_dsp,
     rows_helium,
-    rows_thumb1,
+    rows_tiled,
     settle,
     spectrum,
     tiles,
     window_dsp,
     window_thumb1,
 )
+from ntc.backend.synapses.few import FewKernel
 from ntc.backend.synapses.kept import AddKernel, ChangesKernel
-from ntc.backend.synapses.rows import RowKernel
+from ntc.backend.synapses.rows import TILE_WORDS, RowKernel
 from ntc.backend.synapses.tiles import TileKernel
 from ntc.backend.synapses.window_kernel import WindowKernel
 from ntc.backend.tuning import Tuning
@@ -49,14 +51,15 @@ def tuned(kernel: Kernel, tuning: Tuning) -> Kernel:
 def _writer(kernel: Kernel, tuning: Tuning) -> Callable[[Assembler], None] | None:
     if tuning.arm and isinstance(kernel, ChangesKernel):
         return functools.partial(kept.write_changes, kernel)
+    if tuning.arm and isinstance(kernel, RowKernel):
+        return _row_writer(kernel, tuning)
     if not (tuning.dsp or tuning.thumb1):
         return None
     match kernel:
-        case RowKernel() if kernel.weight_bits > 4:
-            rows = rows_helium.write if kernel.vectors else rows_dsp.write if tuning.dsp else rows_thumb1.write
-            return functools.partial(rows, kernel)
         case TileKernel() if kernel.multiplies_halves:
             return functools.partial(tiles.write, kernel, tuning.small)
+        case FewKernel():
+            return functools.partial(few.write, kernel)
         case AddKernel():
             return functools.partial(kept.write_add, kernel)
         case WindowKernel():
@@ -74,3 +77,12 @@ def _writer(kernel: Kernel, tuning: Tuning) -> Callable[[Assembler], None] | Non
         case Moments() if tuning.dsp:
             return functools.partial(estimators.write_moments, kernel, tuning.small)
     return None
+
+
+def _row_writer(kernel: RowKernel, tuning: Tuning) -> Callable[[Assembler], None] | None:
+    if kernel.vectors:
+        return functools.partial(rows_helium.write, kernel)
+    if kernel.weight_bits == 4 and kernel.value_bits and not kernel.signs:
+        return None
+    short = kernel.words <= TILE_WORDS and kernel.weight_bits > 4 and not kernel.value_bits
+    return functools.partial(rows_dsp.write if tuning.dsp and not short else rows_tiled.write, kernel)

@@ -1,14 +1,15 @@
 """The row kernels in Thumb-2 with the DSP extension.
 
 A pass holds the rows of several events in registers, and walks them and the sums from end to end. The first pass takes
-the events that are left over from whole passes, and needs to load no sums. A word of a row feeds two words of sums.
+the events that are left over from whole passes, and needs to load no sums. A word of a row feeds two words of sums,
+or four with 4-bit weights.
 """
 
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from ntc.backend.arm.assembler import Assembler
-from ntc.backend.arm.code import Address, Label, Slot, Value, asr, lsl, ror
+from ntc.backend.arm.code import Address, Label, Slot, Value, asr, lsl, lsr, ror
 from ntc.backend.synapses.plan import LANE_START
 from ntc.backend.synapses.rows import Loop, RowKernel
 
@@ -20,19 +21,20 @@ Sums = tuple[Value, Value]
 
 
 def write(k: RowKernel, a: Assembler) -> None:
-    (_Values if k.value_bits else _Spikes)(k, a).write()
+    (_Nibbles if k.weight_bits == 4 else _Values if k.value_bits else _Spikes)(k, a).write()
 
 
 class _Passes:
     def __init__(self, k: RowKernel, a: Assembler) -> None:
         self.k, self.a = k, a
         self.sums, self.weights, self.events, self.count = a.arguments("sums", "weights", "events", "count")
+        self.sums_shift = 2 if k.weight_bits == 4 else 1  # log2 of the sums' bytes for each of a row's
         self.row_bytes = a.constant(k.row_bytes, "the bytes of a row")
         # Whole passes leave no register for these.
         self.kept_end, self.kept_weights, self.next_event, self.events_end = (Address(Slot()) for _ in range(4))
 
     def end_of_sums(self) -> Value:
-        return self.a.add(self.sums, lsl(self.row_bytes, 1), to="the end of the sums")
+        return self.a.add(self.sums, lsl(self.row_bytes, self.sums_shift), to="the end of the sums")
 
     def keep_for_whole_passes(self, first: Value, end_of_sums: Value) -> Value:
         """`first` counts the events of the first pass. Gives the end of the events."""
@@ -67,7 +69,7 @@ class _Passes:
     def rewind(self) -> Value:
         """Moves back to the first sums, and gives the bytes of a row."""
         row_bytes = self.a.constant(self.k.row_bytes)
-        self.a.sub(self.sums, lsl(row_bytes, 1), to=self.sums, remark="back to the first sums")
+        self.a.sub(self.sums, lsl(row_bytes, self.sums_shift), to=self.sums, remark="back to the first sums")
         return row_bytes
 
     def each_word(self, loop: Loop, end: Value | Address, body: Callable[[], Sums]) -> None:
@@ -77,7 +79,7 @@ class _Passes:
             with a.repeat(count), a.bursts():
                 even, odd = body()
                 a.store(odd, Address(self.sums, 4))
-                a.store(even, Address(self.sums, advance=8))
+                a.store(even, Address(self.sums, advance=4 << self.sums_shift))
 
         if loop.turns == 1:
             words(loop.unroll)
@@ -93,14 +95,48 @@ class _Passes:
     def next_word(self, row: Value) -> Value:
         return self.a.load(Address(row, advance=4))
 
-    def load_sums(self) -> Sums:
-        return self.a.load(Address(self.sums)), self.a.load(Address(self.sums, 4))
+    def load_sums(self, offset: int = 0) -> Sums:
+        return self.a.load(Address(self.sums, offset)), self.a.load(Address(self.sums, offset + 4))
+
+    def left_over(self, rows: int) -> Value:
+        """The events that whole passes of so many rows leave to the first."""
+        a, name = self.a, "the events of the first pass"
+        if rows != SPIKE_ROWS:
+            return a.and_(self.count, rows - 1, to=name)
+        passes = a.lsr(a.mul(a.constant(2**SIXTH_BITS // SPIKE_ROWS + 1), self.count), SIXTH_BITS)
+        return a.mls(passes, a.constant(SPIKE_ROWS), self.count, to=name)
+
+    def spike_offsets(self) -> Value:
+        lane = self.a.mul(self.a.constant(2**16 - 2 ** (self.k.weight_bits - 1)), self.count)
+        return self.a.pkhbt(lane, lsl(lane, 16), to="takes the weights' offsets off both lanes")
+
+    def sign_offsets(self, end: Value) -> Value:
+        a, offset = self.a, 2 ** (self.k.weight_bits - 1)
+        total = a.constant(0, f"takes the weights' offsets off both lanes: {offset} for a 1, and {offset - 1} for a -1")
+        with a.until(end, self.events, maybe_none=True):
+            value = a.load(Address(end, -2), "ldrsh")
+            a.sub(end, 4, to=end)
+            a.sub(a.sub(total, asr(value, 1)), offset, to=total)
+        return a.pkhbt(total, lsl(total, 16))
+
+    def whole_passes(self, count: int, loop: Loop, added: Callable[[list[Value], list[Value]], Sums]) -> Value:
+        """Until no event is left. Gives the end of the events."""
+        a, done = self.a, Label()
+        with a.loop(remark="whole passes") as again:
+            events, events_end = a.load(self.next_event), a.load(self.events_end)
+            a.cmp(events, events_end)
+            a.branch(done, "eq")
+            rows, values = self.start_whole_pass(count, events, a.load(self.kept_weights))
+            self.each_word(loop, self.kept_end, lambda: added(rows, values))
+            a.branch(again)
+        a.place(done)
+        return events_end
 
     def add_odd(self, odd: Value, word: Value) -> Value:
         return self.a.uxtab16(odd, ror(word, 8)) if self.k.weight_bits == 8 else self.a.add(odd, asr(word, 16))
 
-    def parted(self, whole: Value, odd: Value, start: Value | None = None) -> Sums:
-        a = self.a
+    def parted(self, sums: Sums, start: Value | None = None) -> Sums:
+        a, (whole, odd) = self.a, sums
         even = a.sub(whole, lsl(odd, self.k.weight_bits), to="the even sums")
         if start:
             even, odd = a.add(even, start), a.add(odd, start)
@@ -114,15 +150,13 @@ class _Spikes(_Passes):
     def write(self) -> None:
         a, k, bytewide = self.a, self.k, self.k.weight_bits == 8
         if bytewide:
-            lane = a.mul(a.constant(2**16 - 128), self.count)
-            start = a.pkhbt(lane, lsl(lane, 16), to="takes the weights' offsets off both lanes")
+            start = self.spike_offsets()
         else:
             start = a.lsl(a.rsb(self.count, 0), 15, to="takes the weights' offsets off the even sums")
         weight = a.constant(0 if bytewide else -(2**16), "of the odd sums")
         a.cmp(self.count, SPIKE_ROWS)
         with a.seldom("hs", "whole passes will follow"):
-            passes = a.lsr(a.mul(a.constant(2**SIXTH_BITS // SPIKE_ROWS + 1), self.count), SIXTH_BITS)
-            first = a.mls(passes, a.constant(SPIKE_ROWS), self.count, to="the events of the first pass")
+            first = self.left_over(SPIKE_ROWS)
             self.keep_for_whole_passes(first, self.end_of_sums())
             a.mov(first, to=self.count)
             if bytewide:
@@ -168,7 +202,7 @@ class _Spikes(_Passes):
             self.each_word(self.k.loop(SPIKE_ROWS), self.kept_end, lambda: self._added(rows, one))
             a.branch(again)
         a.place(last, "the last of them also parts the even sums from the odd")
-        self.each_word(self.k.loop(SPIKE_ROWS, 2), self.kept_end, lambda: self.parted(*self._added(rows, one)))
+        self.each_word(self.k.loop(SPIKE_ROWS, 2), self.kept_end, lambda: self.parted(self._added(rows, one)))
 
     def _added(self, rows: list[Value], one: Value) -> Sums:
         whole, odd = self.load_sums()
@@ -182,12 +216,12 @@ class _Spikes(_Passes):
 class _Values(_Passes):
     def write(self) -> None:
         a, k = self.a, self.k
-        first = a.and_(self.count, VALUE_ROWS - 1, to="the events of the first pass")
+        first = self.left_over(VALUE_ROWS)
         events_end = self.keep_for_whole_passes(first, end := self.end_of_sums())
         all_events = a.stacked(self.events) if k.weight_bits == 8 and not k.signs else None
-        start = self._sign_offsets(events_end) if k.signs else None
+        start = self.sign_offsets(events_end) if k.signs else None
 
-        whole_passes, done = Label(), Label()
+        whole_passes = Label()
         for count in self.first_passes(first, VALUE_ROWS):
             rows, values = self.find_rows(count, self.events, self.weights, self.row_bytes)
             sums = (start, start) if start else None if rows else (zero := a.constant(0), zero)
@@ -196,25 +230,10 @@ class _Values(_Passes):
             if count < VALUE_ROWS - 1:
                 a.branch(whole_passes)
         a.place(whole_passes)
-        with a.loop(remark="whole passes") as again:
-            events, events_end = a.load(self.next_event), a.load(self.events_end)
-            a.cmp(events, events_end)
-            a.branch(done, "eq")
-            rows, values = self.start_whole_pass(VALUE_ROWS, events, a.load(self.kept_weights))
-            self.each_word(k.loop(VALUE_ROWS, 3), self.kept_end, lambda: self._added(rows, values, self.load_sums()))
-            a.branch(again)
-        a.place(done)
+        loop = k.loop(VALUE_ROWS, 3)
+        events_end = self.whole_passes(VALUE_ROWS, loop, lambda rows, xs: self._added(rows, xs, self.load_sums()))
         if all_events:
             self._part_sums(a.load(all_events), events_end)
-
-    def _sign_offsets(self, end: Value) -> Value:
-        a = self.a
-        total = a.constant(0, "takes the weights' offsets off both lanes: 128 for a 1, and 127 for a -1")
-        with a.until(end, self.events, maybe_none=True):
-            value = a.load(Address(end, -2), "ldrsh")
-            a.sub(end, 4, to=end)
-            a.sub(a.sub(total, asr(value, 1)), 128, to=total)
-        return a.pkhbt(total, lsl(total, 16))
 
     def _added(self, rows: list[Value], values: list[Value], sums: Sums | None) -> Sums:
         a = self.a
@@ -247,5 +266,46 @@ class _Values(_Passes):
             a.mls(value, offsets, start, to=start)
         end = a.mov(self.sums)
         self.rewind()
-        self.each_word(self.k.loop(3, 4), end, lambda: self.parted(*self.load_sums(), start))
+        self.each_word(self.k.loop(3, 4), end, lambda: self.parted(self.load_sums(), start))
         a.place(done)
+
+
+class _Nibbles(_Passes):
+    """Spikes or signs on 4-bit weights. A pass sums its rows in the bytes of two words, and then widens those."""
+
+    def write(self) -> None:
+        a, k, whole_passes = self.a, self.k, Label()
+        whole = VALUE_ROWS if k.signs else SPIKE_ROWS
+        first = self.left_over(whole)
+        events_end = self.keep_for_whole_passes(first, end := self.end_of_sums())
+        start = self.sign_offsets(events_end) if k.signs else self.spike_offsets()
+        mask = a.constant(0x0F0F0F0F, "every other weight")
+        for count in self.first_passes(first, whole):
+            rows, signs = self.find_rows(count, self.events, self.weights, self.row_bytes)
+            self.each_word(k.loop(count + 2, 4), end, partial(self._added, rows, signs, mask, start))
+            if count < whole - 1:
+                a.branch(whole_passes)
+        a.place(whole_passes)
+        self.whole_passes(whole, k.loop(whole, 3), lambda rows, signs: self._added(rows, signs, mask, None))
+
+    def _added(self, rows: list[Value], signs: list[Value], mask: Value, start: Value | None) -> Sums:
+        """Stores the last two of the word's four words of sums, and gives the first two."""
+        a = self.a
+        if start and not rows:
+            a.store(start, Address(self.sums, 8))
+            a.store(start, Address(self.sums, 12))
+            return start, start
+        for number, row in enumerate(rows):
+            word = self.next_word(row)
+            if signs:
+                word = a.eor(word, signs[number], remark="" if number else "for -1, makes 7 - w of 8 + w")
+            if not number:
+                whole, odd = word, a.and_(mask, lsr(word, 4))
+            else:
+                whole, odd = a.add(whole, word), a.add(odd, a.and_(mask, lsr(word, 4)))
+        even = a.sub(whole, lsl(odd, 4))
+        later = (start, start) if start else self.load_sums(8)
+        for offset, before, packed in zip((8, 12), later, (even, odd), strict=True):
+            a.store(a.uxtab16(before, ror(packed, 8)), Address(self.sums, offset))
+        first, second = (start, start) if start else self.load_sums()
+        return a.uxtab16(first, even), a.uxtab16(second, odd)

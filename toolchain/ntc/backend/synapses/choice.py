@@ -1,6 +1,9 @@
 """Chooses how a set of synapses is summed, by the estimated cost of each way that is exact for it."""
 
+from dataclasses import replace
+
 from ntc.backend.synapses.compressed import Compressed
+from ntc.backend.synapses.few import Few
 from ntc.backend.synapses.kept import Kept
 from ntc.backend.synapses.plan import Dense, OneToOne, SynapsesInC
 from ntc.backend.synapses.rows import Rows
@@ -10,6 +13,7 @@ from ntc.backend.tuning import Tuning
 from ntc.ops.synapses.model import IntSynapses
 
 FLASH_WORTH = 1.25  # the slowdown that is accepted for half the flash or less
+WIDENED_MAX = 2048  # 4-bit weights that take a byte each if that is faster. It costs no more flash than a kernel does.
 
 
 def plan(synapses: IntSynapses, tag: str, tuning: Tuning) -> SynapsesInC:
@@ -23,13 +27,20 @@ def plan(synapses: IntSynapses, tag: str, tuning: Tuning) -> SynapsesInC:
         # The code of tiles does not depend on the weights, so networks of one shape share it. It yields only to a
         # quarter of the flash, as for synapses with delays.
         return compressed if compressed.halves(tiles.flash_bytes // 2) else tiles
-    rows, paired = Rows(tag, synapses, tuning), PairedTiles(tag, synapses, tuning)
-    dense: Dense = rows if rows.applies else tiles
-    if paired.applies and paired.cycles < dense.cycles:
-        dense = paired
+    dense = _fastest(synapses, tag, tuning)
     if compressed.halves(dense.flash_bytes) and (tuning.small or compressed.cycles <= dense.cycles * FLASH_WORTH):
         return compressed
-    if tuning.small or not synapses.traffic:
-        return dense
-    kept = Kept(tag, synapses, tuning, dense, synapses.traffic())
-    return kept if kept.pays else dense
+    if synapses.bits == 4 and synapses.weights.size <= WIDENED_MAX and not tuning.small:
+        dense = min(dense, _fastest(replace(synapses, bits=8), tag, tuning), key=lambda way: way.cycles)
+    if synapses.traffic and not tuning.small:
+        kept = Kept(tag, dense.synapses, tuning, dense, synapses.traffic())
+        if kept.pays:
+            return kept
+    few = Few(tag, dense.synapses, tuning)
+    return few if few.applies else dense
+
+
+def _fastest(synapses: IntSynapses, tag: str, tuning: Tuning) -> Dense:
+    rows, paired = Rows(tag, synapses, tuning), PairedTiles(tag, synapses, tuning)
+    dense = rows if rows.applies else Tiles(tag, synapses, tuning)
+    return paired if paired.applies and paired.cycles < dense.cycles else dense

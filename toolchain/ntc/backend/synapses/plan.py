@@ -102,7 +102,9 @@ class SynapsesInC(ABC):
         return self._weights((halves[::2] | halves[1::2] << 4).astype(np.uint8), f"{layout}, two to a byte, low first")
 
     def _weights(self, table: Array, layout: str) -> dict[str, Constant]:
-        return {f"weights{self.tag}": Constant(whole_words(table), f"from {self.synapses.source}, {layout}")}
+        meaning = f"from {self.synapses.source}, {layout}"
+        line = self.tuning.flash.line_bytes if self.tuning.flash else 1
+        return {f"weights{self.tag}": Constant(whole_words(table), meaning, align=line)}
 
 
 class Dense(SynapsesInC):

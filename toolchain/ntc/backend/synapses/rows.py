@@ -13,9 +13,11 @@ from ntc.ir.arrays import Array
 from ntc.ir.c_layer import Buffer, Constant, Kernel
 
 VECTOR_WORDS = 4
+TILE_WORDS = 3  # whose sums the registers hold
 # By the least words in a row, `RowKernel.longest`. A short row does not repay the flash of long turns, and a very
 # long one can spare them, as it spreads the fixed cost of a pass.
 TURN_WORDS = {64: 72, 10: 96, 0: 36}
+CODE_BYTES = 10  # that a turn takes for each of those words
 
 
 @dataclass(frozen=True)
@@ -109,16 +111,31 @@ class Rows(Dense):
     def kernel(self) -> RowKernel:
         bits = self.synapses.bits
         source = self.synapses.source_format
-        signs = bits == 8 and (source.low, source.high) == (-1, 1)
+        signs = bits <= 8 and (source.low, source.high) == (-1, 1)
         name = f"sum_{'signs' if signs else 'x16' if self.value_bits else 'spikes'}_w{bits}_n{self.padded_size}"
         template = "vectors" if self.vectors else "nibbles" if bits == 4 else "rows"
-        longest = 1 if self.tuning.small else next(turn for least, turn in TURN_WORDS.items() if self.words >= least)
         tile = (
             1 if self.tuning.small or (bits == 4 and self.value_bits) else 2 if bits == 4 and self.tuning.thumb1 else 4
         )
         return RowKernel(
-            name, f"kernels/{template}.c.j2", self.value_bits, bits, signs, self.words, longest, self.vectors, tile
+            name,
+            f"kernels/{template}.c.j2",
+            self.value_bits,
+            bits,
+            signs,
+            self.words,
+            self._longest,
+            self.vectors,
+            tile,
         )
+
+    @property
+    def _longest(self) -> int:
+        """A turn takes half of the code cache at most, and leaves the rest to the code around it."""
+        longest = next(turn for least, turn in TURN_WORDS.items() if self.words >= least)
+        if flash := self.tuning.flash:
+            longest = min(longest, flash.code_cache_bytes // 2 // CODE_BYTES)
+        return 1 if self.tuning.small else max(longest, 1)
 
     @property
     def sum_bits(self) -> int:
@@ -159,8 +176,10 @@ class Rows(Dense):
 
     @property
     def cycles(self) -> float:
-        word = (1 if self.vectors else 3.7) if self.tuning.dsp and self.synapses.bits > 4 else 8
-        return 4 + self.words * word * (1.5 if self.value_bits else 1)
+        word = 1 if self.vectors else 3.7 if self.tuning.dsp else 8
+        if self.synapses.bits == 4:
+            word *= 2.8 if self.value_bits and not self.kernel.signs else 1.7
+        return (6 if self.synapses.bits == 4 else 4) + self.words * word * (1.5 if self.value_bits else 1)
 
     def constants(self) -> dict[str, Constant]:
         rows = np.pad(self.synapses.weights, ((0, self.padded_size - self.size), (0, 0))).T
@@ -178,7 +197,7 @@ class Rows(Dense):
             halves = rows.reshape(-1, 2, 8)
             return np.asarray(halves[:, 0] + 128 + 256 * halves[:, 1], np.int16)
         offsets, shifts = {
-            4: (8, range(0, 32, 4)),
+            4: (8, (0, 16, 4, 20, 8, 24, 12, 28)),
             8: (128, (0, 16, 8, 24)),
             16: ((0 if self.value_bits else 0x8000, 0), (0, 16)),
         }[self.synapses.bits]

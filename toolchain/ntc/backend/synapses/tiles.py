@@ -69,7 +69,8 @@ class Tiles(Dense):
 
     @property
     def cycles(self) -> float:
-        return self.padded_size * (2.5 if self.tuning.dsp else 5) * self.sum_bits / 32
+        unpacking = 0.4 if self.weight_bits == 4 else 0
+        return self.padded_size * ((2.5 if self.tuning.dsp else 5) + unpacking) * self.sum_bits / 32
 
     def constants(self) -> dict[str, Constant]:
         padded = np.pad(self.synapses.weights, ((0, self.padded_size - self.size), (0, 0)))
