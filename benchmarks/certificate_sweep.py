@@ -35,11 +35,12 @@ def main() -> None:
     parser.add_argument("--networks", type=int, default=18_375, help="random networks")
     parser.add_argument("--traps", type=int, default=650)
     parser.add_argument("--equations", type=int, default=1000, help="networks of random cells")
+    parser.add_argument("--narrow", type=int, default=1500, help="networks with 16-bit state or rounding with data")
     parser.add_argument("--in-c", type=int, default=520, help="networks whose ground truth is the generated C")
     parser.add_argument("--depth-every", type=int, default=20, help="the class and the ablations on every Nth")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    with progress("sweeping", options.networks + options.traps + options.equations) as advance:
+    with progress("sweeping", options.networks + options.traps + options.equations + options.narrow) as advance:
         totals = sweep(**vars(options), advance=advance)
 
     everything = sum(totals.values(), Counter[str]())

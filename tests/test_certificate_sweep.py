@@ -19,7 +19,9 @@ from ntc.passes.lower import lower
 from ntc.verify.probes import stress_inputs
 
 sys.path.append(str(ROOT / "benchmarks"))
-families, judging, sweeping = (importlib.import_module(f"soundness.{name}") for name in ("families", "judge", "sweep"))
+families, judging, narrow, sweeping = (
+    importlib.import_module(f"soundness.{name}") for name in ("families", "judge", "narrow", "sweep")
+)
 
 
 def faults(counts):
@@ -42,6 +44,14 @@ def test_no_certificate_of_a_random_equation_is_false():
     counts = sweeping.sweep(0, 0, 10, in_c=0, depth_every=4, seed=1)[sweeping.EQUATIONS]
     assert faults(counts) == {}
     assert counts["certified"] >= 0.5 * counts["identical"] > 10
+
+
+def test_no_certificate_is_false_with_short_state_or_rounding_with_data():
+    totals = sweeping.sweep(0, 0, 0, 12, in_c=0, depth_every=2, seed=1)
+    assert faults(sum(totals.values(), Counter())) == {}
+    assert min(totals[name]["certified"] for name in ("short state", "rounded with data")) > 0
+    case, _ = judging.draw(narrow.rounded_with_data, np.random.default_rng(0))
+    assert all(layer.rounds_with_data for layer in case.cells)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -7,6 +7,7 @@ import numpy as np
 
 from soundness.families import TRAPS, Case, Random, random_case, random_equations
 from soundness.judge import draw, judge
+from soundness.narrow import NARROW
 
 RANDOM, EQUATIONS = "random", "random equations"
 
@@ -15,6 +16,7 @@ def sweep(
     networks: int,
     traps: int,
     equations: int,
+    narrow: int = 0,
     *,
     in_c: int,
     depth_every: int,
@@ -27,6 +29,9 @@ def sweep(
     ]
     plan += [(trap.__name__.replace("_", " "), trap, True) for trap in (TRAPS[k % len(TRAPS)] for k in range(traps))]
     plan += [(EQUATIONS, random_equations, index % depth_every == 0) for index in range(equations)]
+    for index in range(narrow):
+        drawn = NARROW[index % len(NARROW)]
+        plan.append((drawn.__name__.replace("_", " "), drawn, index // len(NARROW) % depth_every == 0))
     compiled = set(np.linspace(0, len(plan) - 1, in_c).astype(int).tolist())
     totals: dict[str, Counter[str]] = {}
     for index, (name, family, in_depth) in enumerate(plan):
