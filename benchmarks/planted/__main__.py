@@ -51,7 +51,7 @@ def verdict(fault: Fault, copy: Path) -> tuple[bool, str]:
     if text.count(fault.right) != 1:
         return False, f"its text stands {text.count(fault.right)} times in {fault.file}; update faults.toml"
     (copy / fault.file).write_text(text.replace(fault.right, fault.wrong), encoding="utf-8")
-    status = _pytest(copy, *(f"tests/test_{name}.py" for name in fault.tests))
+    status = _pytest(copy, *(str(path) for name in fault.tests for path in copy.glob(f"tests/**/test_{name}.py")))
     (copy / fault.file).write_text(text, encoding="utf-8")
     if status != TESTS_FAILED:
         return False, f"pytest's status is {status}"

@@ -25,7 +25,7 @@ from ntc.passes.lower import lower
 from ntc.targets import load_target
 from ntc_hil.virtual import qemu
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 MODELS = ROOT / "tests/models"
 EXAMPLE = ROOT / "examples/vowels/net.yaml"
 SIM = "sim://cortex-m4"

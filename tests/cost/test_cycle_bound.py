@@ -13,6 +13,7 @@ from soak import trial
 from exactness import hard_inputs
 from helpers import EXAMPLE, cli_json, generated, tiny_program, tool
 from networks import neurons, random_graph, single_layer
+from nir_networks import prepare
 from ntc.backend import limits
 from ntc.backend.layout import state_offsets
 from ntc.backend.tuning import Memory
@@ -33,7 +34,6 @@ from ntc.ops.window import Window
 from ntc.passes.lower import lower
 from ntc.targets import load_target
 from ntc_hil.virtual.flash import Flash
-from test_layers import prepare
 
 CORES = ("cortex-m4", "cortex-m0plus", "cortex-m3")
 

@@ -35,4 +35,4 @@ def test_wrong_c_is_a_fault(monkeypatch):
 def test_each_planted_fault_still_has_its_place_and_its_tests():
     for fault in tomllib.loads((ROOT / "benchmarks/planted/faults.toml").read_text())["fault"]:
         assert (ROOT / fault["file"]).read_text().count(fault["right"]) == 1, fault["name"]
-        assert all((ROOT / f"tests/test_{name}.py").is_file() for name in fault["tests"]), fault["name"]
+        assert all(any(ROOT.glob(f"tests/**/test_{name}.py")) for name in fault["tests"]), fault["name"]

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import serial
 
+from faulty_line import RECOVERABLE, FaultyLine
 from helpers import ROOT, SIM, cli, cli_json, generated, in_qemu, refusal, virtual_m4, write
 from learners import HIDDEN, bank, build_with, in_c, lessons, model, net, readout, taught
 from ntc import NtcError
@@ -24,7 +25,6 @@ from ntc.ops.consolidation import choice
 from ntc.verify.exact import compare_exactly, compare_learning
 from ntc_hil.protocol import PIECE, Command
 from ntc_hil.virtual.machine import Machine
-from test_link import RECOVERABLE, FaultyLine
 
 STORED = ROOT / "tests/checkpoints"
 SPIKES = {"input": {"kind": "binary"}}
@@ -262,7 +262,7 @@ def test_stored_checkpoints_still_open(name):
 @pytest.mark.parametrize("block", [4, 32])
 def test_power_cut_at_every_byte_of_a_save_leaves_the_old_or_the_new_state(block):
     program = model(bank(7, states=3, bits=6)).program
-    driver = build_with(program, (ROOT / "tests/power_cuts.c").read_text(), f"-DNET_FLASH_BLOCK={block}u")
+    driver = build_with(program, (ROOT / "tests/support/power_cuts.c").read_text(), f"-DNET_FLASH_BLOCK={block}u")
     eeprom_old, eeprom_new, flash_old, flash_new = map(int, subprocess.check_output([driver]).split())
     written = -(-(Layout.of(program).size + 8) // block) * block
     assert eeprom_old + eeprom_new == 4 * written

@@ -6,6 +6,7 @@ from pathlib import Path
 from jinja2 import nodes
 
 import ntc
+from helpers import ROOT
 from ntc.codegen.render import environment
 from ntc.resources import TEMPLATES
 
@@ -49,3 +50,14 @@ def test_one_template_prints_assembly_and_none_names_a_register():
     texts = {path.relative_to(TEMPLATES).as_posix(): path.read_text() for path in TEMPLATES.rglob("*.j2")}
     assert [name for name, text in texts.items() if "__asm" in text] == ["kernels/assembly.c.j2"]
     assert {name: found for name, text in texts.items() if (found := REGISTER.findall(text))} == {}
+
+
+def test_no_test_module_is_imported():
+    """What several need belongs in tests/support."""
+    texts = {path.name: path.read_text() for path in (ROOT / "tests").rglob("*.py")}
+    assert "helpers.py" in texts
+    assert [name for name, text in texts.items() if re.search(r"^\s*(from|import) .*\btest_\w+", text, re.M)] == []
+
+
+def test_each_test_module_is_in_the_folder_of_a_part():
+    assert [path.name for path in (ROOT / "tests").glob("*.py")] == ["conftest.py"]
