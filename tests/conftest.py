@@ -22,7 +22,9 @@ def _no_real_board_is_flashed(monkeypatch):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
+    from helpers import UNDISTRIBUTED  # it imports NumPy, which must see the setting above
+
     report = yield
-    if report.skipped and os.environ.get("NTC_FORBID_SKIPS"):
+    if report.skipped and os.environ.get("NTC_FORBID_SKIPS") and UNDISTRIBUTED not in str(report.longrepr):
         report.outcome, report.longrepr = "failed", f"skipped, which CI forbids: {report.longrepr}"
     return report

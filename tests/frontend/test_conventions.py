@@ -38,7 +38,9 @@ def init(*options):
     return load(Path("net.yaml")).graph
 
 
-@pytest.mark.parametrize("folder", sorted(MODELS.glob("*/")), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", sorted(set(MODELS.glob("*/")) - set(MODELS.glob("*_conv"))), ids=lambda folder: folder.name
+)
 def test_a_real_export_is_reproduced(folder):
     framework = folder.name.split("_")[0]
     cli("init", folder / "model.nir", "--data", folder / "data.npz", "--framework", framework)

@@ -22,8 +22,8 @@ from helpers import (
     cli_json,
     generated,
     in_qemu,
+    reference_model,
     refusal,
-    shared,
     tiny_program,
     tool,
     write,
@@ -79,7 +79,7 @@ def test_the_elf_that_platformio_built_for_the_nucleo_runs_behind_a_device_path(
 
 def one_short_sample(case):
     """QEMU's line is no faster than a real one."""
-    folder = shared("corpus") / case
+    folder = reference_model(case)
     cli("init", folder / "model.nir", "--data", folder / "data.npz", "--framework", "snntorch", "-o", "whole.yaml")
     np.savez("few.npz", inputs=np.load(folder / "data.npz")["inputs"][:1, :60])
     return write("net.yaml", re.sub(r"(?m)^data:.*", "data: few.npz", Path("whole.yaml").read_text()))

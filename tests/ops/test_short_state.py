@@ -10,7 +10,18 @@ import numpy as np
 import pytest
 
 from cell_networks import awkward_cells, random_cells
-from helpers import EXHAUSTIVE, MODELS, cli, cli_json, generated, host_engine, refusal, shared, tool, write
+from helpers import (
+    EXHAUSTIVE,
+    MODELS,
+    cli,
+    cli_json,
+    generated,
+    host_engine,
+    reference_model,
+    refusal,
+    tool,
+    write,
+)
 from networks import FIRINGS, neurons, random_graph, single_layer
 from ntc.board_files import default_board
 from ntc.build import firmware
@@ -188,7 +199,7 @@ CONVOLUTIONS = [("snntorch_mnist_conv", "snntorch", 0.99), *[("paper_nmnist_cnn"
 
 @pytest.mark.parametrize(("case", "framework", "share"), CONVOLUTIONS)
 def test_convolutions_keep_their_classes_with_weights_in_the_membranes_units(case, framework, share):
-    folder = shared(f"corpus/{case}")
+    folder = reference_model(case)
     keys = {"model": str(folder / "model.nir"), "data": str(folder / "data.npz"), "framework": framework}
     keys |= {"reset": "subtract_next"} if framework == "snntorch" else {}
     loaded = load(Path(write("net.yaml", json.dumps(keys | {"precision": {"weights": 8, "state": 16}}))))

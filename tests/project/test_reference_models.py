@@ -1,6 +1,5 @@
 """Trained models from five frameworks, from `ntc init` to the virtual board."""
 
-import json
 import re
 from pathlib import Path
 
@@ -8,7 +7,20 @@ import numpy as np
 import pytest
 
 import ntc
-from helpers import EXHAUSTIVE, MODELS, SIM, cli, cli_json, host_engine, outputs_of, refusal, shared, virtual_m4, write
+from helpers import (
+    EXHAUSTIVE,
+    MODELS,
+    SIM,
+    cli,
+    cli_json,
+    host_engine,
+    outputs_of,
+    reference_model,
+    refusal,
+    shared,
+    virtual_m4,
+    write,
+)
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
 from ntc.verify.exact import compare_exactly
@@ -47,7 +59,7 @@ KEEP_SPIKES = [
 
 
 def init(case):
-    folder = shared("corpus") / case
+    folder = reference_model(case)
     framework = next((name for name in ("norse", "sinabs", "rockpool", "spikingjelly") if name in case), "snntorch")
     framework = "sinabs" if case == "paper_nmnist_cnn" else framework
     dt = ["--dt", 1e-4] if case == "paper_lif_norse" else []
@@ -92,11 +104,12 @@ def test_mnist_stays_within_its_cycles_and_ram(weights, budget):
 
 def test_the_shares_that_check_reports():
     case = "snntorch_imu_rleaky_zero"
-    expected, got = init(case)[0]["expected"], ntc.run("net.yaml")["outputs"]
+    data = init(case)[0]
+    expected, got = data["expected"], ntc.run("net.yaml")["outputs"]
     facts = cli_json("check", "net.yaml", "--target", "host")
     assert facts["identical_share"] == (got == expected).all(axis=(1, 2)).mean() < 1
     assert facts["class_share"] == np.mean(got.sum(1).argmax(1) == expected.sum(1).argmax(1))
-    assert facts["reference_accuracy"] == json.loads(shared(f"corpus/{case}/case.json").read_text())["accuracy"]
+    assert facts["reference_accuracy"] == np.mean(expected.sum(1).argmax(1) == data["labels"]) == 1
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,8 @@ from ntc_hil.virtual import qemu
 
 ROOT = Path(__file__).parents[2]
 MODELS = ROOT / "tests/models"
+SHARED = ROOT.parent / "shared"
+UNDISTRIBUTED = "it needs data that is not distributed with ntc"
 EXAMPLE = ROOT / "examples/vowels/net.yaml"
 SIM = "sim://cortex-m4"
 EXHAUSTIVE = bool(os.environ.get("NTC_EXHAUSTIVE"))  # whole matrices, of which CI has time for a covering part
@@ -51,8 +53,13 @@ def tool(name):
 
 
 def shared(name):
-    path = ROOT.parent / "shared" / name
-    return path if path.exists() else pytest.skip(f"the reference models are not at {path}")
+    """Data that may not be distributed. Where its folder is beside the checkout, a missing file fails the test."""
+    return SHARED / name if (SHARED / "corpus").is_dir() else pytest.skip(UNDISTRIBUTED)
+
+
+def reference_model(case):
+    """The folder of a trained model.nir and its data.npz."""
+    return MODELS / case if (MODELS / case).is_dir() else shared("corpus") / case
 
 
 def write(name, text):
