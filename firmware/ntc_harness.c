@@ -13,7 +13,7 @@
 #define NOTHING_WANTED 0xFFFFFFFFu
 #define UNKNOWN_COMMAND 0xFFFFFFFFu /* as the length of its body, which no request has */
 
-enum { HELLO = 1, RESET = 2, CONTROL = 3, STEP = 4, STATE = 5, CLEAR = 6, LEARN = 7, SAVE = 8, LOAD = 9 };
+enum { HELLO = 1, RESET = 2, CONTROL = 3, STEP = 4, STATE = 5, CLEAR = 6, LEARN = 7, SAVE = 8, LOAD = 9, BUILD = 10 };
 enum { OK = 0, DAMAGED = 1, WRONG_VERSION = 2, BAD_REQUEST = 3, NOT_RESET = 4, HARD_FAULT = 5 };
 
 /* The wire is little-endian, like the processor, so a request is read in place. */
@@ -44,8 +44,9 @@ typedef struct {
 } report_t;
 
 #if NTC_BARE_METAL
-extern const uint8_t ntc_model_start[], ntc_model_end[];
-#define MODEL_FLASH_BYTES ((uint32_t)((uintptr_t)ntc_model_end - (uintptr_t)ntc_model_start))
+extern const uint8_t ntc_model_start[], ntc_model_end[], ntc_model_copy_start[], ntc_model_copy_end[];
+#define NTC_COPIED_BYTES ((uint32_t)((uintptr_t)ntc_model_copy_end - (uintptr_t)ntc_model_copy_start))
+#define MODEL_FLASH_BYTES ((uint32_t)((uintptr_t)ntc_model_end - (uintptr_t)ntc_model_start) + NTC_COPIED_BYTES)
 #else
 #define MODEL_FLASH_BYTES 0u
 #endif
@@ -70,6 +71,30 @@ void ntc_measured_learn(void)
     (void)ntc_model_learn(&ntc_state, request.body.label);
 }
 #endif
+
+#if NTC_TIMED_LAYERS
+static uint64_t layer_ticks[1 + NTC_TIMED_LAYERS]; /* since the start; the first are those between the steps */
+
+/* The library calls this with 0 as a step begins, and with k after its k-th layer. */
+void ntc_harness_mark(uint32_t layers_done)
+{
+    static uint32_t since;
+    layer_ticks[layers_done] += ntc_meter_now() - since;
+    since = ntc_meter_now();
+}
+#endif
+
+static void send_build(void)
+{
+    ntc_send_word(NTC_PORTABLE);
+    ntc_send_word(NTC_COPIED_BYTES);
+#if NTC_TIMED_LAYERS
+    for (uint32_t k = 1; k <= NTC_TIMED_LAYERS; k++) {
+        ntc_send_word((uint32_t)layer_ticks[k]);
+        ntc_send_word((uint32_t)(layer_ticks[k] >> 32));
+    }
+#endif
+}
 
 static void add_to_crc(report_t *report, int32_t word)
 {
@@ -132,6 +157,7 @@ static uint32_t body_bytes(uint8_t command)
     case HELLO:
     case RESET:
     case STATE:
+    case BUILD:
         return 0;
     case CONTROL:
         return sizeof request.body.control;
@@ -165,7 +191,7 @@ static uint8_t receive_request(void)
     if (length - HEADER_BYTES != body_bytes(request.command)) {
         return BAD_REQUEST;
     }
-    return request.command > RESET && !was_reset ? NOT_RESET : OK;
+    return request.command > RESET && request.command != BUILD && !was_reset ? NOT_RESET : OK;
 }
 
 static void begin_reply(uint8_t status)
@@ -220,6 +246,9 @@ static void carry_out(int repeated)
     switch (request.command) {
     case HELLO:
         send_hello();
+        break;
+    case BUILD:
+        send_build();
         break;
     case RESET:
         ntc_model_init(&ntc_state);

@@ -48,6 +48,19 @@ uint32_t ntc_meter_cpuid(void)
     return CPUID;
 }
 
+uint32_t ntc_meter_now(void)
+{
+    if (counter == NTC_COUNTER_DWT) {
+        return DWT_CYCCNT;
+    }
+    uint32_t before, ticks;
+    do {
+        before = wraps;
+        ticks = (0u - SYST_CVR) & SYSTICK_MAX;
+    } while (before != wraps);
+    return before << SYSTICK_BITS | ticks;
+}
+
 #define LOOP(additions)                                                                       \
     uint32_t passes = 4096, sum = 0;                                                          \
     __asm__ volatile(".syntax unified\n 1: .rept " #additions "\n adds %1, #1\n .endr\n"      \

@@ -25,6 +25,9 @@ uint32_t ntc_meter_cpuid(void);
 /* The cost of a call, less that of calling a function that does nothing. */
 ntc_cost_t ntc_meter_measure(void (*work)(void));
 
+/* Within a call that is being measured, the counter. */
+uint32_t ntc_meter_now(void);
+
 /* 4,096 passes of a loop of 2 and of 10 instructions. By their ticks the host tells what the counter counts. */
 void ntc_meter_short_loop(void);
 void ntc_meter_long_loop(void);

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import serial
 
-from ntc_hil.errors import NtcError
+from ntc_hil.errors import NtcError, UnknownRequestError
 from ntc_hil.link import Link
 from ntc_hil.ports import open_port
-from ntc_hil.protocol import NOTHING_WANTED, PIECE, STALE, Command, Hello, Report
+from ntc_hil.protocol import NOTHING_WANTED, PIECE, STALE, Build, Command, Hello, Report
 
 WORD_BYTES_MAX = 11  # two varints, and their framing
 LOAD_REQUESTS_MIN = 10_000  # a board returns to the head for each variable, and a model has at most 4,000
@@ -20,6 +20,13 @@ class Board:
         self.port = port
         self.link = Link(port)
         self.hello = Hello.parse(self.link.request(Command.HELLO))
+
+    def build(self) -> Build:
+        """Older firmware cannot say, and must still give up what it has learned."""
+        try:
+            return Build.parse(self.link.request(Command.BUILD, reply_bytes=8 * self.hello.signal_words))
+        except UnknownRequestError:
+            return Build()
 
     def reset(self) -> None:
         self.link.request(Command.RESET)

@@ -52,8 +52,9 @@ class Counter:
 
     def count(self, ticks: int) -> int | None:
         """In cycles or instructions, as `source` says."""
-        if self.source is None or ticks == UNKNOWN:
-            return None
+        return None if self.source is None or ticks == UNKNOWN else self.scaled(ticks)
+
+    def scaled(self, ticks: int) -> int:
         return round(ticks / self._ticks_per_instruction) if self.source == "instructions" else ticks
 
     @property

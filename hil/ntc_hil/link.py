@@ -7,7 +7,7 @@ import time
 import serial
 
 from ntc_hil import protocol
-from ntc_hil.errors import NothingLearnedError, NtcError
+from ntc_hil.errors import NothingLearnedError, NtcError, UnknownRequestError
 from ntc_hil.protocol import HEADER, STALE, Command, Status
 
 BAUD = 115_200
@@ -82,7 +82,7 @@ class Link:
             raise NothingLearnedError(*self._error(nothing).args)
         if status == Status.NOT_RESET:
             raise self._error("the board restarted in the middle of a sample; check its power and its watchdog")
-        raise self._error(f"the board did not understand a request; {STALE}")
+        raise UnknownRequestError(*self._error(f"the board did not understand a request; {STALE}").args)
 
     def _unanswered(self, command: Command) -> NtcError:
         if command != Command.HELLO:

@@ -30,6 +30,7 @@ class Command(enum.IntEnum):
     LEARN = 7
     SAVE = 8
     LOAD = 9
+    BUILD = 10
 
 
 class Status(enum.IntEnum):
@@ -80,6 +81,20 @@ class Hello:
             raise NtcError(f"the board's firmware is from another release of ntc; {STALE}") from None
         counter = Counter(cpuid, kind, clock_hz, tuple(ticks[::2]), tuple(ticks[1::2]))
         return Hello(model_hash, ram, flash, outputs, signals, words, counter)
+
+
+@dataclass(frozen=True)
+class Build:
+    """How the library was built."""
+
+    portable: bool = False  # it has none of the assembly
+    copied_bytes: int = 0  # to RAM
+    layer_ticks: tuple[int, ...] = ()  # over all steps since the board started; empty unless it counts them
+
+    @staticmethod
+    def parse(body: bytes) -> "Build":
+        portable, copied_bytes, *ticks = struct.unpack(f"<2I{len(body) // 8 - 1}Q", body)
+        return Build(bool(portable), copied_bytes, tuple(ticks))
 
 
 @dataclass(frozen=True, eq=False)

@@ -149,6 +149,7 @@ F446, PICO = (load_board(name).memory for name in ("nucleo_f446re", "pico"))
         (eager_dense, "cortex-m4", Memory(Flash(9, 8, 4, 0, prefetch=True)), 2),
         (eager_dense, "cortex-m0plus", Memory(PICO.flash), 4),
         (eager_pruned, "cortex-m0plus", Memory(Flash(50, 8, 64, ways=2)), 15),
+        (eager_convolution, "cortex-m0plus", PICO, 5),  # from RAM, with calls through veneers
         (eager_convolution, "cortex-m4", F446, 5),
     ],
 )

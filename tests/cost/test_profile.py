@@ -1,9 +1,12 @@
 """`ntc hil` gives each layer's share of a step, and the step pays nothing for that."""
 
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from helpers import EXAMPLE, SIM, cli_json, generated
+from helpers import EXAMPLE, SIM, cli, cli_json, generated, in_qemu, tool, write
 from networks import random_graph
 from ntc.build import firmware
 from ntc.cost.profile import Profile
@@ -44,3 +47,45 @@ def test_added_work_shows_in_its_own_layer_and_profiling_costs_nothing():
     added = {name: after[name] - before[name] for name in before}
     assert added.pop("b") == pytest.approx(200 * 4, abs=60)
     assert all(abs(more) < 60 for more in added.values())
+
+
+def test_firmware_counts_its_layers_on_any_port_as_the_virtual_board_does_from_outside():
+    np.savez("few.npz", inputs=np.load(EXAMPLE.with_name("data.npz"))["inputs"][:1, :8])
+    options = ["--board", "nucleo_f446re", "--data", "few.npz", "--compiler", "bundled"]
+    plain = cli_json("compile", EXAMPLE, *options, "-o", "plain")
+    built = cli_json("compile", EXAMPLE, *options, "--profile")
+    assert all(path.read_bytes() == Path("build/src", path.name).read_bytes() for path in Path("plain/src").iterdir())
+    assert "-DVOWELS_PROFILE=" in Path("build/platformio.ini").read_text()
+    outside = cli_json("hil", "--port", f"{SIM}?count=instructions")["profile"]["layers"]
+    with in_qemu("nucleo_f446re", Path(built["elf"]).read_bytes()) as port:
+        for _ in range(2):  # the board's sums go on from one session to the next
+            inside = cli_json("hil", "--port", port)["profile"]["layers"]
+            assert [layer["name"] for layer in inside] == [layer["name"] for layer in outside]
+            assert [layer["mean"] for layer in inside] == pytest.approx([layer["mean"] for layer in outside], abs=50)
+    with in_qemu("nucleo_f446re", Path(plain["elf"]).read_bytes()) as port:
+        assert cli_json("hil", "plain", "--port", port)["profile"] is None
+
+
+def test_a_build_that_falls_back_on_the_portable_c_says_so():
+    cli("compile", write("net.yaml", "layers: [{name: a, type: i, weights: [1]}]"))
+    assert not cli_json("hil", "--port", SIM)["portable"]
+    assert "the portable C, which takes" in cli("hil", "--port", "sim://cortex-m3").stdout
+
+    def notices(*flags):
+        command = [
+            tool("arm-none-eabi-gcc"),
+            "-mthumb",
+            "-Werror",
+            *flags,
+            "-fsyntax-only",
+            *Path("build/src").glob("*.c"),
+        ]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stderr.count(
+            "note: '#pragma message"
+        )
+
+    assert [notices("-mcpu=cortex-m4"), notices("-mcpu=cortex-m3"), notices("-mcpu=cortex-m3", "-DNET_PORTABLE")] == [
+        0,
+        1,
+        0,
+    ]

@@ -34,7 +34,7 @@ def loop(instructions, passes=200):
 
 def test_the_boards_have_the_wait_states_of_their_clocks():
     nucleo = load_board("nucleo_f446re")
-    flashes = [nucleo.slowed(mhz * 10**6).memory.flash for mhz in (16, 30, 31, 150, 151, 180)]
+    flashes = [nucleo.adjusted(mhz * 10**6).memory.flash for mhz in (16, 30, 31, 150, 151, 180)]
     assert [flash.wait_states if flash else 0 for flash in flashes] == [0, 0, 1, 4, 5, 5]
     assert (F446.code_cache_bytes, F446.data_cache_bytes, PICO.data_cache_bytes) == (1024, 128, 16384)
 
@@ -100,7 +100,7 @@ def test_a_virtual_board_has_the_clock_and_flash_of_the_real_one():
         (["--board", "nucleo_f446re", "--clock", 20], "takes 16 MHz, or"),
         (["--board", "nucleo_f446re", "--clock", "nan"], "needs a number"),
         (["--board", "pico", "--clock", 48], "does not set the clock of pico"),
-        (["--clock", 48], "and a --board"),
+        (["--clock", 48], "need a --board"),
     ],
 )
 def test_a_clock_that_the_board_cannot_have(options, message):

@@ -36,6 +36,11 @@ class Memory(_Table):
     bytes: Annotated[int, Field(gt=0, lt=2**32, strict=True)]
 
 
+class Ram(Memory):
+    copies: Annotated[int, Field(ge=0, lt=2**32, strict=True)] = 0  # the most bytes of parameters to keep there
+    code_section: Annotated[str | None, Field(pattern=r"^\.[A-Za-z_][A-Za-z0-9_.]*$")] = None
+
+
 class FlashTiming(_Table):
     wait_states: Annotated[int, Field(ge=0, le=1000, strict=True)] | None = None
     read_hz: Annotated[int, Field(ge=10**6, strict=True)] | None = None  # the fastest clock without a wait state
@@ -71,7 +76,7 @@ class _Keys(_Table):
     port_source: str | None = None
     uart: Address | None = None
     flash: Memory
-    ram: Memory
+    ram: Ram
     flash_timing: FlashTiming | None = None
     vectors: Address | None = None
     tested: str = "not tested by ntc"
@@ -82,6 +87,7 @@ class _Keys(_Table):
 class Board(_Keys):
     name: str
     path: Path
+    profiled: bool = False  # whether its firmware counts the cycles of each layer
 
     @property
     def bare_metal(self) -> bool:
@@ -97,18 +103,23 @@ class Board(_Keys):
 
     @property
     def memory(self) -> tuning.Memory:
-        return tuning.Memory(self.flash_timing.at(self.clock_hz) if self.flash_timing else None)
+        flash = self.flash_timing.at(self.clock_hz) if self.flash_timing else None
+        copies = 0 if self.flash_timing and not flash else self.ram.copies  # at this clock they would gain nothing
+        return tuning.Memory(flash, self.ram.bytes, copies, self.ram.code_section)
 
-    def slowed(self, clock_hz: int | None) -> "Board":
-        """The same board at a lower clock."""
-        if clock_hz in (None, self.clock_hz):
-            return self
+    def adjusted(self, clock_hz: int | None = None, copies: int | None = None, profiled: bool = False) -> "Board":
+        """As the options of `compile` ask. None leaves what the file says."""
+        if clock_hz is not None and clock_hz != self.clock_hz:
+            self._require_clock(clock_hz)
+        ram = self.ram if copies is None else self.ram.model_copy(update={"copies": copies})
+        return self.model_copy(update={"clock_hz": clock_hz or self.clock_hz, "ram": ram, "profiled": profiled})
+
+    def _require_clock(self, clock_hz: int) -> None:
         fastest = f"{self.clock_hz / 1e6:g}"
         if self.port != SETS_CLOCK:
             raise NtcError(f"ntc's port does not set the clock of {self.name}, {fastest} MHz; leave out --clock")
         if clock_hz not in STM32F4_CLOCKS_HZ or clock_hz > self.clock_hz:
             raise NtcError(f"--clock is in MHz, and {self.name} takes {STM32F4_CLOCKS} to {fastest}")
-        return self.model_copy(update={"clock_hz": clock_hz})
 
     @property
     def port_text(self) -> bytes:

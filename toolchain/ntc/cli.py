@@ -145,6 +145,10 @@ def compile(
     target: Annotated[str | None, typer.Option(help=f"{TARGETS} [default: the board's, or cortex-m4]")] = None,
     board: Annotated[str | None, typer.Option(help="A name from `ntc boards`, or a board's .toml file.")] = None,
     clock: Annotated[float | None, typer.Option(help="Run the board at so many MHz. [default: its fastest]")] = None,
+    copy_to_ram: Annotated[
+        int | None, typer.Option(help="The most bytes of parameters to keep in RAM for speed. [default: the board's]")
+    ] = None,
+    profile: Annotated[bool, typer.Option("--profile", help="Make the firmware count each layer's cycles.")] = False,
     compiler: Annotated[
         str | None, typer.Option(help="bundled or gcc. [default: gcc for a real board, if it is installed]")
     ] = None,
@@ -156,7 +160,16 @@ def compile(
     """Write the C library and the test firmware."""
     _report(
         lambda: ntc.compile(
-            net, target=target, board=board, clock=clock, compiler=compiler, optimize=optimize, data=data, output=output
+            net,
+            target=target,
+            board=board,
+            clock=clock,
+            copy_to_ram=copy_to_ram,
+            profile=profile,
+            compiler=compiler,
+            optimize=optimize,
+            data=data,
+            output=output,
         ),
         as_json,
     )

@@ -31,6 +31,9 @@ class Memory:
     """What a board's memory costs and offers. The default is as fast as the core."""
 
     flash: Flash | None = None  # None if it has no wait states
+    ram_bytes: int = 0
+    copy_bytes: int = 0  # the most parameters that may be copied to RAM
+    code_section: str | None = None  # that the board's linker copies to RAM, if code runs faster there
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from ntc.board_files import Board, default_board
 from ntc.build import platformio
 from ntc.build.elf import audit_elf
 from ntc.build.fit import MEMORIES, DoesNotFitError, check_worth_linking
-from ntc.build.project import OFFLINE_INI, c_sources, harness_files, package_files, platformio_files
+from ntc.build.project import OFFLINE_INI, c_sources, defines, harness_files, package_files, platformio_files
 from ntc.codegen.context import Context
 from ntc.codegen.render import Files
 from ntc.errors import NtcError, suggest
@@ -65,7 +65,7 @@ def _with_zig(context: Context, board: Board, folder: Path) -> Path:
     # link.ld tells the library's objects from the harness by their names.
     objects = {source: source.removesuffix(".c") + ".o" for source in c_sources(context)}
     for source, target in objects.items():
-        zig.cc(*flags, "-c", source, "-o", target, folder=folder)
+        zig.cc(*flags, *defines(context, board), "-c", source, "-o", target, folder=folder)
     harness = [_source_or_cached(path.name, flags, folder) for path in sorted(folder.glob("harness/*.c"))]
     script = ["-T", "harness/link.ld", "-Wl,-e,ntc_reset"]
     zig.cc(*flags, "-Isrc", *harness, *objects.values(), *script, "-o", ELF, folder=folder)

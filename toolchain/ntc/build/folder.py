@@ -24,6 +24,8 @@ class Manifest(pydantic.BaseModel):
     target: str
     board: str | None  # a built-in name, or a path
     clock_hz: int | None = None  # from --clock
+    copy_to_ram: int | None = None
+    profile: bool = False
     compiler: str
     optimize: Optimize
     hash: str

@@ -16,12 +16,18 @@ def c_sources(context: Context) -> list[str]:
     return [path for path in library_paths(context) if path.endswith(".c")]
 
 
+def defines(context: Context, board: Board) -> list[str]:
+    """For the library's compiler. Its sources stay the same."""
+    return [f"-D{context.prefix.upper()}_PROFILE=ntc_harness_mark"] * board.profiled
+
+
 def package_files(context: Context) -> Files:
     """With these, the folder is a library for PlatformIO, Arduino, CMake and Zephyr."""
     return {path: render(f"package/{path}", context, sources=c_sources(context)) for path in PACKAGES}
 
 
-def harness_files(context: Context, board: Board) -> Files:
+def harness_files(context: Context, board: Board, copied_bytes: int = 0) -> Files:
+    """`copied_bytes` is for firmware whose linker script is not ntc's, and so cannot tell that size."""
     files = {path.name: path.read_bytes() for path in sorted(FIRMWARE.glob("*.[ch]"))}
     generated = ["ntc_model.h", "ntc_board.h"]
     if board.bare_metal:
@@ -33,7 +39,7 @@ def harness_files(context: Context, board: Board) -> Files:
     # PlatformIO names objects in either way, by platform.
     objects = [PurePosixPath(path).stem + ending for path in c_sources(context) for ending in (".o", ".c.o")]
     for name in generated:
-        files[name] = render(f"firmware/{name}", context, board=board, objects=objects)
+        files[name] = render(f"firmware/{name}", context, board=board, objects=objects, copied_bytes=copied_bytes)
     return {f"harness/{name}": content for name, content in files.items()}
 
 
@@ -41,6 +47,7 @@ def platformio_files(context: Context, board: Board) -> Files:
     """One project file for the vendor's platform, and one for ntc's own, which needs no download."""
     script = harness_files(context, board).get("harness/link.ld", b"")
     facts = {"board": board, "cpu": board.target.core.gcc_cpu, "script_checksum": checksum(script)}
+    facts["defines"] = defines(context, board)
     files = {}
     if board.platformio:
         files[VENDOR_INI] = render("firmware/platformio.ini", context, offline=False, **facts)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ntc.backend import layout
+from ntc.backend.placement import Placement, place
 from ntc.backend.selection import select
 from ntc.backend.tuning import Memory, Optimize, Tuning
 from ntc.checkpoints.format import STATUS_MEANINGS, Layout
@@ -99,6 +100,13 @@ class Context:
         structs = {self.params_symbol(layer): layer.constants for layer in self.layers if layer.constants}
         return structs | ({f"{self.prefix}_checkpoint_params": self.checkpoint.constants} if self.checkpoint else {})
 
+    @cached_property
+    def placement(self) -> Placement:
+        structs = {self.params_symbol(layer): layer.flash_bytes for layer in self.layers if layer.constants}
+        state = sum(layer.ram_bytes for layer in self.layers) + max(layer.layout.scratch.size for layer in self.layers)
+        dtype, length = input_array(self.program.input)
+        return place(self.tuning, structs, state + dtype.itemsize * length + 4 * self.program[self.program.output].size)
+
     def variables(self) -> dict[str, object]:
         named = {layer.name: layer for layer in self.layers}
         output = named[self.program.output]
@@ -107,6 +115,7 @@ class Context:
             "version": importlib.metadata.version("ntc"),
             "target": self.target.name,
             "tuning": self.tuning,
+            "placement": self.placement,
             "dsp": self.tuning.dsp,
             "program": self.program,
             "name": self.prefix,

@@ -89,6 +89,7 @@ class OnBoard(BatchPlan):
     def _connected(self, setup: PortSetup) -> Generator[CheckedBoard]:
         with setup.connect() as engine:
             self._hello, engine.cycles = engine.board.hello, self._cycles
+            self._ram_bytes = self._hello.ram_bytes + engine.board.build().copied_bytes
             yield CheckedBoard(engine)
 
     def report(self, difference: Difference | None) -> tuple[dict[str, Any], Lines]:
@@ -97,11 +98,11 @@ class OnBoard(BatchPlan):
             "bit_exact": difference is None,
             "difference": difference and dataclasses.asdict(difference),
             "cycles": cycle_facts(cycles),
-            "ram_bytes": self._hello.ram_bytes,
+            "ram_bytes": self._ram_bytes,
         }
         exact = f"ok: bit-exact in every state word, over {len(self._cycles):,} ticks"
         return facts, [
             ("integer == board", f"FAILED: first differs at {difference}" if difference else exact),
             ("cycles per tick", str(cycles or f"unknown: {UNKNOWN}")),
-            ("RAM", f"{self._hello.ram_bytes:,} B for the model"),
+            ("RAM", f"{self._ram_bytes:,} B for the model"),
         ]

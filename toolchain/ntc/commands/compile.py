@@ -17,7 +17,7 @@ from ntc.commands.gates import agreement_link
 from ntc.commands.result import Lines, PathName, Result, optional_path
 from ntc.commands.subject import Subject, generate
 from ntc.cost.bound import cycle_bound
-from ntc.errors import NtcError
+from ntc.errors import NtcError, require_at_least
 from ntc.files import relative_path
 from ntc.ir.program import IntLayer
 from ntc.targets import load_target
@@ -31,6 +31,8 @@ def compile(
     target: str | None = None,
     board: PathName | None = None,
     clock: float | None = None,
+    copy_to_ram: int | None = None,
+    profile: bool = False,
     compiler: str | None = None,
     optimize: str = "speed",
     data: PathName | None = None,
@@ -38,13 +40,16 @@ def compile(
 ) -> Result:
     """Write the C library and, for a Cortex-M, the firmware that `ntc hil` talks to. It needs no network.
 
-    `clock` is in MHz.
+    `clock` is in MHz, and `copy_to_ram` in bytes. With `profile` the firmware counts the cycles of each layer.
     """
     net, folder, data_path = Path(net), Path(output), optional_path(data)
-    if clock is not None and (board is None or not math.isfinite(clock)):
-        raise NtcError("--clock needs a number of MHz, and a --board")
+    if board is None and (clock is not None or copy_to_ram is not None or profile):
+        raise NtcError("--clock, --copy-to-ram and --profile need a --board")
+    if clock is not None and not math.isfinite(clock):
+        raise NtcError("--clock needs a number of MHz")
+    require_at_least(0, copy_to_ram=copy_to_ram)
     clock_hz = None if clock is None else round(clock * 1e6)
-    named = None if board is None else load_board(os.fspath(board)).slowed(clock_hz)
+    named = None if board is None else load_board(os.fspath(board)).adjusted(clock_hz, copy_to_ram, profile)
     if named and target and load_target(target).name != named.core:
         raise NtcError(f"{named.name} has a {named.core}, not a {target}; leave out --target")
     compiler = firmware.choose_compiler(compiler, named)
@@ -72,6 +77,8 @@ def compile(
         target=context.target.name,
         board=(named.name if named.built_in else relative_path(named.path, folder)) if named else None,
         clock_hz=clock_hz,
+        copy_to_ram=copy_to_ram,
+        profile=profile,
         compiler=compiler,
         optimize=goal,
         hash=f"{context.program.hash:016x}",
@@ -139,8 +146,8 @@ def linked(subject: Subject, board: Board, compiler: str) -> tuple[bytes, Sizes]
 def _firmware(subject: Subject, named: Board | None, compiler: str) -> tuple[Files, dict[str, Any], Lines]:
     context = subject.context
     board = named or default_board(context.target)
-    files = project.harness_files(context, board) | project.platformio_files(context, board)
     elf, sizes = linked(subject, board, compiler)
+    files = project.harness_files(context, board, sizes.copied_bytes) | project.platformio_files(context, board)
     if board.bare_metal:
         files[firmware.ELF] = elf
     built_by = firmware.describe(compiler)
@@ -164,6 +171,8 @@ def size_lines(sizes: Sizes) -> Lines:
 
     return [
         ("RAM", line(sizes.ram_bytes, sizes.firmware_ram_bytes)),
+        *[("", f"{sizes.copied_bytes:,} B of that are copies from flash, for speed; --copy-to-ram 0 makes none")]
+        * bool(sizes.copied_bytes),
         ("flash", line(sizes.flash_bytes, sizes.firmware_flash_bytes)),
         ("stack bound", f"{sizes.stack_bound_bytes:,} B for any input, with this compiler"),
     ]

@@ -14,7 +14,7 @@ from ntc.commands.ports import PortSetup, set_up
 from ntc.commands.result import Lines, PathName, Result, optional_path
 from ntc.commands.sample_runner import SampleRunner
 from ntc.commands.without_data import links_without_data
-from ntc.cost.profile import Profile
+from ntc.cost.profile import start_profile
 from ntc.data import Data
 from ntc.engines.board import BoardEngine
 from ntc.engines.numpy_models import IntEngine
@@ -26,6 +26,12 @@ from ntc.verify.budgets import UNKNOWN, Cycles, cycle_budget, cycle_facts, ram_b
 from ntc.verify.exact import compare_exactly, compare_learning
 from ntc.verify.junit import Link, junit_xml
 from ntc.verify.probes import stress_inputs
+from ntc_hil.protocol import Build
+
+PORTABLE = (
+    "the portable C, which takes about twice as long: the assembly needs GCC or Clang, the core that the library "
+    "was compiled for, and no -DNAME_PORTABLE"
+)
 
 
 def hil(
@@ -90,7 +96,8 @@ def run_on_port(
 
     with setup.connect() as engine, progress("Stepping the board", len(inputs) * inputs.shape[1]) as advance:
         engine.on_step = functools.partial(advance, 1)
-        profile = Profile.start(subject.context, setup.elf, engine.machine) if setup.elf and engine.machine else None
+        build = engine.board.build()
+        profile = start_profile(subject.context, setup.elf, engine, build)
         agreement, alerts = (None, None) if chosen is None else runner.agreement(subject.model, chosen)
         if runner.learns and (chosen is not None or learn is False):
             exactness = compare_learning(
@@ -104,6 +111,7 @@ def run_on_port(
             agreement = alerts = runner.save = None
         if runner.save:
             runner.kept = write_checkpoint(runner.save, engine.save(), program, runner.start)
+        means = profile.means(len(engine.cycles)) if profile and engine.cycles else None
     cycles = Cycles.of(engine.board.hello.counter.source, engine.cycles)
 
     origin = "on made-up inputs, as there is no data, " if chosen is None else ""
@@ -113,11 +121,11 @@ def run_on_port(
     if max_cycles is not None:
         links.append(cycle_budget(cycles, max_cycles))
     if max_ram is not None:
-        links.append(ram_budget(engine.board.hello.ram_bytes, engine.stack_bytes, max_ram))
+        links.append(ram_budget(engine.board.hello.ram_bytes + build.copied_bytes, engine.stack_bytes, max_ram))
     if junit is not None:
         write_stamped(Path(junit), junit_xml(program.name, links, "hil"), "hil")
 
-    cost_facts, cost_lines = _cost(setup, engine, cycles, profile)
+    cost_facts, cost_lines = _cost(setup, engine, build, cycles, means)
     facts = {
         "hash": f"{program.hash:016x}",
         "samples": len(inputs),
@@ -166,7 +174,7 @@ def _transfer(setup: PortSetup, runner: SampleRunner, port: str) -> Result:
 
 
 def _cost(
-    setup: PortSetup, engine: BoardEngine, cycles: Cycles | None, profile: Profile | None
+    setup: PortSetup, engine: BoardEngine, build: Build, cycles: Cycles | None, means: dict[str, float] | None
 ) -> tuple[dict[str, Any], Lines]:
     hello = engine.board.hello
     clock_hz = setup.clock_hz or hello.counter.clock_hz
@@ -176,7 +184,8 @@ def _cost(
         "clock_hz": clock_hz,
         "step_us": time,
         "stack_bytes": engine.stack_bytes,
-        "ram_bytes": hello.ram_bytes,
+        "ram_bytes": hello.ram_bytes + build.copied_bytes,
+        "portable": build.portable,
         "flash_bytes": hello.flash_bytes or None,
         "retries": engine.board.link.retries,
     }
@@ -187,8 +196,10 @@ def _cost(
     if engine.machine and cycles and cycles.source == "estimated":
         facts["wait_states"] = waits = engine.machine.flash.wait_states if engine.machine.flash else 0
         lines.append(("flash wait states", f"{waits}, with the board's caches" if waits else "none in this estimate"))
-    facts["profile"], profile_lines = _profile(profile, cycles, len(engine.cycles))
+    facts["profile"], profile_lines = _profile(means, cycles)
     lines += profile_lines
+    if build.portable:
+        lines.append(("kernels", PORTABLE))
     if engine.learn_cycles:
         learning = Cycles.of(hello.counter.source, engine.learn_cycles)
         facts["learn_cycles"] = learning and dataclasses.asdict(learning)
@@ -202,15 +213,14 @@ def _cost(
             *size_lines(sizes),
             ("compiler", compiler),
         ]
-    lines.append(("RAM", f"{hello.ram_bytes:,} B for the model"))
+    lines.append(("RAM", f"{facts['ram_bytes']:,} B for the model"))
     lines += [("flash", f"{hello.flash_bytes:,} B for the model")] if hello.flash_bytes else []
     return facts, [*lines, ("link", f"{facts['retries']:,} requests had to be repeated")]
 
 
-def _profile(profile: Profile | None, cycles: Cycles | None, steps: int) -> tuple[dict[str, Any] | None, Lines]:
-    if profile is None or cycles is None:
-        return None, [("by layer", "only on a sim:// port, with the bundled compiler")]
-    means = profile.means(steps)
+def _profile(means: dict[str, float] | None, cycles: Cycles | None) -> tuple[dict[str, Any] | None, Lines]:
+    if means is None or cycles is None:
+        return None, [("by layer", "compile with --profile, or use a sim:// port and the bundled compiler")]
     rest = cycles.mean - sum(means.values())
     unit = "instructions" if cycles.source == "instructions" else f"{cycles.source} cycles"
     parts = [*means.items(), ("(the call, and writing the outputs)", rest)]

@@ -84,7 +84,7 @@ def _unicorn(net: Path, data: Path | None, place: str, draw: int) -> PortSetup:
     subject = _subject(net, data, board, draw)
     built_for = subject.board
     if built_for and (built_for.core == board.core if is_core else built_for.path.samefile(board.path)):
-        board = built_for  # with its --clock
+        board = built_for  # with the options of `compile`
     # The virtual board has one kind of UART, and takes the rest of a board as data.
     elf = subject.elf(default_board(board.target))
     if board != default_board(board.target):
@@ -122,8 +122,17 @@ def _upload(net: Path, data: Path | None, port: str) -> None:
             board = None
         if board is None:
             raise NtcError(f"--flash needs to know the board; first run `ntc compile {net} --board BOARD`")
-        optimize, clock = read_manifest(last_build()).optimize, board.clock_hz / 1e6
-        compiled = compile(net, board=board.path, clock=clock, optimize=optimize, data=data, output=last_build())
+        last = read_manifest(last_build())
+        compiled = compile(
+            net,
+            board=board.path,
+            clock=last.clock_hz and last.clock_hz / 1e6,
+            copy_to_ram=last.copy_to_ram,
+            profile=last.profile,
+            optimize=last.optimize,
+            data=data,
+            output=last_build(),
+        )
         if not compiled.ok:
             raise NtcError(f"{net} was not flashed, as it does not compile:\n{compiled}")
     flashed = upload_build(net if net.is_dir() else last_build(), serial_port=port)

@@ -67,7 +67,8 @@ def board_of_build(folder: Path) -> Board | None:
     manifest = read_manifest(folder)
     if (name := manifest.board) is None:
         return None
-    return load_board(str(_beside(folder, name)) if name.lower().endswith(".toml") else name).slowed(manifest.clock_hz)
+    board = load_board(str(_beside(folder, name)) if name.lower().endswith(".toml") else name)
+    return board.adjusted(manifest.clock_hz, manifest.copy_to_ram, manifest.profile)
 
 
 def _beside(folder: Path, name: str) -> Path:

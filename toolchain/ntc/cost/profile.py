@@ -1,4 +1,4 @@
-"""The cycles of each layer, counted by the virtual board from outside, so that the code pays nothing for it."""
+"""The cycles of each layer. The virtual board counts them from outside; a real one needs firmware that does."""
 
 import io
 from collections.abc import Iterator
@@ -8,7 +8,11 @@ from typing import Any
 from elftools.dwarf.ranges import BaseAddressEntry
 from elftools.elf.elffile import ELFFile
 
+from ntc.build.image import Image
 from ntc.codegen.context import Context
+from ntc.engines.board import BoardEngine
+from ntc_hil.board import Board
+from ntc_hil.protocol import Build
 from ntc_hil.symbols import Symbol
 from ntc_hil.virtual.machine import Machine
 
@@ -26,7 +30,7 @@ class Profile:
     def start(context: Context, elf: bytes, machine: Machine) -> "Profile | None":
         """None if the ELF does not say where the layers are."""
         step, functions = f"{context.prefix}_step", [s for s in machine.symbols.values() if s.is_function]
-        inlined = _inlined(ELFFile(io.BytesIO(elf)), step)
+        inlined = _inlined(parsed := ELFFile(io.BytesIO(elf)), step)
 
         def code(name: str) -> list[range]:
             return [_span(s) for s in functions if s.name.partition(".")[0] == name] + inlined.get(name, [])
@@ -35,14 +39,37 @@ class Profile:
         # An input has no step where the next layer reads the caller's array.
         if not all(layers[layer.name] for layer in context.layers if layer.position or layer.lists_events):
             return None
-        library = range(machine.symbols["ntc_model_start"].address, machine.symbols["ntc_model_end"].address)
-        harness = [_span(s) for s in functions if s.address not in library and not s.name.startswith(RUN_TIME)]
+        in_flash, in_ram = Image(parsed).library()
+        others = (s for s in functions if s.address not in in_flash and s.address not in in_ram)
+        harness = [_span(s) for s in others if not s.name.startswith(RUN_TIME)]
         machine.divide([harness, code(step), *layers.values()])
         return Profile(machine, list(layers))
 
     def means(self, steps: int) -> dict[str, float]:
         """Per step, by layer."""
         return {name: cycles / steps for name, cycles in zip(self.layers, self.machine.spent()[2:], strict=True)}
+
+
+@dataclass(frozen=True)
+class FirmwareProfile:
+    """Each layer's figure holds a part of the two readings of the counter around it."""
+
+    board: Board
+    before: dict[str, int]  # ticks by layer
+
+    def means(self, steps: int) -> dict[str, float]:
+        """Per step, by layer."""
+        pairs = zip(self.before.items(), self.board.build().layer_ticks, strict=True)
+        return {name: self.board.hello.counter.scaled(now - before) / steps for (name, before), now in pairs}
+
+
+def start_profile(
+    context: Context, elf: bytes | None, engine: BoardEngine, build: Build
+) -> Profile | FirmwareProfile | None:
+    if build.layer_ticks:
+        names = (layer.name for layer in context.layers)
+        return FirmwareProfile(engine.board, dict(zip(names, build.layer_ticks, strict=True)))
+    return Profile.start(context, elf, engine.machine) if elf and engine.machine else None
 
 
 def _span(symbol: Symbol) -> range:
