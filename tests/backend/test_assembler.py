@@ -48,6 +48,7 @@ def machine_code(functions, isa, folder):
     macros = environment().get_template("kernels/assembly.c.j2").make_module(variables)
     kernels = [AssemblyKernel(f"f{n}", "A test.", ("void *data",), f) for n, f in enumerate(functions)]
     head = f"#define NET_USE_{variables['tuning'].assembly}\n#define NET_ASSEMBLY __attribute__((naked, aligned(4)))\n"
+    head += "#define NET_UNWIND(directives)\n"
     (folder / "f.c").write_text(head + limits.numbered("".join(macros.declare(k) + macros.define(k) for k in kernels)))
     common = ["-Os", "-Wall", "-Wextra", "-Werror", "-ffunction-sections", "-c", "f.c", "-o"]
     zig.cc(

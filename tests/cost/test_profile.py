@@ -77,7 +77,7 @@ def test_a_build_that_falls_back_on_the_portable_c_says_so():
             "-mthumb",
             "-Werror",
             *flags,
-            "-fsyntax-only",
+            "-c",
             *Path("build/src").glob("*.c"),
         ]
         return subprocess.run(command, capture_output=True, text=True, check=True).stderr.count(

@@ -32,7 +32,6 @@ from ntc.backend.arm.isa import (
     REPEAT,
     RETURN,
     SAVE,
-    SWITCH,
 )
 from ntc.backend.arm.placing import Line, OutOfReachError
 from ntc.backend.arm.printer import print_function
@@ -75,10 +74,17 @@ class Assembler(Writer):
     def branch(self, label: Label, condition: Condition | None = None, remark: str = "") -> None:
         self._branch(label, condition, "in line", remark)
 
-    def switch(self, index: Value, cases: Sequence[Label], remark: str = "") -> None:
-        """In Thumb-2, jumps forward to one of the cases."""
-        assert self.isa.thumb2
-        self._add(Instruction(SWITCH, (index,), targets=tuple(cases), remark=remark))
+    def switch(self, index: Value, cases: Sequence[Label]) -> None:
+        """Jumps to one of the cases, soonest to the first. It overwrites the flags.
+
+        It compares, as a table among the instructions could not be read where code is execute-only.
+        """
+        for case in range(1, len(cases), 2):
+            self.cmp(index, case)
+            self.branch(cases[case - 1], "lo")
+            if case < len(cases) - 1:
+                self.branch(cases[case], "eq")
+        self.branch(cases[-1])
 
     def entry(self, entries: Entries, skipped: Value) -> Value:
         """The address that lies so many pieces past the first."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from ntc.backend.arm.code import AssemblyError, Instruction, Slot
 from ntc.backend.arm.isa import LOW_REGISTERS, LR, VECTOR_REGISTERS, Isa
+from ntc.backend.arm.placing import Item
 
 ARGUMENT_REGISTERS = 4
 PRESERVED = (*range(4, 12), LR)
@@ -28,6 +29,11 @@ def register_list(registers: Iterable[int], last: str = "") -> str:
     return "{" + ", ".join([*names, last] if last else names) + "}"
 
 
+def _set_apart(items: list[Item]) -> list[Item]:
+    """The code after these has the frame of the code before them."""
+    return [Item("", unwind=(".cfi_remember_state",)), *items, Item("", unwind=(".cfi_restore_state",))]
+
+
 class Frame:
     def __init__(self, code: Sequence[Instruction], used: Collection[int], isa: Isa) -> None:
         slots = dict.fromkeys(i.address.base for i in code if i.address and isinstance(i.address.base, Slot))
@@ -45,20 +51,47 @@ class Frame:
         above = len(own) + 4 * self._vectors + len(self._high) + len(self._pushed) + self._saves - ARGUMENT_REGISTERS
         self.offsets = {s: 4 * (own.index(s) if s.argument is None else above + s.argument) for s in slots}
 
-    def prologue(self) -> list[tuple[str, int]]:
-        """Instructions and their sizes."""
-        lines = [(f"push {register_list(self._pushed, 'lr')}", self._push_size)] * self._saves
-        lines += [(f"mov r{low}, r{high}", 2) for low, high in zip(self._carriers, self._high, strict=True)]
-        lines += [(f"push {register_list(self._carriers)}", 2)] * bool(self._high)
-        lines += [(f"vpush {self._vector_list}", 4)] * bool(self._vectors)
-        return lines + [(f"sub sp, #{self._bytes}", 2)] * bool(self._bytes)
+    def prologue(self) -> list[Item]:
+        items, depth = list[Item](), 0
 
-    def epilogue(self) -> list[tuple[str, int]]:
-        lines = [(f"add sp, #{self._bytes}", 2)] * bool(self._bytes)
-        lines += [(f"vpop {self._vector_list}", 4)] * bool(self._vectors)
-        lines += [(f"pop {register_list(self._carriers)}", 2)] * bool(self._high)
-        lines += [(f"mov r{high}, r{low}", 2) for low, high in zip(self._carriers, self._high, strict=True)]
-        return [*lines, (f"pop {register_list(self._pushed, 'pc')}", self._push_size) if self._saves else ("bx lr", 2)]
+        def take(code: str, size: int, taken: int, saved: Sequence[int] = ()) -> None:
+            nonlocal depth
+            depth += taken
+            places = (f".cfi_offset {register}, {4 * at - depth}" for at, register in enumerate(saved))
+            items.append(Item(code, size, unwind=(f".cfi_def_cfa_offset {depth}", *places)))
+
+        if self._saves:
+            saved = [*self._pushed, LR]
+            take(f"push {register_list(self._pushed, 'lr')}", self._push_size, 4 * len(saved), saved)
+        if self._high:
+            items += [Item(f"mov r{low}, r{high}", 2) for low, high in self._carried]
+            take(f"push {register_list(self._carriers)}", 2, 4 * len(self._high), self._high)
+        if self._vectors:
+            take(f"vpush {self._vector_list}", 4, 16 * self._vectors)
+        if self._bytes:
+            take(f"sub sp, #{self._bytes}", 2, self._bytes)
+        return items
+
+    def epilogue(self) -> list[Item]:
+        def give(code: str, size: int, given: int, *more: str) -> Item:
+            return Item(code, size, unwind=(f".cfi_adjust_cfa_offset -{given}", *more))
+
+        items = [give(f"add sp, #{self._bytes}", 2, self._bytes)] * bool(self._bytes)
+        items += [give(f"vpop {self._vector_list}", 4, 16 * self._vectors)] * bool(self._vectors)
+        carried = (f".cfi_register {high}, {low}" for low, high in self._carried)
+        items += [give(f"pop {register_list(self._carriers)}", 2, 4 * len(self._high), *carried)] * bool(self._high)
+        items += [Item(f"mov r{high}, r{low}", 2) for low, high in self._carried]
+        last = Item(f"pop {register_list(self._pushed, 'pc')}", self._push_size) if self._saves else Item("bx lr", 2)
+        return _set_apart([*items, last]) if items else [last]
+
+    def before_prologue(self, items: list[Item]) -> list[Item]:
+        """For code that runs without the frame, but lies after the function."""
+        restored = (f".cfi_restore {register}" for register in (*self._pushed, LR, *self._high))
+        return _set_apart([Item("", unwind=(".cfi_def_cfa_offset 0", *restored)), *items])
+
+    @property
+    def _carried(self) -> list[tuple[int, int]]:
+        return list(zip(self._carriers, self._high, strict=True))
 
     @property
     def _vector_list(self) -> str:

@@ -74,7 +74,6 @@ SAVE = Operation("save")  # the prologue
 BRANCH = Operation("branch")
 JUMP = Operation("jump", continues=False)
 COMPUTED_JUMP = Operation("computed jump", "r", continues=False)
-SWITCH = Operation("switch", "r", continues=False)
 RETURN = Operation("return", "r", continues=False)
 REPEAT = Operation("repeat", "rr")
 END_REPEAT = Operation("end repeat")

@@ -21,6 +21,7 @@ class OutOfReachError(AssemblyError):
 class Line:
     code: str  # empty for a remark alone
     remark: str = ""
+    unwind: tuple[str, ...] = ()  # DWARF's directives for what it did to the stack
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Item:
     branches: bool = False
     condition: Condition | None = None  # of a branch
     times: int = 0  # that the items from here on are repeated
+    unwind: tuple[str, ...] = ()
 
 
 def branch(target: Label, condition: Condition | None = None, remark: str = "") -> Item:
@@ -114,5 +116,5 @@ def _numbered(items: Sequence[Item]) -> Iterator[Line]:
         passed.add(item.label)
         for label in item.names:
             code = code.replace(HOLE, f"{numbers[label]}{'b' if label in passed else 'f'}", 1)
-        if code or item.remark:
-            yield Line(code, item.remark)
+        if code or item.remark or item.unwind:
+            yield Line(code, item.remark, item.unwind)

@@ -32,7 +32,6 @@ from ntc.backend.arm.isa import (
     REPEAT,
     RETURN,
     SAVE,
-    SWITCH,
     Form,
     Isa,
     swapped,
@@ -101,7 +100,7 @@ class _Printer:
         items = [Item("", remark=skip.remark, label=start), *self._block(body)]
         if not body or body[-1].operation.continues:
             items.append(branch(skip.targets[0]))
-        self.out_of_line += items
+        self.out_of_line += items if self.saved else self.frame.before_prologue(items)
         return branch(start, condition)
 
     def _can_predicate(self, code: Sequence[Instruction]) -> bool:
@@ -129,17 +128,13 @@ class _Printer:
         if i.operation is COMPUTED_JUMP:
             jump = Item(f"mov pc, {self._text(i.operands[0])}", 2, i.remark)
             return [Item(limits.jump(self.landings.index(i.targets))), jump]
-        if i.operation is SWITCH:
-            table = Label()
-            cases = (Item(f".short ({HOLE} - {HOLE}) / 2", 2, names=(case, table)) for case in i.targets)
-            return [Item(f"tbh [pc, {self._text(i.operands[0])}, lsl #1]", 4, i.remark), Item("", label=table), *cases]
         if i.operation is DECLARATION:
             return [Item(i.remark)]
         if i.operation is SAVE:
             self.saved = True
-            return [Item(*line) for line in self.frame.prologue()]
+            return self.frame.prologue()
         if i.operation is RETURN:
-            return [Item(*line) for line in self.frame.epilogue()] if self.saved else [Item("bx lr", 2)]
+            return self.frame.epilogue() if self.saved else [Item("bx lr", 2)]
         if i.operation is REPEAT:
             assert isinstance(i.operands[1], int)
             return [Item(f".rept {i.operands[1]}", remark=i.remark, times=i.operands[1])]
