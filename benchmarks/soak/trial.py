@@ -73,6 +73,9 @@ def _draft(random: np.random.Generator) -> tuple[Keys, Draft]:
     net["precision"]["state"] = d.pick([16, 32, 32])
     for entry in (entry for entry in layers if "precision" in entry):
         entry["precision"] |= d.some(state=d.pick([16, 32]))
+    if d.random.random() < 0.1:
+        rest = d.some(smooth=d.whole(2, 5), hold_off=d.whole(1, 3), margin=d.real(0.01, 0.4), background=0)
+        net["detector"] = {"threshold": d.real(-0.2, 0.6), **rest}
     return net, d
 
 

@@ -27,8 +27,10 @@ app = typer.Typer(
 
 Net = Annotated[Path, typer.Argument(help="A net.yaml or a .nir file.")]
 DataFile = Annotated[
-    Path | None, typer.Option("--data", help="Samples (.npz, .npy, .csv) in place of those in net.yaml.")
+    Path | None,
+    typer.Option("--data", help="Samples (.npz, .npy, .csv, .wav, a folder) in place of those in net.yaml."),
 ]
+EventsFile = Annotated[Path | None, typer.Option("--events", help="For a detector: a table of the true events.")]
 Learn = Annotated[
     bool | None,
     typer.Option(
@@ -226,12 +228,13 @@ def run(
 def check(
     net: Annotated[Path, typer.Argument(help="A net.yaml, a .nir file or a build folder.")],
     data: DataFile = None,
+    events: EventsFile = None,
     target: Annotated[str | None, typer.Option(help=f"{TARGETS} [default: cortex-m4]")] = None,
     junit: Junit = None,
     as_json: Json = False,
 ) -> None:
     """Check each link from the framework to the target's C."""
-    _report(lambda: ntc.check(net, data=data, target=target, junit=junit), as_json)
+    _report(lambda: ntc.check(net, data=data, events=events, target=target, junit=junit), as_json)
 
 
 @app.command()
@@ -294,6 +297,7 @@ def loop(
 def report(
     net: Annotated[Path, typer.Argument(help="A net.yaml, a .nir file or a build folder.")],
     data: DataFile = None,
+    events: EventsFile = None,
     port: Annotated[str | None, typer.Option(help="As for `ntc hil`. [default: the target's virtual board]")] = None,
     samples: Annotated[
         int | None, typer.Option(help="Use the first so many, on the board too. [default: what takes about a minute]")
@@ -302,7 +306,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Check, certify and measure a model, and write it all up as one HTML page."""
-    _report(lambda: ntc.report(net, data=data, port=port, samples=samples, output=output), as_json)
+    _report(lambda: ntc.report(net, data=data, events=events, port=port, samples=samples, output=output), as_json)
 
 
 @app.command()

@@ -30,6 +30,7 @@ class Data:
     lengths: Ints | None = None  # [samples]: the steps that each has, if they differ. The rest is padding.
     step_labels: Array | None = None  # [samples, steps]
     targets: Array | None = None  # of a regression: [samples, steps, outputs], or [samples, outputs] for the last step
+    files: tuple[str, ...] = ()  # the name of each sample, if they are sound files
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -38,7 +39,8 @@ class Data:
         names = ("inputs", "labels", "lengths", "step_labels", "targets")
         arrays = {name: held[samples] for name in names if (held := getattr(self, name)) is not None}
         recordings = {key: values[samples] for key, values in self.recordings.items()}
-        return Data(self.path, recordings=recordings, **arrays)
+        files = tuple(np.array(self.files)[samples].tolist()) if self.files else ()
+        return Data(self.path, recordings=recordings, files=files, **arrays)
 
     def first_steps(self, steps: int) -> "Data":
         return replace(
@@ -57,7 +59,7 @@ class Data:
 
     def running(self, batch: slice, step: int) -> Array:
         """Which samples of a batch have this step. Engines play the padding too, and nothing may be made of it."""
-        return np.ones(len(self.inputs[batch]), bool) if self.lengths is None else step < self.lengths[batch]
+        return np.ones(len(range(len(self))[batch]), bool) if self.lengths is None else step < self.lengths[batch]
 
     def by_length(self) -> Iterator[tuple[Ints, "Data"]]:
         """The samples of each length, by their positions and without padding."""

@@ -14,5 +14,6 @@ MAGNITUDE = 1e30  # of any weight, parameter or input: products of a few stay fi
 DELAY_VALUES = 2**20  # held by one delay or sliding count
 TABLE_BYTES = 2**26
 FRAME_BYTES = 2**30  # that events are counted into
+SAMPLE_RATE = 768_000  # of a sound file, in Hz: the filter that converts it grows with the rate
 STEP_CHARACTERS = 10_000  # in the text of a cell's step
 STEP_OPERATIONS = 250

@@ -41,3 +41,9 @@ def comment(text: str) -> str:
     """Printable ASCII that cannot open or close a comment, or form a trigraph."""
     escaped = text.encode("unicode_escape").decode().replace("\\", "%")
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", escaped)
+
+
+def string_literal(text: str) -> str:
+    """In quotes, with every byte that could end the string, a comment or a line, or form a trigraph, in octal."""
+    plain = re.sub(rb"[^\w ,.:+-]", lambda match: b"\\%03o" % ord(match[0]), text.encode(errors="replace"))
+    return f'"{plain.decode()}"'

@@ -9,7 +9,7 @@ import numpy as np
 
 from ntc.backend import limits
 from ntc.codegen.context import Context
-from ntc.codegen.names import comment
+from ntc.codegen.names import comment, string_literal
 from ntc.ir.arrays import Array
 from ntc.resources import TEMPLATES
 from ntc_hil.zig import cache_folder
@@ -54,7 +54,7 @@ def environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    env.filters.update(ctype=_ctype, rows=_rows, comment=comment)
+    env.filters.update(ctype=_ctype, rows=_rows, comment=comment, string_literal=string_literal)
     env.globals.update(limits=limits)
     return env
 

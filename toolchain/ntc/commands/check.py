@@ -1,6 +1,7 @@
 import dataclasses
 from pathlib import Path
 
+from ntc.commands.detecting import against_events
 from ntc.commands.exact_links import exact_links
 from ntc.commands.gates import measure, model_links, range_link
 from ntc.commands.result import PathName, Result, optional_path
@@ -13,15 +14,24 @@ from ntc.verify.junit import Link, junit_xml
 
 
 def check(
-    net: PathName, *, data: PathName | None = None, target: str | None = None, junit: PathName | None = None
+    net: PathName,
+    *,
+    data: PathName | None = None,
+    events: PathName | None = None,
+    target: str | None = None,
+    junit: PathName | None = None,
 ) -> Result:
     """Check every link from the framework to the target's own kernels, with no board."""
     if junit is not None:
         check_writable(Path(junit), "check")
     subject = open_subject(Path(net), optional_path(data), target)
     model, samples = subject.model, subject.samples
+    scored = against_events(model, samples, optional_path(events))
     agreement = None if samples is None else measure(model, samples)
-    return check_subject(subject, agreement, model_links(model, samples, agreement), samples, junit)
+    result = check_subject(subject, agreement, model_links(model, samples, agreement), samples, junit)
+    if scored is None:
+        return result
+    return Result(result.ok, {**result.facts, "events": scored.facts()}, [*result.lines, *scored.lines()])
 
 
 def check_subject(

@@ -86,6 +86,7 @@ def compile(
     publish(folder, subject.library | project.package_files(context) | files, manifest)
 
     elf = str(folder / firmware.ELF) if firmware.ELF in files else None
+    sampling = context.program.input_layout.sampling
     keys = ("name", "size", "flash_bytes", "ram_bytes")
     facts = {
         "name": context.prefix,
@@ -93,6 +94,7 @@ def compile(
         "target": manifest.target,
         "board": named and named.name,
         "clock_hz": named and named.clock_hz,
+        "period_us": sampling and sampling.period_us,
         "layers": [
             {key: getattr(layer, key) for key in keys} | _choices(context.program[layer.name])
             for layer in context.layers
@@ -103,6 +105,7 @@ def compile(
     }
     where = f"{named.name} ({manifest.target} at {named.clock_hz / 1e6:g} MHz)" if named else manifest.target
     lines = [("model", f"{context.prefix} for {where}, hash {manifest.hash}"), agreement.line()]
+    lines += [("period", f"{sampling.period_us:,.10g} us from step to step")] if sampling else []
     for layer in context.layers:
         cost = f"{layer.flash_bytes:9,} B flash {layer.ram_bytes:7,} B RAM"
         lines.append(("layer", f"{cost}   {layer.summary.partition(';')[0]}"))

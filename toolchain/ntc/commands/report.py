@@ -7,6 +7,7 @@ import numpy as np
 from ntc.build.folder import read_manifest
 from ntc.commands.certify import certify_model
 from ntc.commands.check import check_subject
+from ntc.commands.detecting import against_events
 from ntc.commands.gates import measure, model_links
 from ntc.commands.hil import run_on_port
 from ntc.commands.ports import set_up
@@ -18,7 +19,7 @@ from ntc.files import check_writable, write_stamped
 from ntc.frontend.load import Model
 from ntc.ir.protocols import spike_variable
 from ntc.reporting.chain import chain, headline
-from ntc.reporting.charts import margin_histogram
+from ntc.reporting.charts import margin_histogram, sweep_charts
 from ntc.reporting.conventions import rules
 from ntc.reporting.diagram import diagram
 from ntc.reporting.hashes import hashes
@@ -38,6 +39,7 @@ def report(
     net: PathName,
     *,
     data: PathName | None = None,
+    events: PathName | None = None,
     port: str | None = None,
     samples: int | None = None,
     output: PathName = "report.html",
@@ -50,6 +52,7 @@ def report(
     setup = set_up(net, optional_path(data), port, upload=False)
     subject, model = setup.subject, setup.subject.model
     scope = Scope.of(model, subject.samples, samples)
+    scored = against_events(model, scope.given, optional_path(events))
     source = net / read_manifest(net).net if net.is_dir() else net
     digests = hashes(source, model, scope.given, subject.library, setup.elf or subject.built_elf)
 
@@ -85,6 +88,8 @@ def report(
         layers=layer_rows(model.graph, subject.context, seen),
         checked=checked.facts,
         agreement_lines=_details(checked),
+        events=scored,
+        event_charts=scored and sweep_charts(scored),
         seen=seen,
         spiking=spiking,
         rasters=rasters(model, scope.shown, runner.play, runner.in_order, seen.divergence or seen.largest_error),
@@ -109,6 +114,7 @@ def report(
         "neurobench": {**overall, "layers": metrics},
         "hashes": [dataclasses.asdict(digest) for digest in digests],
         "cycle_bound": bound.facts(),
+        **({"events": scored.facts()} if scored else {}),
         "check": checked.facts,
         "certify": certified.facts,
         "hil": board.facts,
@@ -116,6 +122,7 @@ def report(
     lines = [
         ("model", f"{subject.context.prefix}, hash {checked['hash']}"),
         *((verdict.name, f"{verdict.outcome}: {verdict.detail}") for verdict in verdicts),
+        *(scored.score.lines() if scored else ()),
         ("on the host", scope.describe(scope.on_host)),
         ("on the board", f"{port}, {scope.describe(scope.on_board)}"),
         ("verdict", summary),

@@ -7,6 +7,7 @@ import numpy as np
 from ntc.build.host import load_shared
 from ntc.checkpoints.files import write_checkpoint
 from ntc.codegen.context import Context
+from ntc.commands.detecting import detection_lines, listed_detections
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.commands.sample_runner import SampleRunner
 from ntc.engines.base import Engine, IntegerEngine
@@ -45,7 +46,7 @@ def run(
         if save is not None and Path(save).resolve() == Path(output).resolve():
             raise NtcError(f"{save}: the outputs go to this file; save the checkpoint to another")
     model = load_model(Path(net), optional_path(data))
-    samples = model.samples(optional_path(data))
+    samples = model.samples(optional_path(data), streamed=True)
     if samples is None:
         raise NtcError(f"{net}: there is nothing to run; pass --data, or add `data: FILE.npz` to net.yaml")
     runner = SampleRunner.of(model, samples, learn, optional_path(load), optional_path(save), switches)
@@ -53,12 +54,15 @@ def run(
     stepper = _engine(model, engine, checkpoints=bool(load or save))
     watch = RangeWatch(stepper.program, samples) if isinstance(stepper, IntegerEngine) else None
     graph, in_integers = model.graph, isinstance(stepper, IntegerEngine)
-    outputs = np.empty((*samples.inputs.shape[:2], graph[graph.output].size))
+    # A page of zeros takes no memory until it is written, which keeps a detector's long run small.
+    detects = graph.class_rule.detecting is not None
+    outputs = np.zeros((*samples.inputs.shape[:2], graph[graph.output].size), np.uint8 if detects else np.float64)
     score = Score(
         samples, graph.class_rule, outputs.shape[2], model.program[graph.output].format if in_integers else None
     )
     for batch, step, values in runner.play(stepper, samples):
-        outputs[batch, step] = np.where(samples.running(batch, step)[:, None], values, 0)
+        if values.any():
+            outputs[batch, step] = np.where(samples.running(batch, step)[:, None], values, 0)
         score.add(batch, step, values)
         if watch and isinstance(stepper, IntegerEngine):
             watch.observe(stepper, batch, step)
@@ -77,6 +81,9 @@ def run(
     lines = [("ran", f"{len(samples):,} {lengths} on the {engine} engine")]
     lines += [] if accuracy is None else [("accuracy", f"{accuracy:.1%}{' of steps' * (score.unit == 'step')}")]
     lines += [] if fit is None else [("targets", str(fit))]
+    if detects:
+        facts["detections"] = listed = listed_detections(model, samples, score.detections)
+        lines += detection_lines(listed)
     lines += [("OUT OF RANGE", alert) for alert in alerts]
     if runner.save:
         runner.kept = write_checkpoint(runner.save, stepper.save(), model.program, runner.start)

@@ -1,5 +1,6 @@
 """Builds the layers that net.yaml lists under `layers:`."""
 
+import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ class ListBuilder:
     arrays: dict[Place, Array] = field(default_factory=dict)  # those of the current layer
     added: list[Layer] = field(default_factory=list)  # by the current layer, to step before it
     expectations: list[tuple[str, int, Place, str]] = field(default_factory=list)
+    axes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # in which a window first reads each source
 
     def array(self, value: Numbers, *place: str | int) -> Floats:
         value = unquoted(value)
@@ -57,6 +59,10 @@ class ListBuilder:
 
     def expect_source(self, name: str, size: int, *place: str | int, remedy: str = "") -> None:
         self.expectations.append((name, size, (self.section, self.index, *place), remedy))
+
+    def expect_axes(self, name: str, axes: tuple[int, ...], *place: str | int, remedy: str) -> None:
+        self.axes.setdefault(name, axes)
+        self.expect_source(name, math.prod(axes), *place, remedy=remedy)
 
     def size_of(self, name: str, *place: str | int) -> int:
         expected = {source: size for source, size, _, _ in self.expectations if source == INPUT}
@@ -98,6 +104,7 @@ class Listed:
     layers: tuple[Layer, ...]
     output: str
     parts: list[Part]  # of the model's identity
+    input_axes: tuple[int, ...]  # if a window reads the input
 
 
 @dataclass(frozen=True)
@@ -146,7 +153,7 @@ def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None,
     classes = _classes(source, [entry.layers[-1] for entry in entries])
     shape = replace(recorded, classes=classes, without_membrane=recorded.without_membrane | plain)
     shape = replace(shape, dt=tuple(entry.dt for entry in entries if entry.dt))
-    return Listed(shape, layers, output, _parts(entries, input_name))
+    return Listed(shape, layers, output, _parts(entries, input_name), builder.axes.get(input_name, ()))
 
 
 def _build_entry(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ntc.data import Data
 from ntc.errors import NtcError, suggest
+from ntc.frontend.classes import with_classes
 from ntc.frontend.conventions import Conventions
 from ntc.frontend.data.file import read_data
 from ntc.frontend.data.layout import Shape
@@ -23,6 +24,7 @@ from ntc.frontend.schema import NIR_KEYS, NetSpec
 from ntc.frontend.settle import as_computed, require_stated, settle
 from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.graph import Graph, Layer
+from ntc.ir.input_layout import InputLayout
 from ntc.ir.learner import Learner
 from ntc.ir.program import Program
 from ntc.passes.given import Given
@@ -55,11 +57,11 @@ class Model:
         check_signals_survive(self.graph, program, self.data)
         return program
 
-    def samples(self, path: Path | None) -> Data | None:
-        """The data at `path`, or else the model's own."""
+    def samples(self, path: Path | None, *, streamed: bool = False) -> Data | None:
+        """The data at `path`, or else the model's own. See `read_sounds` for `streamed`."""
         if path is None or (self.data is not None and self.data.path.resolve() == path.resolve()):
             return self.data
-        data = read_data(path, replace(self.shape, known_columns=self.data.columns if self.data else ()))
+        data = read_data(path, replace(self.shape, known_columns=self.data.columns if self.data else ()), streamed)
         _check_length(data, self.spec)
         return _scored(self.graph, self.shape, _as_sent(data, self.conventions))
 
@@ -83,14 +85,14 @@ def load(net: Path, data: Path | None = None, draw: int = 0) -> Model:
 
     def beside(key: str, name: str) -> Path:
         path = net.parent / name
-        if not path.is_file():
+        if not (path.is_file() or (key == "data" and path.is_dir())):
             near = sorted(other.name for other in path.parent.glob("*") if other.is_file() and other != net)
             hint = f"; {suggest(path.name, near[:50])}" if near else ""
             raise source.error(f"there is no file {path} (paths are relative to {net.name}){hint}", key)
         return path
 
     spec = with_known_as_data(spec, net.parent)
-    if spec.data and (data is None or (net.parent / spec.data).is_file()):
+    if spec.data and (data is None or (net.parent / spec.data).exists()):
         data = beside("data", spec.data)
     elif spec.data:
         log.warning(f"{net}: its data, {spec.data}, is missing, so whatever it leaves open is settled on {data}")
@@ -104,7 +106,7 @@ def load(net: Path, data: Path | None = None, draw: int = 0) -> Model:
     def graph(own: Data | None) -> tuple[Graph, None]:
         return Graph(spec.name or net.stem, (*front(own), *listed.layers), listed.output), None
 
-    return _model(shape, data, graph, parts, source, spec)
+    return _model(shape, data, graph, parts, source, spec, () if spec.encoder else listed.input_axes)
 
 
 def without_given_data(model: Model, net: Path, draw: int = 0) -> Model | None:
@@ -132,7 +134,8 @@ def _front(
     shape = replace(listed.shape, inputs=encoders.raw_size(listed.shape.inputs), format=spec.data_format)
     learns = any(isinstance(layer, Learner) for layer in listed.layers)
     shape = replace(shape, regression=spec.class_rule.rule.regression, learns=learns)
-    shape = replace(shape, sampling=encoders.sampling(shape.inputs))
+    shape = replace(shape, class_names=spec.class_rule.names, detects=spec.detector is not None)
+    shape = replace(shape, sampling=encoders.sampling(shape.inputs), whole_inputs=spec.input.kind != "analog")
     if not encoders.keeps_layout:
         shape = replace(shape, input_axes=(), input_parts=())
     raw, layers, parts = encoders.build(name, shape.inputs, {*shape.layers, *(layer.name for layer in listed.layers)})
@@ -143,7 +146,7 @@ def _front(
             first = block_input(raw, shape.inputs, source, spec, own)
         else:
             first = input_layer(raw, shape.inputs, source, spec, own, listed.layers)
-        return replace(first, sampling=shape.sampling), *layers
+        return first, *layers
 
     return shape, front, parts
 
@@ -174,7 +177,7 @@ def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -
         return Graph(trained.name, trained.layers + listed.layers, listed.output), conventions
 
     late = back_edges(wiring.file, [name for name, _ in wiring.input_parts], spec.late_edges)
-    model = _model(shape, data, graph, [*nir_parts(file, late), *parts], source, spec)
+    model = _model(shape, data, graph, [*nir_parts(file, late), *parts], source, spec, shape.input_axes)
     assert model.conventions is not None
     if (found := model.conventions.reading).wiring is not wiring:  # the recording shows a framework with other layers
         return load_nir(path, spec.model_copy(update={"framework": found.framework.name}), source, data)
@@ -199,28 +202,20 @@ def _model(
     parts: list[Part],
     source: YamlSource,
     spec: NetSpec,
+    input_axes: tuple[int, ...],
 ) -> Model:
     own = None if data is None else read_data(data, shape)
     _check_length(own, spec)
     graph, conventions = build(own)
-    graph = replace(_with_class_rule(graph, shape, source, spec), sample_steps=spec.sample_steps)
+    columns = tuple((name, 1) for name in spec.data_format.columns or (own.columns if own else ()))
+    layout = InputLayout(input_axes, shape.input_parts or columns, shape.sampling)
+    graph = replace(with_classes(graph, shape, source, spec), sample_steps=spec.sample_steps, input_layout=layout)
     other_files = replace(shape, known_columns=own.columns if own else ())
     stated = spec.input.range, spec.input.ranges
     given = Given(own, lambda path: read_data(path, other_files), source.error, *stated, bool(spec.data))
     graph = prepare(graph, given)
     own = None if own is None else _scored(graph, shape, _as_sent(own, conventions))
     return Model(graph, shape, own, conventions, spec, identity(parts) if shape.learns else 0)
-
-
-def _with_class_rule(graph: Graph, shape: Shape, source: YamlSource, spec: NetSpec) -> Graph:
-    rule = spec.class_rule.rule
-    if rule.by == "softmax" and graph[graph.output].size == 1:
-        raise source.error("the softmax of a single output is always 1; choose another rule", "class")
-    if rule.regression and shape.classes:
-        raise source.error("this model is taught classes, so it is no regression; choose another rule", "class")
-    if rule.regression and spec.require.same_class and "same_class" in spec.require.model_fields_set:
-        raise source.error("a regression has no class; limit its `relative_error`", "require", "same_class")
-    return replace(graph, class_rule=rule)
 
 
 def step_range(limits: tuple[int, int]) -> str:
@@ -254,5 +249,7 @@ def _as_sent(data: Data, conventions: Conventions | None) -> Data:
 
 
 def _scored(graph: Graph, shape: Shape, data: Data) -> Data:
+    if data.files:  # sound has one order of axes, and its folders name the classes
+        return data
     # A model that is taught its labels takes them in any order.
     return data if shape.classes else with_sound_labels(graph, data, bool(shape.format.time_first))

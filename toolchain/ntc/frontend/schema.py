@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 from ntc.frontend.data.layout import DataFormat
 from ntc.ir.class_rule import By, ClassRule
 from ntc.ir.formats import PCM_FULL_SCALE, Kind
+from ntc.ops.detector import DetectorSpec
 from ntc.ops.neurons.spec import LayerOptions, Rules
 from ntc.ops.neurons.weighted import Precision
 from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec, listed
@@ -34,10 +35,11 @@ class InputSpec(Spec):
 class ClassSpec(Spec):
     by: Annotated[By, ANY_CASE] = "sum"
     skip: Annotated[int, Field(ge=0, lt=2**31, strict=True), AS_NUMBER] = 0
+    names: tuple[Name, ...] = ()
 
     @property
     def rule(self) -> ClassRule:
-        return ClassRule(self.by, self.skip, stated=bool(self.model_fields_set))
+        return ClassRule(self.by, self.skip, stated=bool(self.model_fields_set), names=self.names)
 
 
 def _by_alone(value: object) -> object:
@@ -66,6 +68,7 @@ class NetSpec(FrameworkRules):
     class_rule: Annotated[ClassSpec, BeforeValidator(_by_alone, json_schema_input_type=ClassSpec | By)] = Field(
         default=ClassSpec(), alias="class"
     )
+    detector: DetectorSpec | None = None
 
     model: Name | None = None
     framework: Annotated[FrameworkName | None, ANY_CASE] = None

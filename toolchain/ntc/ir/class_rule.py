@@ -1,6 +1,7 @@
 """How a model's outputs over a sample decide its class."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,6 +12,23 @@ from ntc.ir.formats import Format
 from ntc.ir.softmax import IntSoftmax, softmax
 
 By = Literal["sum", "max", "last", "softmax", "none"]
+
+
+def class_index(text: str, names: Sequence[str], classes: int) -> int | None:
+    """Of the class with this name, in any letter case; or else with this number."""
+    word, folded = text.strip().casefold(), [name.casefold() for name in names]
+    if word in folded:
+        return folded.index(word)
+    number = re.fullmatch(r"(\d{1,9})([.,]0*)?", word)
+    return int(number[1]) if number and int(number[1]) < classes else None
+
+
+@dataclass(frozen=True)
+class Detecting:
+    """Of a model that ends in a detector."""
+
+    background: int  # the class of a sample without a detection; NO_LABEL for none
+    slack: int  # steps within which two runs' detections are the same one
 
 
 @dataclass(frozen=True)
@@ -27,6 +45,8 @@ class ClassRule:
     by: By = "sum"
     skip: int = 0  # the first steps of a sample, which do not count
     stated: bool = field(default=False, compare=False)  # by the user, who thereby says that it is a classifier or not
+    names: tuple[str, ...] = field(default=(), compare=False)
+    detecting: Detecting | None = field(default=None, compare=False)
 
     @property
     def regression(self) -> bool:

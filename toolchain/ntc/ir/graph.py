@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ntc.ir.arrays import Signals, State
 from ntc.ir.class_rule import SUM, ClassRule
 from ntc.ir.formats import Format
+from ntc.ir.input_layout import InputLayout
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
 from ntc.ir.traffic import Traffic
@@ -92,6 +93,7 @@ class Graph:
     class_rule: ClassRule = SUM
     sample_steps: tuple[int, int] | None = None  # the fewest and the most for which it is the user's model
     traffic: Callable[[str], Traffic] | None = None  # of a layer, if the model has data
+    input_layout: InputLayout = field(default_factory=InputLayout)
 
     def __getitem__(self, name: str) -> Layer:
         return next(layer for layer in self.layers if layer.name == name)

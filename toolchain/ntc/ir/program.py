@@ -16,6 +16,7 @@ from ntc.ir.c_layer import CLayer
 from ntc.ir.class_rule import SUM, ClassRule
 from ntc.ir.connection import Connection
 from ntc.ir.formats import Format
+from ntc.ir.input_layout import InputLayout
 from ntc.ir.learned import Learned
 
 
@@ -134,6 +135,7 @@ class Program:
     identity: int = 0  # of the user's model, if it learns: what its checkpoints are tied to
     class_rule: ClassRule = SUM
     sample_steps: tuple[int, int] | None = None  # as in its `Graph`
+    input_layout: InputLayout = dataclasses.field(default_factory=InputLayout)
 
     def __getitem__(self, name: str) -> IntLayer:
         return next(layer for layer in self.layers if layer.name == name)
@@ -153,8 +155,9 @@ class Program:
 
     @property
     def tallies(self) -> bool:
-        """Whether its C decides classes. Codes of unlike steps cannot be compared."""
-        return not self.class_rule.regression and self[self.output].format.shared_step is not None
+        """Whether its C decides a sample's class. Codes of unlike steps cannot be compared."""
+        rule = self.class_rule
+        return not (rule.regression or rule.detecting) and self[self.output].format.shared_step is not None
 
     @cached_property
     def controls(self) -> tuple[tuple[str, str], ...]:

@@ -16,3 +16,9 @@ class Sampling:
     def period(self) -> Fraction:
         """Of a step, in seconds."""
         return self.block / Fraction(str(self.rate))
+
+    @property
+    def period_us(self) -> int | float:
+        """An integer if it is whole."""
+        period = self.period * 10**6
+        return period.numerator if period.denominator == 1 else float(period)

@@ -11,11 +11,11 @@ from ntc import limits
 from ntc.errors import NtcError
 from ntc.ir.arrays import OUT, Array, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer
-from ntc.ir.formats import Format
+from ntc.ir.formats import Format, Kind
 from ntc.ir.graph import Layer, OneSource
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
-from ntc.ops.fixed import STATE_MAX
+from ntc.ops.fixed import STATE_MAX, round_shift
 from ntc.ops.monotone_proof import MonotoneProver
 from ntc.ops.neurons.spec import NeuronsSpec
 from ntc.ops.spec import Builder, LayerSpec, Name, Positive, Size
@@ -24,6 +24,12 @@ from ntc.ops.spec import Builder, LayerSpec, Name, Positive, Size
 def _variables(size: int, window: int) -> dict[str, int]:
     """A ring of the latest inputs, the row of it that is written next, and its sums."""
     return {"row": 1, "totals": size, "ring": window * size}
+
+
+def _shift(source: Format, window: int) -> int:
+    """The low bits that each value loses, so that the sums fit."""
+    peak = max(source.high, -source.low)
+    return 0 if window * peak <= STATE_MAX else (window * peak).bit_length() - STATE_MAX.bit_length() + 1
 
 
 def _step(state: State, values: Array) -> State:
@@ -48,13 +54,17 @@ class SlidingCount(OneSource):
 
     def lower(self, formats: Mapping[str, Format]) -> "IntSlidingCount":
         source = formats[self.source]
-        if source.kind == "analog" or self.window * max(source.high, -source.low) > STATE_MAX:
-            raise NtcError(f"layer {self.name!r}: a window counts spikes, and its source is {source}; use `decay`")
-        output = Format("count" if source.low == 0 else "integer", self.window * source.low, self.window * source.high)
+        shift = _shift(source, self.window)
+        if shift and source.kind != "analog":
+            raise NtcError(f"layer {self.name!r}: its sums of {source} could overflow; sum over fewer steps")
+        low, high = (self.window * round_shift(source.ends, shift)).ravel().tolist()
+        kind: Kind = "analog" if source.kind == "analog" else "count" if low == 0 else "integer"
+        output = Format(kind, low, high, source.step * 2**shift)
         return IntSlidingCount(self.name, self.size, output, self.source, source, self.window)
 
     def prover(self, lowered: IntLayer, roundoff: float) -> Prover | None:
-        return MonotoneProver(self) if max(lowered.format.high, -lowered.format.low) * roundoff < 1 else None
+        exact = lowered.format.kind != "analog" and max(lowered.format.high, -lowered.format.low) * roundoff < 1
+        return MonotoneProver(self) if exact else None
 
     def __str__(self) -> str:
         return f"{self.name}: {self.source}, counted over {self.window} steps"
@@ -70,8 +80,12 @@ class IntSlidingCount(IntLayer):
     def variables(self) -> dict[str, int]:
         return _variables(self.size, self.window)
 
+    @property
+    def shift(self) -> int:
+        return _shift(self.source_format, self.window)
+
     def step(self, state: State, signals: Signals) -> State:
-        return _step(state, signals[self.source])
+        return _step(state, round_shift(signals[self.source], self.shift))
 
     def in_c(self) -> CLayer:
         variables = {

@@ -14,7 +14,6 @@ from ntc.ir.formats import Format, Kind
 from ntc.ir.graph import Layer
 from ntc.ir.program import Flag, IntLayer
 from ntc.ir.proof import Prover
-from ntc.ir.sampling import Sampling
 from ntc.ops.input_proof import InputProver
 
 COUNT_MAX = 32_766  # a count travels as the 16-bit value of an event
@@ -35,7 +34,6 @@ class Input(Layer):
     run: int = 1  # so many of those in a row are one quantity, with one range
     own_steps: bool = False  # whether each of those ranges sets a step, or all share one
     keeps_ties: bool = True  # whether a reader can compute exactly, which takes a step that is a power of two
-    sampling: Sampling | None = None
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -54,10 +52,10 @@ class Input(Layer):
 
     def lower(self, formats: Mapping[str, Format]) -> "IntInput":
         if not self.ranges:
-            return IntInput(self.name, self.size, self._format(self.low, self.high), sampling=self.sampling)
+            return IntInput(self.name, self.size, self._format(self.low, self.high))
         each = tuple(value for ends in self.ranges[:: self.run] for value in [self._format(*ends)] * self.run)
         low, high = min(0, *(value.low for value in each)), max(0, *(value.high for value in each))
-        return IntInput(self.name, self.size, Format(self.kind, low, high, each=each), self.run, self.sampling)
+        return IntInput(self.name, self.size, Format(self.kind, low, high, each=each), self.run)
 
     def prover(self, lowered: IntLayer, roundoff: float) -> Prover:
         return InputProver(lowered.format, self.size)
@@ -104,7 +102,6 @@ class GroupedInput:
 @dataclass(frozen=True, eq=False)
 class IntInput(IntLayer):
     run: int = field(default=1, compare=False)  # of values that have one format
-    sampling: Sampling | None = field(default=None, compare=False)
 
     def step(self, state: State, signals: Signals) -> State:
         codes = signals[EXTERNAL]

@@ -122,5 +122,5 @@ class PoolSpec(LayerSpec, WindowSpec):
             pool = Pool.of(self.name, source, window, "sum" if self.type == "sumpool" else "max")
         except NtcError as error:
             raise builder.error(str(error)) from None
-        builder.expect_source(source, window.sources, "shape", remedy="correct `shape`")
+        builder.expect_axes(source, self.shape, "shape", remedy="correct `shape`")
         return pool

@@ -73,6 +73,9 @@ class Builder(Protocol):
     def expect_source(self, name: str, size: int, *place: str | int, remedy: str = "") -> None:
         """Ask for a check that the layer `name` exists and has this size, once all layers are built."""
 
+    def expect_axes(self, name: str, axes: tuple[int, ...], *place: str | int, remedy: str) -> None:
+        """The same for a source that a window reads in this shape."""
+
     def size_of(self, name: str, *place: str | int) -> int:
         """Of the input, or of a layer that comes before this one."""
 

@@ -27,9 +27,8 @@ def quantise(graph: Graph, identity: int) -> Program:
         unsettled = sorted(name for name in assumed if not assumed[name].covers(formats[name]))
         if not unsettled:
             readers = {name: tuple(other.name for other in graph.layers if name in other.sources) for name in formats}
-            return Program(
-                graph.name, tuple(layers), graph.output, readers, identity, graph.class_rule, graph.sample_steps
-            )
+            described = graph.class_rule, graph.sample_steps, graph.input_layout
+            return Program(graph.name, tuple(layers), graph.output, readers, identity, *described)
         for name in graph.fed_back:
             formats[name] = formats[name].with_room(assumed[name]) if name in unsettled else assumed[name]
     raise NtcError(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ntc.ir.arrays import Array, Floats
+from ntc.verify.events import Sweep
 
 SIDES = ("float", "integer")
 WIDTH, HEIGHT = 320, 140  # of the area within the axes
@@ -62,9 +63,12 @@ class Chart:
     height: int = HEIGHT
 
 
-def line_chart(title: str, x_label: str, x: Array, series: Mapping[str, Array], mark: int | None = None) -> Chart:
+def line_chart(title: str, x_label: str, x: Array, series: Mapping[str, Array], mark: float | None = None) -> Chart:
     """A value that is not finite is left out."""
-    across, up = Axis.over(x, WIDTH, whole=True), Axis.over(np.concatenate(list(series.values())), HEIGHT)
+    across, up = (
+        Axis.over(x, WIDTH, whole=x.dtype.kind != "f"),
+        Axis.over(np.concatenate(list(series.values())), HEIGHT),
+    )
 
     def points(y: Array) -> str:
         finite = np.isfinite(y)
@@ -73,6 +77,15 @@ def line_chart(title: str, x_label: str, x: Array, series: Mapping[str, Array], 
 
     marked = None if mark is None else float(across.place(np.array(mark)))
     return Chart(title, x_label, across.ticks, up.ticks, {name: points(y) for name, y in series.items()}, mark=marked)
+
+
+def sweep_charts(sweep: Sweep) -> list[Chart]:
+    levels, rows = np.array(sweep.levels, np.float64), sweep.scores
+    series = {
+        "Missed events, %": [100 * row.misses / max(row.events, 1) for row in rows],
+        "False alarms an hour": [row.false_alarms_per_hour for row in rows],
+    }
+    return [line_chart(title, sweep.key, levels, {"sweep": np.array(y)}, sweep.stated) for title, y in series.items()]
 
 
 def margin_histogram(ratios: Floats) -> Chart:

@@ -20,9 +20,10 @@ def hashes(net: Path, model: Model, samples: Data | None, library: Files, elf: b
     nir = model.conventions and model.conventions.reading.wiring.file.path
     files = [("model", net), ("model", nir), ("data", samples and samples.path)]
     files.append(("data that settled the model", model.data and model.data.path))
+    files += [("data", samples.path / name) for name in samples.files] if samples and samples.path.is_dir() else []
     found: dict[Path, Hash] = {}
     for role, path in files:
-        if isinstance(path, Path) and path.resolve() not in found:
+        if isinstance(path, Path) and not path.is_dir() and path.resolve() not in found:
             with path.open("rb") as file:
                 found[path.resolve()] = Hash(role, path.name, hashlib.file_digest(file, "sha256").hexdigest())
     built = [("library", name, content) for name, content in library.items()]

@@ -129,6 +129,7 @@ def measure_agreement(graph: Graph, program: Program, data: Data, play: Play | N
 
     everywhere = float(all_identical.mean()) if spiking else None
     counts = np.concatenate(list(hidden_counts.values()), axis=2) if counted else np.stack([totals, reference_totals])
+    same = np.equal(*answers.score.beside(reference_score))
     return Agreement(
         reference="the float model" if recorded is None else "the framework",
         spiking_output=graph.output in spiking,
@@ -136,7 +137,7 @@ def measure_agreement(graph: Graph, program: Program, data: Data, play: Play | N
         all_layers_identical_share=everywhere,
         equal_counts_share=float((counts[0] == counts[1]).all(axis=1).mean()) if spiking else None,
         rate_correlation=_correlation(counts.reshape(2, -1)) if spiking else None,
-        class_share=None if rule.regression else float(np.mean(answers.score.decisions == reference_score.decisions)),
+        class_share=None if rule.regression or not same.size else float(same.mean()),
         max_output_error=float(errors.max()),
         accuracy=answers.score.accuracy,
         reference_accuracy=reference_score.accuracy,

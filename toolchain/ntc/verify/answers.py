@@ -46,12 +46,14 @@ class Answers:
     @property
     def active(self) -> int:
         """The decisions for which either run put out anything."""
+        if self.score.unit == "detection":
+            return int(self.score.beside(self.float_score).shape[1])
         return int((self._active if self.score.unit == "step" else self._active.any(axis=1)).sum())
 
     @property
     def changed(self) -> int:
         """The decisions that differ."""
-        return int((self.score.decisions != self.float_score.decisions).sum())
+        return int(np.not_equal(*self.score.beside(self.float_score)).sum())
 
     @property
     def class_share(self) -> float:

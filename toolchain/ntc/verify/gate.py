@@ -26,6 +26,8 @@ class Gate:
         stated, output = require.model_fields_set, program[program.output]
         if require.same_class == 0 and "relative_error" not in stated:
             return Gate(0, None)
+        if program.class_rule.detecting:
+            return Gate(require.same_class, None)
         if program.class_rule.regression:
             return Gate(None, require.relative_error)
         scores = output.size > 1
@@ -56,7 +58,7 @@ class Gate:
         if self.same_class is not None:
             unit = answers.score.unit
             samples = f"{answers.active:,} {unit}s" if answers.active > 1 else f"one {unit}"
-            samples += " with any output" * (answers.active < len(answers.score.decisions))
+            samples += " with any output" * (answers.active < answers.score.beside(answers.float_score).shape[1])
             excused = answers.changed == 1 and answers.class_share < self.same_class
             limit = f"one {unit} alone fails nothing" if excused else f"{100 * self.same_class:g}% required"
             parts.append(f"the same class on {answers.class_share:.1%} of {samples} ({limit})")

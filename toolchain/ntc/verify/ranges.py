@@ -1,11 +1,15 @@
 """Watches a run for values that leave their declared range."""
 
+import itertools
+
 import numpy as np
 
 from ntc.data import Data
 from ntc.engines.base import IntegerEngine
 from ntc.errors import NtcError
 from ntc.ir.program import Flag, Program
+
+CHECKED_VALUES = 2**18  # at once, so that a long recording takes no more memory
 
 
 class RangeWatch:
@@ -38,12 +42,14 @@ class RangeWatch:
     def _check_inputs(self, data: Data) -> None:
         """The input's C type may not hold an excess, such as 2 in a bit, so the engine cannot flag them all."""
         layer = self._program.input
-        for sample, values in enumerate(data.inputs):
+        steps = max(CHECKED_VALUES // layer.size, 1)
+        for sample, first in itertools.product(range(len(data)), range(0, data.inputs.shape[1], steps)):
+            values = data.inputs[sample, first : first + steps]
             if layer.format.kind != "analog" and (fractional := values != np.rint(values)).any():
                 step, index = np.argwhere(fractional)[0]
                 raise NtcError(
-                    f"{data.path}: sample {sample}, step {step}, input {index} is {values[step, index]:g}, and "
+                    f"{data.path}: sample {sample}, step {first + step}, input {index} is {values[step, index]:g}, and "
                     f"the model takes {layer.format.kind} input; set `input: {{kind: analog}}` in net.yaml"
                 )
             if (outside := layer.format.excludes(values).any(axis=1)).any():
-                self._note(layer.name, Flag.INPUT_RANGE, sample, int(outside.argmax()))
+                self._note(layer.name, Flag.INPUT_RANGE, sample, first + int(outside.argmax()))

@@ -10,6 +10,7 @@ from ntc.ir.arrays import Array, Floats, Ints
 from ntc.ir.class_rule import ClassRule, Tally
 from ntc.ir.formats import Format
 from ntc.ir.learned import NO_LABEL
+from ntc.verify.detections import Detection, paired
 
 
 def counted_rows(data: Data, rule: ClassRule, batch: slice, step: int, *arrays: Array) -> tuple[Array, ...]:
@@ -60,11 +61,15 @@ class Score:
         self._data, self.rule, self._ends = data, rule, data.steps - 1
         self.tally, self._residuals = Tally(rule, len(data), size, format), Residuals()
         self.unit = "sample" if data.step_labels is None else "step"  # what has a label, and so needs a class
+        self.unit = "detection" if rule.detecting else self.unit
+        self.detections: list[Detection] = []
         self._step_classes = np.full((len(data), data.inputs.shape[1] * (self.unit == "step")), NO_LABEL)
 
     def add(self, batch: slice, step: int, outputs: Array) -> None:
         rows, outputs = counted_rows(self._data, self.rule, batch, step, outputs)
         self.tally.add(rows, step, outputs)
+        if self.unit == "detection" and outputs.any():
+            self.detections += [Detection(int(rows[row]), step, k) for row, k in np.argwhere(outputs).tolist()]
         if self.unit == "step":
             self._step_classes[rows, step] = classes_of(outputs)
         if (targets := self._data.targets) is not None and targets.ndim == 3:
@@ -75,18 +80,27 @@ class Score:
 
     @property
     def classes(self) -> Ints:
-        """Of each sample."""
-        return classes_of(self.tally.scores)
+        """Of each sample. For a detector, the class that it reported most often, or else the background."""
+        scores = self.tally.scores
+        if detecting := self.rule.detecting:
+            return np.where(scores.any(axis=1), scores.argmax(axis=1), detecting.background)
+        return classes_of(scores)
 
     @property
     def decisions(self) -> Ints:
-        """The class of each `unit` that counts, in one row."""
+        """The class of each sample, or of each step that counts, in one row."""
         return self._step_classes[self._step_classes != NO_LABEL] if self.unit == "step" else self.classes
+
+    def beside(self, other: "Score") -> Ints:
+        """[2, n]: the class of each `unit` in this run and in the other."""
+        if detecting := self.rule.detecting:
+            return paired(self.detections, other.detections, detecting.slack)
+        return np.stack([self.decisions, other.decisions])
 
     @property
     def accuracy(self) -> float | None:
         """Over the decisions that have a label."""
-        by_step = self._data.step_labels
+        by_step = self._data.step_labels if self.unit == "step" else None
         labels = self._data.labels if by_step is None else by_step[self._step_classes != NO_LABEL]
         if labels is None or not (labelled := labels != NO_LABEL).any():
             return None

@@ -18,6 +18,7 @@ from ntc.frontend.data.labels import with_labels, with_targets
 from ntc.frontend.data.layout import Shape
 from ntc.frontend.data.lengths import checked_lengths, with_lengths
 from ntc.frontend.data.shd import read_shd
+from ntc.frontend.data.sound import SOUNDS, read_sounds
 from ntc.frontend.file_types import HDF5, file_type
 from ntc.frontend.numpy_files import NumpyFile
 from ntc.ir.arrays import OUT, Array
@@ -101,7 +102,9 @@ def _inputs(file: _Arrays, shape: Shape) -> Array:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=2)
 
 
-def read_data(path: Path, shape: Shape) -> Data:
+def read_data(path: Path, shape: Shape, streamed: bool = False) -> Data:
+    if path.is_dir() or (path.suffix.lower() in SOUNDS and path.is_file()):
+        return read_sounds(path, shape, streamed)
     file = _open(path, shape)
     names = {name.lower(): name for name in file.names}
     inputs = _inputs(file, shape)

@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ntc.ir.sampling import Sampling
-from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Positive, Size, Spec
+from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec
+
+HOUR_S = 3600
 
 
 class DataFormat(Spec):
@@ -21,6 +23,9 @@ class DataFormat(Spec):
     sensor: Annotated[tuple[Size, ...], Field(min_length=3, max_length=3)] | None = None
     steps: Annotated[int, Field(ge=1, strict=True), AS_NUMBER] | None = None
     start: Annotated[Literal["first", "zero"], ANY_CASE] = "first"
+    channel: Annotated[int, Field(ge=0, strict=True), AS_NUMBER] | None = None
+    full_scale: Positive | None = None
+    answer_within: Annotated[Number, Field(ge=0, le=HOUR_S)] = 0.4  # seconds after an event's end
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,9 @@ class Shape:
     classes: int = 0  # of the layers that take labels, if there are any
     regression: bool = False  # its data holds values in place of labels
     learns: bool = False
+    detects: bool = False
+    class_names: tuple[str, ...] = ()
+    whole_inputs: bool = True
     without_membrane: frozenset[str] = frozenset()
     input_axes: tuple[int, ...] = ()  # as the first layer sees them, where that is a convolution or a pooling
     input_parts: tuple[tuple[str, int], ...] = ()  # the names and sizes of several inputs, in their order

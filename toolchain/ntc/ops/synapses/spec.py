@@ -55,8 +55,8 @@ class SynapsesSpec(Spec):
                 raise builder.error(str(error), *place) from None
             if group.size != (size := size or group.size):
                 raise builder.error(f"the shape is {list(weights.shape)}, not [{size}, sources]", *place)
-            if group.window:
-                builder.expect_source(source, group.window.sources, *place, remedy="correct the convolution's `shape`")
+            if convolution:
+                builder.expect_axes(source, convolution.shape, *place, remedy="correct the convolution's `shape`")
             else:
                 builder.expect_source(source, weights.shape[-1], *place)
             synapses.append(group if delays is None else _delayed(builder, layer, group, delays, *place[:-1], "delays"))
