@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import ntc
+from helpers import EXHAUSTIVE
 
 STEPS, BATCH, INPUTS, HIDDEN, OUTPUTS = 12, 4, 7, 9, 5
 
@@ -37,7 +38,9 @@ neuron, layer = Lazy("spikingjelly.activation_based.neuron"), Lazy("spikingjelly
 @pytest.fixture(autouse=True)
 def _seeded(monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr("ntc.frontend.capture.lengths.LONG_STEPS", 0)  # it costs a second; test_capture_limits has it
+    monkeypatch.setattr("ntc.frontend.capture.lengths.LONG_STEPS", 0)  # it costs seconds; test_capture_limits has it
+    if not EXHAUSTIVE:
+        monkeypatch.setattr("ntc.frontend.capture.verified.valid_lengths", lambda *_: None)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*torch.jit.script")
         yield

@@ -166,12 +166,12 @@ def test_values_of_the_step_before(step):
     assert_captures(looped(step))
 
 
-def test_a_loop_that_the_input_enters_midway_is_named():
+def test_a_loop_that_the_input_enters_midway():
     def step(self, x):
         self.last = self.b(self.a(self.fc2(self.last)) + self.fc1(x))
         return self.last
 
-    assert "the loop through 'b'" in refusal(looped(step))
+    assert_captures(looped(step))
 
 
 def accumulated(record):
@@ -226,13 +226,11 @@ def test_a_choice_of_outputs_is_asked_for():
     ("finish", "named"),
     [
         (lambda record: torch.stack(record).mean(0).T, "rearranged or changed"),
-        (lambda record: torch.tensor(torch.stack(record).numpy()), "returns no tensor"),
+        (lambda record: torch.ones(3), "returns no tensor that torch computed from the sample. To compile the"),
     ],
 )
 def test_a_result_that_ntc_cannot_give_is_named(finish, named):
-    message = refusal(looped(chain, finish))
-    assert named in message
-    assert "select='b.spikes'" in message
+    assert named in refusal(looped(chain, finish), axes="steps,batch")
 
 
 @pytest.mark.parametrize(
@@ -266,13 +264,12 @@ def running_value(self, z):
         (lambda self, z: F.batch_norm(z, None, None, training=True), "statistics of the batch"),
         (lambda self, z: F.dropout(z, training=True), "noise"),
         (lambda self, z: z + z.roll(1, 0), "mixes values of different samples"),
-        (lambda self, z: z * self.last.add_(1)[0, 0], "other weights or wiring at step 1"),
+        (lambda self, z: z * self.last.add_(1)[0, 0], "`mul` in Net.forward has other operands"),
         (lambda self, z: F.max_pool1d(z[:, None], 2, ceil_mode=True), "ceil_mode"),
-        (running_value, "running value"),
     ],
 )
 def test_an_operation_that_ntc_lacks_is_named(operation, named):
-    assert named in refusal(between(operation, relu=nn.ReLU()))
+    assert named in refusal(between(operation), axes="steps,batch")
 
 
 @pytest.mark.parametrize(
@@ -282,6 +279,7 @@ def test_an_operation_that_ntc_lacks_is_named(operation, named):
         lambda self, z: self.fc2(z).clamp_(-100, 100),
         lambda self, z: self.fc2(z).int().float(),
         lambda self, z: z * self.fc2(z),
+        running_value,
     ],
 )
 def test_an_operation_between_cells_that_is_not_linear(operation):
@@ -296,15 +294,13 @@ def test_state_that_is_changed_between_calls():
     assert_captures(looped(step))
 
 
-def test_dynamics_that_the_parameters_do_not_show_fail_the_check_and_nothing_is_written():
+def test_a_parameter_that_changes_while_the_module_runs_is_named():
     def step(self, x):
         self.a.threshold += 0.1
         return chain(self, x)
 
     net = looped(step)
-    message = refusal(net)
-    assert "first differs from it at sample" in message
-    assert "layer 'a'" in message
+    assert "in 'a' (Leaky) has other operands, weights or constants" in refusal(net)
     assert net.a.threshold == 1
 
 
@@ -331,11 +327,48 @@ def test_what_would_be_frozen_is_refused_even_on_one_sample(prepare, named):
     assert named in refusal(prepared(prepare), torch.linspace(0.1, 0.9, INPUTS)[None])
 
 
-def test_a_silent_layer_and_a_branch_on_the_data_are_warned_of():
-    net = between(lambda self, z: z if z.sum() >= 0 else -z, b=leaky(threshold=100.0))
-    silent, branch = ntc.capture(net, spikes(STEPS, BATCH, INPUTS))["warnings"]
+def test_a_silent_layer_is_warned_of():
+    (silent,) = ntc.capture(looped(chain, b=leaky(threshold=100.0)), spikes(STEPS, BATCH, INPUTS))["warnings"]
     assert "'b' is 0 throughout" in silent
-    assert "Net.forward reads a number from the data" in branch
+
+
+def logged(self, z):
+    if z.max() > 1 or z.detach().numpy().min() < 0:
+        raise RuntimeError("these are no spikes")
+    self.log.append(f"{100 * z.mean().item():.1f}% of {np.mean(z.detach().numpy(), axis=0).shape}, {z}")
+    if z.sum() > 3:
+        self.log.append(round(z.sum().item() / 2, 1))
+    return self.fc2(z)
+
+
+def test_values_of_the_data_may_be_logged_and_checked():
+    assert not assert_captures(between(logged, log=[]))["warnings"]
+
+
+def halved_while_large(z):
+    while z.max() > 1:
+        z = z / 2
+    return z
+
+
+@pytest.mark.parametrize(
+    "branching",
+    [
+        lambda z: z if z.sum() >= 0 else -z,
+        lambda z: 2 * z if 0.91 < z.mean() < 0.92 else z,
+        lambda z: 2 * z if abs(z.mean().item() - 0.91) < 0.001 else z,
+        lambda z: 2 * z if all([bool(z.sum() > 99), not z.numpy().size or z.numpy().std() > 9]) else z,
+        lambda z: 2 * z if float(z.sum()) == 99 else z,
+        lambda z: 2 * z if len(z[z > 0]) == 99 else z,
+        lambda z: 2 * z if len(z.nonzero()) == 99 else z,
+        lambda z: 2 * z if torch.equal(z, 1 + z) else z,
+        halved_while_large,
+    ],
+)
+def test_a_branch_that_no_sample_takes_is_refused(branching, monkeypatch):
+    monkeypatch.setattr("ntc.frontend.capture.exports.TURNS_MAX", 50)
+    message = refusal(between(lambda self, z: branching(z)), axes="steps,batch")
+    assert message.startswith("Net.forward reads a number from the data")
 
 
 @pytest.mark.parametrize("size", [BATCH, STEPS, 1])

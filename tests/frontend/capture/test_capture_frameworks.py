@@ -100,11 +100,12 @@ def test_norse_state_that_is_not_passed_on_is_named():
     def forward(self, inputs):
         return torch.stack([self.lif(x)[0] for x in inputs])
 
-    assert "pass its state" in refusal(network(forward, lif=norse.LIFCell()))
+    assert "pass its state on" in refusal(network(forward, lif=norse.LIFCell()))
 
 
-def test_other_norse_cells_are_named():
-    assert "'1' (LSNNCell)" in refusal(norse.SequentialState(linear(INPUTS, HIDDEN), norse.LSNNCell()))
+def test_another_norse_cell():
+    net = norse.SequentialState(linear(INPUTS, HIDDEN, 3), norse.LSNNCell())
+    assert_captures(net, passing_state(net), axes="steps,batch")
 
 
 @cases(
@@ -181,9 +182,14 @@ def test_rockpool_with_a_torch_layer_and_a_synapse_as_readout():
     assert "max_spikes: 31" in Path("net.yaml").read_text()
 
 
-def test_rockpool_noise_and_clipping_are_named():
-    assert "clips at 2 spikes" in refusal(rockpool.LIFTorch(INPUTS, max_spikes_per_dt=2, threshold=0.1))
-    assert "`noise_std`" in refusal(rockpool.LIFTorch(INPUTS, noise_std=0.1))
+def test_a_cap_on_spikes_that_the_sample_reaches_is_computed():
+    assert_captures(rockpool.LIFTorch(INPUTS, max_spikes_per_dt=2, threshold=0.1), time_first=False)
+    assert "type: cell" in Path("net.yaml").read_text()
+
+
+@pytest.mark.parametrize("random_start", [None, "zero"])
+def test_rockpool_noise_is_named(random_start):
+    assert "`randn` in LIFTorch" in refusal(rockpool.LIFTorch(INPUTS, noise_std=0.1), random_start=random_start)
 
 
 @pytest.mark.parametrize("mode", ["s", "m"])
@@ -219,7 +225,7 @@ def test_a_spikingjelly_cnn_that_returns_its_rate():
     net, other = network(forward, layers=layers), torch.rand(BATCH, 1, 6, 6)
     jelly.set_step_mode(net, "m")
     net(torch.rand(BATCH, 1, 6, 6))  # leaves running statistics, membranes and a dropout mask
-    assert "mean over the steps" in str(ntc.capture(net, torch.rand(BATCH, 1, 6, 6)))
+    assert ntc.capture(net, torch.rand(BATCH, 1, 6, 6))["model"] == "net.nir"
     jelly.reset_net(net)
     inputs = other.expand(STEPS, *other.shape)
     assert_reproduces(inputs.transpose(0, 1), layers.eval()(inputs).transpose(0, 1))

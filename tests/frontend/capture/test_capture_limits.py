@@ -53,9 +53,11 @@ def test_a_module_that_fails_at_other_lengths_sets_no_limit():
     assert not ntc.capture(looping(lambda x, t: x.view(12, 3, INPUTS)[t]), spikes(12, 3, INPUTS))["warnings"]
 
 
-@pytest.mark.parametrize("takes_branch", [lambda x: x.mean() > 0.9, lambda x: not x.any()])
-def test_a_branch_that_only_other_inputs_take_is_refused(takes_branch):
-    assert "freeze one branch" in refusal(looping(lambda x, t: x[t] / 2 if takes_branch(x) else x[t]))
+def test_a_refusal_under_an_old_release_advises_to_upgrade(monkeypatch):
+    module = looping(lambda x, t: x[t].sin())
+    assert "upgrade" not in refusal(module, axes="steps,batch")
+    monkeypatch.setattr("snntorch.__version__", "0.5.3")
+    assert "snntorch 0.5.3, and ntc is tested with 1.0.0; upgrade" in refusal(module, axes="steps,batch")
 
 
 def test_a_coarse_number_type_is_named():

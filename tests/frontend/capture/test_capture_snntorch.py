@@ -88,7 +88,9 @@ def test_lapicque(circuit, mechanism):
 
 
 def test_alpha_without_a_reset():
-    assert_spikes_and_membrane(two_layers(*(snn.Alpha(0.8, 0.6, reset_mechanism="none") for _ in "12")))
+    net = two_layers(*(snn.Alpha(0.8, 0.6, reset_mechanism="none") for _ in "12"))
+    assert_captures(net)
+    assert_captures(net, lambda x: net(x)[1], exact=False, select="lif2.membrane")
 
 
 @pytest.mark.parametrize(
@@ -119,10 +121,9 @@ def test_other_dynamics_are_captured_by_what_they_compute(build, exact):
     assert_captures(module, stepping(module), exact=exact, axes="steps,batch")
 
 
-def test_a_subclass_that_neither_way_can_follow_is_refused_by_name():
+def test_a_subclass_that_ntc_cannot_compile_is_refused_by_name():
     cell = type("Mine", (snn.Leaky,), {"fire": lambda self, v: v.sin()})(0.9, init_hidden=True)
-    message = refusal(nn.Sequential(linear(INPUTS, HIDDEN), cell))
-    assert message.startswith("'1' (") and "overrides `fire`" in message and "`sin` in '1'" in message
+    assert "`sin` in '1' (Mine)" in refusal(nn.Sequential(linear(INPUTS, HIDDEN), cell))
 
 
 def tutorial():

@@ -1,7 +1,7 @@
 """Reads a live PyTorch module by watching it run on a sample. Importing a module of this package imports torch.
 
 Every tensor element carries a mark that says which value of which signal it is, at which step and in which sample
-(`marks`). Operations between cells turn marks into marks (`operations`), so whatever loops, views and stacks the
-user wrote, each cell's input ends up as a sum of linear maps of other cells (`signals`). Cells are not looked into:
-a module per framework reads their dynamics from their parameters.
+(`marks`). The `watcher` sees each operator, and `operations` turn marks into marks: a linear one extends a signal
+(`signals`), and an elementwise one makes a new source (`values`). So whatever loops, views, stacks and classes the user
+wrote, the run becomes one graph that is unrolled in time. `unrolled` finds the layers in it.
 """

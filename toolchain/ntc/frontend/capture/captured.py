@@ -13,34 +13,44 @@ from ntc.errors import NtcError
 from ntc.files import stamp, stamped_npz
 from ntc.frontend.capture.list_writer import ListWriter
 from ntc.frontend.capture.network import Network
-from ntc.frontend.capture.nir_writer import NirWriter
-from ntc.frontend.capture.outputs import Output
+from ntc.frontend.capture.nir_writer import NirWriter, NotInNir
 from ntc.frontend.capture.tensors import Tensor, torch
-from ntc.frontend.capture.unrolled.choice import Unrolled
+from ntc.frontend.capture.unrolled.layers import Layers
 from ntc.frontend.load import load_nir
 from ntc.frontend.schema import NetSpec
 from ntc.frontend.yaml_source import YamlSource
 from ntc.frontend.yaml_writer import net_yaml
 from ntc.ir.arrays import OUT, Array
+from ntc.ir.class_rule import SUM
 from ntc.ir.graph import Graph
-from ntc.verify.recording import RecordingMatch, match_recording
+from ntc.verify.recording import MEMBRANE_TOLERANCE, RecordingMatch, match_recording
 
 VERB = "capture"
 BANNER = f"Written by `ntc.capture` ({stamp(VERB)}). Once you edit it, ntc will not replace it."
-SCORE_TOLERANCE = 1e-3  # of a sample's largest score; classes that are nearer may be ranked either way
+TOLERANCE = 1e-3  # of a sample's largest score or state; classes that are nearer may be ranked either way
+FIRST_STEPS = 3  # in which the state is compared too
 
 
 class Captured(ABC):
     model: Path  # beside net.yaml
-    spikes: Mapping[str, Array]  # of the hidden layers
-    expected: Array | None  # the output at each step, if the run shows it
 
-    def __init__(self, network: Network, net: Path) -> None:
-        self.network, self.net = network, net
+    def __init__(self, network: Network, layers: Layers, net: Path) -> None:
+        self.network, self.layers, self.net, self.reading = network, layers, net, network.output.reading
+        rule, latency = self.reading.rule, self.reading.latency
+        self.stated: dict[str, Any] = {"latency": latency} if latency else {}
+        if self.reading.scores is not None or rule != SUM:  # or else the outputs may be those of a regression
+            self.stated["class"] = {"by": rule.by, "skip": rule.skip} if rule.skip else rule.by
 
     @staticmethod
-    def of(network: Network, net: Path) -> "Captured":
-        return AsList(network, net) if isinstance(network.output, Unrolled) else AsNir(network, net)
+    def of(network: Network, net: Path, as_nir: bool) -> "Captured":
+        """`as_nir` holds only where NIR has the layers, and the class is the highest total."""
+        reading = network.output.reading
+        if as_nir and reading.rule == SUM and not reading.latency:
+            try:
+                return AsNir(network, net)
+            except NotInNir:
+                pass
+        return AsList(network, net)
 
     @abstractmethod
     def model_file(self) -> bytes: ...
@@ -55,55 +65,102 @@ class Captured(ABC):
     def in_users_terms(self, message: str) -> str:
         return message
 
-    def clipped_at(self, match: RecordingMatch) -> int | None:
-        """The module's cap on spikes, if that is what the first difference shows."""
-        return None
+    @property
+    def _hidden_spikes(self) -> dict[str, Array]:
+        hidden = (layer for layer in self.layers.all if layer is not self.layers.output)
+        return {x.name: x.seen for x in hidden if x.value and x.value.is_spike and x.seen is not None}
+
+    @property
+    def _expected(self) -> Array | None:
+        """The output from the reading's first step to the input's end, if the run shows it."""
+        first, seen, steps = self.reading.first, self.layers.output.seen, self.network.inputs.shape[1]
+        if self.reading.values is not None:
+            return self.reading.values[:, : steps - first]
+        return None if seen is None else seen[:, first:]
 
     def recording(self) -> dict[str, Array]:
-        hidden = {f"{name}.spikes": spikes for name, spikes in self.spikes.items()}
-        return {
-            "inputs": self.network.inputs,
-            **({} if self.expected is None else {"expected": self.expected}),
-            **hidden,
-        }
+        """A model that answers late has other steps than the module, and so gets only the inputs."""
+        arrays = {"inputs": self.network.inputs}
+        if self.reading.first or self.reading.latency:
+            return arrays
+        arrays |= {} if self._expected is None else {"expected": self._expected}
+        return arrays | {f"{name}.spikes": spikes.astype(np.float32) for name, spikes in self._hidden_spikes.items()}
 
     def outputs(self, graph: Graph) -> dict[str, Array]:
-        return {**({} if self.expected is None else {graph.output: self.expected}), **self.spikes}
+        if (expected := self._expected) is not None and self.reading.first:
+            expected = np.concatenate([self._run(graph)[:, : self.reading.first], expected], axis=1)
+        return {**({} if expected is None else {graph.output: expected}), **self._hidden_spikes}
 
-    def data(self, graph: Graph) -> Data:
-        recordings = {(name, OUT): values for name, values in self.outputs(graph).items()}
-        return Data(Path(), self.network.inputs.reshape(*self.network.inputs.shape[:2], -1), recordings=recordings)
+    @property
+    def _inputs(self) -> Array:
+        return self.network.inputs.reshape(*self.network.inputs.shape[:2], -1)
+
+    def _run(self, graph: Graph) -> Array:
+        inputs = np.pad(self._inputs, ((0, 0), (0, self.reading.latency), (0, 0)))
+        outputs = np.zeros((*inputs.shape[:2], graph[graph.output].size))
+        for batch, step, values in FloatEngine(graph).steps(inputs):
+            outputs[batch, step] = values
+        return outputs
 
     def match(self, graph: Graph) -> RecordingMatch:
-        return match_recording(graph, self.data(graph))
+        recordings = {(name, OUT): values for name, values in self.outputs(graph).items()}
+        return match_recording(graph, Data(Path(), self._inputs, recordings=recordings))
 
     def verify(self, graph: Graph, sample: Tensor, opening: str) -> list[int]:
         """The samples that match only once their close calls are decided as float32 may have."""
         match = self.match(graph)
-        if match.ok:
-            return list(match.rounded)
-        cause = "the module does something that ntc did not see, such as changing its parameters while it runs"
-        if cap := self.clipped_at(match):
-            cause = f"the module clips at {cap} spikes a step, which ntc's neurons do not; train it with a higher cap"
-        elif coarse := _coarse_type(sample):
-            remedy = "capture `module.float()`, outside any autocast"
-            cause = f"the module computes in {coarse}, which rounds too much; {remedy}"
-        raise NtcError(f"{cause}. {opening} captured model first differs from it at {match.where}")
+        if where := self._first_states_differ(graph) if match.ok else match.where:
+            cause = "the module does something that ntc did not see, such as computing its first step in another way"
+            if coarse := _coarse_type(sample):
+                remedy = "capture `module.float()`, outside any autocast"
+                cause = f"the module computes in {coarse}, which rounds too much; {remedy}"
+            raise NtcError(f"{cause}. {opening} captured model first differs from it at {where}")
+        for row in np.setdiff1d([] if self.reading.latency else self._misranked(graph), match.rounded)[:1]:
+            raise NtcError(
+                f"the module's result is rearranged or changed after it sums up the steps, so ntc would give other "
+                f"classes; do that at each step. {opening} captured model ranks sample {row} differently"
+            )
+        return list(match.rounded)
+
+    def ends_alike(self, graph: Graph) -> bool:
+        """Whether steps of 0 after the input give the module's last steps. They do if it pads only its input."""
+        if (values := self.reading.values) is None:
+            return not len(self._misranked(graph))
+        error = abs(self._run(graph)[:, self.reading.first :] - values)
+        return bool(error.max() <= MEMBRANE_TOLERANCE * abs(values * 1.0).max())
+
+    def _misranked(self, graph: Graph) -> Array:
+        """The samples in which a result that sums up the steps ranks the classes otherwise than the class rule."""
+        if self.reading.scores is None:
+            return np.zeros(0, int)
+        theirs, ours = self.reading.scores.astype(np.float64), self.reading.rule.scores(self._run(graph))
+        ahead = theirs[:, :, None] - theirs[:, None] > TOLERANCE * abs(theirs).max(axis=1)[:, None, None]
+        return np.flatnonzero((ahead & ~(ours[:, :, None] > ours[:, None])).any(axis=(1, 2)))
+
+    def _first_states_differ(self, graph: Graph) -> str | None:
+        """A first step that is written apart is taken for the usual one, and spikes may hide that it is not."""
+        engine, nodes = FloatEngine(graph), {x.name: x.equation.stored.get("v") for x in self.layers.all}
+        steps = FIRST_STEPS + max((node.first + node.lag for node in self.layers.step.nodes.values()), default=0)
+        for batch, step, _ in engine.steps(self._inputs[:, :steps]):
+            for layer, state in engine.state().items():
+                if (node := nodes.get(layer)) and (seen := node.seen_at(step - node.lag)) is not None:
+                    wrong = abs(state["v"] - seen[batch]) > TOLERANCE * abs(seen * 1.0).max() + 1e-6
+                    if wrong.any(axis=1).mean() > 0.5:  # a close call changes only a few samples
+                        return f"step {step}, in the state of layer {layer!r}"
+        return None
 
 
 class AsNir(Captured):
     def __init__(self, network: Network, net: Path) -> None:
-        super().__init__(network, net)
-        assert isinstance(network.output, Output)
-        self.writer = NirWriter(network)
-        self.model, self.spikes, self.expected = net.with_suffix(".nir"), self.writer.spikes, network.output.values
+        super().__init__(network, network.output.layers(clocked=True), net)
+        self.model, self._writer = net.with_suffix(".nir"), NirWriter(self.layers)
 
     def model_file(self) -> bytes:
-        return self.writer.content(BANNER)
+        return self._writer.content(BANNER)
 
     def net_yaml(self, folder: Path, stated: Mapping[str, Any]) -> bytes:
         """As `ntc init` would write it."""
-        model, data, nodes = folder / self.model.name, folder / self.net.with_suffix(".npz").name, self.writer.options
+        model, data, nodes = folder / self.model.name, folder / self.net.with_suffix(".npz").name, self._writer.options
         source = YamlSource(folder / self.net.name)
         spec = source.validate(NetSpec, {"model": model.name, "framework": "nir", "dt": 1, "nodes": nodes, **stated})
         loaded = load_nir(model, spec, source, data)
@@ -120,54 +177,27 @@ class AsNir(Captured):
         return net_yaml(loaded.conventions, loaded.graph.layers[0], paths, by_node, VERB).encode()
 
     def is_same(self, other: Captured) -> bool:
-        return isinstance(other, AsNir) and self.writer.writes_same(other.writer)
+        return isinstance(other, AsNir) and self._writer.writes_same(other._writer)
 
     def in_users_terms(self, message: str) -> str:
-        return self.writer.in_users_terms(message)
-
-    def clipped_at(self, match: RecordingMatch) -> int | None:
-        assert match.difference is not None
-        cap = self.writer.options.get(match.difference.layer, {}).get("max_spikes")
-        return cap if cap == match.difference.expected else None
+        return self._writer.in_users_terms(message)
 
 
 class AsList(Captured):
     def __init__(self, network: Network, net: Path) -> None:
-        super().__init__(network, net)
-        assert isinstance(network.output, Unrolled)
-        layers, self._reading = network.output.layers, network.output.reading
+        super().__init__(network, network.output.layers(), net)
         self.model = net.with_suffix(".weights.npz")
-        self.writer = ListWriter(network.output, self.model.name)
-        self.spikes = self.writer.spikes
-        self.expected = layers.seen.get(layers.output) if self._reading.values is None else self._reading.values
+        self._writer = ListWriter(self.layers, self.model.name)
 
     def model_file(self) -> bytes:
-        return stamped_npz(self.writer.arrays, VERB)
+        return stamped_npz(self._writer.arrays, VERB)
 
     def net_yaml(self, folder: Path, stated: Mapping[str, Any]) -> bytes:
-        return self.writer.net_yaml({"name": None, "data": self.net.with_suffix(".npz").name, **stated}, BANNER)
+        data = self.net.with_suffix(".npz").name
+        return self._writer.net_yaml({"name": None, "data": data, **stated, **self.stated}, BANNER)
 
     def is_same(self, other: Captured) -> bool:
-        return isinstance(other, AsList) and self.writer.writes_same(other.writer)
-
-    def verify(self, graph: Graph, sample: Tensor, opening: str) -> list[int]:
-        """A result that sums up the steps must also rank the classes as the model's class rule does."""
-        rounded, returned = super().verify(graph, sample, opening), self._reading.scores
-        if returned is None:
-            return rounded
-        inputs = self.data(graph).inputs
-        outputs = np.zeros((*inputs.shape[:2], graph[graph.output].size))
-        for batch, step, values in FloatEngine(graph).steps(inputs):
-            outputs[batch, step] = values
-        theirs, ours = returned.astype(np.float64), self._reading.rule.scores(outputs)
-        ahead = theirs[:, :, None] - theirs[:, None] > SCORE_TOLERANCE * abs(theirs).max(axis=1)[:, None, None]
-        wrong = np.flatnonzero((ahead & ~(ours[:, :, None] > ours[:, None])).any(axis=(1, 2)))
-        for row in np.setdiff1d(wrong, rounded)[:1]:
-            raise NtcError(
-                f"the module's result is rearranged or changed after it sums up the steps, so ntc would give other "
-                f"classes; do that at each step. {opening} captured model ranks sample {row} differently"
-            )
-        return rounded
+        return isinstance(other, AsList) and self.stated == other.stated and self._writer.writes_same(other._writer)
 
 
 def _coarse_type(sample: Tensor) -> object:

@@ -9,14 +9,14 @@ from typing import Any
 from ntc.errors import NtcError
 from ntc.frontend.capture.blame import ModuleFailure
 from ntc.frontend.capture.borrow import named_modules
+from ntc.frontend.capture.frameworks import TESTED
 from ntc.frontend.capture.network import STEPS_MIN, Network, Request, Way, at_length
-from ntc.frontend.capture.tracer import FRAMEWORKS
 
 LONG_STEPS = 256
 NAMED_STEPS_MAX = 2048  # tracing takes a few milliseconds for each layer and step
 LONG_VALUES = 2**22  # steps times neurons and inputs, which bounds the memory for a large network
 FEW_SAMPLES = 2
-LIBRARIES = {"builtins", "torch", *(framework.package for framework in FRAMEWORKS)}
+LIBRARIES = {"builtins", *TESTED}
 
 
 def long_length(request: Request, network: Network) -> int:

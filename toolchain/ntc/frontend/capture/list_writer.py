@@ -9,7 +9,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import LiteralScalarString
 
-from ntc.frontend.capture.unrolled.choice import Unrolled
+from ntc.frontend.capture.unrolled.entries import entries_of
+from ntc.frontend.capture.unrolled.layers import Layers
 from ntc.frontend.schema import FORMAT
 from ntc.ir.arrays import Array
 
@@ -17,13 +18,11 @@ SMALL_KEYS = ("convolution", "parameters", "start", "class")  # whose mappings g
 
 
 class ListWriter:
-    def __init__(self, network: Unrolled, file: str) -> None:
+    def __init__(self, layers: Layers, file: str) -> None:
         """`file` is the name of the .npz that is to hold `arrays`."""
-        self._network, self._file = network, file
+        self._output, self._file = layers.output.name, file
         self.arrays: dict[str, Array] = {}
-        layers = network.layers
-        self._entries = [self._plain(entry, entry["name"], "") for entry in layers.entries]
-        self.spikes = {name: seen for name, seen in layers.seen.items() if name in layers.spiking - {layers.output}}
+        self._entries = [self._plain(entry, entry["name"], "") for entry in entries_of(layers)]
 
     def _plain(self, value: Any, path: str, key: str) -> Any:
         """With a number for an array of one number, and a reference for any other."""
@@ -47,16 +46,14 @@ class ListWriter:
         return all(np.array_equal(values, other.arrays[key]) for key, values in self.arrays.items())
 
     def net_yaml(self, stated: Mapping[str, Any], banner: str) -> bytes:
-        reading, keys = self._network.reading, {"format": FORMAT, **stated}
-        if reading.values is None:  # the module does not return its outputs as they are
-            keys["class"] = {"by": reading.rule.by, "skip": reading.rule.skip} if reading.rule.skip else reading.rule.by
+        keys = {"format": FORMAT, **stated}
         head = {
             key: self._plain(list(value) if isinstance(value, tuple) else value, "", key) for key, value in keys.items()
         }
         dumper, text = YAML(pure=True), io.BytesIO()
         dumper.width = 4096
         dumper.indent(sequence=4, offset=2)
-        dumper.dump({**head, "layers": self._entries, "output": self._network.layers.output}, text)
+        dumper.dump({**head, "layers": self._entries, "output": self._output}, text)
         return f"# {banner}\n".encode() + text.getvalue()
 
 

@@ -2,19 +2,22 @@
 
 A mark is a 64-bit integer. Its upper half numbers one value of one signal. Its lower half is the place: the step,
 counted from 1 (0 if the value is the same at every step), above the bits of the sample's index. A constant has the
-mark 0. A negative mark names a fault, which is raised only if that value reaches a cell or the output.
+mark 0. A negative mark names a fault, which is raised only if that value reaches the output.
 
 Marks are kept for a tensor's storage, so that every view of it, and every write through a view, is right by itself.
 """
 
+import array as growing
+import functools
 import importlib
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ntc.errors import NtcError
-from ntc.frontend.capture.maps import Route, digest
+from ntc.frontend.capture.maps import Route
 from ntc.frontend.capture.signals import Misfit, Signal
 from ntc.frontend.capture.tensors import Tensor, array, torch
 from ntc.ir.arrays import Array
@@ -37,14 +40,27 @@ def by_storage() -> Any:
     return importlib.import_module("torch.utils.weak").WeakIdKeyDictionary()
 
 
+@functools.lru_cache(64)
+def _constant_marks(shape: tuple[int, ...]) -> Array:
+    return np.broadcast_to(np.int64(0), shape)
+
+
+@functools.lru_cache(64)
+def _layout(samples: int, size: int) -> Array:
+    """The marks of a whole signal at one step, less the first of them."""
+    return np.arange(samples)[:, None] | np.arange(size, dtype=np.int64) << PLACE_BITS
+
+
 class Marks:
     def __init__(self, samples: int) -> None:
         self.samples = samples
         self._sample_bits = samples.bit_length()
+        self._sample_mask = (1 << self._sample_bits) - 1
         self._storages = by_storage()
         self._signals: list[Signal] = []
-        self._firsts = [1]  # the number of each signal's first value, then the next free one
+        self._firsts = growing.array("q", [1])  # the number of each signal's first value, then the next free one
         self._known: dict[object, int] = {}
+        self._starting_at: dict[int, Signal] = {}
         self._faults: dict[str, NtcError] = {}
 
     def has(self, tensor: Tensor) -> bool:
@@ -53,7 +69,7 @@ class Marks:
     def get(self, value: Tensor | float) -> Marked:
         values = array(value)
         marked = torch.is_tensor(value) and self.has(value)
-        return Marked(values, self._view(value) if marked else np.broadcast_to(np.int64(0), values.shape))
+        return Marked(values, self._view(value) if marked else _constant_marks(values.shape))
 
     def set(self, tensor: Tensor, marks: Array | int) -> None:
         if tensor.layout != torch.strided:
@@ -82,22 +98,26 @@ class Marks:
         return ((marks & PLACE) >> self._sample_bits) - 1
 
     def sample(self, marks: Array) -> Array:
-        return marks & ((1 << self._sample_bits) - 1)
+        return marks & self._sample_mask
 
     def position(self, marks: Array) -> Array:
         """Of each value within its signal."""
         numbers = np.maximum(marks >> PLACE_BITS, 1)
-        return np.asarray(numbers - np.take(self._firsts, np.searchsorted(self._firsts, numbers, side="right") - 1))
+        return np.asarray(numbers - np.take(self._firsts, self._owners(numbers)))
+
+    def _owners(self, numbers: Array) -> Array:
+        return np.asarray(np.searchsorted(self._firsts, numbers, side="right") - 1)
 
     def write(self, signal: Signal, places: Array) -> Array:
         """The marks of a signal at each of these places, along a new last axis."""
         if not signal.terms:
             return np.zeros((*places.shape, signal.size), np.int64)
-        first = self._known.setdefault((signal.terms, digest(signal.offset + 0.0)), self._firsts[-1])
+        first = self._known.setdefault(signal.content, self._firsts[-1])
         if first == self._firsts[-1]:
             if first + signal.size >= VALUES_MAX:
                 raise Misfit("the module computes something new at each step; ntc needs the same at every step")
             self._signals.append(signal)
+            self._starting_at[first] = signal
             self._firsts.append(first + signal.size)
         return np.asarray(places[..., None] | (first + np.arange(signal.size, dtype=np.int64)) << PLACE_BITS)
 
@@ -108,6 +128,29 @@ class Marks:
     def fault_in(self, marks: Array) -> NtcError | None:
         lowest = int(marks.min(initial=0))
         return list(self._faults.values())[-1 - lowest] if lowest < 0 else None
+
+    def read_step(self, operands: Sequence[Marked], shape: tuple[int, ...]) -> tuple[list[Signal], Array] | None:
+        """A short cut for `read` in the usual case: each operand is a constant, or a whole signal at one step."""
+        firsts = [int(x.marks.flat[0]) for x in operands]
+        size, left = divmod(math.prod(shape), self.samples)
+        if left or not (latest := max(first & PLACE for first in firsts)) or self.samples not in (1, *shape[:1]):
+            return None
+        signals = []
+        for x, first in zip(operands, firsts, strict=True):
+            if signal := self._starting_at.get(first >> PLACE_BITS):
+                whole = x.marks.shape == shape and signal.size == size and not first & self._sample_mask
+                if not (whole and (x.marks.reshape(self.samples, size) - first == _layout(self.samples, size)).all()):
+                    return None
+                signals.append(signal.earlier((latest - (first & PLACE)) >> self._sample_bits))
+            elif x.marks.any():
+                return None
+            elif x.values.size == 1:
+                signals.append(Signal.constant(float(x.values.item()), size))
+            elif ((rows := np.broadcast_to(x.values, shape).reshape(self.samples, size)) == rows[0]).all():
+                signals.append(Signal((), rows[0].astype(np.float64)))
+            else:
+                return None
+        return signals, latest + np.arange(self.samples)
 
     def read(self, where: str, *operands: Marked) -> tuple[list[Signal], Array]:
         """Each operand is [rows, values]. Gives the signal in each, and the latest place in each row."""
@@ -140,7 +183,7 @@ class Marks:
 
     def _gather(self, numbers: Array, delays: Array, values: Array) -> Signal:
         gathered = Signal((), np.where(numbers == 0, values, 0).astype(np.float64))
-        owners = np.searchsorted(self._firsts, numbers, side="right") - 1
+        owners = self._owners(numbers)
         for owner in np.unique(owners[owners >= 0]).tolist():
             for delay in np.unique(delays[owners == owner]).tolist():
                 signal = self._signals[owner].earlier(delay)

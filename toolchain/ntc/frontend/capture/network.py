@@ -1,48 +1,42 @@
 """Runs a module on its sample in each way that could be meant, and keeps the one that is consistent."""
 
 import inspect
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ntc.errors import NtcError
-from ntc.frontend.capture.blame import ModuleFailure, blamed, for_module
+from ntc.frontend.capture.blame import blamed, for_module
 from ntc.frontend.capture.borrow import borrowed
+from ntc.frontend.capture.exports import ExportWatcher
+from ntc.frontend.capture.frameworks import folded_batches
 from ntc.frontend.capture.layouts import LAYOUTS, USUAL_LAYOUTS, Layout, layout_named
-from ntc.frontend.capture.marks import Marks
-from ntc.frontend.capture.outputs import Key, Output, Returned, choose, collect
-from ntc.frontend.capture.populations import Population
+from ntc.frontend.capture.marks import Marked, Marks
+from ntc.frontend.capture.returned import Key, Returned, collect
 from ntc.frontend.capture.signals import Misfit, Signal, Source
+from ntc.frontend.capture.submodules import watch_submodules
 from ntc.frontend.capture.tensors import Module, Tensor, array, torch
-from ntc.frontend.capture.tracer import Tracer, cells_of
-from ntc.frontend.capture.unrolled.choice import Unrolled, read_layers
-from ntc.frontend.capture.unrolled.watcher import UnrolledWatcher
-from ntc.frontend.capture.watcher import ExportWatcher, Watcher
+from ntc.frontend.capture.unrolled.choice import Unrolled, layer_path, read_output
+from ntc.frontend.capture.values import Site
+from ntc.frontend.capture.watcher import Watcher
 from ntc.frontend.numpy_files import checked_numbers
 from ntc.ir.arrays import Array
 
 STEPS_MIN = 3  # two that must agree, after a first in which feedback is absent
-PROBE_STEPS = 12  # of an unrolled run, in which a chain of states takes some steps to fill
+PROBE_STEPS = 12  # in which a chain of states takes some steps to fill
 VALUES_IN_A_CELL = 4
 PERTURBATION = 0.3, 0.6  # the factors of a second sample: it stays within the first one's range, with another peak
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    input: Source
     inputs: Array  # [samples, steps, ...]
-    populations: list[Population]
-    output: Output | Unrolled
+    output: Unrolled
     axes: str
-    escapes: list[str]  # the modules that read a Python number from the data
+    branches: list[Site]  # at which the data decided
     width: int  # the values of one sample that tracing keeps for each step
-
-
-class AxesNeeded(NtcError):
-    """The module can be captured, once the user says how to step through the sample."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +47,7 @@ class Request:
     select: Key | None
     arguments: Mapping[str, Any]
     zero_draws: bool = False  # a random first state is taken to be 0
-    unrolled: bool = False  # cells are looked into
+    turned: frozenset[Site] = frozenset()  # the branches that are made to go the other way
 
 
 @dataclass(frozen=True)
@@ -71,7 +65,7 @@ class Way:
 class Failure:
     way: Way
     error: NtcError
-    progress: tuple[int, int]  # the steps and the cells that were consistent
+    progress: tuple[int, int]  # the steps and the operations that were followed
 
     @property
     def rank(self) -> tuple[bool, tuple[int, int], bool]:
@@ -80,34 +74,12 @@ class Failure:
 
 
 def read_module(request: Request, axes: str | None, samples: int | None) -> tuple[Network, Request, Way]:
-    """The network, and how to run the module again. `samples` is their number, where labels tell it.
-
-    A framework's cells are first read from their parameters, which keeps their names and gives a NIR file.
-    """
+    """The network, and how to run the module again. `samples` is their number, where labels tell it."""
     request = replace(request, sample=_as_tensor(request.module, request.sample))
-    if not cells_of(request.module):
-        return _read(replace(request, unrolled=True), axes, samples)
-    try:
-        return _read(request, axes, samples)
-    except AxesNeeded:
-        raise
-    except NtcError as refusal:
-        try:
-            return _read(replace(request, unrolled=True), axes, samples)
-        except AxesNeeded:
-            raise
-        except NtcError as second:
-            if str(second) in str(refusal):
-                raise refusal from refusal.__cause__
-            raise NtcError(f"{refusal}\nFollowed operation by operation, {second}") from refusal.__cause__
-
-
-def _read(request: Request, axes: str | None, samples: int | None) -> tuple[Network, Request, Way]:
-    cells = cells_of(request.module)
     shape = tuple(request.sample.shape)
     layouts = [layout for layout in ([layout_named(axes)] if axes else LAYOUTS) if layout.fits(shape)]
     ways = [Way(layout) for layout in layouts]
-    if batches := {cell.folded_batch(shape[0]) for cell in cells.values()} - {None}:
+    if batches := folded_batches(request.module, shape[0]):
         batch_first = [layout for layout in layouts if layout.name == "batch,steps"]
         ways += [Way(layout, folded=True) for layout in batch_first]
         splits = [batch for batch in batches if batch and shape[0] % batch == 0]
@@ -117,7 +89,7 @@ def _read(request: Request, axes: str | None, samples: int | None) -> tuple[Netw
         raise NtcError(f"the sample has the shape {list(shape)}, too few axes for {axes!r}")
 
     failures: list[Failure] = []
-    possible: list[Way] = []
+    possible: dict[Way, Network] = {}
     for way in ways:
         outcome = _attempt(request, way, probe=way.stepped)
         if isinstance(outcome, Failure):
@@ -125,10 +97,11 @@ def _read(request: Request, axes: str | None, samples: int | None) -> tuple[Netw
         elif not way.stepped:
             return outcome, request, way
         else:
-            possible.append(way)
+            possible[way] = outcome
     if possible:
-        way = _stepped_way(request, possible, samples)
-        outcome = _attempt(request, way, probe=False)
+        way = _stepped_way(request, list(possible), samples)
+        is_whole = possible[way].inputs.shape[1] == (request.steps or len(way.view(array(request.sample))))
+        outcome = possible[way] if is_whole else _attempt(request, way, probe=False)
         if isinstance(outcome, Network):
             return outcome, request, way
         failures = [outcome]
@@ -145,10 +118,7 @@ def at_length(request: Request, way: Way, steps: int, samples: int | None) -> Ne
     if layout.steps is not None:
         sample = sample.take(range(steps), layout.steps, mode="wrap")
     tensor = _as_tensor(request.module, sample.reshape(-1, *sample.shape[2:]) if way.split else sample)
-    outcome = _attempt(replace(request, sample=tensor, steps=steps if way.stepped else None), way, probe=False)
-    if isinstance(outcome, Failure):
-        raise outcome.error
-    return outcome
+    return _network(replace(request, sample=tensor, steps=steps if way.stepped else None), way)
 
 
 def on_perturbed_copy(request: Request, way: Way) -> Network:
@@ -163,19 +133,14 @@ def on_perturbed_copy(request: Request, way: Way) -> Network:
     return outcome
 
 
-def at_extremes(request: Request, way: Way) -> Iterator[Network | None]:
-    """On inputs that are all 0, or all at one end of the range that ntc will assume. None where that is no network.
+def with_turned(request: Request, way: Way, branches: frozenset[Site]) -> Network:
+    return _network(replace(request, turned=branches), way)
 
-    An input that the module itself rejects is left out.
-    """
-    sample = array(request.sample)
-    factor = 1 if np.isin(sample, (-1, 0, 1)).all() else 2
-    for value in sorted({0.0, factor * min(float(sample.min()), 0), factor * max(float(sample.max()), 0)}):
-        outcome = _attempt(replace(request, sample=torch.full_like(request.sample, value)), way, probe=False)
-        if isinstance(outcome, Network):
-            yield outcome
-        elif not isinstance(outcome.error, ModuleFailure):
-            yield None
+
+def _network(request: Request, way: Way) -> Network:
+    if isinstance(outcome := _attempt(request, way, probe=False), Failure):
+        raise outcome.error
+    return outcome
 
 
 def _refusal(failures: list[Failure], shape: tuple[int, ...]) -> NtcError:
@@ -221,7 +186,7 @@ def _stepped_way(request: Request, possible: list[Way], samples: int | None) -> 
         raise NtcError(f"no axis of the sample, of shape {shape}, fits `steps` and the labels; correct them")
     first, *others = fitting.values()
     if others or (first.layout.steps is None and request.steps is None):
-        raise AxesNeeded(
+        raise NtcError(
             f"the module does one step in a call, so it does not show how to step through a sample of shape {shape}. "
             "Pass to ntc.capture:" + "".join(f"\n    {line}" for line in fitting)
         )
@@ -233,91 +198,61 @@ def _attempt(request: Request, way: Way, probe: bool) -> Network | Failure:
     inputs = way.view(array(request.sample))
     with borrowed(request.module):
         if probe:
-            request = replace(request, steps=PROBE_STEPS if request.unrolled else STEPS_MIN)
-        marks, available = Marks(inputs.shape[1]), None if way.layout.steps is None else len(inputs)
-        watcher = UnrolledWatcher(marks, available, request.zero_draws) if request.unrolled else Watcher(marks)
-        tracer = Tracer(request.module, watcher, {} if request.unrolled else cells_of(request.module))
+            request = replace(request, steps=PROBE_STEPS)
+        watcher = Watcher(Marks(inputs.shape[1]), None if way.layout.steps is None else len(inputs), request.zero_draws)
+        selected = watch_submodules(request.module, watcher, layer_path(request.select))
         try:
-            return _trace(request, way, tracer, inputs)
+            return _trace(request, way, watcher, selected, inputs)
         except NtcError as error:
-            if isinstance(watcher, UnrolledWatcher):
-                return Failure(way, error, (watcher.trace.steps, len(watcher.trace.runs)))
-            reached = [population for population in tracer.populations if population.drive.steps]
-            steps = max((population.drive.steps for population in reached), default=0)
-            return Failure(way, error, (steps, len({population.cell for population in reached})))
+            return Failure(way, error, (watcher.trace.steps, len(watcher.trace.runs)))
 
 
-def _trace(request: Request, way: Way, tracer: Tracer, inputs: Array) -> Network:
+def _trace(request: Request, way: Way, watcher: Watcher, selected: list[Marked], inputs: Array) -> Network:
     static = way.layout.steps is None
     source = Source("input", inputs.shape[2:] or (1,), static)
-    marks = tracer.marks.write(Signal.of(source), tracer.marks.places(None if static else range(len(inputs))))
-    returned: dict[Key, Returned] = {}
-    watcher = tracer.watcher
+    marks = watcher.marks.write(Signal.of(source), watcher.marks.places(None if static else range(len(inputs))))
+    exports, returned = ExportWatcher(watcher, request.turned), Returned()
+
+    def call(*given: Any) -> Any:
+        try:
+            with watcher, exports, torch.jit.optimized_execution(False):
+                return for_module(request.module, *given, **request.arguments)
+        except NtcError:
+            raise
+        except Exception as error:  # the user's code may raise anything at an input of the wrong shape
+            raise blamed(error) from error
+
     if way.stepped:
         steps = (request.steps or 0) if static else min(request.steps or len(inputs), len(inputs))
         taken = _state_parameters(request)
         state = tuple(None for parameter in taken if parameter.default is parameter.empty)
         for step in [0] * steps if static else range(steps):
             tensor = request.sample.new_tensor(inputs[step])
-            tracer.marks.set(tensor, marks[step].reshape(inputs[step].shape))
-            result = _call(request, tracer, tensor, *state)
+            watcher.marks.set(tensor, marks[step].reshape(inputs[step].shape))
+            result = call(tensor, *state)
             if isinstance(result, tuple) and len(result) == 1 + len(taken):
                 state = result[1:]
-            collect(returned, result, tracer, None)
+            collect(returned, result, watcher.marks, None)
     else:
         tensor, order = request.sample.clone(), np.arange(request.sample.numel()).reshape(request.sample.shape)
         scattered = np.empty(order.size, np.int64)
         scattered[way.view(order).ravel()] = marks.ravel()
-        tracer.marks.set(tensor, scattered.reshape(order.shape))
-        result = _call(request, tracer, tensor.flatten(0, 1) if way.folded and not way.split else tensor)
-        steps = max((population.drive.steps for population in tracer.populations), default=0)
-        if isinstance(watcher, UnrolledWatcher):
-            steps = watcher.trace.steps if static else len(inputs)
-        collect(returned, result, tracer, steps)
+        watcher.marks.set(tensor, scattered.reshape(order.shape))
+        result = call(tensor.flatten(0, 1) if way.folded and not way.split else tensor)
+        steps = watcher.trace.steps if static else len(inputs)
+        collect(returned, result, watcher.marks, steps)
 
-    if not request.unrolled:
-        _check_populations(tracer.populations, steps, math.inf if static else len(inputs))
     if steps < STEPS_MIN:
         raise Misfit(f"the neurons keep their state for {steps} step(s); capture needs to see at least {STEPS_MIN}")
     if not way.stepped and request.steps not in (None, steps):
         raise NtcError(f"the module runs {steps} steps by itself, not {request.steps}; leave out `steps`")
-    output: Output | Unrolled
-    if isinstance(watcher, UnrolledWatcher):
-        output = read_layers(returned, watcher, source, steps, request.select)
-        width = sum(runs[-1][1].size for runs in watcher.trace.runs.values() if runs) // VALUES_IN_A_CELL
-    else:
-        output = choose(returned, tracer, steps, request.select)
-        width = sum(population.emissions["spikes"].size for population in tracer.populations)
+    output = read_output(returned, request.select, selected, watcher, source, steps)
+    width = sum(runs[-1][1].size for runs in watcher.trace.runs.values() if runs) // VALUES_IN_A_CELL
     inputs = np.broadcast_to(inputs[:steps], (steps, *inputs.shape[1:])).swapaxes(0, 1)
-    return Network(
-        source, inputs, tracer.populations, output, way.layout.name, list(watcher.escapes), source.size + width
-    )
-
-
-def _call(request: Request, tracer: Tracer, *inputs: Any) -> Any:
-    try:
-        with tracer.watcher, ExportWatcher(tracer.watcher), torch.jit.optimized_execution(False):
-            return for_module(request.module, *inputs, **request.arguments)
-    except NtcError:
-        raise
-    except Exception as error:  # the user's code may raise anything at an input of the wrong shape
-        raise blamed(error) from error
+    return Network(inputs, output, way.layout.name, list(exports.branches), source.size + width)
 
 
 def _state_parameters(request: Request) -> list[inspect.Parameter]:
     """A module that takes (input, *state) and returns (output, *state), as Norse's do, gets its state back."""
     parameters = list(inspect.signature(request.module.forward).parameters.values())[1:]
     return [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.name not in request.arguments]
-
-
-def _check_populations(populations: list[Population], steps: int, available: float) -> None:
-    if not populations:
-        raise NtcError("the module calls none of its neurons on this sample")
-    for population in populations:
-        if population.drive.steps != steps:
-            raise Misfit(
-                f"{population.cell.label} runs {population.drive.steps} steps where the network runs {steps}; "
-                "step each layer once a step, and pass its state from each call to the next"
-            )
-    if steps > available:
-        raise Misfit(f"the module runs {steps} steps on {available} steps of input")

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,18 +12,21 @@ import h5py
 import numpy as np
 
 from ntc import limits
-from ntc.errors import NtcError
 from ntc.frontend.capture.maps import Convolution, Dense, Map, Pool, Route, Scale, Window
-from ntc.frontend.capture.network import Network
-from ntc.frontend.capture.outputs import Output
-from ntc.frontend.capture.populations import Emission
-from ntc.frontend.capture.signals import CLOCK, Maximum, Signal, Source
+from ntc.frontend.capture.signals import CLOCK, Signal, Source, Tap
+from ntc.frontend.capture.unrolled.layers import Layer, Layers, unique_names
 from ntc.frontend.nir_file import NirFile, Node
 from ntc.frontend.nir_order import back_edges
-from ntc.ir.arrays import Array, Floats
+from ntc.ir.arrays import Floats
+from ntc.ops.neurons.model import Neurons
 
 NIR_VERSION = "1.0.8"
 OUTPUT = "output"
+PATHS_MAX = 2  # from one source to one layer; more delays take less memory as a list's `delays`
+
+
+class NotInNir(Exception):
+    """The layers have to be listed in net.yaml."""
 
 
 @dataclass(frozen=True)
@@ -34,33 +38,40 @@ class End:
 
 
 class NirWriter:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, layers: Layers) -> None:
+        """Raises `NotInNir`."""
         self.nodes: dict[str, dict[str, Any]] = {}
         self.edges: list[tuple[str, str]] = []
         self.options: dict[str, dict[str, Any]] = {}  # what NIR cannot say of each neuron node
-        self.spikes: dict[str, Array] = {}  # the recording of each hidden layer
-        assert isinstance(network.output, Output)
-        self._input = network.input
         self._delays: dict[tuple[str, str], End | None] = {}  # the Delay on each path, by its last edge
-        self._signals: dict[Source, Signal] = {}
-        self._find_sources(network.output.signal)
-        if network.input not in self._signals:
-            raise NtcError("the output does not depend on the sample; check what the module returns")
+        self._ends = {layers.source: End(layers.names[layers.source], layers.source.shape)}
+        cells = [layer for layer in layers.all if layer.value]
+        signals = {layer.name: _entering(layer) for layer in layers.all}
+        output = Signal.of(layers.output.value) if layers.output.value else signals[layers.output.name]
+        if OUTPUT in (layer.name for layer in cells):
+            raise NotInNir
+        self.nodes[OUTPUT] = {"type": "Output", "shape": np.array([output.size])}
+        self.nodes[layers.names[layers.source]] = {"type": "Input", "shape": np.array(layers.source.shape)}
+        if any(term.source is CLOCK for signal in signals.values() for term in signal.terms):
+            self._write_clock(layers.source, unique_names(set(layers.taken))(CLOCK.name))
+        for layer in cells:
+            assert layer.value
+            window = layer.window
+            shape = (window.image[0], *window.positions) if window else self._shape(signals[layer.name])
+            self._ends[layer.value] = End(layer.name, shape)
 
         # The reader walks nodes in the order of their names, and takes the edge that closes a loop to be late.
         # Numbering the paths in the order in which the module ran makes that the edge which is meant.
-        self._names: dict[Source, str] = {}
-        turn = {population: index for index, population in enumerate(network.populations)}
-        sources = sorted(self._signals, key=lambda source: self._turn(source, turn))
-        self.nodes[OUTPUT] = {"type": "Output", "shape": np.array([network.output.signal.size])}
-        for source in sources:
-            self._names[source] = self._reserve(source)
-        for source in sources:
-            self._write_source(source)
-        self._connect(network.output.signal, End(OUTPUT, (network.output.signal.size,)))
-        self._discount_loops()
-        if (last := network.output.signal.source) is not None:
-            self.spikes.pop(self._names[last], None)
+        for layer in cells:
+            assert layer.value
+            end = self._ends[layer.value]
+            if layer.window:
+                self.nodes[end.name], end = _pooling("MaxPool2d", layer.window), End(end.name, layer.window.image)
+            elif layer.recognised:
+                self._write_neurons(end, layer.recognised.neurons)
+            self._connect(signals[layer.name], end)
+        self._connect(output, End(OUTPUT, (output.size,)))
+        self._discount_loops(layers.names[layers.source])
 
     def content(self, comment: str) -> bytes:
         buffer = io.BytesIO()
@@ -91,107 +102,52 @@ class NirWriter:
 
         return re.sub(r"(?:node |layer )?'(#\d+)[^']*'", path, message)
 
-    def _find_sources(self, output: Signal) -> None:
-        """Those that the output depends on, each with what enters it."""
-        pending = [term.source for term in output.terms]
-        while pending:
-            source = pending.pop()
-            if source not in self._signals:
-                self._signals[source] = self._entering(source)
-                pending += [term.source for term in self._signals[source].terms]
+    def _shape(self, signal: Signal) -> tuple[int, ...]:
+        """Neurons keep the channels, height and width of what feeds them."""
+        for term in signal.terms:
+            maps = [linear for linear in term.maps if not isinstance(linear, Scale)]
+            if maps and isinstance(last := maps[-1], Convolution | Pool):
+                return last.size // math.prod(last.window.positions), *last.window.positions
+            if not maps and term.source in self._ends:
+                return self._ends[term.source].shape
+        return (signal.size,)
 
-    def _entering(self, source: Source) -> Signal:
-        if isinstance(source, Maximum):
-            return source.operand
-        if isinstance(source, Emission):
-            population = source.population
-            if source.variable == "current":
-                raise NtcError(f"the synaptic current of {population.cell.label} is read; use its spikes or membrane")
-            return population.current.times(population.each(population.dynamics.gain))
-        if source is CLOCK:  # every node must be reachable from the input
-            return Signal.of(self._input).through(Dense(np.zeros((1, self._input.size)))).plus(np.ones(1))
-        return Signal((), np.zeros(0))
+    def _write_clock(self, source: Source, name: str) -> None:
+        """A neuron that always fires. Every node must be reachable from the input."""
+        self.nodes[name] = {"type": "IF", "r": np.ones(1), "v_threshold": np.full(1, 0.5), "v_reset": np.zeros(1)}
+        self.options[name] = {"reset": "zero", "fire": ">", "multi_spike": False, "floor": None}
+        self._ends[CLOCK] = End(name, (1,))
+        self._connect(Signal((Tap(source, 0, (Dense(np.zeros((1, source.size))),)),), np.ones(1)), self._ends[CLOCK])
 
-    def _turn(self, source: Source, turn: dict[Any, int]) -> float:
-        if isinstance(source, Emission):
-            return turn[source.population] + (source.variable != "spikes") / 4
-        if isinstance(source, Maximum):
-            return max(self._turn(term.source, turn) for term in source.operand.terms) + 1 / 16
-        return -1
-
-    def _reserve(self, source: Source) -> str:
-        name = base = re.sub(r"[/\0]", "_", source.name)
-        if isinstance(source, Emission) and source.variable == "membrane":
-            twinned = source.population.emissions["spikes"] in self._signals
-            name = base = f"{base}_membrane" if twinned else base
-        count = 1
-        while name in self.nodes:
-            name = f"{base}_{(count := count + 1)}"
-        self.nodes[name] = {}
-        return name
-
-    def _write_source(self, source: Source) -> None:
-        name, signal, shape = self._names[source], self._signals[source], source.shape
-        if source is self._input:
-            self.nodes[name] = {"type": "Input", "shape": np.array(shape)}
-            return
-        if isinstance(source, Maximum):
-            self.nodes[name], shape = _pooling("MaxPool2d", source.window), source.window.image
-        elif isinstance(source, Emission):
-            signal = self._write_neurons(name, source, signal)
-        else:
-            self.nodes[name] = {"type": "IF", "r": np.ones(1), "v_threshold": np.full(1, 0.5), "v_reset": np.zeros(1)}
-            self.options[name] = {"reset": "zero", "fire": ">", "multi_spike": False, "floor": None}
-        self._connect(signal, End(name, shape))
-
-    def _write_neurons(self, name: str, source: Emission, current: Signal) -> Signal:
-        """Returns the current, with any leak that has no other place."""
-        population = source.population
-        dynamics, each = population.dynamics, population.each
-        decay, leak, firing = each(dynamics.decay), each(dynamics.leak), dynamics.firing
-        synapse_decay = None if dynamics.synapse_decay is None else each(dynamics.synapse_decay)
-        for values in (decay, synapse_decay):
-            if values is not None and not ((values >= 0) & (values <= 1)).all():
-                raise NtcError(
-                    f"{population.cell.label} keeps {values.min():g} to {values.max():g} of its state in a step; "
-                    "ntc needs 0 to 1, so bound its time constants in training"
-                )
+    def _write_neurons(self, end: End, neurons: Neurons) -> None:
+        decay, firing, has_current = neurons.decay, neurons.firing, neurons.synapse_decay is not None
         tau = _tau(decay)
         fields: dict[str, Floats] = {"r": np.ones_like(tau)}
-        if synapse_decay is None and (decay == 1).all():
+        if not has_current and (decay == 1).all():
             kind = "IF" if firing else "I"
         else:
-            kind = ("" if synapse_decay is None else "Cuba") + ("LIF" if firing else "LI")
-            fields = {"tau" if synapse_decay is None else "tau_mem": tau, "r": tau}
-            fields["v_leak"] = leak * np.where(decay < 1, tau, 0)
-        if synapse_decay is None:
-            current = current.plus(np.where(decay < 1, 0, leak))
-        elif leak[decay == 1].any():
-            raise population.cell.refuse("a bias on a membrane that does not leak")
-        else:
-            fields["tau_syn"] = fields["w_in"] = _tau(synapse_decay)
-        if (v_start := each(dynamics.v_start)).any():
-            fields["v_start"] = v_start
+            kind = "Cuba" * has_current + ("LIF" if firing else "LI")
+            fields = {"tau_mem" if has_current else "tau": tau, "r": tau}
+            fields["v_leak"] = neurons.leak * np.where(decay < 1, tau, 0)
+        if neurons.leak[decay == 1].any():
+            raise NotInNir
+        if neurons.synapse_decay is not None:
+            fields["tau_syn"] = fields["w_in"] = _tau(neurons.synapse_decay)
+        if neurons.v_start.any():
+            fields["v_start"] = neurons.v_start
 
-        options = self.options[name] = {"floor": dynamics.floor}
+        options = self.options[end.name] = {"floor": neurons.floor}
         if firing:
-            fields |= {"v_threshold": each(dynamics.threshold), "v_reset": each(dynamics.v_reset)}
+            fields |= {"v_threshold": neurons.threshold, "v_reset": neurons.v_reset}
             options |= {"reset": firing.reset, "fire": firing.fire, "multi_spike": firing.multi_spike}
-            options["emit"] = source.variable
-        if source.variable == "spikes":
-            if dynamics.max_spikes:
-                options["max_spikes"] = dynamics.max_spikes
-            heights, spikes = each(dynamics.spike_height), population.recording("spikes")
-            if spikes is not None and heights.all():
-                self.spikes[name] = np.rint(spikes / heights).astype(np.float32)
-        self.nodes[name] = {"type": kind, **{key: values.reshape(source.shape) for key, values in fields.items()}}
-        return current
+            options |= {"emit": neurons.emit} | ({"max_spikes": neurons.max_spikes} if neurons.max_spikes else {})
+        self.nodes[end.name] = {"type": kind, **{key: values.reshape(end.shape) for key, values in fields.items()}}
 
     def _connect(self, signal: Signal, target: End) -> None:
         """Each term gets a path of its own, so that a late edge delays nothing else."""
         offset = signal.offset
         for term in sorted(signal.terms, key=lambda term: term.delay):
-            end, maps, delay = End(self._names[term.source], term.source.shape), _simplified(term.maps), None
+            end, maps, delay = self._ends[term.source], _simplified(term.maps), None
             if term.delay:
                 end = delay = self._add(end, {"type": "Delay", "delay": np.full(end.shape, term.delay)}, end.shape)
             for linear in maps:
@@ -204,15 +160,12 @@ class NirWriter:
             self.edges.append((self._reshaped(end, target.shape).name, target.name))
             self._delays[self.edges[-1]] = delay
 
-    def _discount_loops(self) -> None:
+    def _discount_loops(self, first: str) -> None:
         """The edge that closes a loop is a step late by itself, which its path's Delay must not repeat."""
         nodes = {name: Node(name, fields["type"], {}) for name, fields in self.nodes.items()}
-        for edge in sorted(back_edges(NirFile(Path(), nodes, self.edges), [self._names[self._input]])):
+        for edge in sorted(back_edges(NirFile(Path(), nodes, self.edges), [first])):
             if (delay := self._delays[edge]) is None:
-                raise NtcError(
-                    f"the input first enters the loop through {edge[1]!r} after that layer, which NIR cannot state; "
-                    "feed the input to the layer of the loop that steps first"
-                )
+                raise NotInNir  # the input enters the loop midway
             steps = self.nodes[delay.name]["delay"] - 1
             passing = {"type": "Scale", "scale": np.ones(delay.shape)}
             self.nodes[delay.name] = {"type": "Delay", "delay": steps} if steps.any() else passing
@@ -235,10 +188,7 @@ class NirWriter:
                 return self._add(end, fields, (window.image[0], *window.positions))
             return self._add(end, _convolution(linear), (len(linear.weight), *window.positions))
         if isinstance(linear, Route) and np.prod(linear.shape) > limits.WEIGHTS:
-            raise NtcError(
-                f"the module rearranges {linear.shape[1]:,} values, too many for a matrix; "
-                "keep them in their order, or rearrange the sample outside the module"
-            )
+            raise NotInNir
         assert isinstance(linear, Dense | Route)
         weight = linear.weight if isinstance(linear, Dense) else linear.matrix.toarray()
         end = self._reshaped(end, (weight.shape[1],))
@@ -255,6 +205,17 @@ class NirWriter:
         self.nodes[name] = fields
         self.edges.append((end.name, name))
         return End(name, shape)
+
+
+def _entering(layer: Layer) -> Signal:
+    is_cell = layer.value and not layer.window
+    signal = (layer.recognised and layer.recognised.current) if is_cell else layer.plain_sum
+    if not signal:
+        raise NotInNir
+    delays = Counter(source for source, _ in {term[:2] for term in signal.terms})
+    if max(delays.values()) > PATHS_MAX:
+        raise NotInNir
+    return signal
 
 
 def _tau(decay: Floats) -> Floats:

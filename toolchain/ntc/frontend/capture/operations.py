@@ -1,66 +1,141 @@
 """The marks of each supported operation's result. Names and arguments are those of torch's `aten` operators."""
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ntc.errors import NtcError
-from ntc.frontend.capture.maps import Convolution, Dense, Map, Pair, Pool, Route, Window, digest
-from ntc.frontend.capture.marks import PLACE_BITS, Marked, Marks
-from ntc.frontend.capture.signals import Maximum, Signal
+from ntc.frontend.capture import values
+from ntc.frontend.capture.axes import sample_and_step_axes, time_axis, unflattened
+from ntc.frontend.capture.elementwise import ON_BOOLEANS, RULES, Make, Rule, truncate
+from ntc.frontend.capture.maps import Convolution, Dense, Map, Pair, Pool, Route, Window
+from ntc.frontend.capture.marks import PLACE, Marked, Marks
+from ntc.frontend.capture.signals import Signal
+from ntc.frontend.capture.tensors import Tensor, array, torch
+from ntc.frontend.capture.values import Site, Trace, Value
 from ntc.ir.arrays import Array
+from ntc.ir.equation import COMPARISONS
+from ntc.ops.cells.floats import FUNCTIONS
 
-TERMS_MAX = 256  # a running sum gains a term at each step
+Compute = Callable[..., Signal]
+"""Takes `Make`, and the signal of each tensor among an operator's arguments."""
 
 
 class Operation:
     """One call. Each public method takes the operator's arguments, with tensors as `Marked`."""
 
-    def __init__(self, marks: Marks, maxima: dict[object, Maximum], where: str, shape: tuple[int, ...]) -> None:
-        self._marks, self._maxima, self._where = marks, maxima, where
-        self._shape = shape  # of the result
+    def __init__(self, marks: Marks, trace: Trace, site: Site, result: Tensor, steps: int | None) -> None:
+        """`steps` is the sample's length, or None for an input that is the same at every step."""
+        self._marks, self._trace, self._site, self._result, self._steps = marks, trace, site, result, steps
+        self._where, self._shape = str(site), tuple(result.shape)
 
     def rule(self, name: str) -> Callable[..., Array] | None:
-        return getattr(self, name, None)
+        on_booleans = self._result.dtype == torch.bool and name in ON_BOOLEANS
+        if rule := ON_BOOLEANS[name] if on_booleans else RULES.get(name):
+            return lambda *args, **kwargs: self._by_rule(rule, args, kwargs, on_booleans)
+        if (known := getattr(self, name, None)) is None and _is_elementwise(name):
+            return lambda *args, **kwargs: self._by_rule(lambda *given, **named: None, args, kwargs)
+        return known
 
-    def add(self, a: Marked, b: Marked | float, alpha: float = 1) -> Array:
-        return self._elementwise(lambda x, y: x.plus(y.times(alpha)), a, b)
+    def _by_rule(self, rule: Rule, args: Sequence[Any], kwargs: dict[str, Any], on_booleans: bool = False) -> Array:
+        given = [*args, *(self._marks.get(x) if torch.is_tensor(x) else x for x in kwargs.values())]
+        tensors = [x for x in given if isinstance(x, Marked)]
 
-    def sub(self, a: Marked, b: Marked | float, alpha: float = 1) -> Array:
-        return self.add(a, b, -alpha)
+        def compute(make: Make, *signals: Signal) -> Signal:
+            if on_booleans:
+                pairs = zip(signals, tensors, strict=True)
+                signals = tuple(signal if x.values.dtype == bool else make("!=", signal, 0) for signal, x in pairs)
+            remaining = iter(signals)
+            arguments = [next(remaining) if isinstance(x, Marked) else x for x in given]
+            result = rule(make, *arguments[: len(args)], **dict(zip(kwargs, arguments[len(args) :], strict=True)))
+            others = self._site.operator, *(repr(x) for x in given if not isinstance(x, Marked))
+            return make(values.OPAQUE, *signals, detail=others) if result is None else result
 
-    def rsub(self, a: Marked, b: Marked | float, alpha: float = 1) -> Array:
-        return self._elementwise(lambda x, y: y.plus(x.times(-alpha)), a, b)
+        if whole := self._marks.read_step(tensors, self._shape):
+            results = array(self._result).reshape(self._marks.samples, -1)
+            return self._value(compute, *whole, results, alone=True).reshape(self._shape)
+        return self._over_rows(functools.partial(self._values, compute), tensors, array(self._result))
 
-    def neg(self, a: Marked) -> Array:
-        return self.mul(a, -1)
+    def _values(self, compute: Compute, rows: Sequence[Marked], results: Array) -> Array:
+        marks, groups = np.zeros(results.shape, np.int64), list(self._by_step(rows))
+        for group in groups:
+            signals, places = self._marks.read(self._where, *(Marked(x.values[group], x.marks[group]) for x in rows))
+            marks[group] = self._value(compute, signals, places, results[group], alone=len(groups) == 1)
+        return marks
 
-    def mul(self, a: Marked, b: Marked | float) -> Array:
-        def product(x: Signal, y: Signal) -> Signal:
-            self._require(not (x.terms and y.terms), "multiplies two values that both depend on the input")
-            return x.times(y.offset) if x.terms else y.times(x.offset)
+    def _value(self, compute: Compute, signals: list[Signal], places: Array, results: Array, alone: bool) -> Array:
+        """Makes the value of one step, and keeps what torch computed for it. `alone` if the call has no other step."""
+        step = int(self._marks.step(places[0]))
+        if self._steps is None and alone and (later := self._counted(signals, step)) > step:
+            signals = [signal.earlier(later - max(step, 0)) for signal in signals]
+            places, step = self._marks.places([later])[0, self._marks.sample(places)], later
+        signal = compute(self._maker(step < 0, signals[0].size), *signals)
+        if isinstance(value := signal.source, Value):
+            self._trace.runs[self._site].append((step, value))
+            if step not in value.seen:
+                value.seen[step] = np.zeros((self._marks.samples, value.size), results.dtype)
+                value.seen[step][self._marks.sample(places)] = results
+        return self._marks.write(signal, places)
 
-        return self._elementwise(product, a, b)
+    def _counted(self, signals: list[Signal], step: int) -> int:
+        """A static input has no steps, so a site's runs are counted, once its operands are no longer the first ones."""
+        contents = tuple(signal.content for signal in signals)
+        first = self._trace.first_operands.setdefault(self._site, contents)
+        return step if step < 0 and first == contents else len(self._trace.runs[self._site])
 
-    def div(self, a: Marked, b: Marked | float, rounding_mode: str | None = None) -> Array:
-        def quotient(x: Signal, y: Signal) -> Signal:
-            self._require(not y.terms, "divides by a value that depends on the input")
-            self._require(rounding_mode is None and bool(y.offset.all()), "rounds, or divides by 0")
-            return x.times(1 / y.offset)
+    def _maker(self, static: bool, width: int) -> Make:
+        def make(operator: str, *operands: Signal | float, size: int = 0, detail: Hashable = None) -> Signal:
+            signals = [x if isinstance(x, Signal) else Signal.constant(float(x), width) for x in operands]
+            constants = [signal for signal in signals if not signal.terms]
+            # A threshold of infinity turns a neuron into an integrator.
+            decided = operator in ("+", "-", *COMPARISONS) and any(np.isinf(x.offset).all() for x in constants)
+            if decided or len(constants) == len(signals):
+                return Signal((), FUNCTIONS[operator](*(signal.offset for signal in signals)) * 1.0)
+            for constant in constants:
+                self._require_finite(constant.offset)
+            return self._trace.value(self._site, static, operator, *signals, size=size, detail=detail)
 
-        return self._elementwise(quotient, a, b)
+        return make
 
-    def relu(self, a: Marked) -> Array:
-        """Norse's examples apply it to spikes, where it changes nothing."""
+    def _by_step(self, rows: Sequence[Marked]) -> Iterator[Array]:
+        """The rows of each step. Those that hold only constants are left out.
 
-        def unchanged(x: Signal) -> Signal:
-            if not (x.source and x.source.never_negative):
-                raise unsupported(self._where)
-            return x
+        Where a window hangs over the end of the sample, several different signals have the last step.
+        """
+        latest = np.max([np.where(x.marks > 0, x.marks & PLACE, -1).max(axis=1) for x in rows], axis=0)
+        steps = np.where(latest < 0, -2, self._marks.step(latest))
+        for step in np.unique(steps[steps > -2]):
+            group = np.flatnonzero(steps == step)
+            if len(group) <= self._marks.samples or step + 1 != self._steps:
+                yield group
+                continue
+            marks = np.concatenate([x.marks[group] for x in rows], axis=1)
+            kinds: dict[bytes, list[int]] = {}
+            for row, own in zip(group, marks - self._marks.sample(marks) * (marks > 0), strict=True):
+                kinds.setdefault(own.tobytes(), []).append(int(row))
+            yield from map(np.array, kinds.values())
 
-        return self._elementwise(unchanged, a)
+    def to_copy(self, x: Marked, **options: Any) -> Array:
+        """To a type that holds no fractions, or only 0 and 1."""
+        rule: Rule = (lambda make, x: make("!=", x, 0)) if self._result.dtype == torch.bool else truncate
+        return self._by_rule(rule, [x], {})
+
+    def softmax(self, x: Marked, dim: int, half_to_float: bool, operator: str = values.SOFTMAX) -> Array:
+        others = [axis for axis in range(x.marks.ndim) if axis != dim % x.marks.ndim and x.marks.shape[axis] > 1]
+        outer = sample_and_step_axes(self._marks, [x])
+        self._require(
+            set(others) <= set(outer) and dim % x.marks.ndim not in outer, "is not over all of a layer's outputs"
+        )
+        return self._by_rule(lambda make, x: make(operator, x), [x], {})
+
+    def log_softmax(self, x: Marked, dim: int, half_to_float: bool) -> Array:
+        return self.softmax(x, dim, half_to_float, values.LOG_SOFTMAX)
+
+    def copy(self, target: Marked, x: Marked, non_blocking: bool = False) -> Array:
+        return self.to_copy(x)
 
     def native_batch_norm(
         self,
@@ -87,8 +162,16 @@ class Operation:
         return self._apply(Marked(b.values.T, b.marks.T), Dense(self._constant(a).copy())).T
 
     def addmm(self, bias: Marked, a: Marked, b: Marked, beta: float = 1, alpha: float = 1) -> Array:
-        traced = a.marks.any() or b.marks.any()
-        product = Marked(np.zeros(self._shape), self.mm(a, b)) if traced else a.values @ b.values
+        if a.marks.any() and not b.marks.any() and (decays := _diagonal(b.values)) is not None:
+            # As in an nn.RNN that stands for leaky neurons. Such weights belong inside the cell.
+            factors = self._marks.get(alpha * decays)
+            return self._by_rule(
+                lambda make, x, k, c: make("+", make("*", x, k), c.times(beta)), [a, factors, bias], {}
+            )
+        marks = self.mm(a, b) if a.marks.any() or b.marks.any() else np.zeros(self._shape, np.int64)
+        product = Marked(np.zeros(self._shape) if marks.all() else a.values @ b.values, marks)
+        if bias.marks.any() and product.marks.any():
+            return self._by_rule(lambda make, x, y: make("+", x.times(alpha), y.times(beta)), [product, bias], {})
         return self._elementwise(lambda x, y: x.times(alpha).plus(y.times(beta)), product, bias)
 
     def bmm(self, a: Marked, b: Marked) -> Array:
@@ -152,14 +235,10 @@ class Operation:
     ) -> Array:
         self._require(pair(dilation) == (1, 1), "is dilated")
         window = self._window(x, kernel, stride, padding)
-        return self._maximum(window, as_rows(x, math.prod(window.image))).reshape(self._shape)
-
-    def _maximum(self, window: Window, rows: Marked) -> Array:
-        (signal,), places = self._marks.read(self._where, rows)
-        shape = (window.image[0], *window.positions)
-        maximum = Maximum("max_pool", shape, signal.static, window, signal)
-        maximum = self._maxima.setdefault((window, signal.terms, digest(signal.offset)), maximum)
-        return self._marks.write(Signal.of(maximum), places)
+        size, rows = window.image[0] * math.prod(window.positions), as_rows(x, math.prod(window.image))
+        results = array(self._result).reshape(-1, size)
+        marks = self._values(lambda make, x: make(values.MAX_POOL, x, size=size, detail=window), [rows], results)
+        return marks.reshape(self._shape)
 
     max_pool2d_with_indices = max_pool2d
 
@@ -177,10 +256,7 @@ class Operation:
     def _reduce(self, x: Marked, dim: list[int] | None, average: bool) -> Array:
         shape = x.values.shape
         summed = [axis % len(shape) for axis in dim] if dim else list(range(len(shape)))
-        same_value = all(_is_uniform(x.marks >> PLACE_BITS, axis) for axis in summed)
-        over_time = same_value and not all(_is_uniform(self._marks.step(x.marks), axis) for axis in summed)
-        self._require(not over_time, "adds up steps, and that total is then used further")
-        outer = [axis for axis in self._outer_axes(x) if axis not in summed]
+        outer = [axis for axis in sample_and_step_axes(self._marks, [x]) if axis not in summed]
         inner = [axis for axis in range(len(shape)) if axis not in outer]
         kept = [1 if axis in summed else length for axis, length in enumerate(shape)]
         outputs, inputs = (math.prod(lengths[axis] for axis in inner) for lengths in (kept, shape))
@@ -191,20 +267,21 @@ class Operation:
         marks = self._mapped(lambda signal: signal.through(route).times(scale), as_rows(x, inputs, outer + inner))
         return _from_rows(marks, kept, outer + inner).reshape(self._shape)
 
-    def _elementwise(self, combine: Callable[..., Signal], *values: Marked | Array | float) -> Array:
-        return self._over_rows(lambda rows, _: self._mapped(combine, *rows), values)
+    def _elementwise(self, combine: Callable[..., Signal], *given: Marked | Array) -> Array:
+        operands = [x if isinstance(x, Marked) else self._marks.get(x) for x in given]
+        if whole := self._marks.read_step(operands, self._shape):
+            self._require_finite((signal := combine(*whole[0])).offset)
+            return self._marks.write(signal, whole[1]).reshape(self._shape)
+        return self._over_rows(lambda rows, _: self._mapped(combine, *rows), operands)
 
     def _over_rows(
         self,
         marks_of: Callable[[list[Marked], Array], Array],
-        values: Sequence[Marked | Array | float],
+        marked: Sequence[Marked],
         result: Array | float = 0,
     ) -> Array:
         """`marks_of` gets the operands and `result` with a row for each sample and step."""
-        marked = (x if isinstance(x, Marked) else Marked(np.asarray(x), np.zeros((), np.int64)) for x in values)
         operands = [Marked(*(np.broadcast_to(part, self._shape) for part in x)) for x in marked]
-        for operand in operands:
-            self._require_finite(operand.values[operand.marks == 0])
         operands, outer = self._arranged(operands)
         shape = operands[0].marks.shape
         order = outer + [axis for axis in range(len(shape)) if axis not in outer]
@@ -215,23 +292,29 @@ class Operation:
 
     def _arranged(self, operands: list[Marked]) -> tuple[list[Marked], list[int]]:
         """In a shape whose axes each hold either features or samples and steps, and the axes of the latter."""
-        return operands, outer_axes(operands)
-
-    def _outer_axes(self, x: Marked) -> list[int]:
-        return outer_axes([x])
+        shape = unflattened(self._marks, operands)
+        operands = [Marked(x.values.reshape(shape), x.marks.reshape(shape)) for x in operands]
+        return operands, sample_and_step_axes(self._marks, operands)
 
     def _mapped(self, combine: Callable[..., Signal], *rows: Marked) -> Array:
-        signals, places = self._marks.read(self._where, *rows)
-        result = combine(*signals)
-        self._require(len(result.terms) <= TERMS_MAX, "keeps a running value outside a cell")
-        return self._marks.write(result, places)
+        """Of a linear operation."""
+        marks = None
+        for group in self._by_step(rows):
+            signals, places = self._marks.read(self._where, *(Marked(x.values[group], x.marks[group]) for x in rows))
+            signal = combine(*signals)
+            self._require_finite(signal.offset)
+            marks = np.zeros((len(rows[0].marks), signal.size), np.int64) if marks is None else marks
+            marks[group] = self._marks.write(signal, places)
+        assert marks is not None
+        return marks
 
     def _apply(self, x: Marked, linear: Map, width: int | None = None, offset: Any = 0) -> Array:
         return self._mapped(lambda signal: signal.through(linear).plus(offset), as_rows(x, width or x.values.shape[-1]))
 
     def _window(self, x: Marked, kernel: Sequence[int], stride: Sequence[int], padding: Sequence[int]) -> Window:
         channels, height, width = x.values.shape[-3:]
-        if x.values.ndim == 3 and _is_uniform(x.marks >> PLACE_BITS, 0):
+        self._require(time_axis(self._marks, x, range(x.marks.ndim - 2, x.marks.ndim)) is None, "pools over time")
+        if x.values.ndim == 3 and not np.ptp(self._marks.position(x.marks), 0).any():
             channels = 1  # what torch takes for channels is the batch
         window = Window((channels, height, width), pair(kernel), pair(stride or kernel), pair(padding))
         self._require(window.positions == self._shape[-2:], "has windows past the edge (ceil_mode)")
@@ -242,8 +325,8 @@ class Operation:
         self._require_finite(x.values)
         return x.values
 
-    def _require_finite(self, values: Array) -> None:
-        if not np.isfinite(values).all():
+    def _require_finite(self, numbers: Array) -> None:
+        if not np.isfinite(numbers).all():
             raise NtcError(f"{self._where} has a weight that is NaN or infinite; check the training")
 
     def _require(self, condition: bool, otherwise: str) -> None:
@@ -262,24 +345,16 @@ def pair(values: Sequence[int]) -> Pair:
     return values[0], values[-1]
 
 
-def _is_uniform(values: Array, axis: int) -> bool:
-    return bool((values == values.take([0], axis)).all())
+def _diagonal(matrix: Array) -> Array | None:
+    if matrix.shape[0] != matrix.shape[1] or len(matrix) == 1 or matrix[0, 1:].any():
+        return None
+    return matrix.diagonal().copy() if np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()) > 0 else None
 
 
-def outer_axes(operands: Sequence[Marked]) -> list[int]:
-    """The axes of samples and steps: those along which an operand repeats the same values of a signal."""
-    numbers = [x.marks >> PLACE_BITS for x in operands]
-    constants = [np.where(x.marks == 0, x.values, 0) for x in operands if not x.marks.all()]
-
-    def is_outer(axis: int) -> bool:
-        if not all(_is_uniform(part, axis) for part in numbers):
-            return False
-        # One value that is broadcast against several constants becomes several values.
-        return all(_is_uniform(part, axis) for part in constants) or not all(
-            _is_uniform(x.marks, axis) for x in operands
-        )
-
-    return list(filter(is_outer, range(numbers[0].ndim)))
+@functools.cache
+def _is_elementwise(name: str) -> bool:
+    packet = getattr(torch.ops.aten, name, None)
+    return packet is not None and any(torch.Tag.pointwise in getattr(packet, own).tags for own in packet.overloads())
 
 
 def as_rows(x: Marked, width: int, order: Sequence[int] | None = None) -> Marked:

@@ -14,7 +14,6 @@ import numpy as np
 
 from ntc.frontend.capture.signals import CLOCK, Signal, Source, bias_from
 from ntc.frontend.capture.unrolled.fold import Repeated, Step, direct, offset_at, steady_offset
-from ntc.frontend.capture.unrolled.values import content
 from ntc.ir.arrays import Floats
 from ntc.ir.equation import COMPARISONS
 
@@ -27,9 +26,9 @@ STATE_NAMES, BIT_NAMES = ("v", "w", "u"), ("z",)
 class Network:
     """Says what each operand of the step is made of, once the linear operations between cells are opened."""
 
-    def __init__(self, step: Step, stores: bool) -> None:
+    def __init__(self, step: Step, stores: bool, clocked: bool = False) -> None:
         """Unless its cells store their state, each stored value is a layer, which the cells read a step late."""
-        self.step, self.stores = step, stores
+        self.step, self.stores, self.clocked = step, stores, clocked
         self.is_open = functools.cache(self._is_open)
         self.is_fed = functools.cache(self._is_fed)
 
@@ -79,11 +78,13 @@ class Network:
 
 @dataclass
 class Equation:
+    size: int
     lines: list[str] = field(default_factory=list)
     emit: str = ""
-    sums: dict[str, Signal] = field(default_factory=dict)  # without `CLOCK`
+    sums: dict[str, Signal] = field(default_factory=dict)
     parameters: dict[str, Floats] = field(default_factory=dict)
     start: dict[str, Floats] = field(default_factory=dict)
+    stored: dict[str, Repeated] = field(default_factory=dict)
 
 
 class Printer:
@@ -92,7 +93,7 @@ class Printer:
     def __init__(self, network: Network, output: Signal, emits: Source | None) -> None:
         """The layer puts out the value `emits`, or else it is a plain sum."""
         self._network, self._nodes = network, network.step.nodes
-        self.equation = Equation()
+        self.equation = Equation(output.size)
         self._uses, self._stored = Counter[Source](), list[Source]()
         self._names: dict[Source, str] = {}
         self._sums: dict[Hashable, str] = {}
@@ -108,7 +109,7 @@ class Printer:
             self.equation.emit = self._named(emits)
             for source in self._stored:
                 self._named(source)
-        self._finish()
+        self._finish(emits)
 
     def _inner(self, operand: Signal) -> tuple[Source, int] | None:
         term = direct(operand)
@@ -128,7 +129,8 @@ class Printer:
         """The stored value that is met first on the way back from the output is the membrane."""
         self._reserved: dict[Source, str] = {}
         for source in dict.fromkeys([*self._stored, emits]):
-            is_bit = self._nodes[source].value.operator in (*COMPARISONS, "and", "or")
+            value = self._nodes[source].value
+            is_bit = value.is_bit or (source is emits and value.is_spike)
             self._reserved[source] = self._fresh(
                 BIT_NAMES if is_bit else STATE_NAMES if source in self._stored else ("y",)
             )
@@ -142,6 +144,8 @@ class Printer:
         if source not in self._names:
             text, _ = self._expression(self._nodes[source])
             is_bit = self._nodes[source].value.operator in COMPARISONS
+            if source not in self._reserved and text in (name for name, _ in self._lines):  # as from `t / 1`
+                return self._names.setdefault(source, text)
             self._names[source] = self._reserved.get(source) or self._fresh(("fires",) if is_bit else ("t",))
             self._lines.append((self._names[source], text))
         return self._names[source]
@@ -155,6 +159,8 @@ class Printer:
             signals = difference.operands if plain and difference.value.operator == "-" else signals
         if operator in ("*", "/", "+", "-") and _is_number(signals[1], float(operator in "*/")):
             return self._operand(signals[0])
+        if operator in ("*", "+") and _is_number(signals[0], float(operator == "*")):
+            return self._operand(signals[1])
         operands = list(map(self._operand, signals))
         if operator not in PRECEDENCE:
             return f"{operator}({', '.join(text for text, _ in operands)})", ATOM
@@ -185,9 +191,11 @@ class Printer:
 
     def _sum(self, signal: Signal) -> tuple[str, int]:
         steady = Signal(tuple(term for term in signal.terms if term.source is not CLOCK), steady_offset(signal))
+        if self._network.clocked and steady.terms:
+            steady, signal = signal, steady
         if not steady.terms:
             return self._with_early_biases(self._constant(steady.offset), signal)
-        name = self._sums.setdefault(content(steady), f"x{len(self._sums) + 1}" if self._sums else "x")
+        name = self._sums.setdefault(steady.content, f"x{len(self._sums) + 1}" if self._sums else "x")
         self.equation.sums[name] = steady
         return self._with_early_biases(name, signal)
 
@@ -210,9 +218,18 @@ class Printer:
         parameters[name] = values
         return name
 
-    def _finish(self) -> None:
+    def _waiting(self, emits: Source | None) -> list[tuple[str, str]]:
+        """Behind a centred window, a cell keeps its first state and puts out 0 until the window is full."""
+        lines = dict(self._lines)
+        for source in dict.fromkeys([*self._stored, *([emits] if emits else [])]):
+            if first := self._nodes[source].first:
+                name, self._early = self._names[source], max(self._early, first)
+                lines[name] = f"where(age >= {first}, {lines[name]}, {f'{{{name}}}' if source in self._stored else 0})"
+        return list(lines.items())
+
+    def _finish(self, emits: Source | None) -> None:
         """A stored name that is still read after its line keeps its old value until the end."""
-        lines, last = self._lines, []
+        lines, last = self._waiting(emits), []
         for source in self._stored:
             name = self._reserved[source]
             at = next(index for index, (own, _) in enumerate(lines) if own == name)
@@ -222,6 +239,7 @@ class Printer:
                     (new if own == name else own, re.sub(rf"(?<![\w{{]){name}\b", new, text)) for own, text in lines
                 ]
                 last.append((name, new))
+            self.equation.stored[name] = self._nodes[source]
             if (start := self._nodes[source].start) is not None:
                 self.equation.start[name] = start
         last += [("age", f"min(age + 1, {self._early})")] if self._early else []

@@ -26,7 +26,7 @@ def settle_first_steps(step: Step) -> None:
     for node in step.nodes.values():
         for (at, index), seen in node.early.items():
             term = direct(node.operands[index])
-            if term and at + node.lag < term.delay and step.is_state(term.source):
+            if term and at + node.lag - term.delay < step.nodes[term.source].first and step.is_state(term.source):
                 step.nodes[term.source].start = seen
     if _unexplained(changes := _changes(step)):
         _fit_first_state(step, changes)
@@ -45,11 +45,13 @@ def _unexplained(changes: Changes) -> int:
 
 
 def _changes(step: Step, exact: bool = False) -> Changes:
-    changes = {}
+    changes, starts = {}, [abs(node.start).max() for node in step.nodes.values() if node.start is not None]
     for node in (step.root, *step.nodes.values()):
         for (at, index), seen in sorted(node.early.items()):
             change = seen - _early_part(step, node.operands[index], at + node.lag)
-            changes[node, index, at + node.lag] = change if exact or not is_noise(change, seen) else 0 * seen
+            changes[node, index, at + node.lag] = (
+                change if exact or not is_noise(change, np.append(seen, starts)) else 0 * seen
+            )
     return changes
 
 
@@ -81,7 +83,7 @@ def _fit_first_state(step: Step, changes: Changes) -> None:
 def _is_early(step: Step, term: Tap, at: int) -> bool:
     """Whether no input has reached what it reads at this step."""
     node = step.nodes.get(term.source)
-    return not term.source.static and at - term.delay < (node.lag if node else 0)
+    return not term.source.static and at - term.delay < (node.lag + node.first if node else 0)
 
 
 def _early_part(step: Step, signal: Signal, at: int) -> Floats:
@@ -89,7 +91,7 @@ def _early_part(step: Step, signal: Signal, at: int) -> Floats:
     total = signal.offset
     for term in (term for term in signal.terms if _is_early(step, term, at)):
         node = step.nodes.get(term.source)
-        if node and at >= term.delay:
+        if node and at - term.delay >= node.first:
             operands = [_early_part(step, operand, at - term.delay) for operand in node.operands]
             total = total + through(term, _computed(node, operands))
         elif node and node.start is not None and direct(signal):

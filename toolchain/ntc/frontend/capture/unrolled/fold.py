@@ -10,9 +10,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ntc.errors import NtcError
+from ntc.frontend.capture.maps import Scale
 from ntc.frontend.capture.operations import unsupported
 from ntc.frontend.capture.signals import CLOCK, FLOAT32_NOISE, Misfit, Signal, Source, Tap
-from ntc.frontend.capture.unrolled.values import COMMUTING, MAX_POOL, OPAQUE, Site, Trace, Value
+from ntc.frontend.capture.values import COMMUTING, MAX_POOL, MEAN, OPAQUE, PEAK, SUM, Site, Trace, Value
 from ntc.ir.arrays import Array, Floats
 from ntc.ops.cells.floats import FUNCTIONS
 
@@ -28,14 +30,20 @@ class Repeated:
     lag: int = 0  # the steps by which the module ran it later than it could have
     instances: dict[int, Value] = field(default_factory=dict)  # by their own steps
     early: dict[tuple[int, int], Floats] = field(default_factory=dict)  # by step and operand, where part is constant
+    first: int = 0  # the step at which it first ran. Behind a centred window, that is not 0.
     start: Floats | None = None  # what a cell reads of it before the first step, if not 0
 
     def seen(self, steps: int) -> Array | None:
         """[samples, steps, size], if the run shows it at every step."""
-        rows = [
-            value.seen.get(step, value.seen.get(-1)) for step, value in sorted(self.instances.items()) if step < steps
-        ]
-        return None if self.lag or len(rows) < steps or any(row is None for row in rows) else np.stack(rows, axis=1)  # type: ignore[arg-type]
+        rows = [self.seen_at(step) for step in range(self.first, steps)]
+        shown = [row for row in rows if row is not None]
+        if self.lag or len(shown) < len(rows):
+            return None
+        return np.stack([np.zeros_like(shown[0])] * self.first + shown, axis=1)
+
+    def seen_at(self, step: int) -> Array | None:
+        seen = self.instances[step].seen if step in self.instances else {}
+        return seen.get(step, seen.get(-1))
 
 
 Check = tuple[Repeated, Sequence[Signal], int]
@@ -47,7 +55,8 @@ def direct(signal: Signal) -> Tap | None:
     terms = [term for term in signal.terms if term.source is not CLOCK]
     if len(terms) != 1 or terms[0].maps or terms[0].delay > 1 or not isinstance(source := terms[0].source, Value):
         return None
-    return None if source.operator == MAX_POOL or abs(steady_offset(signal)).any() else terms[0]
+    offset = steady_offset(signal) if signal.terms[1:] else signal.offset
+    return None if source.operator == MAX_POOL or offset.any() else terms[0]
 
 
 def steady_offset(signal: Signal) -> Floats:
@@ -70,8 +79,12 @@ def through(term: Tap, vector: Floats) -> Floats:
 class Step:
     def __init__(self, outputs: Mapping[int, Signal], trace: Trace, name: str) -> None:
         self.steps = max(outputs) + 1
-        self._later = _counterparts(outputs)
+        self._lead = max(trace.lead(self.steps), 0)
+        self._later = _counterparts(outputs, self._lead)
         self.nodes: dict[Source, Repeated] = {}
+        self._absent: dict[Source, int] = {}  # the latest step at which a value was read before it had first run
+        self._apart: list[tuple[Repeated, int]] = []  # the steps that differ, and may be a node's first
+        self._reached: dict[Source, set[Source]] = {}
         self.turns = {site: turn for turn, site in enumerate(trace.runs)}  # in which the module first ran them
         site = Site((name,), (), "output")
         last = outputs[self.steps - 1]
@@ -79,6 +92,7 @@ class Step:
         pending: list[Check] = [(self.root, (signal,), step) for step, signal in outputs.items()]
         while pending:
             pending += self._check(*pending.pop())
+        self._find_first_steps()
         self._retime(trace)
 
     @property
@@ -95,6 +109,11 @@ class Step:
 
     def _node(self, value: Value) -> Repeated:
         if value not in self.nodes:
+            if value.operator in (SUM, MEAN, PEAK):
+                raise NtcError(
+                    f"{value.site} takes all steps together, and its result is used further, which is not causal. "
+                    "Only a linear layer or a softmax may follow it, as the module's result"
+                )
             if value.operator not in FUNCTIONS and value.operator != MAX_POOL:
                 raise unsupported(str(value.site) + ", whose result is used further," * (value.operator != OPAQUE))
             self.nodes[value] = Repeated(value, list(map(self._folded, value.operands)))
@@ -102,11 +121,13 @@ class Step:
 
     def _check(self, node: Repeated, operands: Sequence[Signal], step: int) -> Iterator[Check]:
         """That these are the node's operands at this step. Yields the values that they read, to be checked in turn."""
-        if (matched := _matched(node.value.operator, node.operands, operands, step)) is None:
+        if (matched := _matched(node.value.operator, node.operands, operands, step, self._lead)) is None:
             return self._differs(node, step)
         for index, (own, (signal, pairs)) in enumerate(zip(node.operands, matched, strict=True)):
             if len(pairs) < len(own.terms):
                 node.early[step, index] = signal.offset
+                for source, delay, _ in set(own.terms).difference(wanted for wanted, _ in pairs):
+                    self._absent[source] = max(self._absent.get(source, -1), step - delay)
             elif not is_noise(signal.offset - own.offset, own.offset):
                 return self._differs(node, step)
             for wanted, found in pairs:
@@ -126,12 +147,27 @@ class Step:
 
     def _differs(self, node: Repeated, step: int) -> None:
         """A first step is often written apart, as when the state starts as None. The run's numbers decide there."""
-        if step > 0:
-            what = node.value.name if node is self.root else node.value.site
-            raise Misfit(
-                f"{what} has other operands, weights or constants at step {step} than at the last of {self.steps}. ntc "
-                "compiles networks that do the same at every step; if this one does, give a longer sample"
-            )
+        if step > self._lead:
+            raise self._uneven(node, step)
+        self._apart.append((node, step))
+
+    def _uneven(self, node: Repeated, step: int) -> Misfit:
+        what = node.value.name if node is self.root else node.value.site
+        return Misfit(
+            f"{what} has other operands, weights or constants at step {step} than at the last of {self.steps}. ntc "
+            "compiles networks that do the same at every step; if this one does, give a longer sample"
+        )
+
+    def _find_first_steps(self) -> None:
+        for source, node in self.nodes.items():
+            node.first = 1 + max(self._absent.get(own, -1) for own in (source, *self._behind(source)))
+            if min(node.instances, default=self.steps) <= self._absent.get(source, -1):
+                raise self._uneven(node, self._absent[source])
+            node.first = max(min([node.first, *node.instances]), 0)
+        self.root.first = max((node.first for node in self.nodes.values()), default=0)
+        for node, step in self._apart:
+            if step > node.first:
+                raise self._uneven(node, step)
 
     def _retime(self, trace: Trace) -> None:
         """Moves each operation to the step in which the module ran it, so that the state is the module's own."""
@@ -146,19 +182,44 @@ class Step:
 
         if any(moved(node, term).delay < 0 for node in nodes for operand in node.operands for term in operand.terms):
             return
+        self._reached.clear()
         for node in nodes:
             node.lag = lags.get(node.value, 0)
             node.operands = [Signal(tuple(moved(node, term) for term in x.terms), x.offset) for x in node.operands]
 
+    def _behind(self, source: Source) -> set[Source]:
+        """All that it depends on neuron by neuron."""
+        if source not in self._reached:
+            reached, pending = set[Source](), [source]
+            while pending:
+                terms = filter(None, map(direct, self.nodes[pending.pop()].operands))
+                new = {term.source for term in terms} - reached
+                reached |= new
+                pending += new
+            self._reached[source] = reached
+        return self._reached[source]
+
     def is_state(self, source: Source) -> bool:
         """Whether it depends on its own past, neuron by neuron."""
-        reached, pending = set[Source](), [source]
-        while pending:
-            terms = filter(None, map(direct, self.nodes[pending.pop()].operands))
-            new = {term.source for term in terms} - reached
-            reached |= new
-            pending += new
-        return source in reached
+        return source in self._behind(source)
+
+    def cut_behind_spikes(self) -> None:
+        """Where one cell's spikes feed another neuron for neuron, a weight of 1 keeps the two apart."""
+        states = list(filter(self.is_state, self.nodes))
+        for reader, node in self.nodes.items():
+            for index, term in enumerate(map(direct, node.operands)):
+                if not term or term.delay or node.value.is_spike:
+                    continue
+                spike = self.nodes[term.source].value
+                if not (spike.is_bit or (spike.is_spike and spike.site.path != node.value.site.path)):
+                    continue
+                before = self._behind(term.source)
+                later = any(reader in self._behind(state) for state in states if state not in before)
+                if later and reader not in before and before.intersection(states):
+                    operand, ones = node.operands[index], (Scale(np.ones(term.source.size)),)
+                    terms = tuple(own._replace(maps=ones) if own is term else own for own in operand.terms)
+                    node.operands[index] = Signal(terms, operand.offset)
+        self._reached.clear()
 
     @property
     def remembers(self) -> bool:
@@ -170,8 +231,11 @@ def is_noise(change: Floats, size: Floats) -> bool:
     return bool((abs(change) <= FLOAT32_NOISE * abs(size).max()).all())
 
 
-def _paired(later: Signal, earlier: Signal, step: int) -> Pairs | None:
-    """Their terms, where `earlier` is at this step. It lacks those that read from before the first."""
+def _paired(later: Signal, earlier: Signal, step: int, lead: int) -> Pairs | None:
+    """Their terms, where `earlier` is at this step. It lacks those that read from before the first.
+
+    The first step of a value may be as late as `lead`.
+    """
     remaining, pairs = list(earlier.terms), []
     for term in later.terms:
         if term.delay <= step or term.source.static:
@@ -186,22 +250,23 @@ def _paired(later: Signal, earlier: Signal, step: int) -> Pairs | None:
                     pairs.append((term, found))
                     break
             else:
-                return None
+                if step - term.delay >= lead or not isinstance(term.source, Value):
+                    return None
     return None if remaining or later.size != earlier.size else pairs
 
 
 def _matched(
-    operator: str, later: Sequence[Signal], earlier: Sequence[Signal], step: int
+    operator: str, later: Sequence[Signal], earlier: Sequence[Signal], step: int, lead: int
 ) -> list[tuple[Signal, Pairs]] | None:
     """Python swaps the operands of `0 + x`, which is how a first step often reads."""
     for operands in (earlier, earlier[::-1]) if operator in COMMUTING else (earlier,):
-        pairs = [_paired(one, other, step) for one, other in zip(later, operands, strict=True)]
+        pairs = [_paired(one, other, step, lead) for one, other in zip(later, operands, strict=True)]
         if None not in pairs:
             return [(signal, own or []) for signal, own in zip(operands, pairs, strict=True)]
     return None
 
 
-def _counterparts(outputs: Mapping[int, Signal]) -> dict[Source, Source]:
+def _counterparts(outputs: Mapping[int, Signal], lead: int) -> dict[Source, Source]:
     """For each value, the one that does its job a step later."""
     later: dict[Source, Source] = {}
     pending = [
@@ -209,7 +274,7 @@ def _counterparts(outputs: Mapping[int, Signal]) -> dict[Source, Source]:
     ]
     while pending:
         operator, ours, theirs, step = pending.pop()
-        for _, pairs in _matched(operator, ours, theirs, step) or ():
+        for _, pairs in _matched(operator, ours, theirs, step, lead) or ():
             for (new, delay, _), (old, _, _) in pairs:
                 alike = (
                     isinstance(new, Value)

@@ -6,18 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ntc.frontend.capture.axes import time_axis
 from ntc.frontend.capture.maps import Scale
-from ntc.frontend.capture.marks import Marked, Marks
+from ntc.frontend.capture.marks import PLACE, Marked, Marks
 from ntc.frontend.capture.operations import as_rows, unsupported
-from ntc.frontend.capture.outputs import by_step
-from ntc.frontend.capture.signals import CLOCK, Misfit, Signal, Tap, bias_from
-from ntc.frontend.capture.unrolled.axes import time_axis
+from ntc.frontend.capture.signals import CLOCK, NOT_CAUSAL, Misfit, Signal, Tap, bias_from
 from ntc.frontend.capture.unrolled.fold import direct
-from ntc.frontend.capture.unrolled.values import LOG_SOFTMAX, MEAN, PEAK, SOFTMAX, SUM, Trace, Value
+from ntc.frontend.capture.values import LOG_SOFTMAX, MEAN, PEAK, SOFTMAX, SUM, Trace, Value
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.class_rule import ClassRule
-
-NOT_CAUSAL = "is not causal: at step {step} it depends on step {later} of the input. Pad it on the left only"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +24,8 @@ class Reading:
     once: Floats | None = None  # a bias that the module adds to the total, and so belongs to one step
     values: Array | None = None  # [samples, steps, n], if the module returned the output itself
     scores: Array | None = None  # [samples, n], if it returned one row for each sample
+    first: int = 0  # the step at which the output is that of the module's first
+    latency: int = 0  # the module's steps that come only after the input's end
 
 
 def read_result(pieces: list[Marked], marks: Marks, trace: Trace, steps: int, name: str) -> Reading:
@@ -35,21 +34,30 @@ def read_result(pieces: list[Marked], marks: Marks, trace: Trace, steps: int, na
             raise fault
     whole = _over_steps(pieces, marks, steps, name)
     if whole is None:
+        if pieces[0].marks.size % marks.samples:
+            raise Misfit(f"{name} has no axis for the samples")
+        if marks.sample(pieces[0].marks.reshape(marks.samples, -1)[0]).any():
+            raise Misfit(f"{name} is rearranged or changed, so that the samples are not on its first axis")
         rows = as_rows(pieces[0], pieces[0].marks.size // marks.samples)
         (signal,), places = marks.read(name, rows)
         if (marks.sample(places) != np.arange(marks.samples)).any() or marks.step(places[0]) < 0:
             raise Misfit(f"{name} is neither a value for each of the {steps} steps nor one row for each sample")
         return replace(_reduction(signal, int(marks.step(places[0])), steps, trace, name), scores=rows.values)
 
-    signals = {}
-    for step, rows in enumerate(map(Marked, *whole)):
-        (signal,), places = marks.read(name, rows)
-        if signal.terms and (marks.sample(places) != np.arange(marks.samples)).any():
-            raise Misfit(f"{name} takes for its batch what are steps of the sample")
-        if (later := int(marks.step(places[0]))) > step:
-            raise Misfit(f"{name} {NOT_CAUSAL.format(step=step, later=later)}")
-        signals[step] = signal.earlier(step - max(later, 0))
-    reading = _of_softmaxes(Reading(signals, ClassRule()))
+    read = [marks.read(name, rows) for rows in map(Marked, *whole)]
+    if any(signal.terms and (marks.sample(places) != np.arange(marks.samples)).any() for (signal,), places in read):
+        raise Misfit(f"{name} takes for its batch what are steps of the sample")
+    latest = np.array([marks.step(places[0]) for _, places in read])
+    first = max(int((ahead := latest - np.arange(len(read))).max()), 0)
+    if 2 * first >= steps and len(read) == steps:
+        raise Misfit(f"{name} {NOT_CAUSAL.format(step=ahead.argmax(), later=latest[ahead.argmax()])}")
+    if 2 * first >= steps or not steps <= first + len(read) <= 3 * steps:
+        raise Misfit(f"{name} has {len(read)} steps for {steps} steps of input; ntc gives one output a step")
+    signals = {
+        step: signal.earlier(step - max(int(later), 0))
+        for step, ((signal,), _), later in zip(range(first, steps), read, latest, strict=False)
+    }
+    reading = _of_softmaxes(Reading(signals, ClassRule(skip=first), first=first, latency=first + len(read) - steps))
     return reading if reading.steps is not signals else replace(reading, values=whole.values.swapaxes(0, 1))
 
 
@@ -59,18 +67,29 @@ def _over_steps(pieces: list[Marked], marks: Marks, steps: int, name: str) -> Ma
         raise Misfit(f"{name} changes its shape from step to step")
     x = Marked(*(np.stack(parts) for parts in zip(*pieces, strict=True)))
     if (axis := time_axis(marks, x, range(x.marks.ndim))) is None:
-        whole = by_step(pieces, marks, steps)  # one axis may hold both samples and steps
+        whole = _by_step(pieces, marks, steps)  # one axis may hold both samples and steps
         if whole is None and len(pieces) > 1:
             raise Misfit(f"{name} is the same at every step")
         return whole
-    if x.marks.shape[axis] != steps:
-        raise Misfit(f"{name} has {x.marks.shape[axis]} steps for {steps} steps of input; ntc gives one output a step")
     x = Marked(*(np.moveaxis(part, axis, 0) for part in x))
     samples = marks.sample(x.marks[-1])
     batch = [k + 1 for k in range(samples.ndim) if samples.shape[k] == marks.samples and np.ptp(samples, k).any()]
     if math.prod(x.marks.shape[k] for k in batch) != marks.samples:
         raise Misfit(f"{name} has no axis for the samples")
-    return Marked(*(np.moveaxis(part, batch, [1][: len(batch)]).reshape(steps, marks.samples, -1) for part in x))
+    shape = len(x.marks), marks.samples, -1
+    return Marked(*(np.moveaxis(part, batch, [1][: len(batch)]).reshape(shape) for part in x))
+
+
+def _by_step(pieces: list[Marked], marks: Marks, steps: int) -> Marked | None:
+    """As [steps, samples, n], in whatever order the module stacked them. None if they are not all there."""
+    places = marks.places(range(steps))[..., None]
+    count = sum(piece.marks.size for piece in pieces)
+    if not count or count % places.size:
+        return None
+    flat = Marked(*(np.concatenate([part.ravel() for part in parts]) for parts in zip(*pieces, strict=True)))
+    order = np.argsort(flat.marks & PLACE, kind="stable").reshape(steps, marks.samples, -1)
+    whole = Marked(flat.values[order], flat.marks[order])
+    return whole if (whole.marks & PLACE == places).all() and (whole.marks > 0).all() else None
 
 
 def _of_softmaxes(reading: Reading) -> Reading:
@@ -98,25 +117,29 @@ def _reduction(signal: Signal, last: int, steps: int, trace: Trace, name: str) -
     """`signal` is the result, and `last` the latest step that it depends on."""
     while isinstance(top := signal.source, Value) and top.operator in (SOFTMAX, LOG_SOFTMAX):
         signal = top.operands[0]
-    flat = _flattened(signal)
-    totals = [term for term in flat.terms if _summands(term.source)]
+    flat = _flattened(signal, trace, steps)
+    totals = [term for term in flat.terms if _summands(trace.rewound(term.source, steps)[0])]
     if not totals:
         if last < steps - 1 and not _is_state(flat):
             raise Misfit(f"{name} is the output of step {last} of {steps}, not of the last")
         signal = signal.earlier(steps - 1 - last)
-        earlier = (term._replace(source=_before(term, steps - 1, trace)) for term in signal.terms)
-        return Reading({steps - 2: Signal(tuple(earlier), signal.offset), steps - 1: signal}, ClassRule("last"))
+        regular = [trace.rewound(term.source, steps) for term in signal.terms]
+        terms = [term._replace(source=source) for term, (source, _) in zip(signal.terms, regular, strict=True)]
+        earlier = [term._replace(source=_before(term, steps - 1, trace)) for term in terms]
+        outputs = {steps - 2: Signal(tuple(earlier), signal.offset), steps - 1: Signal(tuple(terms), signal.offset)}
+        return Reading(outputs, ClassRule("last"), latency=max(runs for _, runs in regular))
     if len(flat.terms) > 1:
         raise unsupported(f"{name} joins a total over time with other values, which")
 
-    (term,), (total,) = totals, (term.source for term in totals)
+    (term,) = totals
+    total, latency = trace.rewound(term.source, steps)
     assert isinstance(total, Value)
+    latency = total.detail if isinstance(total.detail, int) else latency
     summands, maps = _summands(total), term.maps
     if total.operator == PEAK and (flat.offset.any() or not _only_scales(term)):
         raise unsupported(f"{name} changes {total.site} after it is taken, which")
-    by_count = [
-        m for m in maps if isinstance(m, Scale) and np.allclose(m.factors * len(summands), 1, rtol=1e-6, atol=0)
-    ]
+    count = len(summands) + latency
+    by_count = [m for m in maps if isinstance(m, Scale) and np.allclose(m.factors * count, 1, rtol=1e-6, atol=0)]
     averages = total.operator == MEAN or (total.operator != PEAK and bool(by_count))
     maps = tuple(m for m in maps if total.operator == MEAN or m is not next(iter(by_count), None))
     maps = () if total.operator == PEAK or (_only_scales(term) and not flat.offset.any()) else maps
@@ -131,7 +154,8 @@ def _reduction(signal: Signal, last: int, steps: int, trace: Trace, name: str) -
     first = 0 if total.operator == "+" and len(summands) + delay == steps else steps - len(summands)
     outputs = {steps - len(summands) + k: mapped(summand.earlier(delay)) for k, summand in enumerate(summands)}
     once = None if averages or not flat.offset.any() else flat.offset
-    return _of_softmaxes(Reading(outputs, ClassRule("max" if total.operator == PEAK else "sum", first), once))
+    rule = ClassRule("max" if total.operator == PEAK else "sum", first)
+    return _of_softmaxes(Reading(outputs, rule, once, latency=latency))
 
 
 def _is_state(signal: Signal) -> bool:
@@ -145,23 +169,26 @@ def _before(term: Tap, step: int, trace: Trace) -> Value:
     return source  # type: ignore[return-value]
 
 
-def _flattened(signal: Signal) -> Signal:
+def _flattened(signal: Signal, trace: Trace, steps: int) -> Signal:
     """With the linear operations opened that stand between the result and a total."""
+
+    def is_total(value: Value) -> bool:
+        return bool(_summands(trace.rewound(value, steps)[0]))
+
+    def follows_total(value: Value, depth: int) -> bool:
+        sources = [term.source for x in value.operands for term in x.terms if isinstance(term.source, Value)]
+        return any(is_total(s) or (depth > 0 and s.is_linear and follows_total(s, depth - 1)) for s in sources)
+
     flat = Signal((), signal.offset)
     for term in signal.terms:
         part, value = Signal.of(term.source), term.source
-        if isinstance(value, Value) and value.is_linear and not _summands(value) and _follows_total(value, depth=4):
-            part = value.combined(list(map(_flattened, value.operands)))
+        if isinstance(value, Value) and value.is_linear and not is_total(value) and follows_total(value, depth=4):
+            part = value.combined([_flattened(operand, trace, steps) for operand in value.operands])
         part = part.earlier(term.delay)
         for linear in term.maps:
             part = part.through(linear)
         flat = flat.plus(part)
     return flat
-
-
-def _follows_total(value: Value, depth: int) -> bool:
-    sources = [term.source for operand in value.operands for term in operand.terms if isinstance(term.source, Value)]
-    return any(_summands(s) or (depth > 0 and s.is_linear and _follows_total(s, depth - 1)) for s in sources)
 
 
 def _summands(value: object) -> Sequence[Signal]:

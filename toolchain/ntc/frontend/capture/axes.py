@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ntc.frontend.capture.marks import PLACE, Marked, Marks
-from ntc.frontend.capture.operations import outer_axes
+from ntc.frontend.capture.marks import PLACE, PLACE_BITS, Marked, Marks
 from ntc.ir.arrays import Array
 
 FAR = 2**62
@@ -16,9 +15,29 @@ def _varies(values: Array, traced: Array, axis: int) -> bool:
     return bool((np.where(traced, values, FAR).min(axis) < np.where(traced, values, -FAR).max(axis)).any())
 
 
+def _is_uniform(values: Array, axis: int) -> bool:
+    return bool((values == values.take([0], axis)).all())
+
+
+def _repeating_axes(operands: Sequence[Marked]) -> list[int]:
+    """Those along which an operand repeats the same values of a signal."""
+    numbers = [x.marks >> PLACE_BITS for x in operands]
+    constants = [np.where(x.marks == 0, x.values, 0) for x in operands if not x.marks.all()]
+
+    def is_outer(axis: int) -> bool:
+        if not all(_is_uniform(part, axis) for part in numbers):
+            return False
+        # One value that is broadcast against several constants becomes several values.
+        return all(_is_uniform(part, axis) for part in constants) or not all(
+            _is_uniform(x.marks, axis) for x in operands
+        )
+
+    return list(filter(is_outer, range(numbers[0].ndim)))
+
+
 def sample_and_step_axes(marks: Marks, operands: Sequence[Marked]) -> list[int]:
     """Along them, each operand repeats the same positions of its signals, at other places."""
-    known, traced = outer_axes(operands), [x.marks for x in operands if (x.marks > 0).any()]
+    known, traced = _repeating_axes(operands), [x.marks for x in operands if (x.marks > 0).any()]
 
     def repeats(axis: int) -> bool:
         moves = any(_varies(own & PLACE, own > 0, axis) for own in traced)
@@ -28,12 +47,14 @@ def sample_and_step_axes(marks: Marks, operands: Sequence[Marked]) -> list[int]:
 
 
 def time_axis(marks: Marks, x: Marked, among: Sequence[int]) -> int | None:
-    traced = x.marks > 0
+    traced, steps = x.marks > 0, marks.step(x.marks)
 
     def is_time(axis: int) -> bool:
-        others = (marks.position(x.marks), marks.sample(x.marks))
-        return _varies(marks.step(x.marks), traced, axis) and not any(_varies(part, traced, axis) for part in others)
+        others = (part(x.marks) for part in (marks.position, marks.sample))
+        return _varies(steps, traced, axis) and not any(_varies(part, traced, axis) for part in others)
 
+    if not traced.any() or not np.ptp(steps[traced]):
+        return None
     return next((axis for axis in among if is_time(axis)), None)
 
 

@@ -62,6 +62,8 @@ RULES: dict[str, Rule] = {
     "rsub": lambda make, a, b, alpha=1: make("-", b, _scaled(make, a, alpha)),
     "neg": lambda make, x: make("*", -1, x),
     "div": _divide,
+    "rshift": lambda make, x, bits: None if isinstance(bits, Signal) else make("floor", make("/", x, 2**bits)),
+    "lshift": lambda make, x, bits: None if isinstance(bits, Signal) else make("*", x, 2**bits),
     "floor_divide": lambda make, a, b: _divide(make, a, b, "floor"),
     "reciprocal": lambda make, x: make("/", 1, x),
     "pow": _power,

@@ -1,41 +1,59 @@
 """The operations that a module has run, as a graph."""
 
 import inspect
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ntc.frontend.capture.maps import digest
 from ntc.frontend.capture.signals import Signal, Source
 from ntc.ir.arrays import Array
+from ntc.ir.equation import COMPARISONS
 
 COMMUTING = ("+", "*", "min", "max", "and", "or", "==", "!=")
 MAX_POOL, SOFTMAX, LOG_SOFTMAX = "max_pool", "softmax", "log_softmax"
 OPAQUE = "opaque"  # an elementwise operator that ntc lacks, which is refused only if the output needs it
 NOTHING = "nothing"  # x - x, which carries a gradient and no value
 SUM, MEAN, PEAK = "sum over time", "mean over time", "maximum over time"
+SPIKE_DEPTH = 6  # operations between a comparison and the spike, as for a count with a cap
+CALLER = "ntc.frontend.capture.network"  # of the module
 
 
 class Site(NamedTuple):
     """A place in the module's code, with the calls that led to it."""
 
     modules: tuple[str, ...]
-    frames: tuple[tuple[object, int], ...]
+    frames: tuple[tuple[str, int, int], ...]
     operator: str  # of torch
 
     @staticmethod
     def here(modules: list[str], operator: str) -> "Site":
-        def frames() -> Iterator[tuple[object, int]]:
+        def frames() -> Iterator[tuple[str, int, int]]:
             frame = inspect.currentframe()
-            while frame:
-                if not frame.f_globals.get("__name__", "").startswith("ntc."):
-                    yield frame.f_code, frame.f_lasti
+            while frame and (package := frame.f_globals.get("__name__", "")) != CALLER:
+                if not package.startswith("ntc."):
+                    yield frame.f_code.co_filename, frame.f_lineno, frame.f_lasti
                 frame = frame.f_back
 
         return Site(tuple(modules), tuple(frames()), operator)
+
+    @property
+    def line(self) -> str:
+        file, number, _ = self.frames[0]
+        return f"line {number} of {Path(file).name}"
+
+    @property
+    def path(self) -> str:
+        """Of the innermost submodule that is no mere spike function, as its label quotes it."""
+        paths = [match[1] for label in self.modules if (match := re.match(r"'(.*)' \(", label))]
+        while paths[1:] and re.search(r"\.(surrogate|spike_(grad|fn|func)|act)[^.]*$", paths[-1]):
+            paths.pop()
+        return paths[-1] if paths else ""
 
     def __str__(self) -> str:
         return f"`{self.operator}` in {self.modules[-1]}"
@@ -51,7 +69,7 @@ class Value(Source):
     operator: str
     operands: tuple[Signal, ...]
     site: Site
-    detail: Hashable = None  # the window of a pooling, or the step of each operand of a reduction
+    detail: Hashable = None  # the window of a pooling, or the steps that a reduction has after the input's end
     seen: dict[int, Array] = field(default_factory=dict)  # [samples, size] by step; -1 if it is the same at all
 
     @property
@@ -59,6 +77,23 @@ class Value(Source):
         traced = [bool(operand.terms) for operand in self.operands]
         scales = (self.operator == "*" and not all(traced)) or (self.operator == "/" and not traced[1])
         return scales or self.operator in ("+", "-")
+
+    @cached_property
+    def is_bit(self) -> bool:
+        """Whether it is a comparison, or a multiple of one."""
+        return self._is_made_of((*COMPARISONS, "and", "or"), ("*",), SPIKE_DEPTH)
+
+    @cached_property
+    def is_spike(self) -> bool:
+        """Whether it is made of comparisons, counts and constants within its step."""
+        joins = "+", "-", "*", "min", "max", "where"
+        return self._is_made_of((*COMPARISONS, "and", "or", "floor", "round"), joins, SPIKE_DEPTH)
+
+    def _is_made_of(self, leaves: tuple[str, ...], joins: tuple[str, ...], depth: int) -> bool:
+        if self.operator in leaves or not (depth and self.operator in joins):
+            return self.operator in leaves
+        sources = [operand.source for operand in self.operands if operand.terms]
+        return all(isinstance(source, Value) and source._is_made_of(leaves, joins, depth - 1) for source in sources)
 
     def combined(self, operands: list[Signal]) -> Signal:
         """A linear operation on other operands."""
@@ -68,10 +103,6 @@ class Value(Source):
         if self.operator == "/":
             return left.times(1 / right.offset)
         return left.times(right.offset) if self.operands[0].terms else right.times(left.offset)
-
-
-def content(signal: Signal) -> Hashable:
-    return signal.terms, digest(signal.offset + 0.0)
 
 
 class Trace:
@@ -86,9 +117,9 @@ class Trace:
         """The same operation on the same operands is one value, at whatever step."""
         if (kept := _cancelled(operator, operands)) is not None:
             return kept
-        if operator == "-" and content(operands[0]) == content(operands[1]):
+        if operator == "-" and operands[0].content == operands[1].content:
             operator = NOTHING
-        key = operator, static, detail, *map(content, operands)
+        key = operator, static, detail, *(operand.content for operand in operands)
         if key not in self._known:
             self._known[key] = Value(operator, (size or operands[0].size,), static, operator, operands, site, detail)
         return Signal.of(self._known[key])
@@ -98,13 +129,28 @@ class Trace:
         return max(map(self.last_step, self.runs), default=-1) + 1
 
     def last_step(self, site: Site) -> int:
-        return max((step for step, _ in self.runs[site]), default=-1)
+        return max((step for step, _ in self.runs.get(site, ())), default=-1)
+
+    def lead(self, steps: int) -> int:
+        """The most steps of input that a repeated operation has waited for before its first run."""
+        return max((min(own) for runs in self.runs.values() if 2 * len(own := dict(runs)) > steps), default=0)
+
+    def rewound(self, value: Source, steps: int) -> tuple[Source, int]:
+        """Behind a centred window a site runs on after the input's end. Its last regular value, and those runs."""
+        runs = self.runs.get(value.site, []) if isinstance(value, Value) else []
+        usual, last = (sum(step == wanted for step, _ in runs) for wanted in (steps - 2, steps - 1))
+        made: list[Source] = [own for _, own in runs[len(runs) - last :]]
+        if not 0 < usual < last or last % usual or value not in made[-usual:]:
+            return value, 0
+        return made[made[-usual:].index(value)], last // usual - 1
 
     def before(self, value: Value, step: int) -> Value | None:
         """What the site that gave `value` at this step gave a step earlier. A loop over layers may share the site."""
         own, earlier = (
-            [made for at, made in self.runs[value.site] if max(at, 0) == wanted] for wanted in (step, step - 1)
+            [made for at, made in self.runs.get(value.site, ()) if max(at, 0) == wanted] for wanted in (step, step - 1)
         )
+        if len(own) > len(earlier) and value in own[: len(earlier)]:  # the site has run on after the input's end
+            return earlier[own.index(value)]
         position = own[::-1].index(value) if value in own else 0
         return earlier[-1 - position] if position < len(earlier) else None
 

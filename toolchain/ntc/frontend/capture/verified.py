@@ -1,0 +1,100 @@
+"""Captures a module, and holds the model against it: on the sample, on a perturbed copy, and at other lengths."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ntc.errors import NtcError
+from ntc.files import stamped_npz, write_all
+from ntc.frontend.capture.branches import require_one_network
+from ntc.frontend.capture.captured import VERB as VERB
+from ntc.frontend.capture.captured import Captured
+from ntc.frontend.capture.frameworks import frameworks_of
+from ntc.frontend.capture.lengths import long_length, valid_lengths
+from ntc.frontend.capture.network import Network, Request, on_perturbed_copy, read_module
+from ntc.frontend.capture.unrolled.choice import SELECTED
+from ntc.frontend.load import load, step_range
+from ntc.ir.arrays import Array
+from ntc.ir.graph import Graph
+
+
+@dataclass(frozen=True, eq=False)
+class Verified:
+    captured: Captured
+    graph: Graph
+    files: dict[str, bytes]  # by name
+    rounded: list[int]  # the samples that match only up to float32's rounding
+    doubts: list[str]
+
+
+def verified_capture(
+    request: Request, axes: str | None, labels: Array | None, net: Path, stated: Mapping[str, Any]
+) -> Verified:
+    """`stated` has keys for net.yaml."""
+    network, request, way = read_module(request, axes, None if labels is None else labels.size)
+    as_nir = bool(frameworks_of(request.module))
+    first = Captured.of(network, net, as_nir)
+
+    def is_same(other: Network) -> bool:
+        return first.is_same(Captured.of(other, net, as_nir))
+
+    require_one_network(request, way, network.branches, is_same)
+    second = Captured.of(on_perturbed_copy(request, way), net, as_nir)
+    if not first.is_same(second):
+        raise NtcError(
+            "on a perturbed copy of the sample the module has other weights, wiring or first state: it may draw random "
+            "numbers outside torch. ntc would freeze what it did on this sample; do that outside the module"
+        )
+    arrays = first.recording() | ({} if labels is None else {"labels": labels})
+    files = {first.model.name: first.model_file(), net.with_suffix(".npz").name: stamped_npz(arrays, VERB)}
+    # A module that repeats one input by itself has only one length.
+    long = long_length(request, network) if way.stepped or way.layout.steps is not None else None
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        try:
+            write_all(folder, files)
+            files[net.name] = first.net_yaml(folder, stated)
+            write_all(folder, {net.name: files[net.name]})
+            loaded = load(folder / net.name)
+
+            def holds(seen: Network) -> bool:
+                other = Captured.of(seen, net, as_nir)
+                return first.is_same(other) and ((found := other.match(loaded.graph)).ok or found.close_calls)
+
+            rounded = first.verify(loaded.graph, request.sample, "The")
+            second.verify(loaded.graph, request.sample, "On a perturbed copy of the sample, the")
+            loaded.program  # noqa: B018  # so that what cannot be compiled is refused here
+            if limits := valid_lengths(request, way, network.inputs.shape[1], long, holds) if long else None:
+                files[net.name] = first.net_yaml(folder, {**stated, "sample_steps": limits})
+        except NtcError as error:
+            cause = str(error).replace(scratch + os.sep, "").removeprefix(f"{first.model.name}: ")
+            raise NtcError(f"{first.in_users_terms(cause)}. Nothing was written") from None
+    return Verified(first, loaded.graph, files, rounded, list(_doubts(first, loaded.graph, request, limits)))
+
+
+def _doubts(captured: Captured, graph: Graph, request: Request, limits: tuple[int, int] | None) -> Iterator[str]:
+    for name, values in captured.outputs(graph).items():
+        if not values.any():
+            yield f"{name!r} is 0 throughout the sample, which therefore confirms little of it"
+    output, last = captured.network.output, captured.layers.output
+    if output.origin == SELECTED:
+        yield f"the class is now the highest total of {request.select!r} over the steps, whatever the module returns"
+    firing = last.recognised and last.recognised.neurons.firing
+    if output.has_membrane and firing and firing.reset == "none":
+        yield (
+            f"the output is the spikes of {last.name!r}, which never resets; "
+            f"for its membrane, pass select='{last.name}.membrane'"
+        )
+    if captured.reading.latency and not captured.ends_alike(graph):
+        yield (
+            f"the module pads between its layers, where a stream has no end to pad. So the {captured.reading.latency} "
+            "step(s) after a sample's end are not quite the module's; all earlier ones are"
+        )
+    if limits:
+        yield (
+            "the module depends on the step's number or on the sample's length, so the model holds only for "
+            f"{step_range(limits)}. ntc refuses other data, and the firmware must reset the state that often"
+        )
