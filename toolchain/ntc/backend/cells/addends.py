@@ -22,23 +22,34 @@ class Addend:
     fraction: bool = False  # the factor has `FACTOR_BITS` fraction bits and fits a word, and the product is rounded
     doubled: bool = False  # or it has one more
 
+    @property
+    def plain(self) -> bool:
+        """Whether a sum can start from it."""
+        return not self.subtracted and (self.operand is None or self.factor is None)
+
 
 class SmallTerm(Term):
-    """Its factor is under a half, and is stored doubled."""
+    """Its factor is within a half of 0 or 1, and the difference is stored doubled."""
 
 
 def with_small_terms(schedule: Schedule, variables: Container[str]) -> Schedule:
     """For Thumb-2, whose products drop 32 bits: a doubled factor saves doubling the operand.
 
-    A variable that is compared is left out, as its doubling may stand in for the comparison.
+    A decay near 1 is the variable plus such a product. That addition is free where the sum has nothing else to start
+    from. A variable that is compared is left out, as its doubling may stand in for the comparison.
     """
     compared = {s.operand for s in schedule.statements if isinstance(s, Compare) and s.operand in variables}
 
-    def small(term: Term) -> Term:
-        fits = term.operand not in compared and (abs(term.factor) < ONE // 2).all()
-        return SmallTerm(term.operand, term.factor, term.label) if fits else term
+    def near(term: Term, whole: int) -> bool:
+        return term.operand not in compared and bool((abs(term.factor - whole * ONE) < ONE // 2).all())
 
-    return schedule.mapped(lambda s: replace(s, terms=tuple(map(small, s.terms))) if isinstance(s, Sum) else s)
+    def with_small(total: Sum) -> Sum:
+        decays = (term for term in total.terms if term.operand in variables and near(term, 1))
+        start = None if any(part.plain for part in addends(total)) else next(decays, None)
+        terms = (SmallTerm(t.operand, t.factor, t.label) if t is start or near(t, 0) else t for t in total.terms)
+        return replace(total, terms=tuple(terms))
+
+    return schedule.mapped(lambda s: with_small(s) if isinstance(s, Sum) else s)
 
 
 def addends(total: Sum) -> Iterator[Addend]:
@@ -47,13 +58,13 @@ def addends(total: Sum) -> Iterator[Addend]:
         subtracted = not total.synapses and bool((total.constant <= 0).all())
         yield Addend(None, -total.constant if subtracted else total.constant, total.label, subtracted)
     for term in total.terms:
-        whole = _whole_part(term.factor)
+        doubled = isinstance(term, SmallTerm)
+        whole = (term.factor + ONE // 2) >> FACTOR_BITS if doubled else _whole_part(term.factor)
         if whole.any():
             subtracted = bool((whole <= 0).all())
             factor = -whole if subtracted else whole
             yield Addend(term.operand, None if (factor == 1).all() else factor, term.label, subtracted)
         if (fraction := term.factor - whole * ONE).any():
-            doubled = isinstance(term, SmallTerm)
             yield Addend(term.operand, fraction << doubled, term.label, fraction=True, doubled=doubled)
 
 

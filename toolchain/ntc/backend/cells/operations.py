@@ -9,7 +9,7 @@ from ntc.backend.cells import products
 from ntc.backend.cells.addends import Addend, addends
 from ntc.backend.cells.job import Job
 from ntc.backend.cells.memory import Memory
-from ntc.backend.cells.statements import Check, Statement
+from ntc.backend.cells.statements import Check, Floor, Statement
 from ntc.ir.program import Flag
 from ntc.ir.step import Compare, Count, Extreme, Fixed, Product, Select, Sum
 
@@ -54,8 +54,8 @@ class Operations:
     def _total(self, op: Sum, parts: list[Addend]) -> Value:
         """Of its synapses and these. It starts from a plain addend, as a product can add that for nothing."""
         a, plans, total = self._a, self._job.plans, None
-        parts = sorted(parts, key=lambda part: (part.fraction, not _is_plain(part)))  # a mark is tested, then used
-        if parts and _is_plain(parts[0]) and (a.isa.thumb2 or not op.synapses):
+        parts = sorted(parts, key=lambda part: (part.fraction, not part.plain))  # a mark is tested, then used
+        if parts and parts[0].plain and (a.isa.thumb2 or not op.synapses):
             total = self._add(None, parts.pop(0))
         for index in op.synapses if plans else ():
             total = products.add_current(a, self._memory, total, plans[index])
@@ -91,7 +91,8 @@ class Operations:
                 return products.add_high_word(a, total, x, memory.constant(part.factor))
             x = self.value(part.operand)
             if part.fraction:
-                return products.add_fraction_in_thumb1(a, memory, total, x, part.factor)
+                short = self._job.layer.state_bits == 16 and part.operand in self._job.layer.variables
+                return products.add_fraction_in_thumb1(a, memory, total, x, part.factor, short)
             factor = memory.constant(part.factor)
             return (
                 a.mls(x, factor, total or a.constant(0))
@@ -119,8 +120,10 @@ class Operations:
             a.mov(operand, to=result)
 
     def _extreme(self, op: Extreme) -> Value:
-        a, left, right = self._a, self.value(op.left), self.operand(op.right)
-        if right == 0:
+        a, left = self._a, self.value(op.left)
+        if isinstance(op, Floor) and a.isa.thumb2:
+            return a.ssat(op.bits, left)
+        if (right := self.operand(op.right)) == 0:
             return a.emit("bic" if op.function == "max" else "and", left, asr(left, 31))
         a.cmp(result := a.mov(left), right := self.value(op.right) if right == -1 else right)
         with a.when("lt" if op.function == "max" else "gt"):
@@ -230,7 +233,3 @@ class Operations:
         with self._memory.conditional(seldom):
             yield
         self.known, self._doubled = outer
-
-
-def _is_plain(addend: Addend) -> bool:
-    return not addend.subtracted and (addend.operand is None or addend.factor is None)

@@ -6,7 +6,7 @@ Where `total` is None, a function gives the product alone.
 from ntc.backend.arm.assembler import Assembler
 from ntc.backend.arm.code import Value, lsl, lsr
 from ntc.backend.cells.memory import Memory
-from ntc.backend.synapses.plan import SynapsesInC
+from ntc.backend.synapses.plan import LANE_MAX, SynapsesInC
 from ntc.ir.arrays import Ints
 from ntc.ir.step import FACTOR_BITS
 from ntc.ops.fixed import STATE_MAX
@@ -71,17 +71,29 @@ def _add_current_by_halves(a: Assembler, memory: Memory, total: Value | None, pl
         total = add_product(a, total, upper, memory.constant(scales))
         x = a.lsr(a.lsl(x, 32 - shift), 32 - shift)
     if shift > 16:
-        return _add_by_halves(a, memory, total, x, scales, shift)
+        return (_add_short if plan.peak <= LANE_MAX else _add_by_halves)(a, memory, total, x, scales, shift)
     total = add_product(a, total, x, memory.constant(scales, "high", 16 - shift))
     return a.adc(total, a.lsrs(a.mul(x, memory.constant(scales, "low")), shift), to=total)
 
 
-def add_fraction_in_thumb1(a: Assembler, memory: Memory, total: Value | None, x: Value, factor: Ints) -> Value:
+def add_fraction_in_thumb1(
+    a: Assembler, memory: Memory, total: Value | None, x: Value, factor: Ints, short: bool
+) -> Value:
+    """`short` says that x fits 16 bits."""
     size = abs(int(factor[0]))
     if size.bit_count() > 1 or not 1 <= size < 2**FACTOR_BITS or (factor != factor[0]).any():
-        return _add_by_halves(a, memory, total, x, factor, FACTOR_BITS)
+        return (_add_short if short else _add_by_halves)(a, memory, total, x, factor, FACTOR_BITS)
     total, x = a.mov(total or 0), x if factor[0] > 0 else a.rsb(x, 0)
     return a.adc(total, a.asrs(x, FACTOR_BITS + 1 - size.bit_length()), to=total)
+
+
+def _add_short(a: Assembler, memory: Memory, total: Value | None, x: Value, factor: Ints, shift: int) -> Value:
+    """As `_add_by_halves`, for an x that has no high half."""
+    middle = a.mul(x, memory.constant(factor, "high"))
+    if (factor & 0xFFFF).any():
+        middle = a.add(middle, a.asr(a.mul(x, memory.constant(factor, "low")), 16))
+    total = a.mov(total or 0)
+    return a.adc(total, a.asrs(middle, shift - 16), to=total)
 
 
 def _add_by_halves(a: Assembler, memory: Memory, total: Value | None, x: Value, factor: Ints, shift: int) -> Value:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ntc.backend.cells.statements import Check, Emit, Statement, Store
+from ntc.backend.cells.statements import Check, Emit, Floor, Statement, Store
 from ntc.ir.arrays import Array
 from ntc.ir.step import Compare, Count, Extreme, Fixed, Limit, Operation, Select, Step, Sum
 from ntc.ops.cells.arithmetic import ONE, Scaling
@@ -75,7 +75,7 @@ def _simplified(op: Operation, facts: Facts, same: Mapping[str, str], fixed: Map
             check = Check(op.name, op.kind, new.operand, op.variable, op.span, below, above)
             return check if below or above else new.operand
         case Count(), Count():
-            if _bit(fixed.get(new.condition)) is False:
+            if _shared(fixed.get(new.condition)) == 0:
                 return Fixed(op.name, op.kind, np.zeros_like(op.unit))
             acts = op.name in facts.checked and not facts.always(counted(op, v).high <= op.limit)
             return new if acts else replace(new, limit=0)
@@ -83,8 +83,12 @@ def _simplified(op: Operation, facts: Facts, same: Mapping[str, str], fixed: Map
             lower, higher = (new.right, new.left) if op.function == "max" else (new.left, new.right)
             if facts.always(v[op.left].high <= v[op.right].low):
                 return lower
-            return higher if facts.always(v[op.left].low >= v[op.right].high) else new
-        case _, Select() if (bit := _bit(fixed.get(new.condition))) is not None:
+            if facts.always(v[op.left].low >= v[op.right].high):
+                return higher
+            depth = -(_shared(fixed.get(new.right)) or 0) if op.function == "max" else 0
+            if depth > 0 and depth.bit_count() == 1 and facts.always(v[op.left].high < depth):
+                return Floor(op.name, op.kind, new.left, new.right, "max", depth.bit_length())
+        case _, Select() if (bit := _shared(fixed.get(new.condition))) is not None:
             return new.chosen if bit else new.otherwise
         case _, Compare() if new.operand in fixed:
             return Fixed(op.name, op.kind, (fixed[new.operand].values >= new.threshold).astype(np.int64))
@@ -93,9 +97,9 @@ def _simplified(op: Operation, facts: Facts, same: Mapping[str, str], fixed: Map
     return new
 
 
-def _bit(constant: Fixed | None) -> bool | None:
+def _shared(constant: Fixed | None) -> int | None:
     """Its value, if all neurons share it."""
-    return bool(constant.values[0]) if constant and (constant.values == constant.values[0]).all() else None
+    return int(constant.values[0]) if constant and (constant.values == constant.values[0]).all() else None
 
 
 def _renamed(op: Operation, same: Mapping[str, str]) -> Operation:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ntc.ir.step import Compare, Count, Limit, Operation
+from ntc.ir.step import Compare, Count, Extreme, Limit, Operation
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +13,13 @@ class Check(Limit):
 
     below: bool = True
     above: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Floor(Extreme):
+    """The larger of `left` and the least number of so many bits. `left` is no more than the greatest."""
+
+    bits: int
 
 
 @dataclass(frozen=True, eq=False)
