@@ -12,7 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.ir.arrays import Floats
+from ntc.engines.numpy_models import IntEngine
+from ntc.ir.arrays import OUT, Array, Floats
 from ntc.ir.graph import Graph, Layer
 from ntc.ops.input import Input
 from ntc.ops.neurons.model import Neurons
@@ -20,7 +21,7 @@ from ntc.ops.neurons.rules import Firing, Reset
 from ntc.ops.synapses.model import Synapses
 from ntc.passes.lower import lower
 from speed import contenders
-from speed.floor import activity
+from speed.chips import CHIPS
 from speed.workloads import Workload
 
 STEPS = 40
@@ -107,6 +108,16 @@ class Case:
         )
 
 
+def activity(workload: Workload) -> dict[str, Array]:
+    """The share of steps in which each value of each layer is not zero."""
+    engine = IntEngine(workload.program)
+    counts = {layer.name: np.zeros(layer.size) for layer in workload.program.layers}
+    for _ in engine.steps(workload.inputs):
+        for name, state in engine.state().items():
+            counts[name] += np.count_nonzero(state[OUT], axis=0)
+    return {name: count / np.prod(workload.inputs.shape[:2]) for name, count in counts.items()}
+
+
 def budget(workload: Workload, bits: int) -> float:
     shares, program = activity(workload), workload.program
     groups = [(layer, group) for layer in workload.neurons for group in layer.parameters.synapses]
@@ -118,7 +129,7 @@ def budget(workload: Workload, bits: int) -> float:
 
 def share_used(case: Case) -> float:
     workload = case.workload()
-    return contenders.ntc(workload, "cortex-m4", case.bits).mean / budget(workload, case.bits)
+    return contenders.ntc(workload, CHIPS["m4"]).mean / budget(workload, case.bits)
 
 
 def sweep(cases: Iterable[Case]) -> bool:

@@ -8,12 +8,14 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
+from ntc.backend.tuning import Memory
 from ntc.build import firmware
 from ntc.ir.arrays import Ints
 from ntc.ops.window import Window
 from ntc.targets import load_target
 from ntc_hil import zig
-from speed.layout import Layer, Tables, fed_outputs, quotient
+from speed import packing
+from speed.layout import Layer, Tables
 
 SOURCES = Path(__file__).with_name("c")
 TEMPLATES = jinja2.Environment(
@@ -25,13 +27,24 @@ TEMPLATES = jinja2.Environment(
 WITH_FPU = {"cortex-m4": ("-target", "thumb-freestanding-eabihf", "-mcpu=cortex_m4+vfp4d16sp")}
 
 
-def build(template: str, core: str, flags: Sequence[str], *, floats: bool = False, **context: object) -> bytes:
+def build(
+    template: str,
+    core: str,
+    flags: Sequence[str],
+    tables: Tables | None = None,
+    /,
+    *,
+    floats: bool = False,
+    **context: object,
+) -> bytes:
     """The ELF, which is kept for the next run. Later flags override ntc's."""
-    tables = Tables()
-    helpers = {"fed_outputs": fed_outputs, "quotient": quotient, "tap_offsets": _tap_offsets}
+    tables = Tables(Memory(), 0) if tables is None else tables
+    helpers = {"packing": packing, "tap_offsets": _tap_offsets}
     source = TEMPLATES.get_template(template).render(tables=tables, floats=floats, **helpers, **context)
-    files = {"peer.c": source.encode(), **{f"{name}.bin": values.tobytes() for name, values in tables.items()}}
-    files |= {path.name: path.read_bytes() for path in [SOURCES / "link.ld", *sorted(SOURCES.glob("shim/*.h"))]}
+    script = TEMPLATES.get_template("link.ld.j2").render(code_in_ram=tables.placement.code_section)
+    files = {"peer.c": source.encode(), "link.ld": script.encode()}
+    files |= {f"{name}.bin": values.tobytes() for name, values in tables.items()}
+    files |= {path.name: path.read_bytes() for path in sorted(SOURCES.glob("shim/*.h"))}
     target = (*firmware.ZIG_TARGET, f"-mcpu={load_target(core).core.zig_cpu}")
     arguments = [*(WITH_FPU.get(core, target) if floats else target), *firmware.C_FLAGS, "-fno-strict-aliasing", *flags]
 

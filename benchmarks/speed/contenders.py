@@ -1,11 +1,13 @@
-"""ntc and its three peers. Each gets its inputs in the format that suits it, and is checked as it is timed."""
+"""ntc and its peers. Each gets its inputs in the format that suits it, and is checked as it is timed."""
 
 import functools
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from ntc.backend.tuning import Optimize
 from ntc.build import firmware
 from ntc.build.elf import read_sizes
 from ntc.codegen.context import Context
@@ -17,26 +19,31 @@ from ntc.targets import load_target
 from ntc_hil.virtual.machine import Machine
 from speed import cmsis
 from speed.builds import WITH_FPU, build
-from speed.layout import Layer, lay_out
+from speed.chips import Chip
+from speed.layout import Layer, Tables, lay_out
+from speed.packing import Tuning
 from speed.running import Cost, Expected, play, run_peer
 from speed.workloads import Workload
 
-# Rows of weights a pass, how far the loops over neurons are unrolled (0 leaves it to the compiler), and a flag.
-TUNINGS = ((4, 0, "-O2"), (4, 16, "-O3"), (8, 16, "-O3"), (4, 64, "-O3"))
+# The tuned C starts from the first value of each setting, and keeps every change that gains.
+SETTINGS = {"tile": (4, 3, 2, 1), "events": (2, 4, 1), "neurons": (8, 4, 16, 64)}
 DENSE_FLAGS = ("-O2 -fno-unroll-loops", "-O3")
 TRIAL_STEPS = 100  # a tuning is chosen on the first sample, up to so many steps
+NEURON_BYTES = 12  # of RAM, about, that a peer needs for a value of a layer
 
 # The cost of a dense peer hardly depends on its input, so it runs the first sample only for about so many MACs.
-DENSE_MACS = 10_000_000
-SOFT_FLOAT_MACS = 1_000_000
-DENSE_STEPS_MIN = 3
+DENSE_MACS = 2_000_000
+SOFT_FLOAT_MACS = 200_000
+DENSE_STEPS_MIN = 2
 
 
-def ntc(workload: Workload, core: str, bits: int) -> Cost:
+def ntc(workload: Workload, chip: Chip, optimize: Optimize = "speed", portable: bool = False) -> Cost:
     program = workload.program
-    context = Context.of(program, load_target(core))
-    elf = firmware.link(context, render_library(context))
-    machine, sizes = Machine(core, elf), read_sizes(elf)
+    context = Context.of(program, load_target(chip.core), optimize=optimize, memory=chip.memory)
+    define = f"#define {context.prefix.upper()}_PORTABLE\n".encode() * portable
+    library = {path: define * path.endswith(".c") + text for path, text in render_library(context).items()}
+    elf = firmware.link(context, library)
+    machine, sizes = Machine(chip.core, elf, flash=chip.memory.flash), read_sizes(elf)
     state = machine.symbols["ntc_state"].address
     cycles, stack = play(
         machine,
@@ -49,57 +56,70 @@ def ntc(workload: Workload, core: str, bits: int) -> Cost:
     return Cost(float(np.mean(cycles)), max(cycles), sizes.ram_bytes + stack, sizes.flash_bytes)
 
 
-def tuned(workload: Workload, core: str, bits: int) -> Cost:
-    layers = lay_out(workload)
-    network = {"layers": layers, "output": (output := _output(workload, layers)), "weight_type": f"int{bits}"}
-    elfs = {
-        f"{rows} rows, {f'unrolled by {unroll}, ' * bool(unroll)}{flag}": build(
-            "events.c.j2", core, [flag], floats=False, rows=rows, unroll=unroll, **network
-        )
-        for rows, unroll, flag in TUNINGS
-    }
-    inputs = _packed(workload)
+def tuned(workload: Workload, chip: Chip, intrinsics: bool = True) -> Cost:
+    layers, inputs = lay_out(workload), _packed(workload)
+    output = _output(workload, layers)
     trial = Expected.of(IntEngine(workload.program), workload.inputs[:1, :TRIAL_STEPS], output.name)
-    best = min(elfs, key=lambda name: run_peer(core, elfs[name], layers, output, inputs[:1, :TRIAL_STEPS], trial).mean)
-    return replace(run_peer(core, elfs[best], layers, output, inputs, _exact(workload)), note=best)
+
+    def elf(tuning: Tuning) -> bytes:
+        weight_type = f"int{workload.weight_bits}"
+        return _build("events.c.j2", chip, ["-O3"], layers, output=output, weight_type=weight_type, tuning=tuning)
+
+    @functools.cache
+    def trial_cycles(tuning: Tuning) -> float:
+        return run_peer(chip, elf(tuning), layers, output, inputs[:1, :TRIAL_STEPS], trial).mean
+
+    first = {setting: values[0] for setting, values in SETTINGS.items()}
+    best = Tuning(**first, intrinsics=intrinsics and load_target(chip.core).instructions.dsp)
+    for setting, values in SETTINGS.items():
+        best = min((replace(best, **{setting: value}) for value in values), key=trial_cycles)  # type: ignore[arg-type]
+    return replace(run_peer(chip, elf(best), layers, output, inputs, _exact(workload)), note=str(best))
 
 
-def cmsis_dsp(workload: Workload, core: str, bits: int) -> Cost:
-    layers, inputs = lay_out(workload), _first_steps(workload, DENSE_MACS)
+def cmsis_dsp(workload: Workload, chip: Chip) -> Cost:
+    layers, inputs, bits = lay_out(workload), _first_steps(workload, DENSE_MACS), workload.weight_bits
     output, signal = _output(workload, layers), workload.program.input.format
     expected = Expected.of(IntEngine(cmsis.as_cmsis_computes(workload.program, bits)), inputs, output.name)
     vectors = cmsis.to_vector(signal.encode(inputs), signal, bits).astype(f"int{bits}")
     includes = [f"-I{folder}" for folder in cmsis.include_folders()]
 
     def cost(flag: str) -> Cost:
-        network = {"layers": layers, "output": output, "weight_type": f"int{bits}", "bits": bits}
+        network = {"output": output, "weight_type": f"int{bits}", "bits": bits}
         gain = lambda layer: cmsis.gain(layer.format, bits)  # noqa: E731
-        elf = build("dense.c.j2", core, [*flag.split(), *includes], floats=False, gain=gain, **network)
-        return replace(run_peer(core, elf, layers, output, vectors, expected), note=flag)
+        elf = _build("dense.c.j2", chip, [*flag.split(), *includes], layers, gain=gain, **network)
+        return replace(run_peer(chip, elf, layers, output, vectors, expected), note=flag)
 
     return min(map(cost, DENSE_FLAGS), key=lambda cost: cost.mean)
 
 
-def dense_float(workload: Workload, core: str, bits: int) -> Cost:
+def dense_float(workload: Workload, chip: Chip) -> Cost:
     layers = lay_out(workload, floats=True)
-    inputs = _first_steps(workload, DENSE_MACS if core in WITH_FPU else SOFT_FLOAT_MACS)
+    inputs = _first_steps(workload, DENSE_MACS if chip.core in WITH_FPU else SOFT_FLOAT_MACS)
     output = _output(workload, layers)
     expected = Expected.of(FloatEngine(workload.graph), inputs, output.name)
 
     def cost(flag: str) -> Cost:
-        elf = build("dense.c.j2", core, flag.split(), floats=True, layers=layers, output=output, weight_type="float32")
-        return replace(run_peer(core, elf, layers, output, inputs.astype(np.float32), expected, True), note=flag)
+        elf = _build("dense.c.j2", chip, flag.split(), layers, floats=True, output=output, weight_type="float32")
+        return replace(run_peer(chip, elf, layers, output, inputs.astype(np.float32), expected, True), note=flag)
 
     # Without an FPU nearly all the time goes to the compiler's library, which no flag changes.
-    return min(map(cost, DENSE_FLAGS if core in WITH_FPU else DENSE_FLAGS[-1:]), key=lambda cost: cost.mean)
+    return min(map(cost, DENSE_FLAGS if chip.core in WITH_FPU else DENSE_FLAGS[-1:]), key=lambda cost: cost.mean)
 
 
-CONTENDERS: dict[str, Callable[[Workload, str, int], Cost]] = {
-    "ntc": ntc,
-    "tuned": tuned,
-    "cmsis": cmsis_dsp,
-    "float": dense_float,
+CONTENDERS: dict[str, tuple[str, Callable[[Workload, Chip], Cost]]] = {
+    "ntc": ("ntc", ntc),
+    "size": ("ntc, `--optimize size`", functools.partial(ntc, optimize="size")),
+    "portable": ("ntc's portable C", functools.partial(ntc, portable=True)),
+    "tuned": ("Tuned C", tuned),
+    "plain": ("Tuned C, no intrinsics", functools.partial(tuned, intrinsics=False)),
+    "cmsis": ("CMSIS-DSP", cmsis_dsp),
+    "float": ("Dense float32", dense_float),
 }
+
+
+def _build(template: str, chip: Chip, flags: list[str], layers: list[Layer], **context: Any) -> bytes:
+    tables = Tables(chip.memory, NEURON_BYTES * sum(layer.size for layer in layers))
+    return build(template, chip.core, flags, tables, layers=layers, **context)
 
 
 @functools.lru_cache(maxsize=1)

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ntc.backend.placement import Placement, place
+from ntc.backend.tuning import Memory, Tuning
 from ntc.ir.arrays import Array, Ints
 from ntc.ir.formats import Format
 from ntc.ops.fixed import INT32_MAX
@@ -16,17 +18,31 @@ from ntc.ops.neurons.integer import IntNeurons
 from ntc.ops.neurons.model import Neurons
 from ntc.ops.pool import IntPool
 from ntc.ops.synapses.model import IntSynapses, Synapses
-from ntc.ops.window import Axis, Window
+from ntc.ops.window import Window
 from speed.workloads import Workload
 
 
-class Tables(dict[str, Array]):
-    """The constant arrays of one build, by their names in C."""
+class UnsupportedError(Exception):
+    pass
 
-    def add(self, values: Array, dtype: Any) -> str:
-        name = f"table{len(self)}"
-        self[name] = np.ascontiguousarray(values, dtype).ravel()
+
+class Tables(dict[str, Array]):
+    """The constant arrays of one build, by their names in C. They go to RAM by the rule for ntc's own."""
+
+    def __init__(self, memory: Memory, ram_bytes: int) -> None:
+        self._tuning, self._ram_bytes, self._hot = Tuning(memory=memory), ram_bytes, set[str]()
+
+    def add(self, values: Array, dtype: Any, cold: bool = False) -> str:
+        """A cold one is seldom read, and stays in flash."""
+        table = np.ascontiguousarray(values, dtype).ravel()
+        same = (name for name, other in self.items() if other.dtype == table.dtype and np.array_equal(other, table))
+        self[name := next(same, f"table{len(self)}")] = table
+        self._hot |= set() if cold else {name}
         return name
+
+    @property
+    def placement(self) -> Placement:
+        return place(self._tuning, {name: self[name].nbytes for name in self if name in self._hot}, self._ram_bytes)
 
 
 @dataclass(eq=False)
@@ -74,7 +90,8 @@ class Layer:
         p = self.op.parameters
         still = p.synapse_loss is None and not any(values.any() for values in (p.bias, p.loss, p.leak, p.v_start))
         quiet = bool((p.threshold > 0).all()) and (p.floor or 0) <= 0
-        return still and quiet and p.emit == "spikes" and not p.firing.late
+        narrow = self.window is not None and self.window.columns.outputs <= 32  # a row's positions are a word's bits
+        return still and quiet and narrow and p.emit == "spikes" and not p.firing.late
 
     def constants(self, tables: Tables, dtype: Any) -> tuple[str | None, dict[str, str]]:
         """C for the record of channel `c` or neuron `j`, if they differ; and for each value, with `k` that record."""
@@ -103,6 +120,7 @@ def lay_out(workload: Workload, *, floats: bool = False) -> list[Layer]:
         if isinstance(op := layer.op, IntPool):
             layer.source = layers[op.source]
             _require(op.reduction == "sum" and not op.shift and layer.source.format.low == 0, "this pooling")
+            _require(all(axis.taps <= axis.stride for axis in (op.window.rows, op.window.columns)), "overlapping pools")
             _require_window(op.window, layer.source)
         elif isinstance(op, IntNeurons):
             assert isinstance(original, Neurons)
@@ -111,25 +129,6 @@ def lay_out(workload: Workload, *, floats: bool = False) -> list[Layer]:
             values = _float_values(original) if floats else _integer_values(op)
             layer.values = {name: each[layer.order] for name, each in values.items()}
     return list(layers.values())
-
-
-def fed_outputs(axis: Axis) -> Ints:
-    """For each source: the first output that reads it, how many do, and which tap of the first one it is."""
-    rows = []
-    for source in range(axis.size):
-        outputs, taps = np.nonzero(axis.reads == source)
-        rows.append((outputs[0], len(outputs), taps[0], 0) if len(outputs) else (0, 0, 0, 0))
-    return np.array(rows)
-
-
-def quotient(value: str, divisor: int, limit: int) -> str:
-    """C for value / divisor, exact below `limit`, that needs no divide instruction."""
-    values = np.arange(limit)
-    for shift in range(32):
-        factor = -(-(1 << shift) // divisor)
-        if limit * factor < 2**32 and np.array_equal(values * factor >> shift, values // divisor):
-            return f"({value} * {factor}u >> {shift})"
-    return f"({value} / {divisor}u)"
 
 
 def _group(synapses: Synapses | IntSynapses, layer: Layer, source: Layer) -> Group:
@@ -172,4 +171,4 @@ def _require_window(window: Window, source: Layer) -> None:
 
 def _require(condition: bool, what: str) -> None:
     if not condition:
-        raise SystemExit(f"the peers do not implement {what}")
+        raise UnsupportedError(f"the peers do not implement {what}")

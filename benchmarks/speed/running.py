@@ -9,6 +9,7 @@ import numpy as np
 from ntc.engines.base import Engine
 from ntc.ir.arrays import OUT, Array, State
 from ntc_hil.virtual.machine import Machine
+from speed.chips import Chip
 from speed.layout import Layer
 
 PAINT = b"\xa5"
@@ -19,7 +20,7 @@ FLOAT_TOLERANCE = 1e-3  # of the largest value in a layer
 class Cost:
     mean: float  # estimated cycles per step
     worst: int  # of the steps that ran
-    ram_bytes: int  # with the stack
+    ram_bytes: int  # with the stack, and what is copied there
     flash_bytes: int
     note: str = ""
 
@@ -51,7 +52,7 @@ def play(
     outputs: Array,
 ) -> tuple[list[int], int]:
     """The cycles of each step, and the bytes of stack. `inputs` and `outputs` have the types that `step` uses."""
-    source, target = machine.allocate(inputs[0, 0].nbytes + 4), machine.allocate(outputs[0, 0].nbytes)
+    source, target = machine.allocate(inputs[0, 0].nbytes + 16), machine.allocate(outputs[0, 0].nbytes)
     limit, top = (machine.symbols[f"ntc_stack_{end}"].address for end in ("limit", "top"))
     cycles, stack = [], 0
     for sample, steps in enumerate(inputs):
@@ -69,19 +70,21 @@ def play(
 
 
 def run_peer(
-    core: str, elf: bytes, layers: list[Layer], output: Layer, inputs: Array, expected: Expected, floats: bool = False
+    chip: Chip, elf: bytes, layers: list[Layer], output: Layer, inputs: Array, expected: Expected, floats: bool = False
 ) -> Cost:
     """Checks every step's outputs, and every state variable at the end of each sample."""
-    machine = Machine(core, elf)
+    machine = Machine(chip.core, elf, flash=chip.memory.flash)
     at = {name: symbol.address for name, symbol in machine.symbols.items()}
-    ram = range(at["ntc_stack_top"], at["ntc_bss_end"])
-    dtype: Any = np.float32 if floats else np.int32
+    zeroed = range(at["ntc_bss_start"], at["ntc_bss_end"])
     neurons = [layer for layer in layers if layer.kind == "neurons"]
 
+    def dtype(layer: Layer) -> Any:
+        return np.dtype(np.float32) if floats else layer.op.state_dtype
+
     def start() -> None:
-        machine.write(ram.start, bytes(len(ram)))
+        machine.write(zeroed.start, bytes(len(zeroed)))
         for layer in neurons:
-            first = np.zeros((layer.size, len(layer.op.variables)), dtype)
+            first = np.zeros((layer.size, len(layer.op.variables)), dtype(layer))
             first[:, -1] = layer.op.parameters.v_start[layer.order] * (2.0**layer.op.exponent if floats else 1)
             machine.write(at[f"{layer.id}_state"], first.tobytes())
 
@@ -89,12 +92,15 @@ def run_peer(
         for layer in neurons:
             final = expected.final[layer.name]
             wanted = np.column_stack([final[name][sample, layer.order] for name in ("i", "v") if name in final])
-            got = np.frombuffer(machine.read(at[f"{layer.id}_state"], 4 * wanted.size), dtype)
+            got = np.frombuffer(
+                machine.read(at[f"{layer.id}_state"], dtype(layer).itemsize * wanted.size), dtype(layer)
+            )
             _compare(got, wanted.ravel(), f"the state of layer {layer.name} after sample {sample}")
 
     outputs = expected.outputs[..., output.order].astype(np.float32 if floats else output.format.dtype)
     cycles, stack = play(machine, lambda *arrays: machine.call("peer_step", *arrays), start, finish, inputs, outputs)
-    return Cost(float(np.mean(cycles)), max(cycles), len(ram) + stack, at["peer_end"] - at["peer_start"])
+    ram_bytes = zeroed.stop - at["ntc_stack_top"] + stack
+    return Cost(float(np.mean(cycles)), max(cycles), ram_bytes, at["peer_end"] - at["peer_start"])
 
 
 def _compare(got: Array, wanted: Array, what: str) -> None:

@@ -1,67 +1,60 @@
-"""The results as Markdown, and their place in the docs."""
+"""The results as Markdown, and their place in README.md."""
 
 import re
 import statistics
-from dataclasses import dataclass
+from collections.abc import Iterable
+from pathlib import Path
 
+from speed.chips import CHIPS
 from speed.running import Cost
-from speed.workloads import ROOT
 
-PAGE = ROOT / "docs/speed.md"
-TITLES = {"ntc": "ntc", "tuned": "Tuned event-driven C", "cmsis": "CMSIS-DSP", "float": "Dense float32"}
-HEAD = (
-    "| Workload | Code | Estimated cycles, mean | Estimated cycles, worst | Times ntc | RAM (B) | Flash (B) |\n"
-    "|---|---|--:|--:|--:|--:|--:|"
-)
+PAGE = Path(__file__).with_name("README.md")
+OURS = "ntc"
+DETAILED = "f446"  # the chip whose worst step and memory are shown
 
-
-@dataclass(frozen=True)
-class Row:
-    workload: str
-    convolves: bool
-    costs: dict[str, Cost]
-    floor: float
-
-    def ratio(self, contender: str) -> float:
-        return self.costs[contender].mean / self.costs["ntc"].mean
-
-    def lines(self) -> list[str]:
-        ours = self.costs.get("ntc")
-        rows = []
-        for name, cost in self.costs.items():
-            title = TITLES[name] + (f" ({cost.note})" if cost.note else "")
-            ratio = f"{self.ratio(name):,.2f}" if ours else ""
-            rows.append(
-                [title, f"{cost.mean:,.0f}", f"{cost.worst:,}", ratio, f"{cost.ram_bytes:,}", f"{cost.flash_bytes:,}"]
-            )
-        rows.append(["Floor", f"{self.floor:,.0f}", "", f"{self.floor / ours.mean:.2f}" if ours else "", "", ""])
-        return ["| " + " | ".join(["" if index else self.workload, *row]) + " |" for index, row in enumerate(rows)]
+Results = dict[str, dict[str, dict[str, Cost]]]
+"""By workload, by the contender's title, and by chip."""
 
 
-def markdown(results: dict[str, list[Row]], bits: int) -> str:
-    sections = []
-    for core, rows in results.items():
-        lines = [f"### {core}, {bits}-bit weights", "", HEAD, *(line for row in rows for line in row.lines()), ""]
-        sections.append("\n".join([*lines, *_summary(rows)]).rstrip())
-    return "\n\n".join(sections)
+def markdown(results: Results, chips: list[str]) -> str:
+    return "\n".join([*_ratios(results, chips), *_cycles(results, chips)])
 
 
-def _summary(rows: list[Row]) -> list[str]:
-    lines = []
-    for name in TITLES:
-        counted = [row for row in rows if not (row.convolves and name == "cmsis")]
-        if name != "ntc" and counted and {"ntc", name} <= rows[0].costs.keys():
-            ratios = [row.ratio(name) for row in counted]
-            among = ", without convolutions" if len(counted) < len(rows) else ""
-            mean = statistics.geometric_mean(ratios)
-            lines.append(
-                f"- {TITLES[name]}{among}: {mean:.2f} times ntc in geometric mean, {min(ratios):.2f} at least."
-            )
+def _ratios(results: Results, chips: list[str]) -> list[str]:
+    titles = dict.fromkeys(title for costs in results.values() if OURS in costs for title in costs if title != OURS)
+    if not titles:
+        return []
+    lines = _head(["Times ntc's cycles: geometric mean (least to most)"], [CHIPS[chip].title for chip in chips])
+    for title in titles:
+        both = [costs for costs in results.values() if title in costs]
+        ratios = ([costs[title][chip].mean / costs[OURS][chip].mean for costs in both] for chip in chips)
+        cells = (f"{statistics.geometric_mean(each):.2f} ({min(each):.2f} to {max(each):.2f})" for each in ratios)
+        lines.append(_line([title, *cells]))
+    return [*lines, ""]
+
+
+def _cycles(results: Results, chips: list[str]) -> list[str]:
+    detailed = DETAILED if DETAILED in chips else chips[0]
+    details = [f"{CHIPS[detailed].title}: {what}" for what in ("worst step", "RAM (B)", "flash (B)")]
+    lines = _head(["Workload", "Code"], [*(CHIPS[chip].title for chip in chips), *details])
+    for workload, contenders in results.items():
+        for row, (title, costs) in enumerate(contenders.items()):
+            cost = costs[detailed]
+            figures = [*(costs[chip].mean for chip in chips), cost.worst, cost.ram_bytes, cost.flash_bytes]
+            lines.append(_line(["" if row else workload, title, *(f"{figure:,.0f}" for figure in figures)]))
     return lines
 
 
-def write_to_docs(text: str) -> None:
-    page, count = re.subn(r"(?s)(<!-- table -->\n).*(<!-- end of table -->)", rf"\1{text}\n\2", PAGE.read_text())
+def _head(names: list[str], figures: list[str]) -> list[str]:
+    return [_line([*names, *figures]), "|---" * len(names) + "|--:" * len(figures) + "|"]
+
+
+def _line(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(cells) + " |"
+
+
+def write_to_page(mark: str, text: str) -> None:
+    page, count = re.subn(rf"(?s)(<!-- {mark} -->\n).*(<!-- end of {mark} -->)", rf"\1{text}\n\2", PAGE.read_text())
     if count != 1:
-        raise SystemExit(f"{PAGE} has lost the marks around its table")
+        raise SystemExit(f"{PAGE} has lost the marks around its {mark} tables")
     PAGE.write_text(page)

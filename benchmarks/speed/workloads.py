@@ -48,6 +48,10 @@ class Workload:
         return any(group.window for layer in self.neurons for group in layer.parameters.synapses)
 
     @property
+    def weight_bits(self) -> int:
+        return max(group.bits for layer in self.neurons for group in layer.parameters.synapses)
+
+    @property
     def dense_macs(self) -> int:
         groups = [group for layer in self.neurons for group in layer.parameters.synapses]
         return sum(group.weights.size * group.repeats for group in groups)
@@ -65,14 +69,15 @@ def model_files(folder: Path | None, names: list[str] | None) -> dict[str, Path]
 
 
 def net_file(name: str, model: Path, bits: int) -> Path:
-    """What `ntc init` writes. It is kept, as settling a large model's conventions takes half a minute."""
+    """What `ntc init` writes. It is kept, as it takes some seconds. A model that convolves gets 16-bit state."""
+    state = 16 if name.endswith(("_conv", "_cnn")) else 32
     data = model.with_name("data.npz")
     key = hashlib.sha256(str(model.resolve()).encode() + model.read_bytes() + data.read_bytes()).hexdigest()[:16]
-    settled = cache_folder() / "benchmarks" / f"{name}-{key}.yaml"
+    settled = cache_folder() / "benchmarks" / f"{name}-{state}-{key}.yaml"
     if not settled.exists():
         settled.parent.mkdir(exist_ok=True)
         first_word = name.split("_")[0]
-        ntc.init(model, data=data, framework=FRAMEWORKS.get(first_word, first_word), output=settled)
+        ntc.init(model, data=data, framework=FRAMEWORKS.get(first_word, first_word), state=state, output=settled)
     net = settled.with_suffix(f".{bits}.yaml")
     net.write_text(re.sub(r"weights: \d+", f"weights: {bits}", settled.read_text(), count=1))
     return net

@@ -263,7 +263,7 @@ def hand_written_kernels(isa, random):
         (0, 16, False),
         (16, 8, False),
         (16, 8, True),
-        (16, 16, False),
+        *[(16, 16, False)] * (isa != "thumb1"),  # which has tiles for these
         (0, 4, False),
         (16, 4, True),
     ):
