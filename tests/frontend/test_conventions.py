@@ -10,6 +10,7 @@ import pytest
 import ntc
 from helpers import MODELS, cli, cli_json, ports, refusal, snntorch_lif, write, write_nir
 from ntc.frontend.load import load
+from ntc.verify.recording import match_recording
 
 RANDOM = np.random.default_rng(0)
 INPUTS = RANDOM.integers(0, 2, (12, 40, 6))
@@ -160,6 +161,16 @@ def test_weights_on_a_coarse_grid_match_their_float32_run_despite_many_ties():
     facts = cli_json("init", "model.nir", "--data", "data.npz", "--framework", "snntorch")
     assert len(facts["rounded_samples"]) > len(INPUTS) / 3
     assert "\nreset: zero " in Path("net.yaml").read_text()
+
+
+def test_a_tie_is_excused_whichever_neuron_has_it():
+    """A reset to zero leaves no trace of a close call that the first few ways of rounding all decide alike."""
+    write_nir(ports(24, 24, a=snntorch_lif(24)))
+    inputs = np.eye(24)[:, None]
+    np.savez("data.npz", inputs=(1 + 1e-6) * inputs, expected=0 * inputs)
+    stated = "framework: snntorch\nreset: zero\nnodes: {a: {emit: spikes}}"
+    model = load(Path(write("net.yaml", f"model: model.nir\ndata: data.npz\n{stated}")))
+    assert len(match_recording(model.graph, model.data).rounded) == 24
 
 
 def test_a_membrane_read_before_its_reset_is_found():

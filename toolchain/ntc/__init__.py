@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from threadpoolctl import threadpool_limits
+
 from ntc.errors import NtcError
 
 if TYPE_CHECKING:
@@ -44,4 +46,8 @@ def __getattr__(verb: str) -> Any:
     """Imports a verb on first use, which keeps `ntc --help` quick."""
     if verb not in __all__:
         raise AttributeError(f"module 'ntc' has no attribute {verb!r}")
-    return getattr(importlib.import_module(f"ntc.commands.{verb}"), verb)
+    function = getattr(importlib.import_module(f"ntc.commands.{verb}"), verb)
+    # The products are small, so more threads gain nothing; on a busy machine each waits for the slowest of them.
+    globals()[verb] = limited = threadpool_limits.wrap(limits=1, user_api="blas")(function)
+    limited.__module__ = __name__  # where pickle finds it
+    return limited

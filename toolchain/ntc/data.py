@@ -57,9 +57,9 @@ class Data:
         """Of each sample."""
         return np.full(len(self), self.inputs.shape[1]) if self.lengths is None else self.lengths
 
-    def running(self, batch: slice, step: int) -> Array:
+    def running(self, batch: slice | Ints, step: int) -> Array:
         """Which samples of a batch have this step. Engines play the padding too, and nothing may be made of it."""
-        return np.ones(len(range(len(self))[batch]), bool) if self.lengths is None else step < self.lengths[batch]
+        return step < self.steps[batch]
 
     def by_length(self) -> Iterator[tuple[Ints, "Data"]]:
         """The samples of each length, by their positions and without padding."""

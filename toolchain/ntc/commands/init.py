@@ -43,7 +43,7 @@ def init(
     name = loaded.conventions.reading.framework.name
     evidence, rounded = "its defaults; no recording has confirmed them", None
     if loaded.data is not None and loaded.data.recordings:
-        rounded = list(match_recording(loaded.graph, loaded.data).rounded)
+        rounded = list((loaded.conventions.match or match_recording(loaded.graph, loaded.data)).rounded)
         evidence = f"they reproduce the recording, over {len(loaded.data):,} samples"
         evidence += f" ({len(rounded)} up to float32 rounding)" if rounded else ""
     lines = [

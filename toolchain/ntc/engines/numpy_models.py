@@ -94,6 +94,10 @@ class FloatEngine(_Stepper[Layer]):
     def step(self, inputs: Array) -> Floats:
         return self._advance(inputs)[self.graph.output]
 
+    def keep(self, instances: Array) -> None:
+        """Go on with copies of these instances."""
+        self._states = {name: {k: v[instances] for k, v in state.items()} for name, state in self._states.items()}
+
     def save(self, instance: int = 0) -> bytes:
         """Rounded to the nearest codes. What only integers need, such as a clock, is saved as 0."""
         layout, codes = self._layout(), {}
@@ -129,19 +133,16 @@ class RoundingEngine(FloatEngine):
         super().__init__(graph)
         self._limit = limit
         self._random = np.random.default_rng(0)
-
-    def keep(self, instances: Array) -> None:
-        """Go on with copies of these instances."""
-        self._states = {name: {k: v[instances] for k, v in state.items()} for name, state in self._states.items()}
+        self._rounding = {layer.name: layer for layer in graph.layers if isinstance(layer, ModelsRounding)}
 
     def _step_layer(self, layer: Layer, signals: Signals) -> State:
         state = self._states[layer.name]
+        if layer.name not in self._rounding:
+            return layer.step(state, signals)
         # Most instances get small errors, as most close calls stand; some get enough to turn any of them.
         size = 2 * 10 ** self._random.uniform(-2, 0, (len(state[OUT]), 1))
         error = size * self._random.uniform(-1, 1, (len(size), layer.size))
-        if isinstance(layer, ModelsRounding):
-            return layer.step_with_rounding(state, signals, error, self._limit)
-        return layer.step(state, signals)
+        return self._rounding[layer.name].step_with_rounding(state, signals, error, self._limit)
 
 
 class IntEngine(_Stepper[IntLayer], IntegerEngine):

@@ -1,9 +1,12 @@
 """Steps many variants of one float model as a single batch, since each differs from it in only a few layers."""
 
 from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
 
 from ntc.engines.numpy_models import FloatEngine
-from ntc.ir.arrays import Signals, State
+from ntc.ir.arrays import Array, Signals, State
 from ntc.ir.graph import Graph, Layer
 
 
@@ -12,12 +15,22 @@ class VariantsEngine(FloatEngine):
 
     def __init__(self, graph: Graph, variants: Sequence[Graph], samples: int) -> None:
         super().__init__(graph)
-        self._changed: dict[str, list[tuple[slice, Layer]]] = {layer.name: [] for layer in graph.layers}
-        for index, variant in enumerate(variants):
-            for shared, own in zip(graph.layers, variant.layers, strict=True):
-                if own is not shared:
-                    self._changed[own.name].append((slice(index * samples, (index + 1) * samples), own))
+        self._variants, self._samples = variants, samples
+        self._find_changes()
         self.reset(len(variants) * samples)
+
+    def keep_variants(self, kept: Array) -> None:
+        """Go on with only those that are marked."""
+        self.keep(np.flatnonzero(np.repeat(kept, self._samples)))
+        self._variants = list(compress(self._variants, kept))
+        self._find_changes()
+
+    def _find_changes(self) -> None:
+        self._changed: dict[str, list[tuple[slice, Layer]]] = {layer.name: [] for layer in self.graph.layers}
+        for index, variant in enumerate(self._variants):
+            for shared, own in zip(self.graph.layers, variant.layers, strict=True):
+                if own is not shared:
+                    self._changed[own.name].append((slice(index * self._samples, (index + 1) * self._samples), own))
 
     def _step_layer(self, layer: Layer, signals: Signals) -> State:
         before, after = self._states[layer.name], super()._step_layer(layer, signals)

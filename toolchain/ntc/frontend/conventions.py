@@ -1,7 +1,7 @@
 """A NIR file read by one framework's rules: the choices that remain open, and the graph that each gives."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from ntc.ir.graph import Graph, Layer
 from ntc.ops.input import Input
 from ntc.ops.neurons.model import Neurons
 from ntc.ops.neurons.rules import Firing
+from ntc.verify.recording import RecordingMatch
 
 Slot = tuple[str, str]
 """A node, and one of its keys in net.yaml."""
@@ -89,6 +90,7 @@ class Conventions:
 
     reading: Reading
     values: tuple[Any, ...]
+    match: RecordingMatch | None = field(default=None, compare=False)  # of the recording that they were found from
 
     @cached_property
     def chosen(self) -> dict[Slot, Any]:

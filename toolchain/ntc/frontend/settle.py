@@ -110,7 +110,7 @@ def _by_recording(readings: list[Reading], last_resorts: list[Reading], data: Da
     unlike = (rival for rival in dict.fromkeys(rivals) if not _alike(rival, best.conventions, data))
     if others := list(itertools.islice(unlike, CHOICES_SHOWN - 1)):
         raise refuse.ambiguous([best.conventions, *others], data)
-    return best.conventions
+    return replace(best.conventions, match=best.match)
 
 
 def _alike(one: Conventions, other: Conventions, data: Data) -> bool:

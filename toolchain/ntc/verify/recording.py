@@ -9,7 +9,7 @@ from ntc.data import Data
 from ntc.engines.numpy_models import FloatEngine, RoundingEngine
 from ntc.engines.variants import VariantsEngine
 from ntc.errors import NtcError
-from ntc.ir.arrays import OUT, Array, Floats
+from ntc.ir.arrays import OUT, Array, Floats, Ints
 from ntc.ir.graph import Graph
 from ntc.verify.difference import Difference
 
@@ -44,41 +44,55 @@ class RecordingMatch:
         return f"{self.difference}{CLOSE_CALLS if self.close_calls else ''}"
 
 
-def match_recording(graph: Graph, data: Data) -> RecordingMatch:
+def match_recording(graph: Graph, data: Data, most_rounded: int | None = None) -> RecordingMatch:
+    """Following close calls is slow. So it gives up once more samples differ than `most_rounded`, if that is given."""
+    most_rounded = len(data) if most_rounded is None else most_rounded
     most = max(PATH_VALUES // sum(layer.size for layer in graph.layers), PATHS[0])
     widening = _widening(graph, data)
     tolerances = _tolerances(graph, data, widening)
     with np.errstate(all="ignore"):  # a wrong candidate may diverge
-        firsts, error = _first_differences(graph, data, tolerances)
+        firsts, error = _first_differences(graph, data, tolerances, most_rounded)
+        if len(firsts) > most_rounded:
+            return RecordingMatch(firsts[0], (), error)
         for first in firsts:
             sample = data[first.sample : first.sample + 1]
             for paths in sorted({min(paths, most) for paths in PATHS}):
                 followed, branched = _follow(graph, sample, tolerances, paths, ROUNDING_LIMIT * widening)
-                if followed or not branched:
+                if followed or (not branched and paths > PATHS[0]):  # a few may all decide a close call alike
                     break
             if not followed:
                 return RecordingMatch(first, (), error, branched)
     return RecordingMatch(None, tuple(first.sample for first in firsts), error)
 
 
-def match_exactly(graph: Graph, variants: Sequence[Graph], data: Data) -> list[bool]:
-    """Whether each variant of the graph gives the recording, with no allowance for close calls."""
-    tolerances, exact = _tolerances(graph, data, _widening(graph, data)), np.ones(len(variants), bool)
+def differ_in_few(graph: Graph, variants: Sequence[Graph], data: Data, most: int) -> list[bool]:
+    """Whether each variant of the graph gives the recording in all but `most` samples. Close calls count against it."""
+    tolerances, misses = _tolerances(graph, data, _widening(graph, data)), np.zeros(len(variants), int)
     rows, start = max(PATH_VALUES // sum(layer.size for layer in graph.layers), 1), 0
-    # Most variants fail on the first sample, so the samples go in ever larger groups.
-    while start < len(data) and len(left := np.flatnonzero(exact)):
-        samples = np.arange(start, start := min(start + min(start + 1, rows), len(data)))
+    # Most variants fail on the first samples, so the samples go in ever larger groups.
+    while start < len(data) and len(left := np.flatnonzero(misses <= most)):
+        samples = np.arange(start, start := min(start + min(start + most + 1, rows), len(data)))
         for group in np.array_split(left, min(-(-len(left) * len(samples) // rows), len(left))):
-            engine = VariantsEngine(graph, [variants[index] for index in group], len(samples))
-            repeated = data[np.tile(samples, len(group))]
-            with np.errstate(all="ignore"):
-                for step in range(data.inputs.shape[1]):
-                    engine.step(repeated.inputs[:, step])
-                    for _, _, wrong in _compare(engine, repeated, tolerances, slice(None), step):
-                        exact[group] &= ~wrong.reshape(len(group), -1).any(axis=1)
-                    if not exact[group].any():
-                        break
-    return exact.tolist()
+            misses[group] += _misses(graph, [variants[index] for index in group], data[samples], tolerances)
+    return list(misses <= most)
+
+
+@np.errstate(all="ignore")
+def _misses(graph: Graph, variants: Sequence[Graph], data: Data, tolerances: Tolerances) -> Ints:
+    """The number of samples in which each variant leaves the recording."""
+    engine, missed = VariantsEngine(graph, variants, len(data)), np.zeros((len(variants), len(data)), bool)
+    running = np.arange(len(variants))
+    for step in range(data.inputs.shape[1]):
+        rows = np.tile(np.arange(len(data)), len(running))
+        engine.step(data.inputs[rows, step])
+        for _, _, wrong in _compare(engine, data, tolerances, rows, step):
+            missed[running] |= wrong.any(axis=1).reshape(len(running), -1)
+        if not (hopeful := np.asarray(~missed[running].all(axis=1))).any():
+            break
+        if not hopeful.all():
+            running = running[hopeful]
+            engine.keep_variants(hopeful)
+    return np.asarray(missed.sum(axis=1))
 
 
 def shifted_back(graph: Graph, data: Data) -> Iterator[tuple[int, Data]]:
@@ -144,7 +158,7 @@ def _tolerances(graph: Graph, data: Data, widening: float) -> Tolerances:
 
 
 def _compare(
-    engine: FloatEngine, data: Data, tolerances: Tolerances, batch: slice, step: int
+    engine: FloatEngine, data: Data, tolerances: Tolerances, batch: slice | Ints, step: int
 ) -> Iterator[tuple[tuple[str, str], Floats, Array]]:
     """For each recording: its key, the engine's values, and where they are wrong."""
     state = engine.state()
@@ -154,8 +168,8 @@ def _compare(
         yield key, got, ~(abs(got - data.recordings[key][batch, step]) <= tolerance)
 
 
-def _first_differences(graph: Graph, data: Data, tolerances: Tolerances) -> tuple[list[Difference], float]:
-    """The first difference in each sample that has one, and the summed error."""
+def _first_differences(graph: Graph, data: Data, tolerances: Tolerances, most: int) -> tuple[list[Difference], float]:
+    """The first difference in each sample that has one, and the summed error; until there are more than `most`."""
     engine, error = FloatEngine(graph), 0.0
     firsts: dict[int, Difference] = {}
     differed = np.zeros(len(data), bool)
@@ -168,6 +182,8 @@ def _first_differences(graph: Graph, data: Data, tolerances: Tolerances) -> tupl
                 values = float(expected[row, neuron]), float(got[row, neuron])
                 firsts[sample] = Difference(sample, step, *key, neuron, *values)
                 differed[sample] = True
+        if len(firsts) > most:
+            break
     return [firsts[sample] for sample in sorted(firsts)], np.inf if np.isnan(error) else error
 
 
