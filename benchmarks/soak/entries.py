@@ -1,5 +1,7 @@
 """A random entry of net.yaml for each type of layer and encoder. Some are invalid, and ntc must say so."""
 
+import itertools
+import math
 import typing
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +28,7 @@ class Draft:
     sizes: dict[str, int] = field(default_factory=dict)
     arrays: dict[str, Array] = field(default_factory=dict)
     peak: float = 1  # of the input, to which weights are scaled
+    images: dict[int, list[int]] = field(default_factory=dict)  # shapes by position, in a convolutional network
 
     @property
     def width(self) -> int:
@@ -54,7 +57,11 @@ class Draft:
         return f"{ARRAYS}:{key}"
 
     def each(self, size: int, low: float, high: float) -> str:
-        return self.stored(self.random.uniform(low, high, self.pick([1, size])))
+        return self.stored(self.random.uniform(low, high, self.pick([1, size, *self.shape_of_next[:1] * 3])))
+
+    @property
+    def shape_of_next(self) -> list[int]:
+        return self.images.get(len(self.sizes), [])
 
     def weights(self, rows: int, *rest: int) -> str:
         """Normal, pruned, or all of the largest size, which fills each sum to its bound."""
@@ -63,20 +70,53 @@ class Draft:
         return self.stored(values * 1.5 / np.sqrt(np.prod(rest)) / (self.peak if len(self.sizes) == 1 else 1))
 
     def image(self) -> list[int]:
-        """The last layer as [channels, height, width]."""
+        """The last layer as [channels, height, width]: nearly always its own shape, if it has one."""
+        if len(self.sizes) - 1 in self.images and self.random.random() < 0.93:
+            return self.images[len(self.sizes) - 1]
         channels = self.pick([n for n in range(1, 5) if self.width % n == 0])
         height = self.pick([n for n in range(1, 10) if self.width // channels % n == 0])
         return [channels, height, self.width // channels // height]
 
 
+def window(d: Draft, shape: list[int], stride: list[int] | None = None) -> tuple[Keys, list[int], list[int]]:
+    """Its keys, its taps, and the sides of its output. Without a stride it moves by its own size."""
+    padding, dilation = ([d.pick(choices) for _ in shape[1:]] for choices in ([0, 0, 0, 1, 1, 2], [1] * 9 + [2]))
+    spans = [side + 2 * pad for side, pad in zip(shape[1:], padding, strict=True)]
+    taps = [min(d.pick([1, 2, 2, 3, 3, 5]), (span - 1) // gap + 1) for span, gap in zip(spans, dilation, strict=True)]
+    stride = stride or taps
+    sides = [(n - (k - 1) * gap - 1) // s + 1 for n, k, gap, s in zip(spans, taps, dilation, stride, strict=True)]
+    return {"shape": shape, "stride": stride, "padding": padding, "dilation": dilation}, taps, sides
+
+
+def convolution(d: Draft, keys: Keys) -> tuple[Keys, int]:
+    shape, channels = d.image(), d.pick([1, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16, 20, 36, 66] if d.images else range(1, 7))
+    geometry, taps, sides = window(d, shape, [d.pick([1, 1, 1, 2, 2, 3]) for _ in shape[1:]])
+    groups = d.pick([1, 1, 1, 1, math.gcd(channels, shape[0])])
+    keys |= {"convolution": geometry | {"groups": groups}, "weights": d.weights(channels, shape[0] // groups, *taps)}
+    own, size = [channels, *sides], channels * sides[0] * sides[1]
+    if not d.images:
+        return keys, size
+    d.images[len(d.sizes)] = own
+    keys |= d.some(bias=d.each(size, -0.1, 0.3))
+    if d.random.random() < 0.25:
+        name, shapes = "abcde"[len(d.sizes) - 1], dict(zip(d.sizes, map(d.images.get, itertools.count()), strict=False))
+        other = d.pick([name, *(layer for layer, given in shapes.items() if given and given[1:] == sides)])
+        theirs = shapes.get(other) or own
+        more: Keys = {"convolution": {"shape": theirs, "padding": 1}, "weights": d.weights(channels, theirs[0], 3, 3)}
+        if size * d.width < 20_000 and d.random.random() < 0.3:
+            other, more = list(d.sizes)[-1], {"weights": d.weights(size, d.width)}
+        keys["inputs"] = [{"from": other, **more}]
+    return keys, size
+
+
 def synapses(d: Draft) -> tuple[Keys, int]:
     keys = d.some(precision={"weights": d.pick([4, 8, 16, 32])})
-    if d.random.random() < 0.25:
-        shape, channels, stride, padding = d.image(), d.whole(1, 6), d.whole(1, 2), d.whole(0, 1)
-        taps = [d.whole(1, min(side + 2 * padding, 3)) for side in shape[1:]]
-        sides = [(side + 2 * padding - tap) // stride + 1 for side, tap in zip(shape[1:], taps, strict=True)]
-        keys["convolution"] = {"shape": shape, "stride": stride, "padding": padding}
-        return keys | {"weights": d.weights(channels, shape[0], *taps)}, channels * sides[0] * sides[1]
+    if d.random.random() < (0.75 if d.images else 0.25):
+        return convolution(d, keys)
+    if d.images and d.random.random() < 0.5:  # one to one
+        d.images[len(d.sizes)] = d.images.get(len(d.sizes) - 1, [1, 1, d.width])
+        gains = np.resize(d.random.normal(1, 0.5, d.pick([1, d.width])), d.width)
+        return keys | {"weights": d.stored(gains / (d.peak if len(d.sizes) == 1 else 1))}, d.width
     size, other = d.pick(SIZES), d.pick(list(d.sizes))
     skip = [{"from": other, "weights": d.weights(size, d.sizes[other])}]
     keys |= d.some(recurrent=d.weights(size, size), inputs=skip, bias=d.each(size, -0.1, 0.3))
@@ -88,6 +128,7 @@ def neurons(d: Draft, kind: str) -> tuple[Keys, int]:
     keys |= d.some(floor=d.real(-2, 0)) | {"span": d.pick([4.0, 64.0, 1000.0])}
     if "li" in kind:
         keys["decay"] = d.pick([d.each(size, 0.3, 0.97), d.each(size, 0.3, 0.97), 0, 0.5, 0.999, 1])
+        keys["decay"] = 0 if d.images and kind == "li" and d.random.random() < 0.8 else keys["decay"]
     if kind.startswith("cuba"):
         keys["synapse_decay"] = d.each(size, 0.2, 0.95)
     if kind.endswith("f"):
@@ -117,8 +158,10 @@ def cell(d: Draft, _: str) -> tuple[Keys, int]:
 
 def pool(d: Draft, _: str) -> tuple[Keys, int]:
     shape = d.image()
-    kernel = [d.whole(1, min(side, 3)) for side in shape[1:]]
-    return {"shape": shape, "kernel": kernel}, shape[0] * (shape[1] // kernel[0]) * (shape[2] // kernel[1])
+    keys, kernel, sides = window(d, shape, d.pick([None, None, [d.whole(1, 3) for _ in shape[1:]]]))
+    if d.images:
+        d.images[len(d.sizes)] = [shape[0], *sides]
+    return keys | {"kernel": kernel}, shape[0] * sides[0] * sides[1]
 
 
 def delay(d: Draft, _: str) -> tuple[Keys, int]:

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import math
 import tempfile
 import traceback
 from dataclasses import dataclass
@@ -32,6 +33,9 @@ from soak.entries import ARRAYS, ENCODERS, KNOWN, LAYERS, SIZES, Draft, Keys, en
 
 STEPS = 8  # of each of five samples
 SPIKING = ("lif", "cubalif", "if", "cell")  # most models are made of these, and most kernels are for them
+IN_IMAGES = (*SPIKING, "lif", "if", "if", "li", "li", "li", "alif", "maxpool", "maxpool", "sumpool", "sumpool")
+IMAGE_EVERY = 5  # seeds, of which one is a convolutional network
+DATA = "data.npz"
 # The M7 and the M33 run the M4's kernels. The M55 needs QEMU, which is slow to start.
 TARGETS = {"host": 8, "cortex-m0plus": 32, "cortex-m3": 17, "cortex-m4": 32, "cortex-m7": 5, "cortex-m33": 5}
 TARGETS |= {"cortex-m55": 1}
@@ -55,15 +59,18 @@ class Outcome:
     fault: str | None
 
 
-def _draft(random: np.random.Generator) -> tuple[Keys, Draft]:
+def _draft(random: np.random.Generator, images: bool) -> tuple[Keys, Draft]:
     d = Draft(random)
     d.sizes["input"] = d.pick([*SIZES, 96, 144, 300])
+    if images:
+        d.images[0] = [d.whole(1, 4), d.pick([1, 2, 5, 8, 9, 12]), d.pick([1, 3, 4, 7, 8, 10, 16, 17, 32, 34, 70])]
+        d.sizes["input"] = math.prod(d.images[0])
     source = d.pick(INPUTS)
     peak = source.get("range", [0, 1])[1]
-    encoder = d.pick([None, d.pick(ENCODERS)]) if "range" in source else None
+    encoder = d.pick([None, d.pick(ENCODERS)]) if "range" in source and not images else None
     d.peak, layers = 1 if encoder else peak, []
-    for name in "abc"[: d.whole(1, 3)]:
-        kind = d.pick([*LAYERS, *SPIKING * 3])
+    for name in "abcde"[: d.whole(1, 5 if images else 3)]:
+        kind = d.pick(IN_IMAGES if images else [*LAYERS, *SPIKING * 3])
         keys, d.sizes[name] = LAYERS[kind](d, kind)
         layers.append({"name": name, "type": kind, **keys})
     size, bits = d.sizes["input"], d.pick([4, 8, 8, 16, 16, 32])
@@ -76,7 +83,7 @@ def _draft(random: np.random.Generator) -> tuple[Keys, Draft]:
     if d.random.random() < 0.1:
         rest = d.some(smooth=d.whole(2, 5), hold_off=d.whole(1, 3), margin=d.real(0.01, 0.4), background=0)
         net["detector"] = {"threshold": d.real(-0.2, 0.6), **rest}
-    return net, d
+    return net | (d.some(data=DATA) if images else {}), d
 
 
 def _write_known(path: Path, source: Keys, random: np.random.Generator) -> None:
@@ -86,16 +93,25 @@ def _write_known(path: Path, source: Keys, random: np.random.Generator) -> None:
     np.savez(path, inputs=inputs if source["kind"] == "analog" else np.rint(inputs), labels=np.arange(12) % 2)
 
 
+def _write_steady(path: Path, source: Keys, random: np.random.Generator) -> None:
+    """Inputs that seldom change, so that the C keeps its work from step to step."""
+    low, high = source.get("range", [-1 if source["kind"] == "signed" else 0, 1])
+    inputs = np.repeat(random.uniform(low, high, (3, 1, source["size"])), STEPS, axis=1)
+    np.savez(path, inputs=inputs if source["kind"] == "analog" else np.rint(inputs))
+
+
 def write_network(seed: int, folder: Path) -> tuple[Model, Keys, int]:
     """The first draft that ntc accepts, and how many it refused."""
     folder.mkdir(parents=True, exist_ok=True)
     for refused in itertools.count():
-        net, draft = _draft(np.random.default_rng([seed, refused]))
+        net, draft = _draft(np.random.default_rng([seed, refused]), seed % IMAGE_EVERY == IMAGE_EVERY - 1)
         text = json.dumps(net, indent=1)
         np.savez(folder / ARRAYS, allow_pickle=False, **{k: v for k, v in draft.arrays.items() if f':{k}"' in text})
         (folder / "net.yaml").write_text(text)
         if KNOWN in text:
             _write_known(folder / KNOWN, net["input"], draft.random)
+        if "data" in net:
+            _write_steady(folder / DATA, net["input"], draft.random)
         with contextlib.suppress(NtcError):
             if (model := load(folder / "net.yaml")).program:
                 break
@@ -137,6 +153,9 @@ def run(seed: int, keep: Path | None = None, core: str | None = None) -> Outcome
         features |= {"16-bit state" for layer in model.graph.layers if getattr(layer, "state_bits", 0) == 16}
         features |= {"convolution" for entry in net["layers"] if "convolution" in entry}
         inputs = stress_inputs(model.graph, STEPS)
+        if "data" in net:
+            inputs[:, 1::3] = inputs[:, ::3]
+            features |= {"steady input"}
         out_of_range = random.choice([-1e9, 0, 1e9], (1, *inputs.shape[1:]))
         inputs = np.concatenate([inputs, out_of_range])
         context = Context.of(model.program, load_target("host" if core else target), optimize=optimize)

@@ -19,12 +19,10 @@ from ntc.backend.arm.kernel import AssemblyKernel
 from ntc.backend.kernels.choice import tuned
 from ntc.backend.synapses.rows import RowKernel
 from ntc.backend.synapses.tiles import TileKernel
-from ntc.backend.synapses.window_kernel import WindowKernel
 from ntc.backend.tuning import INSTRUCTION_SETS, Tuning
 from ntc.codegen.render import environment
 from ntc.ops.estimators.averages import MOMENTS
 from ntc.ops.estimators.solver import Sweep
-from ntc.ops.window import Window
 from ntc.targets import load_target
 from ntc_hil import zig
 
@@ -272,13 +270,6 @@ def hand_written_kernels(isa, random):
         yield RowKernel("rows", "", values, bits, signs, words, random.choice([1, 36, 96]), vectors)
     for bits, sum_bits in ((8, 32), (16, 32), (16, 64)):
         yield TileKernel("tiles", "", 16, bits, sum_bits, paired=isa != "thumb1" and random.random() < 0.5)
-    for _ in range(8):
-        shape = random.choice([1, 3]), random.choice([5, 8, 31]), random.choice([9, 16, 70])
-        window = Window.of(shape, (random.randint(1, 5), random.randint(1, 9)), (1, random.randint(1, 3)), (0, 0))
-        marks = random.choice([None, ((window.columns.outputs - 1) // 32).bit_length()])
-        lanes, words = isa == "thumb1" or random.random() < 0.7, random.choice([1, 2, 5, 12, 31])
-        kernel = WindowKernel("window", "", window, random.choice([0, 16]), lanes, isa == "thumb1", words, marks)
-        yield from [kernel] * kernel.fits
     yield from (MOMENTS, Sweep.of(20, 2**27 + 5)) * (isa == "dsp")
 
 

@@ -13,6 +13,7 @@ from cell_networks import awkward_cells, random_cells
 from exactness import assert_clean_under_sanitizers
 from helpers import tool
 from networks import FIRINGS, neurons, single_layer
+from ntc.backend.images.maps import SHORT_INDEX_BITS, reciprocal
 from ntc.board_files import default_board
 from ntc.build import firmware
 from ntc.codegen.audit import audit
@@ -21,10 +22,11 @@ from ntc.codegen.render import render_library
 from ntc.engines.board import on_qemu, on_virtual_board
 from ntc.files import write_all
 from ntc.ir.graph import Graph
+from ntc.ir.traffic import Traffic
 from ntc.ops.input import Input
 from ntc.ops.neurons.rules import Firing, Reset
 from ntc.ops.synapses.model import Synapses
-from ntc.ops.window import SHORT_INDEX_BITS, Axis, Window
+from ntc.ops.window import Window
 from ntc.passes.lower import lower
 from ntc.targets import load_target
 from ntc.verify.exact import compare_exactly
@@ -79,6 +81,14 @@ def dense(kind, seed=0):
     return with_inputs(random, kind, layers, sources)
 
 
+def told_of_ones(program):
+    """As if its data had no event larger than 1, so that larger ones overflow the 16-bit sums that it then takes."""
+    ones = Traffic(*np.ones((3, 1), int))
+    first, *others = program.layers
+    told = (replace(layer, synapses=(replace(layer.synapses[0], traffic=lambda: ones),)) for layer in others)
+    return replace(program, layers=(first, *told))
+
+
 @functools.cache
 def convolutions(kind, seed=0):
     """Layers that rest between inputs and layers that do not, one of them wider than a word of marks."""
@@ -103,7 +113,8 @@ def convolutions(kind, seed=0):
         layer = neurons(f"n{number}", blank, firing, weight_bits=bits, threshold=thresholds, **options)
         synapses = Synapses("input", filters / RANGES[kind][1] ** 0.5, window, window.positions)
         layers.append(replace(layer, synapses=(synapses,)))
-    return with_inputs(random, kind, layers, int(np.prod(shape)))
+    program, inputs = with_inputs(random, kind, layers, int(np.prod(shape)))
+    return told_of_ones(program), inputs
 
 
 @functools.cache
@@ -221,16 +232,14 @@ def test_the_networks_reach_every_kernel():
 
     everything = [layer for network in (dense, convolutions) for kind in SPIKES for layer in layers(network, kind)]
     kernels = [kernel for layer in [*everything, *layers(dense, "binary", "cortex-m55")] for kernel in layer.kernels]
-    plans = [layer.op.synapses[0] for layer in everything]
+    plans = [layer.op.synapses[0] for layer in everything if not layer.is_image]
     assert {Path(getattr(k, "portable", k).template).name.split(".")[0] for k in kernels} == {
         "rows",
         "nibbles",
         "vectors",
-        "window",
         "assembly",
-        "settle",
     }
-    assert {plan.method for plan in plans} >= {"rows", "compressed", "by_position"}
+    assert {plan.method for plan in plans} >= {"rows", "compressed"}
     assert {(plan.sum_bits, bool(plan.value_bits)) for plan in plans if plan.method == "rows" and plan.chunk} >= {
         (16, False),
         (32, False),
@@ -240,17 +249,17 @@ def test_the_networks_reach_every_kernel():
     assert any("smultt" in line.code for loop in loops if loop.kernel for line in loop.kernel.function.lines)
     for choice in (lambda loop: loop.idle, lambda loop: loop.marked, lambda loop: loop.schedule.screen):
         assert {choice(loop) is None for loop in loops} == {False, True}
-    windows = [plan for plan in plans if plan.method == "by_position"]
-    for choice in ("lanes", "touched_only", "load", "mark_shift"):
-        assert {bool(getattr(plan, choice)) for plan in windows} == {False, True}
-    assert {layer.op.cell.fires_again for layer in everything if layer.op not in loops} == {"", "limited", "always"}
+    images = [layer.op for layer in everything if layer.is_image]
+    for choice in ("lanes", "marks", "guarded", "unrolled", "mark_shift"):
+        assert {bool(getattr(image.feeds[0], choice)) for image in images} == {False, True}
+    assert {image.fires_again for image in images} == {"", "limited", "always"}
 
 
 def test_a_short_index_is_divided_exactly_within_a_word():
     indices = np.arange(2**SHORT_INDEX_BITS)
     for size in (*range(1, 300), 1000, 4097, 32767, 32768):
-        factor, shift = Axis(size).reciprocal
-        assert ((indices * factor % 2**32) >> shift == indices // size).all()
+        factor, shift = reciprocal(size, len(indices))
+        assert size.bit_count() == 1 or ((indices * factor % 2**32) >> shift == indices // size).all()
 
 
 def flash_bytes(weights, bits=8):

@@ -32,8 +32,6 @@ def test_the_templates_of_kernels_do_no_arithmetic():
     shared = (
         "ops/synapses.c.j2",
         "ops/kept.j2",
-        "ops/window.j2",
-        "ops/by_position.j2",
         "estimators/moments.c.j2",
         "estimators/sweep.c.j2",
     )
@@ -41,7 +39,7 @@ def test_the_templates_of_kernels_do_no_arithmetic():
         environment(),
         (nodes.Add, nodes.Sub, nodes.Mul, nodes.Div, nodes.FloorDiv, nodes.Pow, nodes.Mod),
     )
-    names = [*shared, *jinja.list_templates(filter_func=lambda name: name.startswith("kernels/"))]
+    names = [*shared, *jinja.list_templates(filter_func=lambda name: name.startswith(("kernels/", "images/")))]
     trees = {name: jinja.parse((TEMPLATES / name).read_text()) for name in names}
     assert [(name, n.lineno) for name, tree in trees.items() for n in tree.find_all(arithmetic) if computes(n)] == []
 

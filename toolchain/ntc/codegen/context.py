@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ntc.backend import layout
+from ntc.backend.images.emit import emit_images
 from ntc.backend.placement import Placement, place
 from ntc.backend.selection import select
 from ntc.backend.tuning import Memory, Optimize, Tuning
@@ -46,7 +47,8 @@ class LayerContext:
     learned: tuple[str, ...]
     classes: int
     reads_input: bool  # it takes the caller's input array, and NAME_step does not call the input layer
-    lists_events: bool  # if not, its output is one of the caller's arrays
+    lists_events: bool  # if not, its output is one of the caller's arrays, or only a map
+    is_image: bool  # its output is a map
 
     @property
     def flash_bytes(self) -> int:
@@ -79,7 +81,8 @@ class Context:
         tuning = Tuning(target.instructions, optimize, memory or Memory())
         prefix = model_prefix(program.name)
         identifiers = layer_identifiers(layer.name for layer in program.layers)
-        in_c = {layer.name: select(layer, tuning) for layer in program.layers}
+        images = emit_images(program, tuning)
+        in_c = {layer.name: images.get(layer.name) or select(layer, tuning) for layer in program.layers}
         unlisted = _without_events(program, in_c)
         layers = tuple(
             _layer_context(program, layer, in_c[layer.name], identifiers[layer.name], prefix, unlisted)
@@ -161,9 +164,10 @@ def _without_events(program: Program, in_c: Mapping[str, CLayer]) -> set[str]:
 def _layer_context(
     program: Program, layer: IntLayer, c: CLayer, identifier: str, prefix: str, unlisted: set[str]
 ) -> LayerContext:
-    bits, listed = layer.format.value_bits, layer.name not in unlisted
+    bits, image = layer.format.value_bits, program.images.get(layer.name)
+    listed = image.listed if image else layer.name not in unlisted
     buffers = {**c.caches, **c.variables, **({c.records.name: c.records.buffer} if c.records else {}), **c.kept}
-    steps = listed or layer is not program.input
+    steps = listed or (layer is not program.input and not image)
     return LayerContext(
         name=layer.name,
         id=identifier,
@@ -184,9 +188,10 @@ def _layer_context(
         kept=c.kept,
         layout=layout.Layout.of(layer, buffers, c.constants, c.scratch, lists_events=listed, steps=steps),
         offsets=c.offsets,
-        lengths=layer.variables,
+        lengths={} if image and image.passing else layer.variables,
         learned=tuple(layer.learned),
         classes=layer.classes,
         reads_input=c.lists_input or (_array_source(c) == program.input.name and program.input.name in unlisted),
         lists_events=listed,
+        is_image=image is not None,
     )

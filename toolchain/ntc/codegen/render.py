@@ -2,12 +2,14 @@
 
 import contextlib
 import functools
+import re
 from typing import Any
 
 import jinja2
 import numpy as np
 
 from ntc.backend import limits
+from ntc.backend.images.maps import reciprocal
 from ntc.codegen.context import Context
 from ntc.codegen.names import comment, string_literal
 from ntc.ir.arrays import Array
@@ -39,6 +41,11 @@ def _rows(values: Array) -> str:
     return "\n".join(INDENT + ", ".join(texts[start : start + per_row]) + "," for start in starts)
 
 
+def _directives(code: str) -> str:
+    """Those of the preprocessor start their lines, however the code was indented."""
+    return re.sub(r"(?m)^ +#", "#", code)
+
+
 class _TemplateCache(jinja2.FileSystemBytecodeCache):
     def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
         with contextlib.suppress(Exception):  # a damaged entry may raise anything, and is then written afresh
@@ -54,8 +61,8 @@ def environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    env.filters.update(ctype=_ctype, rows=_rows, comment=comment, string_literal=string_literal)
-    env.globals.update(limits=limits)
+    env.filters.update(ctype=_ctype, rows=_rows, comment=comment, string_literal=string_literal, directives=_directives)
+    env.globals.update(limits=limits, reciprocal=reciprocal)
     return env
 
 

@@ -36,6 +36,8 @@ class Profile:
             return [_span(s) for s in functions if s.name.partition(".")[0] == name] + inlined.get(name, [])
 
         layers = {layer.name: code(f"{context.prefix}_{layer.id}_step") for layer in context.layers}
+        for layer in context.layers:  # one that is passing runs when its reader calls this
+            layers[layer.name] += code(f"{context.prefix}_{layer.id}_rows")
         # An input has no step where the next layer reads the caller's array.
         if not all(layers[layer.name] for layer in context.layers if layer.position or layer.lists_events):
             return None

@@ -16,6 +16,7 @@ from ntc.ir.c_layer import CLayer
 from ntc.ir.class_rule import SUM, ClassRule
 from ntc.ir.connection import Connection
 from ntc.ir.formats import Format
+from ntc.ir.image import Image
 from ntc.ir.input_layout import InputLayout
 from ntc.ir.learned import Learned
 
@@ -136,6 +137,12 @@ class Program:
     class_rule: ClassRule = SUM
     sample_steps: tuple[int, int] | None = None  # as in its `Graph`
     input_layout: InputLayout = dataclasses.field(default_factory=InputLayout)
+    images: Mapping[str, Image] = dataclasses.field(default_factory=dict)  # the layers that go a row at a time
+
+    @cached_property
+    def passing(self) -> tuple[str, ...]:
+        """The layers whose values are no part of the canonical state."""
+        return tuple(name for name, image in self.images.items() if image.passing)
 
     def __getitem__(self, name: str) -> IntLayer:
         return next(layer for layer in self.layers if layer.name == name)
@@ -168,9 +175,10 @@ class Program:
     def fields(self) -> tuple[Field, ...]:
         """The canonical state, whatever layout the kernels use: all flags, all outputs, then the rest."""
         parts = [(layer.name, FLAGS, 1) for layer in self.layers]
-        parts += [(layer.name, OUT, layer.size) for layer in self.layers[1:]]
+        lasting = [layer for layer in self.layers if layer.name not in self.passing]
+        parts += [(layer.name, OUT, layer.size) for layer in lasting[1:]]
         parts += [(layer, control, 1) for layer, control in self.controls]
-        parts += [(layer.name, *variable) for layer in self.layers for variable in layer.variables.items()]
+        parts += [(layer.name, *variable) for layer in lasting for variable in layer.variables.items()]
         starts = np.cumsum([0] + [size for _, _, size in parts[:-1]]).tolist()
         return tuple(
             Field(layer, variable, start, size) for (layer, variable, size), start in zip(parts, starts, strict=True)
@@ -189,7 +197,8 @@ class Program:
     def hash(self) -> int:
         """64 bits over all that decides a result: not the name, the target, or fields with `compare=False`."""
         digest = hashlib.sha256()
-        for piece in _pieces((self.layers, self.output, () if self.class_rule == SUM else self.class_rule)):
+        rule = () if self.class_rule == SUM else self.class_rule
+        for piece in _pieces((self.layers, self.output, rule, *self.passing)):
             digest.update(piece)
         return int.from_bytes(digest.digest()[:8], "big")
 

@@ -11,3 +11,4 @@ class Traffic:
 
     events: Ints
     changes: Ints  # the events that are new, and those of the step before that are gone
+    loads: Ints  # the magnitudes of the events, summed, in the model's units

@@ -10,7 +10,6 @@ from pydantic import Field
 from ntc import limits
 from ntc.errors import NtcError
 from ntc.ir.arrays import OUT, Array, Signals, State
-from ntc.ir.c_layer import Buffer, CLayer
 from ntc.ir.formats import Format, Kind
 from ntc.ir.graph import OneSource
 from ntc.ir.program import IntLayer
@@ -43,7 +42,7 @@ class Pool(OneSource):
     def of(name: str, source: str, window: Window, reduction: Reduction) -> "Pool":
         if (size := window.channels * window.positions) > limits.LAYER_SIZE:
             raise NtcError(f"it makes {size:,} values; the limit is {limits.LAYER_SIZE:,}")
-        if reduction == "max" and (window.reads == window.plane).all(axis=1).any():
+        if reduction == "max" and not (window.rows.always_reads and window.columns.always_reads):
             raise NtcError("some of its windows hold only padding, which has no maximum; pad it less")
         return Pool(name, size, source, window, reduction)
 
@@ -90,20 +89,9 @@ class IntPool(IntLayer):
         return {**state, OUT: _pool(self.window, self.reduction, round_shift(signals[self.source], self.shift))}
 
     @property
-    def zeros_count(self) -> bool:
-        """Whether a zero, which has no event, can win a window."""
-        return self.reduction == "max" and self.format.low < 0
-
-    @property
     def start(self) -> int:
         """What each window holds before its first value."""
-        return -int(np.iinfo(self.format.dtype).max) if self.zeros_count else 0
-
-    def in_c(self) -> CLayer:
-        held = Buffer(self.format.dtype, self.size, f"each window's {self.reduction}")
-        marks = Buffer(np.dtype(np.uint32), -(-self.size // 32), "a bit for each window that an event reached")
-        scratch = {"pooled": held} | ({} if self.zeros_count else {"marks": marks})
-        return CLayer("ops/pool.c.j2", self, scratch=scratch)
+        return self.format.low if self.reduction == "max" else 0
 
     def __str__(self) -> str:
         return f"{self.name}: the {self.reduction} over {self.window} from {self.source}; emits {self.format}"

@@ -13,9 +13,9 @@ import numpy as np
 from ntc import limits
 from ntc.errors import NtcError
 from ntc.ir.arrays import Array, Ints
+from ntc.ir.image import Shape
 
 PATCH_VALUES = 2**21  # gathered at once, which bounds the memory
-SHORT_INDEX_BITS = 15  # an index with no more is divided by one 32-bit multiplication
 
 Padding = Sequence[int] | Literal["same", "valid"]
 
@@ -64,11 +64,19 @@ class Axis:
         return 0 <= self.before <= self.strides_end - self.size
 
     @property
-    def reciprocal(self) -> tuple[int, int]:
-        """A factor and a shift that divide a short index by `size` exactly."""
-        bits = (self.size - 1).bit_length()
-        shift = bits if self.size == 2**bits else SHORT_INDEX_BITS + bits
-        return -(-(2**shift) // self.size), shift
+    def end(self) -> int:
+        """The place, counting the padding, that follows the last source."""
+        return self.before + self.size
+
+    @property
+    def visits(self) -> int:
+        """The taps, of all outputs, that lie on a source."""
+        return int(((self.reads >= 0) & (self.reads < self.size)).sum())
+
+    @property
+    def always_reads(self) -> bool:
+        """Whether every output has a tap that lies on a source."""
+        return bool(((self.reads >= 0) & (self.reads < self.size)).any(axis=1).all())
 
     @property
     def padded(self) -> bool:
@@ -116,6 +124,11 @@ class Window:
             raise NtcError(f"it is {max(window.sources, window.positions):,} wide; the limit is {limits.LAYER_SIZE:,}")
         return window
 
+    @staticmethod
+    def over(source: Shape) -> "Window":
+        """One that spans a whole image. Its filters are the rows of a dense matrix."""
+        return Window(source.channels, 1, *(Axis(size, 1, size) for size in source[1:]))
+
     @property
     def plane(self) -> int:
         return self.rows.size * self.columns.size
@@ -137,18 +150,22 @@ class Window:
         return self.channels // self.groups
 
     @property
-    def short_indices(self) -> bool:
-        return bool(self.sources <= 2**SHORT_INDEX_BITS)
+    def source(self) -> Shape:
+        return Shape(self.channels, self.rows.size, self.columns.size)
+
+    def output(self, size: int) -> Shape:
+        """Of a layer with so many values."""
+        return Shape(size // self.positions, self.rows.outputs, self.columns.outputs)
 
     @property
-    def rows_reached(self) -> tuple[int, int]:
-        """The most output rows that one source reaches, and their total over all sources."""
-        return int(self.rows.spans.max()), self.channels * self.columns.size * int(self.rows.spans.sum())
+    def row_visits(self) -> int:
+        """The pairs of a source and an output row that reads it."""
+        return self.source.row_size * self.rows.visits
 
     @property
-    def columns_reached(self) -> tuple[int, int]:
-        """The most columns that one source reaches in a row, and their total over all sources and their rows."""
-        return int(self.columns.spans.max()), self.channels * int(self.rows.spans.sum() * self.columns.spans.sum())
+    def column_visits(self) -> tuple[int, int]:
+        """The most columns that one source spans, and their total over all those pairs."""
+        return int(self.columns.spans.max()), self.channels * self.rows.visits * int(self.columns.spans.sum())
 
     @cached_property
     def reads(self) -> Ints:

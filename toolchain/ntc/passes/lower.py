@@ -9,6 +9,7 @@ from ntc.passes.calibration import calibrate_learners, teach_known
 from ntc.passes.given import Given
 from ntc.passes.input_scales import scale_inputs
 from ntc.passes.legal import check_graph, check_program
+from ntc.passes.memory import plan_memory
 from ntc.passes.quantise import quantise
 from ntc.passes.rounding_data import round_with_data
 from ntc.passes.traffic import tell_synapses, watch_traffic
@@ -37,4 +38,4 @@ def lower(graph: Graph, identity: int = 0) -> Program:
     check_graph(graph, "prepare")
     program = quantise(graph, identity)
     check_program(program, graph, quantise.__name__)
-    return tell_synapses(program, graph)
+    return plan_memory(tell_synapses(program, graph), graph)

@@ -53,7 +53,12 @@ class _Watch:
     data: Data
 
     def __call__(self, layer: str) -> Traffic:
-        return self._measured[layer]
+        """The input's needs no run of the other layers."""
+        return (self._of_input if layer == self.graph.layers[0].name else self)._measured[layer]
+
+    @cached_property
+    def _of_input(self) -> "_Watch":
+        return _Watch(replace(self.graph, layers=self.graph.layers[:1], output=self.graph.layers[0].name), self.data)
 
     @cached_property
     def _measured(self) -> dict[str, Traffic]:
@@ -67,5 +72,6 @@ class _Watch:
                     before, last[name] = last[name] if step else np.zeros_like(now), now
                     events, gone = (now != 0).sum(axis=1), ((before != 0) & (before != now)).sum(axis=1)
                     new = ((now != 0) & (before != now)).sum(axis=1)
-                    counts[name].append(np.stack([events, new + gone])[:, self.data.running(batch, step)])
+                    loads = np.nan_to_num(abs(now).sum(axis=1)).clip(max=2**53).astype(np.int64)
+                    counts[name].append(np.stack([events, new + gone, loads])[:, self.data.running(batch, step)])
         return {name: Traffic(*np.hstack(each)) for name, each in counts.items()}

@@ -9,7 +9,6 @@ from ntc.backend.cells.loop import idle_kernel, update_kernel
 from ntc.backend.cells.portable import Printer, Surroundings
 from ntc.backend.cells.schedule import schedule
 from ntc.backend.cells.statements import Schedule
-from ntc.backend.cells.touched import touched_only
 from ntc.backend.layout import Layout
 from ntc.backend.synapses.choice import plan
 from ntc.backend.synapses.plan import SynapsesInC
@@ -38,11 +37,6 @@ class CellsInC:
 
 def emit(layer: IntCells, tuning: Tuning) -> CLayer:
     scheduled = schedule(layer)
-    touched = touched_only(layer, scheduled, tuning) if layer.state_bits == 32 else None
-    return touched or _every_neuron(layer, scheduled, tuning)
-
-
-def _every_neuron(layer: IntCells, scheduled: Schedule, tuning: Tuning) -> CLayer:
     groups, step = layer.synapses, layer.code
     plans = tuple(plan(group, f"_{index}" * (len(groups) > 1), tuning) for index, group in enumerate(groups))
     output = next((v.name for v in step.variables if v.next == step.output and v.kind == "real"), None)

@@ -13,8 +13,8 @@ from ntc.backend.tuning import Tuning
 from ntc.ir.step import Compare, Count, Extreme, Fixed, Product, Select, Sum
 from ntc.ops.cells.integer import IntCells
 
-WITH_ASSEMBLY = (Fixed, Sum, Compare, Select, Extreme, Check, Store, Emit)
-WITH_THUMB2 = (Count, Product)  # which need a division, and a long product
+WITH_ASSEMBLY = (Fixed, Sum, Compare, Select, Extreme, Check, Count, Store, Emit)
+WITH_THUMB2 = (Product,)  # which needs a long product
 
 
 def has_assembly(schedule: Schedule, tuning: Tuning) -> bool:
@@ -30,6 +30,7 @@ class Job:
     plans: tuple[SynapsesInC, ...]  # none for a loop that takes every sum as 0
     layout: Layout
     tuning: Tuning
+    shares_state: bool = False  # the portable C updates some of the same neurons
 
     @cached_property
     def marked(self) -> str | None:
@@ -38,7 +39,7 @@ class Job:
         Thumb-2 doubles a value to multiply it by a fraction. That drops the flipped bit, and reports it as an overflow.
         """
         spike = self.schedule.spike
-        if not spike or self.tuning.thumb1 or self.layer.state_bits == 16:
+        if not spike or self.tuning.thumb1 or self.layer.state_bits == 16 or self.shares_state:
             return None
         stores = (s for s in self.schedule.head if isinstance(s, Store) and s.operand == spike.operand)
         return next((store.variable for store in stores if self._repays_a_mark(store.variable, spike)), None)

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 
 from ntc.backend.arm.assembler import Assembler
-from ntc.backend.arm.code import OPPOSITE, Address, Condition, Value, asr, lsl
+from ntc.backend.arm.code import OPPOSITE, Address, Condition, Label, Value, asr, lsl
 from ntc.backend.cells import products
 from ntc.backend.cells.addends import Addend, addends
 from ntc.backend.cells.job import Job
@@ -12,6 +12,8 @@ from ntc.backend.cells.memory import Memory
 from ntc.backend.cells.statements import Check, Floor, Statement
 from ntc.ir.program import Flag
 from ntc.ir.step import Compare, Count, Extreme, Fixed, Product, Select, Sum
+
+WORD_BITS = 32
 
 
 class Operations:
@@ -153,13 +155,35 @@ class Operations:
         count = a.constant(1)
         a.cmp(a.sub(x, unit), unit)
         with a.seldom("hs", "a count of one needs no division"), self.scope(seldom=True):
-            a.sdiv(x, unit, to=count)
+            if a.isa.thumb2:
+                a.sdiv(x, unit, to=count)
+            else:
+                self._divide(x, unit, count)
             if op.limit:
                 a.cmp(count, most := self._memory.operand(op.limit))
                 with a.when("gt"):
                     a.mov(most, to=count)
                     self._raise(Flag.SPIKE_LIMIT)
         return count
+
+    def _divide(self, x: Value, unit: Value, quotient: Value) -> None:
+        """In Thumb-1, a bit at a time from the highest that can be set. Neither number is negative."""
+        a, rest, shifted = self._a, self._a.mov(x), self._a.mov(unit)
+        with a.loop(WORD_BITS) as again:
+            a.cmp(shifted, a.lsr(rest, 1))
+            a.branch(large := Label(), "hi")
+            a.lsl(shifted, 1, to=shifted)
+            a.branch(again)
+        a.place(large)
+        a.constant(0, to=quotient)
+        with a.loop(WORD_BITS) as again:
+            a.cmp(rest, shifted)
+            a.branch(less := Label(), "lo")
+            a.subs(rest, shifted, to=rest)
+            a.place(less)
+            a.adc(quotient, quotient, to=quotient)
+            a.cmp(a.lsr(shifted, 1, to=shifted), unit)
+            a.branch(again, "hs")
 
     def _product(self, op: Product) -> Value:
         a, left, right = self._a, self.value(op.left), self.value(op.right)

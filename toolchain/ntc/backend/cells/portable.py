@@ -1,6 +1,6 @@
-"""Prints a schedule as statements of C, for the loops of `ops/cells.c.j2` and `ops/touched_cells.c.j2`."""
+"""Prints a schedule as statements of C, for the loops of `ops/cells.c.j2` and `images/cells.c.j2`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -22,8 +22,6 @@ class Surroundings:
 
     prefix: str  # of the library's names
     value_bits: int | None  # of an event; None if the layer lists none
-    place: str = ""  # of the only variable, if that is not element `j` of its array
-    floor: str = ""  # what is taken from a value as it is stored there
     narrow: bool = False  # variables are stored as int16_t
     sum: str = "sums{tag}[j]"  # of the neuron in hand
     emit: Callable[[str], list[str]] | None = None  # the lines that put out a value, if not as an event
@@ -52,12 +50,6 @@ class Printer:
             lines += [f"if ({test}) {{", *_indented(firing), *(["} else {", *_indented(quiet)] if quiet else []), "}"]
         return "\n".join(lines)
 
-    def block(self, statements: Block, given: Mapping[str, str]) -> str:
-        """`given` has an expression for each value that they may read and do not define."""
-        read = read_by(statements)
-        lines = [f"const int32_t {self._local(name)} = {text};" for name, text in given.items() if name in read]
-        return "\n".join([*lines, *self._block(statements)])
-
     def _block(self, statements: Block) -> list[str]:
         return [line for statement in statements for line in self._statement(statement)]
 
@@ -66,11 +58,8 @@ class Printer:
             case Fixed():
                 self._fixed[statement.name] = self._constant(statement.values)
             case Store():
-                value, floor = self._value(statement.operand), self._around.floor
-                stored = value if not floor else "0" if value == floor else f"{value} - {floor}"
-                if self._around.narrow:
-                    stored = f"(int16_t){f'({stored})' if ' ' in stored else stored}"
-                yield f"{self._around.place or f'self->{statement.variable}[j]'} = {stored};"
+                cast = "(int16_t)" * self._around.narrow
+                yield f"self->{statement.variable}[j] = {cast}{self._value(statement.operand)};"
             case Emit():
                 yield from self._emit(statement)
             case Check():

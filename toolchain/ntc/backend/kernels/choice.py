@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ntc.backend.arm.assembler import Assembler, Function
-from ntc.backend.cells.settle_kernel import SettleKernel
 from ntc.backend.kernels import (
     estimators,
     few,
@@ -13,17 +12,13 @@ from ntc.backend.kernels import (
     rows_dsp,
     rows_helium,
     rows_tiled,
-    settle,
     spectrum,
     tiles,
-    window_dsp,
-    window_thumb1,
 )
 from ntc.backend.synapses.few import FewKernel
 from ntc.backend.synapses.kept import AddKernel, ChangesKernel
 from ntc.backend.synapses.rows import TILE_WORDS, RowKernel
 from ntc.backend.synapses.tiles import TileKernel
-from ntc.backend.synapses.window_kernel import WindowKernel
 from ntc.backend.tuning import Tuning
 from ntc.ir.c_layer import Kernel
 from ntc.ops.encoders.spectrum import BandEnergies, FftPasses, WindowPass
@@ -62,10 +57,6 @@ def _writer(kernel: Kernel, tuning: Tuning) -> Callable[[Assembler], None] | Non
             return functools.partial(few.write, kernel)
         case AddKernel():
             return functools.partial(kept.write_add, kernel)
-        case WindowKernel():
-            return functools.partial(window_dsp.write if tuning.dsp else window_thumb1.write, kernel)
-        case SettleKernel():
-            return functools.partial(settle.write, kernel)
         case WindowPass() if tuning.dsp and kernel.sample_bits == 16:
             return functools.partial(spectrum.write_window, kernel)
         case FftPasses() if tuning.dsp:

@@ -7,7 +7,6 @@ from ntc.backend.synapses.few import Few
 from ntc.backend.synapses.kept import Kept
 from ntc.backend.synapses.plan import Dense, OneToOne, SynapsesInC
 from ntc.backend.synapses.rows import Rows
-from ntc.backend.synapses.scatter import ByPosition, Scatter
 from ntc.backend.synapses.tiles import PairedTiles, Tiles
 from ntc.backend.tuning import Tuning
 from ntc.ops.synapses.model import IntSynapses
@@ -17,9 +16,6 @@ WIDENED_MAX = 2048  # 4-bit weights that take a byte each if that is faster. It 
 
 
 def plan(synapses: IntSynapses, tag: str, tuning: Tuning) -> SynapsesInC:
-    if synapses.window:
-        packed = ByPosition(tag, synapses, tuning)
-        return packed if packed.applies and tuning.arm else Scatter(tag, synapses, tuning)
     if synapses.weights.ndim == 1:
         return OneToOne(tag, synapses, tuning)
     tiles, compressed = Tiles(tag, synapses, tuning), Compressed(tag, synapses, tuning)

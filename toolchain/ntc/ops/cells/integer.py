@@ -41,6 +41,12 @@ class IntCells(IntLayer):
         return {variable.name: self.size for variable in self.code.variables}
 
     @property
+    def remembers(self) -> bool:
+        """Whether a step reads what the one before left."""
+        read = {self.code.output, *(name for operation in self.code.operations for name in operation.operands)}
+        return not read.isdisjoint(self.variables)
+
+    @property
     def checks(self) -> dict[str, Limit | Count]:
         """What saturates at run time for want of a proof, by its variable, or as `SPIKES`."""
         operations = (operation for operation in self.code.operations if operation.name in self.bounds.checked)

@@ -1,0 +1,146 @@
+"""Plans the RAM of convolutions and poolings. It changes no bit of a result, and is the same for every target.
+
+Such a layer is an image: it is computed a row at a time, and its spikes are kept as bits. An image that remembers
+nothing, such as a convolution before a pooling, is not kept at all.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ntc.backend.layout import event_dtype
+from ntc.ir.graph import Graph
+from ntc.ir.image import Image, Reading, Shape
+from ntc.ir.program import IntLayer, Program
+from ntc.ops.cells.integer import IntCells
+from ntc.ops.pool import IntPool
+from ntc.ops.synapses.model import IntSynapses
+from ntc.ops.window import Window
+
+LIST_BYTES_MAX = 8192  # past this, dense synapses read an image by rows, which is slower and needs no list
+SPARE_BYTES = 20_000  # of RAM beside the variables, up to which work is kept from step to step
+CHANGES_WORTH = 0.7  # of the spikes, below which it pays to sum only those that changed
+WORD_BYTES = 4
+
+Images = dict[str, Image]
+
+
+def plan_memory(program: Program, graph: Graph) -> Program:
+    images = _with_input(program, _found(program))
+    images = {name: replace(image, listed=_needs_list(program, images, name)) for name, image in images.items()}
+    images = {name: replace(image, passing=_passes(program, images, name)) for name, image in images.items()}
+    return replace(program, images=_with_kept_work(program, graph, images))
+
+
+def _found(program: Program) -> Images:
+    images: Images = {}
+    for layer in program.layers:
+        if isinstance(layer, IntPool):
+            images[layer.name] = Image(layer.window.output(layer.size), (_through(layer.source, layer.window, False),))
+        elif isinstance(layer, IntCells) and (shape := next(_shapes(program, images, layer), None)):
+            images[layer.name] = Image(shape, tuple(_reading(images, group, shape) for group in layer.synapses))
+    return images
+
+
+def _shapes(program: Program, images: Images, layer: IntCells) -> Iterator[Shape]:
+    """Those that the layer has a reason to take, the best first."""
+    yield from (group.window.output(layer.size) for group in layer.synapses if group.window)
+    for group in (group for group in layer.synapses if group.source in images):
+        source, one_to_one = program[group.source], group.weights.ndim == 1
+        if _list_bytes(source) > LIST_BYTES_MAX or (one_to_one and source.format.kind == "analog"):
+            yield images[group.source].shape if one_to_one else Shape(layer.size, 1, 1)
+
+
+def _reading(images: Images, group: IntSynapses, shape: Shape) -> Reading:
+    if group.window:
+        fits = group.window.output(shape.size) == shape
+        return _through(group.source, group.window, True) if fits else Reading(group.source, None)
+    given = images[group.source].shape if group.source in images else None
+    if group.weights.ndim == 1:
+        return Reading(group.source, shape if given == shape else None)
+    return (
+        _through(group.source, Window.over(given), True)
+        if given and shape.positions == 1
+        else Reading(group.source, None)
+    )
+
+
+def _through(source: str, window: Window, convolves: bool) -> Reading:
+    rows = window.rows
+    return Reading(source, window.source, rows.reach + 1, rows.stride, rows.size - 1 in rows.reads, convolves)
+
+
+def _with_input(program: Program, images: Images) -> Images:
+    """The input is an image if all its readers take it as the same one."""
+    name = program.input.name
+    shapes = {reading.shape for reading in _readings(images, name)}
+    if len(shapes) != 1 or not (shape := shapes.pop()) or not images.keys() >= set(program.readers[name]):
+        return images
+    return {name: Image(shape, ())} | images
+
+
+def _readings(images: Images, source: str) -> list[Reading]:
+    return [reading for image in images.values() for reading in image.readings if reading.source == source]
+
+
+def _needs_list(program: Program, images: Images, name: str) -> bool:
+    by_rows = all(reading.shape == images[name].shape for reading in _readings(images, name))
+    return name == program.output or not by_rows or not images.keys() >= set(program.readers[name])
+
+
+def _passes(program: Program, images: Images, name: str) -> bool:
+    """It will run in its reader's turn, so all that it reads must be of this step, and final."""
+    layer, order = program[name], [layer.name for layer in program.layers]
+    if images[name].listed or len(_readings(images, name)) != 1 or layer.format.kind != "analog":
+        return False
+    earlier = order[: order.index(name)]
+    in_order = all(reading.source in earlier for reading in images[name].readings)
+    remembers = isinstance(layer, IntCells) and layer.remembers
+    return bool(earlier) and in_order and program.readers[name][0] not in earlier and not remembers
+
+
+def _with_kept_work(program: Program, graph: Graph, images: Images) -> Images:
+    """Where the data's input seldom changes, keeps what follows from it alone, as far as the spare RAM goes."""
+    source = program.input
+    if source.name not in images or not graph.traffic:
+        return images
+    traffic = graph.traffic(source.name)
+    steady = np.mean((traffic.changes == 0) & (traffic.events > 0)) >= 0.5
+    if not steady and not (
+        source.format.kind == "binary" and traffic.changes.sum() < CHANGES_WORTH * traffic.events.sum()
+    ):
+        return images
+
+    images, fixed, spare = dict(images), {source.name}, SPARE_BYTES - _working_bytes(program, images)
+    for name, image in images.items():
+        if steady and image.passing and all(reading.source in fixed for reading in image.readings):
+            fixed.add(name)
+            continue
+        readings = list(image.readings)
+        for index, reading in enumerate(readings):
+            sums = reading.convolves and not image.passing
+            cost = WORD_BYTES * (image.shape if sums else reading.shape or image.shape).size
+            if reading.source in fixed and cost <= spare and (sums or images[reading.source].passing):
+                spare -= cost
+                readings[index] = replace(reading, kept=sums)
+                for keeper in (source.name,) if sums else (source.name, reading.source):
+                    images[keeper] = replace(images[keeper], kept=True)
+        images[name] = replace(images[name], readings=tuple(readings))
+    return images
+
+
+def _working_bytes(program: Program, images: Mapping[str, Image]) -> int:
+    """An estimate of the RAM that holds no variable: outputs, and a few rows of scratch."""
+    total = 3 * WORD_BYTES * max(image.shape.row_size for image in images.values())
+    for layer in program.layers:
+        image = images.get(layer.name)
+        if not image or image.listed:
+            total += _list_bytes(layer)
+        if image and not image.passing:  # rows of bits are padded to at most twice their length
+            total += layer.size // 4 + layer.size * layer.format.dtype.itemsize * bool(layer.format.value_bits)
+    return total
+
+
+def _list_bytes(layer: IntLayer) -> int:
+    return layer.size * event_dtype(layer.format).itemsize
