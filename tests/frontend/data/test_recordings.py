@@ -75,9 +75,20 @@ def test_a_single_column(text):
     assert table(text, inputs=1).inputs.ravel().tolist() == [1.5, -2.25, 3]
 
 
-def test_a_damaged_first_value_is_no_header():
-    with pytest.raises(NtcError, match=r"rec.CSV:2: column 'v' holds 'about 1.5'"):
-        table("v\nabout 1.5\n2\n3", inputs=1)
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("v\nabout 1.5\n2\n3", ":2: column 'v' holds 'about 1.5'"),
+        ("v\n(1.5)\n(2.5)\n2\n3", ":2: column 'v' holds '.1.5.'"),
+        ("date,v\n2024-03-01,about 1\n2024-03-02,2\n2024-03-03,3", ":2: column 'v' holds 'about 1'"),
+        ("date,v\n2024-03-01,\n2024-03-02,2\n2024-03-03,3", ":2: this row has 1 values"),
+        ("9:59,about 1\n10:00,2\n10:01,3", ":1: column 2 holds 'about 1'"),
+        ("room,v\nhall,about 1\nhall,2\nhall,3", ":2: column 'v' holds 'about 1'"),
+    ],
+)
+def test_a_damaged_first_value_is_no_header(text, message):
+    with pytest.raises(NtcError, match=message):
+        table(text, inputs=1)
 
 
 def test_a_first_row_of_zero_and_one_is_data_among_spikes():

@@ -131,8 +131,8 @@ def read_table(path: Path, single_column: bool, decimal: str | None, is_known: C
     rows = _without_summaries(rows).without_empty_columns()
     width = _width(list(rows[:: len(rows) // ROWS_SURVEYED + 1])) or _width(list(rows))
     start = _first_data_row(path, rows, width)
-    if width == 1 and start > 1 and re.search(r"\d[.,\uff0e]\d", rows.row(start - 1)[0]):
-        start -= 1  # a damaged first value, not a header below a title
+    while start > (width == 1) and _is_damaged_step(rows.row(start - 1), rows.row(start), width):
+        start -= 1
     above = [cells[cells[0] == "#" :] for cells in rows[:start]]
     full_names = _header(above, width, is_known)
     steps = rows[start:]
@@ -268,6 +268,14 @@ def _first_data_row(path: Path, rows: Rows, width: int) -> int:
         if is_data and (any(is_header) or not _numbers_its_columns(path, rows[index : index + ROWS_SURVEYED])):
             return index
     return len(rows) - 1
+
+
+def _is_damaged_step(cells: list[str], below: list[str], width: int) -> bool:
+    """A row without a number, just above the first step. It would otherwise pass for a header or a row of units."""
+    if width == 1:
+        return bool(re.search(r"\d[.,\uff0e]\d", cells[0]))
+    pairs = ((cell, other) for cell, other in zip(cells, below, strict=False) if cell and not NUMBER.fullmatch(cell))
+    return any(re.sub(r"\d+", "0", cell) == re.sub(r"\d+", "0", other) for cell, other in pairs)  # as two dates are
 
 
 def _numbers_its_columns(path: Path, rows: Rows) -> bool:
