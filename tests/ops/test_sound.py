@@ -10,8 +10,10 @@ from scipy import fft, signal
 import ntc
 import ntc.nn
 from exactness import assert_clean_under_sanitizers, assert_exact_everywhere, hard_inputs
-from helpers import cli_json, generated, outputs_of, refusal, write
+from helpers import cli, cli_json, generated, outputs_of, refusal, write
+from ntc.build import firmware
 from ntc.codegen.audit import audit
+from ntc.cost.bound import cycle_bound
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
 from ntc.ops.encoders.fft import VALUE_MAX, Fft
@@ -64,6 +66,18 @@ def test_quiet_and_loud_sound_keep_their_levels(encoder, within, decibels):
     in_float, in_int = both(model(encoder), sounds(decibels))
     heard = in_float >= in_float.max(axis=2, keepdims=True) - within
     assert abs(in_int - in_float)[heard].max() < 0.25
+
+
+def test_a_long_frame_of_a_few_counts_keeps_its_levels():
+    in_float, in_int = both(model("{type: spectrum, frame: 2048, hop: 400, bands: 64, scale: htk}"), sounds(-90))
+    assert abs(in_int - in_float)[in_float >= in_float.max(axis=2, keepdims=True) - 50].max() < 0.25
+
+
+def test_the_mel_bands_are_librosa_s():
+    """Its `power_to_db(melspectrogram(..., center=False))` of the last frame, in release 0.11."""
+    expected = [11.6, 3.75, 0.15, -2.31, -4.7, -6.29, -8.06, -9.57]
+    for got in both(model("{type: spectrum, frame: 256, hop: 160, bands: 8, low: 50, high: 3500}"), sounds()[7:8]):
+        assert got[0, -1] == pytest.approx(expected, abs=0.03)
 
 
 @pytest.mark.parametrize("size", [16, 32, 256, 4096])
@@ -130,6 +144,7 @@ def test_a_pytorch_module_is_its_entry(module, keys):
 def test_the_c_is_exact(encoder, inputs):
     built = model(encoder, inputs)
     probes = hard_inputs(built.graph, steps=8)
+    probes = np.concatenate([probes, np.floor(probes[1:2] / 4.0 ** np.arange(2, 10)[:, None])])  # it fades
     audit(generated(built.program)[1])
     assert_exact_everywhere(built.program, probes)
     assert_clean_under_sanitizers(built.program, probes)
@@ -139,8 +154,11 @@ def test_a_step_takes_int16_and_has_a_period_and_a_bound_but_no_certificate():
     np.savez("data.npz", inputs=sounds(-20).reshape(9, -1, 160))
     built = model(LOG_MEL)
     assert built.program.input.format.dtype == np.int16
-    assert built.program.input.sampling.period * 1000 == 20
+    assert built.program.input_layout.sampling.period * 1000 == 20
     assert cli_json("check", "net.yaml", "--data", "data.npz")["bit_exact"]
+    context, library = generated(built.program)
+    assert cycle_bound(context, library, firmware.link(context, library)).cycles < 18_000
+    assert "no bound on how a framework rounds" in cli("certify", "net.yaml", "--data", "data.npz").output
 
 
 @pytest.mark.parametrize(

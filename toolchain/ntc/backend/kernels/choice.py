@@ -57,7 +57,7 @@ def _writer(kernel: Kernel, tuning: Tuning) -> Callable[[Assembler], None] | Non
             return functools.partial(few.write, kernel)
         case AddKernel():
             return functools.partial(kept.write_add, kernel)
-        case WindowPass() if tuning.dsp and kernel.sample_bits == 16:
+        case WindowPass() if tuning.dsp and kernel.sample_bits == 16 and kernel.aligned:
             return functools.partial(spectrum.write_window, kernel)
         case FftPasses() if tuning.dsp:
             return functools.partial(spectrum.write_passes, kernel)

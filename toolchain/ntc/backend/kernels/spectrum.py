@@ -11,29 +11,41 @@ TWIDDLES = 12  # bytes for a butterfly
 
 def write_window(k: WindowPass, a: Assembler) -> None:
     values, samples, window, place = a.arguments("values", "samples", "window", "place")
+    shift = _spare_bits(k, a, samples)
+    gain, half = a.lsl(a.constant(1), shift, to="gain"), k.fft.first_radix // 2
+
+    def operands(sample: int) -> list[tuple[Value, Value]]:
+        weights, both = _load(a, window, 4 * sample), a.load(Address(samples, 2 * sample))
+        return [(weights[0], a.smulbb(both, gain)), (weights[1], a.smultb(both, gain))]
+
+    def joined(q: int) -> list[Point]:
+        """The sum and the difference of two weighted points."""
+        one = [a.smulwb(*part) for part in operands(k.fft.first_samples[q][0])]
+        other = operands(k.fft.first_samples[q + half][0])
+        re, im = (a.smlawb(*part, product) for part, product in zip(other, one, strict=True))
+        return [(re, im), (a.rsb(re, lsl(one[0], 1)), a.rsb(im, lsl(one[1], 1)))]
+
     with a.until(place, a.add(place, 2 * k.fft.first_count, to="end"), remark="for each butterfly"), a.bursts():
         at = a.load(Address(place, advance=2), "ldrh")
-
-        def joined(first: int, second: int) -> tuple[Value, Value]:
-            """The sum and the difference of two weighted samples."""
-            one, other = (
-                (a.load(Address(window, 4 * n)), a.load(Address(samples, 2 * n), "ldrsh")) for n in (first, second)
-            )
-            product = a.smulwb(*one)
-            total = a.smlawb(*other, product)
-            return total, a.rsb(total, lsl(product, 1))
-
-        points, half = k.fft.first_samples, k.fft.first_radix // 2
-        pairs = [zip(*map(joined, points[q], points[q + half]), strict=True) for q in range(half)]
-        results = [(re, im) for pair in pairs for re, im in pair]
+        results = [point for q in range(half) for point in joined(q)]
         to = a.add(values, lsl(at, 2), to="its results")
+        a.add(samples, 4, to=samples)
+        a.add(window, POINT, to=window)
         if half == 1:
             for q, point in enumerate(results):
                 _store(a, point, to, q * POINT)
         else:
             _finish(a, results, to, POINT)
-        a.add(samples, 4, to=samples)
-        a.add(window, POINT, to=window)
+    a.ret(shift)
+
+
+def _spare_bits(k: WindowPass, a: Assembler, samples: Value) -> Value:
+    """A sample fills its type once its top two bits differ. The bit that crosses between halves is too low to count."""
+    changes, at = a.constant(k.least << 1, "where neighbouring bits differ"), a.mov(samples)
+    with a.until(at, a.add(at, 2 * k.fft.size)):
+        for word in a.load_words(at, 8, advance=True):
+            a.orr(changes, a.eor(word, lsl(word, 1)), to=changes)
+    return a.clz(a.orr(changes, lsl(changes, 16)), to="shift")
 
 
 def write_passes(k: FftPasses, a: Assembler) -> None:

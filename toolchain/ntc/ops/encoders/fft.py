@@ -1,8 +1,7 @@
 """The integer Fourier transform of real samples: 32-bit values, and 16-bit sines and cosines.
 
 Neighbouring samples form one complex point. A first pass of radix 2 or 4 needs no products. Each later pass has radix 4
-and halves its values, and a last step untangles the even samples from the odd ones. No step looks at the level of the
-signal: the rounding of 32 bits lies far below one count of a 16-bit sample.
+and halves its values, and a last step untangles the even samples from the odd ones.
 """
 
 from dataclasses import dataclass

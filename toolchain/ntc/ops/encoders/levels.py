@@ -63,21 +63,26 @@ class Levels:
         levels = self.per_neper * np.log(np.maximum(strengths + self.offset, self.floor))
         return np.asarray(levels if self.cosines is None else levels @ self.cosines.T)
 
-    def lower(self, name: str, units: Floats, most: int) -> tuple["IntLevels", Format]:
-        """For strengths from 0 to `most`, in which each band counts its own `units`."""
+    def lower(self, name: str, units: Floats, most: int, boosts: range = range(1)) -> tuple["IntLevels", Format]:
+        """For strengths from 0 to `most`, which are 2^boost times each band's count of its own `units`.
+
+        An offset may allow only the first few of the `boosts`. It then dwarfs what the others would resolve.
+        """
         assert most <= STRENGTH_MAX
-        if self.offset > units.min() * STRENGTH_MAX:
+        allowed = [boost for boost in boosts if self.offset * 2.0**boost <= units.min() * STRENGTH_MAX]
+        if not allowed:
             raise NtcError(
                 f"encoder {name!r}: its offset would drown the loudest input; lower `offset` or `full_scale`"
             )
         per_octave = self.per_neper * math.log(2)
         step = Fraction(2) ** math.floor(math.log2(per_octave / CODES_PER_OCTAVE) + 1e-9)
         # An offset that is rounded down never passes the floor, which then gives silence its exact level.
-        offsets = (self.offset / units).astype(np.int64)
+        offsets = (self.offset * 2.0 ** allowed[-1] / units).astype(np.int64)
         floor = round(math.log2(max(self.floor, self.offset)) * 2**LOG_BITS)
         biases = np.rint(np.log2(units) * 2**LOG_BITS).astype(np.int64)
         gain = round(per_octave / step * 2 ** (GAIN_BITS - LOG_BITS))
-        loudest = max(int((log2(most + offsets) + biases).max()), floor)
+        logs = [log2(most + (offsets >> allowed[-1] - boost)) + biases - (boost << LOG_BITS) for boost in allowed]
+        loudest = max(int(np.max(logs)), floor)
         low, high = round_shift(np.array([floor, loudest]) * gain, GAIN_BITS).tolist()
         cosines, shift = None, 0
         if self.cosines is not None:
@@ -86,21 +91,22 @@ class Levels:
             ends = round_shift(np.sort([cosines * low, cosines * high], axis=0).sum(axis=2), shift)
             low, high = int(ends.min()), int(ends.max())
         output = Format("analog", min(low, 0), max(high, 1), step)
-        return IntLevels(offsets, biases, floor, gain, cosines, shift), output
+        return IntLevels(offsets, allowed[-1], biases, floor, gain, cosines, shift), output
 
 
 @dataclass(frozen=True, eq=False)
 class IntLevels:
-    offsets: Ints
+    offsets: Ints  # at the largest boost
+    boost_max: int
     biases: Ints
     floor: int
     gain: int
     cosines: Ints | None
     cosine_shift: int
 
-    def __call__(self, strengths: Ints) -> Ints:
-        total = strengths + self.offsets
-        logs = np.where(total, np.maximum(log2(total) + self.biases, self.floor), self.floor)
+    def __call__(self, strengths: Ints, boost: Ints | int = 0) -> Ints:
+        total = strengths + (self.offsets >> self.boost_max - boost)
+        logs = np.where(total, np.maximum(log2(total) + self.biases - (boost << LOG_BITS), self.floor), self.floor)
         levels = round_shift(logs * self.gain, GAIN_BITS)
         return levels if self.cosines is None else round_shift(levels @ self.cosines.T, self.cosine_shift)
 
@@ -117,6 +123,10 @@ class IntLevels:
         return GAIN_BITS
 
     @property
+    def octave(self) -> int:
+        return 1 << LOG_BITS
+
+    @property
     def constants(self) -> dict[str, Constant]:
         constants = {
             "bias": Constant(self.biases.astype(np.int32), f"log2 of each band's unit, in Q{LOG_BITS}"),
@@ -126,7 +136,9 @@ class IntLevels:
         if self.offsets.any():
             # As words, so that the struct needs no wider alignment.
             words = self.offsets.astype("<i8").view("<u4").astype(np.uint32)
-            constants["offset"] = Constant(words, "in each band's unit: the low word, then the high one")
+            constants["offset"] = Constant(
+                words, f"in each band's unit / 2^{self.boost_max}: the low word, then the high"
+            )
         if self.cosines is not None:
             meaning = f"a row for each coefficient, in Q{self.cosine_shift}"
             constants["cosine"] = Constant(self.cosines.ravel().astype(np.int16), meaning)

@@ -20,12 +20,10 @@ from ntc.ops.encoders.blocks import (
     History,
     IntBlockEncoder,
     Samples,
-    peak,
     sample_bits,
 )
 from ntc.ops.encoders.fft import HALF, PRODUCT_SHIFT, SIZE_MIN, VALUE_MAX, Fft
-from ntc.ops.encoders.levels import IntLevels, Levels
-from ntc.ops.fixed import INT32_MAX
+from ntc.ops.encoders.levels import POWERS, IntLevels, Levels
 from ntc.ops.spec import AS_NUMBER, Builder, Numbers
 
 WINDOWS = {"hann": 0.5, "hamming": 0.54, "rectangular": 1.0}  # a, in the periodic a - (1 - a) cos
@@ -60,16 +58,16 @@ class Spectrum(BlockEncoder):
     def lower(self, formats: Mapping[str, Format]) -> "IntSpectrum":
         source, fft = formats[self.source], Fft(len(self.window))
         bits = sample_bits(source)
-        shift = PRODUCT_SHIFT if bits == 16 else peak(source).bit_length()
-        scale = min((fft.sample_max << shift) // peak(source), INT32_MAX) / abs(self.window).max()
+        scale = 2 * fft.sample_max / abs(self.window).max()
         # A bin is weighted before it is squared. So a small weight keeps its digits, and 64 bits hold the sum.
         heights = np.where(self.weights.any(axis=1), self.weights.max(axis=1), self.weights.max())
         roots = np.rint(np.sqrt(self.weights / heights[:, None]) * (HALF - 1)).astype(np.int64)
-        codes_per_unit = scale / float(source.step) / 2**shift * fft.gain * (HALF - 1) / 2**PRODUCT_SHIFT
-        levels, output = self.band_levels.lower(self.name, heights / codes_per_unit**2, ENERGY_MAX)
+        codes_per_unit = scale / float(source.step) / 2**bits * fft.gain * (HALF - 1) / 2**PRODUCT_SHIFT
+        boosts = range(2 * (bits - 1 - max(source.high, ~source.low, 1).bit_length()), 2 * (bits - 1), 2)
+        levels, output = self.band_levels.lower(self.name, heights / codes_per_unit**2, ENERGY_MAX, boosts)
         window = np.rint(self.window * scale).astype(np.int64)
         common = self.name, self.size, output, self.source, self.history, bits
-        return IntSpectrum(*common, self.start, window, shift, fft, Taps.of(roots), levels)
+        return IntSpectrum(*common, self.start, window, fft, Taps.of(roots), levels)
 
     def __str__(self) -> str:
         return f"{self.name}: {len(self.weights)} bands in the spectrum of {self.source}"
@@ -109,7 +107,13 @@ class Taps:
 class WindowPass(Kernel):
     fft: Fft
     sample_bits: int
-    shift: int
+    shift_max: int
+    aligned: bool  # each frame starts on a word
+
+    @property
+    def least(self) -> int:
+        """The magnitude that is shifted the most."""
+        return 1 << self.sample_bits - 2 - self.shift_max
 
 
 @dataclass(frozen=True)
@@ -129,21 +133,25 @@ class BandEnergies(Kernel):
 class IntSpectrum(IntBlockEncoder):
     start: int  # of the frame, in the history
     window: Ints
-    window_shift: int
     fft: Fft
     taps: Taps
     levels: IntLevels
 
     def step(self, state: State, signals: Signals) -> State:
         samples, size = self.recent(state, signals), self.fft.size
-        frames = samples[..., self.start : self.start + size] * self.window >> self.window_shift
-        levels = self.levels(self.taps.energies(self.fft(frames.reshape(-1, size))))
+        frames = samples[..., self.start : self.start + size].reshape(-1, size)
+        # Each frame is shifted until it fills its type, so that quiet ones are transformed as finely as loud ones.
+        largest = (frames ^ frames >> 63).max(axis=1, keepdims=True, initial=self.window_pass.least)
+        shift = self.sample_bits - 1 - POWERS.searchsorted(largest, "right")
+        bins = self.fft((frames << shift) * self.window >> self.sample_bits)
+        levels = self.levels(self.taps.energies(bins), 2 * shift)
         return {**state, OUT: levels.reshape(len(samples), -1), SAMPLES: samples.reshape(len(samples), -1)}
 
-    @property
+    @cached_property
     def window_pass(self) -> WindowPass:
-        name = f"fft{self.fft.size}_window{self.window_shift}_int{self.sample_bits}"
-        return WindowPass(name, "kernels/fft_window.c.j2", self.fft, self.sample_bits, self.window_shift)
+        aligned = not any((self.start + channel * self.history.length) % 2 for channel in range(self.history.channels))
+        shape = self.fft, self.sample_bits, self.levels.boost_max // 2, aligned
+        return WindowPass(f"fft{self.fft.size}_window", "kernels/fft_window.c.j2", *shape)
 
     @property
     def passes(self) -> FftPasses:
@@ -160,7 +168,7 @@ class IntSpectrum(IntBlockEncoder):
         twiddles = np.concatenate([each.ravel() for each in (*fft.pass_twiddles, fft.last_twiddles)])
         runs = np.column_stack([taps.first, taps.count // 2])
         constants = {
-            "window": Constant(self.window.astype(np.int32), f"with {self.window_shift} fraction bits"),
+            "window": Constant(self.window.astype(np.int32), "scaled so that the transform fills 31 bits"),
             "place": Constant((2 * fft.places).astype(np.uint16), "where each butterfly of the first pass writes"),
             "twiddle": Constant(_in_pairs(twiddles), "sine << 16 | cosine, in Q15"),
             "run": Constant(runs.ravel().astype(np.uint16), "each band's first bin, and its pairs of bins"),
