@@ -62,6 +62,13 @@ class FrontEnd(torch.nn.Module):
         keys = (f"{key}={value!r}" for key, value in self.entry.items() if key != "type" and not np.ndim(value))
         return ", ".join([f"{self.sample_rate:g}", *keys])
 
+    @torch.overrides.wrap_torch_function(lambda self, signal: (signal,))  # so that capture sees it as one operation
+    def forward(self, signal: torch.Tensor) -> torch.Tensor:
+        return self._encoded(signal)
+
+    def _encoded(self, signal: torch.Tensor) -> torch.Tensor:
+        raise NotImplementedError
+
     def _by_channel(self, signal: torch.Tensor) -> torch.Tensor:
         """[batch, channels, samples]"""
         if signal.ndim not in (2, 3) or signal.shape[1] < self.block or not signal.is_floating_point():
@@ -86,7 +93,7 @@ class Spectrum(FrontEnd):
     spec = spectrum.SpectrumSpec
     _layer: spectrum.Spectrum
 
-    def forward(self, signal: torch.Tensor) -> torch.Tensor:
+    def _encoded(self, signal: torch.Tensor) -> torch.Tensor:
         layer, history = self._layer, self._layer.history
         recent = functional.pad(self._by_channel(signal), (history.kept, 0)).unfold(2, history.length, history.block)
         bins = torch.fft.rfft(recent.narrow(3, layer.start, len(layer.window)) * signal.new_tensor(layer.window))
@@ -99,7 +106,7 @@ class Filterbank(FrontEnd):
     spec = filterbank.FilterbankSpec
     _layer: filterbank.Filterbank
 
-    def forward(self, signal: torch.Tensor) -> torch.Tensor:
+    def _encoded(self, signal: torch.Tensor) -> torch.Tensor:
         # In 64 bits, since a transform of the whole signal spreads the rounding of its loud parts over the quiet ones.
         samples = self._by_channel(signal).double()
         length = samples.shape[2]
@@ -117,7 +124,7 @@ class Decimate(FrontEnd):
     spec = decimate.DecimateSpec
     _layer: decimate.Decimate
 
-    def forward(self, signal: torch.Tensor) -> torch.Tensor:
+    def _encoded(self, signal: torch.Tensor) -> torch.Tensor:
         taps = signal.new_tensor(self._layer.taps.copy())
         samples = functional.pad(self._by_channel(signal), (len(taps) - 1, 0))
         outputs = functional.conv1d(samples.flatten(0, 1)[:, None], taps[None, None], stride=self.block)

@@ -26,6 +26,8 @@ def capture(
     random_start: str | None = None,
     name: str | None = None,
     weights: int = 16,
+    sample_rate: float | None = None,
+    full_scale: float | None = None,
 ) -> Result:
     """Read a live PyTorch module by running it on a sample, and write a net.yaml that reproduces its spikes.
 
@@ -40,10 +42,14 @@ def capture(
         raise NtcError(f"{net}: the output is a net.yaml, with the model and data beside it; end its name in .yaml")
     if random_start not in (None, "zero"):
         raise NtcError(f"random_start is {random_start!r}; the one choice is 'zero'")
+    for key, value in {"sample_rate": sample_rate, "full_scale": full_scale}.items():
+        if value is not None and not (isinstance(value, int | float | np.number) and 0 < value < 2**31):
+            raise NtcError(f"{key} is {value!r}; give a number above 0")
 
     # These import torch, which ntc needs for nothing else.
     from ntc.frontend.capture.frameworks import upgrade_advice
     from ntc.frontend.capture.network import Request
+    from ntc.frontend.capture.sound.front_end import sound_capture
     from ntc.frontend.capture.tensors import array
     from ntc.frontend.capture.verified import VERB, verified_capture
 
@@ -53,7 +59,8 @@ def capture(
     request = Request(module, sample, steps, select, arguments or {}, zero_draws=random_start == "zero")
     stated = {"name": name or net.stem, "precision": {"weights": weights}}
     try:
-        found = verified_capture(request, axes, None if labels is None else array(labels), net, stated)
+        given = request, axes, None if labels is None else array(labels), net, stated
+        found = sound_capture(*given, sample_rate, full_scale) or verified_capture(*given)
     except NtcError as error:
         if advice := upgrade_advice(module):
             raise NtcError(f"{error}{advice}") from error.__cause__
@@ -65,10 +72,11 @@ def capture(
     for doubt in found.doubts:
         log.warning(doubt)
     network, model, reading = found.captured.network, found.captured.model, found.captured.reading
+    latency = found.captured.stated.get("latency", 0)
     samples, length = network.inputs.shape[:2]
     evidence = f"the model reproduces the module on {samples:,} samples of {length:,} steps, and on a perturbed copy"
     late = [f"its first output comes at step {reading.first}"] * bool(reading.first)
-    late += [f"each sample needs {reading.latency} more step(s), with an input of 0"] * bool(reading.latency)
+    late += [f"each sample needs {latency} more step(s), with an input of 0"] * bool(latency)
     lines = [
         ("sample", f"read as axes={network.axes!r}"),
         *(("layer", str(layer)) for layer in found.graph.layers),
@@ -79,5 +87,5 @@ def capture(
         ("wrote", f"{net}, {model}, {data}"),
     ]
     facts = {"net": str(net), "model": str(model), "data": str(data), "axes": network.axes, "matched": True}
-    facts |= {"latency": reading.latency, "rounded_samples": found.rounded, "warnings": found.doubts}
+    facts |= {"latency": latency, "rounded_samples": found.rounded, "warnings": found.doubts}
     return Result(True, facts, lines)

@@ -31,7 +31,7 @@ class ListWriter:
             return _on_one_line(mapping) if key in SMALL_KEYS else mapping
         if isinstance(value, list):
             items = CommentedSeq(self._plain(item, f"{path}.{index}", "") for index, item in enumerate(value))
-            return items if key == "inputs" else _on_one_line(items)
+            return items if key in ("inputs", "encoder") else _on_one_line(items)
         if not isinstance(value, np.ndarray):
             return LiteralScalarString(value) if key == "step" else value
         single = value.astype(np.float32)

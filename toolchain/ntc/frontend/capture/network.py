@@ -1,7 +1,7 @@
 """Runs a module on its sample in each way that could be meant, and keeps the one that is consistent."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,6 +48,7 @@ class Request:
     arguments: Mapping[str, Any]
     zero_draws: bool = False  # a random first state is taken to be 0
     turned: frozenset[Site] = frozenset()  # the branches that are made to go the other way
+    behind: Callable[[Watcher, Tensor], Any] | None = None  # runs the module, if the sample stands for its front end
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Failure:
 
 def read_module(request: Request, axes: str | None, samples: int | None) -> tuple[Network, Request, Way]:
     """The network, and how to run the module again. `samples` is their number, where labels tell it."""
-    request = replace(request, sample=_as_tensor(request.module, request.sample))
+    request = replace(request, sample=as_tensor(request.module, request.sample))
     shape = tuple(request.sample.shape)
     layouts = [layout for layout in ([layout_named(axes)] if axes else LAYOUTS) if layout.fits(shape)]
     ways = [Way(layout) for layout in layouts]
@@ -84,7 +85,7 @@ def read_module(request: Request, axes: str | None, samples: int | None) -> tupl
         ways += [Way(layout, folded=True) for layout in batch_first]
         splits = [batch for batch in batches if batch and shape[0] % batch == 0]
         ways += [Way(layout, folded=True, split=batch) for layout in batch_first for batch in splits]
-    ways += [Way(layout, stepped=True) for layout in layouts if layout.name != "none" or axes]
+    ways += [Way(layout, stepped=True) for layout in layouts if (layout.name != "none" or axes) and not request.behind]
     if not ways:
         raise NtcError(f"the sample has the shape {list(shape)}, too few axes for {axes!r}")
 
@@ -117,7 +118,7 @@ def at_length(request: Request, way: Way, steps: int, samples: int | None) -> Ne
         sample = sample.take(range(sample.shape[layout.batch])[:samples], layout.batch)
     if layout.steps is not None:
         sample = sample.take(range(steps), layout.steps, mode="wrap")
-    tensor = _as_tensor(request.module, sample.reshape(-1, *sample.shape[2:]) if way.split else sample)
+    tensor = as_tensor(request.module, sample.reshape(-1, *sample.shape[2:]) if way.split else sample)
     return _network(replace(request, sample=tensor, steps=steps if way.stepped else None), way)
 
 
@@ -127,7 +128,7 @@ def on_perturbed_copy(request: Request, way: Way) -> Network:
     values = sample * random.uniform(*PERTURBATION, sample.shape)
     if (sample == np.rint(sample)).all():  # spikes and counts stay whole
         values = np.floor(values + random.random(sample.shape))
-    outcome = _attempt(replace(request, sample=_as_tensor(request.module, values)), way, probe=False)
+    outcome = _attempt(replace(request, sample=as_tensor(request.module, values)), way, probe=False)
     if isinstance(outcome, Failure):
         raise NtcError(f"on a perturbed copy of the sample, {outcome.error}") from outcome.error.__cause__
     return outcome
@@ -157,7 +158,7 @@ def _refusal(failures: list[Failure], shape: tuple[int, ...]) -> NtcError:
     return refusal
 
 
-def _as_tensor(module: Module, sample: Any) -> Tensor:
+def as_tensor(module: Module, sample: Any) -> Tensor:
     if not (torch.is_tensor(sample) or isinstance(sample, np.ndarray)):
         raise NtcError(f"the sample is a {type(sample).__name__}; give the one tensor that the module takes as input")
     values = array(sample.to_dense() if torch.is_tensor(sample) else sample)
@@ -216,6 +217,8 @@ def _trace(request: Request, way: Way, watcher: Watcher, selected: list[Marked],
     def call(*given: Any) -> Any:
         try:
             with watcher, exports, torch.jit.optimized_execution(False):
+                if request.behind:
+                    return request.behind(watcher, *given)
                 return for_module(request.module, *given, **request.arguments)
         except NtcError:
             raise

@@ -28,6 +28,7 @@ class Verified:
     files: dict[str, bytes]  # by name
     rounded: list[int]  # the samples that match only up to float32's rounding
     doubts: list[str]
+    limits: tuple[int, int] | None  # of a sample's steps
 
 
 def verified_capture(
@@ -35,7 +36,7 @@ def verified_capture(
 ) -> Verified:
     """`stated` has keys for net.yaml."""
     network, request, way = read_module(request, axes, None if labels is None else labels.size)
-    as_nir = bool(frameworks_of(request.module))
+    as_nir = bool(frameworks_of(request.module)) and not request.behind
     first = Captured.of(network, net, as_nir)
 
     def is_same(other: Network) -> bool:
@@ -72,7 +73,7 @@ def verified_capture(
         except NtcError as error:
             cause = str(error).replace(scratch + os.sep, "").removeprefix(f"{first.model.name}: ")
             raise NtcError(f"{first.in_users_terms(cause)}. Nothing was written") from None
-    return Verified(first, loaded.graph, files, rounded, list(_doubts(first, loaded.graph, request, limits)))
+    return Verified(first, loaded.graph, files, rounded, list(_doubts(first, loaded.graph, request, limits)), limits)
 
 
 def _doubts(captured: Captured, graph: Graph, request: Request, limits: tuple[int, int] | None) -> Iterator[str]:
