@@ -49,7 +49,7 @@ OPERATIONS = {
     **_operations("movw sxtb sxth uxtb uxth rev rev16 clz rbit sxtb16 uxtb16 adr", "wr"),
     **_operations("movt", "mr"),
     **_operations("sdiv udiv ssat usat smmul smmulr smulwb smulwt qadd qsub pkhbt sxtab16 uxtab16", "wrr"),
-    **_operations("sadd16 ssub16 ssub8 smuad", "wrr"),
+    **_operations("sadd16 ssub16 ssub8 qsub16 sel smuad", "wrr"),
     **_operations("mla mls ubfx sbfx smmla smmlar smlawb smlawt smlad", "wrrr"),
     **_operations(_by_halves("smul"), "wrr"),
     **_operations(_by_halves("smla"), "wrrr"),
@@ -225,7 +225,7 @@ _LONG: Forms = [
 _DSP: Forms = [
     *_forms("sxtb16 uxtb16", 4, "keeps", ANY, ROTATED),
     *_forms("sxtab16 uxtab16", 4, "keeps", ANY, ANY, ROTATED),
-    *_forms("sadd16 ssub16 ssub8 smuad", 4, "keeps", ANY, ANY, ANY),
+    *_forms("sadd16 ssub16 ssub8 qsub16 sel smuad", 4, "keeps", ANY, ANY, ANY),
     *_forms("pkhbt", 4, "keeps", ANY, ANY, _shifted("lsl", range(1, 32))),
     *_forms("smmul smmulr smulwb smulwt qadd qsub " + _by_halves("smul"), 4, "keeps", ANY, ANY, ANY),
     *_forms("smmla smmlar smlawb smlawt smlad " + _by_halves("smla"), 4, "keeps", ANY, ANY, ANY, ANY),

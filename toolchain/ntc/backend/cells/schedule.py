@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ntc.backend.cells.specialise import Facts, specialised
+from ntc.backend.cells.specialise import Facts, specialised, whole_step
 from ntc.backend.cells.statements import Block, Check, Emit, Schedule, Statement, Store, needed, read_by
 from ntc.ir.step import Compare, Count, Extreme, Fixed, Operation, Select, Sum, Term
 from ntc.ops.cells.arithmetic import ONE
@@ -17,9 +17,7 @@ from ntc.ops.cells.integer import IntCells
 
 
 def schedule(layer: IntCells) -> Schedule:
-    step, facts = layer.code, Facts.of(layer)
-    stores = (Store(variable.name, variable.next) for variable in step.variables)
-    statements = needed(specialised([*step.operations, Emit(step.output, False), *stores], facts))
+    statements = whole_step(layer, facts := Facts.of(layer))
     spike = _spike(statements)
     if not spike:
         return Schedule(_with_early_stores(statements))

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ntc.backend.cells.statements import Check, Emit, Floor, Statement, Store
+from ntc.backend.cells.statements import Block, Check, Emit, Floor, Statement, Store, needed
 from ntc.ir.arrays import Array
 from ntc.ir.step import Compare, Count, Extreme, Fixed, Limit, Operation, Select, Step, Sum
 from ntc.ops.cells.arithmetic import ONE, Scaling
 from ntc.ops.cells.integer import IntCells
 from ntc.ops.cells.intervals import Values
 from ntc.ops.cells.ranges import IntegerIntervals, counted
+from ntc.ops.fixed import Interval
 
 OPERAND_FIELDS = ("operand", "left", "right", "condition", "chosen", "otherwise")
 
@@ -26,10 +27,10 @@ class Facts:
     checked: frozenset[str]
 
     @staticmethod
-    def of(layer: IntCells, step: Step | None = None) -> "Facts":
-        """Of one step from any state of the layer. `step` may stand in for its own."""
+    def of(layer: IntCells, step: Step | None = None, variables: Mapping[str, Interval] | None = None) -> "Facts":
+        """Of one step from any state of the layer. `step` and the ranges of `variables` may stand in for its own."""
         walker = IntegerIntervals(step or layer.code, [group.currents for group in layer.synapses])
-        walker.run({name: layer.bounds.values[name] for name in layer.variables})
+        walker.run({name: (variables or layer.bounds.values)[name] for name in layer.variables})
         return Facts(walker.values, walker.taken, layer.bounds.checked)
 
     def given(self, bit: str, value: bool) -> "Facts":
@@ -37,6 +38,12 @@ class Facts:
 
     def always(self, holds: Array) -> bool:
         return bool((holds | ~self.taken).all())
+
+
+def whole_step(layer: IntCells, facts: Facts) -> Block:
+    """With its event and its stores."""
+    stores = (Store(variable.name, variable.next) for variable in layer.code.variables)
+    return needed(specialised([*layer.code.operations, Emit(layer.code.output, False), *stores], facts))
 
 
 def specialised(statements: Iterable[Statement], facts: Facts, known: Iterable[Fixed] = ()) -> list[Statement]:

@@ -16,6 +16,7 @@ from ntc.backend.cells.statements import Emit, Schedule, Store
 from ntc.backend.images.add_kernel import add_kernel
 from ntc.backend.images.convolution import Convolution
 from ntc.backend.images.order import by_position, goes_by_channel, of_neurons
+from ntc.backend.images.pair_loop import PairKernels, pair_kernels
 from ntc.backend.images.place import Place
 from ntc.backend.images.row_loop import Turn, row_kernel
 from ntc.backend.images.sums import RowSums, Scaled, Whole
@@ -44,6 +45,7 @@ class CellsByRows:
     adders: dict[str, Kernel]  # by the tag of their convolution
     kernel: Kernel | None
     marked: str | None  # the variable whose bit 31 the assembly flips
+    pairs: PairKernels | None  # `kernel` is then theirs, or else for the rows that they leave
 
     @property
     def turns(self) -> int:
@@ -105,6 +107,14 @@ def cells_by_rows(layer: IntCells, place: Place, tuning: Tuning) -> CLayer:
     scratch = {name: buffer for feed in feeds for name, buffer in feed.scratch().items()}
     weights = {name: constant for feed in feeds for name, constant in feed.constants().items()}
 
+    pairs = None
+    if assembled and not at_rest:
+        in_lanes = [_sums(feed, group, shape, tuning, True) for feed, group in zip(feeds, groups, strict=True)]
+        pairs = pair_kernels(
+            layer, in_lanes, place.output, place.layout(_variables(layer, None), lasting, {}, scratch), tuning
+        )
+        weights |= {"pairs": pairs.table} if pairs else {}
+
     def job_for(positions: int) -> tuple[Job, dict[str, Constant]]:
         neurons = by_position(shape)[: positions * shape.channels if periodic else None]
         own = tuple(replace(group, scales=group.scales[neurons], repeats=1) for group in groups)
@@ -123,7 +133,9 @@ def cells_by_rows(layer: IntCells, place: Place, tuning: Tuning) -> CLayer:
     job, fields = job_for(1)
     turn = _turn(job, shape, periodic, at_rest is not None) if assembled else Turn(1, 1, periodic, False)
     job, fields = job_for(turn.positions) if turn.positions > 1 else (job, fields)
-    kernel, marked = (row_kernel(job, place.output, turn), job.marked) if assembled else (None, None)
+    kernels = [row_kernel(job, place.output, turn)] if assembled and (not pairs or pairs.watch) else []
+    kernels += filter(None, (pairs.update, pairs.watch)) if pairs else ()
+    kernel, marked = (kernels[0], job.marked) if assembled else (None, None)
     adders: dict[str, Kernel] = {f.tag: add_kernel(f) for f in feeds if isinstance(f, Convolution) and f.has_kernel}
     portable = tuple(
         _sums(feed, sums.synapses, shape, tuning, False) for feed, sums in zip(feeds, job.plans, strict=True)
@@ -133,14 +145,14 @@ def cells_by_rows(layer: IntCells, place: Place, tuning: Tuning) -> CLayer:
         CLayer(
             template="images/cells.c.j2",
             context=CellsByRows(
-                layer, place, job.schedule, feeds, portable, job.constants, turn, at_rest, adders, kernel, marked
+                layer, place, job.schedule, feeds, portable, job.constants, turn, at_rest, adders, kernel, marked, pairs
             ),
             constants=fields,
             variables=_variables(layer, marked),
             scratch=scratch,
             kept=lasting,
             offsets=job.layout.offsets if assembled else (),
-            kernels=(*dense, *adders.values(), *([kernel] if kernel else [])),
+            kernels=(*dense, *adders.values(), *kernels),
         )
     )
 

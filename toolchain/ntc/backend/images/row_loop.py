@@ -12,7 +12,7 @@ from ntc.backend.cells.loop import Loop
 from ntc.backend.cells.memory import Memory, Part, Walker
 from ntc.backend.images.maps import WORD_BITS, Map
 from ntc.backend.images.sums import RowSums
-from ntc.backend.layout import WORD_BYTES
+from ntc.backend.layout import WORD_BYTES, Layout
 from ntc.backend.synapses.plan import LANE_START, SynapsesInC, named_by_content
 
 PARAMETERS = ("void *self", "const void *params", "void *scratch", "uint32_t turns", "uint32_t row")
@@ -39,7 +39,7 @@ def row_kernel(job: Job, output: Map, turn: Turn) -> AssemblyKernel:
 
 
 @dataclass(frozen=True)
-class _Start:
+class Start:
     """Where a call begins."""
 
     a: Assembler
@@ -57,11 +57,17 @@ class _Start:
                 a.mla(a.constant(size), count, pointer, to=pointer)
         return pointer
 
+    def sums(self, plan: RowSums, state: Value, scratch: Value, layout: Layout) -> Value:
+        base, struct = (state, layout.state) if plan.lasting else (scratch, layout.scratch)
+        pace = plan.sum_bits // 8
+        offset = struct.offset(plan.array) + plan.margin * plan.pitch * pace
+        return self.pointer(base, offset, plan.row_length * pace, plan.pitch * pace, "sums")
+
 
 class _RowMemory(Memory):
     """Sums may be lanes and have padding, and those of the scratch are cleared once they are read."""
 
-    def __init__(self, job: Job, output: Map, start: _Start, bases: tuple[Value, Value, Value]) -> None:
+    def __init__(self, job: Job, output: Map, start: Start, bases: tuple[Value, Value, Value]) -> None:
         self._start, self._shape = start, output.shape
         self._sums = [plan for plan in job.plans if isinstance(plan, RowSums)]
         super().__init__(start.a, job, *bases)
@@ -74,13 +80,7 @@ class _RowMemory(Memory):
             row = self._start.pointer(state, 0, shape.row_size * pace, shape.channels * pace, "the row")
             self._walk(row, {name: (layout.state.offset(name), pace) for name in variables})
         for plan in self._sums:
-            base, struct = (state, layout.state) if plan.lasting else (scratch, layout.scratch)
-            pace = plan.sum_bits // 8
-            offset = struct.offset(plan.array) + plan.margin * plan.pitch * pace
-            pointer = self._start.pointer(
-                base, offset, plan.row_length * pace * plan.lasting, plan.pitch * pace, "sums"
-            )
-            self.walkers.append(walker := Walker(pointer, pace))
+            self.walkers.append(walker := Walker(self._start.sums(plan, state, scratch, layout), plan.sum_bits // 8))
             self._arrays[f"sums{plan.tag}"] = walker, 0
 
     @contextmanager
@@ -114,7 +114,7 @@ class _RowLoop(Loop):
         self._map, self._turn = output, turn
         state, params, scratch, self._turns = a.arguments("self", "params", "scratch", "turns")
         self._state = a.stacked(state)
-        start = _Start(a, a.load(stack_argument(4), to="row"), a.load(stack_argument(5)) if turn.anywhere else None)
+        start = Start(a, a.load(stack_argument(4), to="row"), a.load(stack_argument(5)) if turn.anywhere else None)
 
         varying = params
         if job.constants.by_neuron:
