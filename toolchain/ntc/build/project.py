@@ -16,6 +16,11 @@ def c_sources(context: Context) -> list[str]:
     return [path for path in library_paths(context) if path.endswith(".c")]
 
 
+def selftest_path(context: Context) -> str:
+    """A source for products alone. ntc's own firmware compares every word instead, and its sizes leave this out."""
+    return f"src/{context.prefix}_selftest.c"
+
+
 def defines(context: Context, board: Board) -> list[str]:
     """For the library's compiler. Its sources stay the same."""
     return [f"-D{context.prefix.upper()}_PROFILE=ntc_harness_mark"] * board.profiled
@@ -23,7 +28,8 @@ def defines(context: Context, board: Board) -> list[str]:
 
 def package_files(context: Context) -> Files:
     """With these, the folder is a library for PlatformIO, Arduino, CMake and Zephyr."""
-    return {path: render(f"package/{path}", context, sources=c_sources(context)) for path in PACKAGES}
+    sources = [*c_sources(context), selftest_path(context)]
+    return {path: render(f"package/{path}", context, sources=sources) for path in PACKAGES}
 
 
 def harness_files(context: Context, board: Board, copied_bytes: int = 0) -> Files:

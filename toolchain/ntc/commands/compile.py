@@ -23,6 +23,7 @@ from ntc.ir.program import IntLayer
 from ntc.targets import load_target
 from ntc.verify.precision import weight_counts
 from ntc.verify.recording import require_recording
+from ntc.verify.selftest import selftest_file
 
 
 def compile(
@@ -83,7 +84,7 @@ def compile(
         optimize=goal,
         hash=f"{context.program.hash:016x}",
     )
-    publish(folder, subject.library | project.package_files(context) | files, manifest)
+    publish(folder, subject.library | selftest_file(context) | project.package_files(context) | files, manifest)
 
     elf = str(folder / firmware.ELF) if firmware.ELF in files else None
     sampling = context.program.input_layout.sampling
