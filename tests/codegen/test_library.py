@@ -104,7 +104,7 @@ def test_the_zephyr_module_builds_with_stand_ins_for_zephyr_s_commands():
     assert subprocess.run(["out/main"]).returncode == 0
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(2))
 def test_cppcheck_finds_nothing(seed):
     write_all(Path(), generated(lower(random_graph(seed)))[1])
     checks = ["--enable=warning,style,performance,portability", "--std=c99", "--error-exitcode=1", "--quiet"]

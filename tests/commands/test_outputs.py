@@ -70,7 +70,7 @@ def test_a_new_build_removes_its_own_old_files_and_no_others():
     write("build/src/mine.c", "mine")
     write("build/src/old_kernels.c", "edited")
     cli("compile", net("new"), "--target", "host")
-    ours = {f"src/new{end}" for end in (".h", ".c", "_internal.h", "_kernels.c", "_params.c")}
+    ours = {f"src/new{end}" for end in (".h", ".c", "_internal.h", "_kernels.c", "_params.c", "_selftest.c")}
     assert set(contents()) == {"ntc-build.json", "src/mine.c", "src/old_kernels.c", *ours, *project.PACKAGES}
 
 

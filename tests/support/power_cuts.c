@@ -16,10 +16,13 @@ typedef struct {
     int unreadable[2];
     int drops_writes;
     long reads, glitch; /* so far, and the number of the one that fails, from 1 */
+    net_state_t *running; /* if any, it takes a step during each write */
 } chip_t;
 
 static chip_t chip;
 static jmp_buf power_cut;
+static const net_input_t input[NET_INPUT_LENGTH] = {NET_INPUT_MAX, NET_INPUT_MIN};
+static net_output_t output[NET_OUTPUTS];
 
 static void put(uint8_t *cell, uint8_t value)
 {
@@ -41,6 +44,9 @@ static int chip_write(void *context, uint32_t slot, uint32_t offset, const void 
 {
     assert(context == &chip && offset + bytes <= SLOT && offset % NET_FLASH_BLOCK == 0 && bytes == NET_FLASH_BLOCK);
     assert((uintptr_t)data % 4 == 0);
+    if (chip.running) {
+        net_step(chip.running, input, output);
+    }
     for (uint32_t k = 0; k < bytes && !chip.drops_writes; k++) {
         assert(!chip.needs_erase || chip.slots[slot][offset + k] == 0xFF);
         put(&chip.slots[slot][offset + k], ((const uint8_t *)data)[k]);
@@ -159,10 +165,25 @@ static void fail_every_read(void)
     }
 }
 
+static void store_while_steps_go_on(void)
+{
+    uint8_t saved[NET_CHECKPOINT_BYTES], later[NET_CHECKPOINT_BYTES];
+    net_state_t state = states[2];
+    net_save(&state, saved);
+    chip.running = &state;
+    assert(net_store_saved(saved, &flash) == NET_OK && restarted() == 2);
+    net_save(&state, later);
+    assert(memcmp(saved, later, sizeof saved) != 0);
+
+    const chip_t before = chip;
+    saved[sizeof saved / 2] ^= 1;
+    assert(net_store_saved(saved, &flash) == NET_DAMAGED && memcmp(chip.slots, before.slots, sizeof chip.slots) == 0);
+    chip.drops_writes = 1;
+    assert(net_store_saved(later, &flash) == NET_FLASH_FAILED && restarted() == 2);
+}
+
 int main(void)
 {
-    const net_input_t input[NET_INPUT_LENGTH] = {NET_INPUT_MAX, NET_INPUT_MIN};
-    net_output_t output[NET_OUTPUTS];
     net_init(&states[0]);
     for (int k = 1; k < 6; k++) {
         states[k] = states[k - 1];
@@ -172,5 +193,6 @@ int main(void)
     cut_every_save(1);
     fail_in_other_ways();
     fail_every_read();
+    store_while_steps_go_on();
     return 0;
 }

@@ -8,7 +8,7 @@ from ntc.codegen.render import Files, library_paths, render
 from ntc.files import checksum
 from ntc.resources import FIRMWARE
 
-PACKAGES = ("library.json", "library.properties", "CMakeLists.txt", "zephyr/module.yml")
+PACKAGES = ("library.json", "library.properties", "CMakeLists.txt", "zephyr/module.yml", "misra.txt")
 VENDOR_INI, OFFLINE_INI = "platformio.ini", "offline.ini"
 
 
@@ -27,7 +27,7 @@ def defines(context: Context, board: Board) -> list[str]:
 
 
 def package_files(context: Context) -> Files:
-    """With these, the folder is a library for PlatformIO, Arduino, CMake and Zephyr."""
+    """With these, the folder is a library for PlatformIO, Arduino, CMake and Zephyr, and lists its deviations."""
     sources = [*c_sources(context), selftest_path(context)]
     return {path: render(f"package/{path}", context, sources=sources) for path in PACKAGES}
 

@@ -80,7 +80,7 @@ def _frames(source: IntLayer) -> Floats:
 
     def drawn(density: float) -> Array:
         values = high if source.format.kind == "binary" and density < 1 else random.integers(low, high, endpoint=True)
-        return np.where(random.random(source.size) < density, values, rest)
+        return np.asarray(np.where(random.random(source.size) < density, values, rest))
 
     frames = []
     for pair in range(count // 2):
