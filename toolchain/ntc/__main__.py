@@ -1,9 +1,11 @@
+import gc
 import signal
 import sys
 
 
 def start() -> None:
     """Typer ends quietly on Ctrl-C, but only once it has been imported and has read the commands."""
+    gc.set_threshold(20_000)  # by default an eighth of a command goes on collecting objects that all stay
     try:
         from ntc.cli import main
 
