@@ -22,16 +22,16 @@ from ntc_hil.zig import cache_folder
 
 VERSION = "1.10.3"
 SHA256 = "307d32298faa7c58db912851027fce35f886fec7eb1a27c4b309ce1a97f47519"
-FOLDERS = ("Include", "PrivateInclude", "Source/MatrixFunctions")
+FOLDERS = ("Include", "PrivateInclude", "Source", "Source/MatrixFunctions")
 SPIKE_GAIN = 4  # a spike is 2^4: q7 then resolves sums of weights to 8, and saturates at 1,024
 
 
 def include_folders() -> list[Path]:
-    root = cache_folder() / "benchmarks" / f"cmsisdsp-{VERSION}"
+    root = cache_folder() / "benchmarks" / f"cmsisdsp-{VERSION}-whole"
     if not root.exists():
         root.parent.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
-            _fetch(Path(scratch), root.name).rename(root)
+            _fetch(Path(scratch), f"cmsisdsp-{VERSION}").rename(root)
     return [root / folder for folder in FOLDERS]
 
 

@@ -12,6 +12,23 @@
 #define __SXTB16 __sxtb16
 #define __SMLAD __smlad
 #define __SMLALD __smlald
+#define __QADD __qadd
+#define __QADD16 __qadd16
+#define __QASX __qasx
+#define __QSAX __qsax
+#define __QSUB __qsub
+#define __QSUB16 __qsub16
+#define __SHADD16 __shadd16
+#define __SHASX __shasx
+#define __SHSAX __shsax
+#define __SHSUB16 __shsub16
+#define __SMLADX __smladx
+#define __SMLSDX __smlsdx
+#define __SMUAD __smuad
+#define __SMUADX __smuadx
+#define __SMUSD __smusd
+#define __SMUSDX __smusdx
+#define __PKHBT(low, high, shift) (((uint32_t)(low) & 0xFFFFu) | ((uint32_t)(high) << (shift) & 0xFFFF0000u))
 #else
 static inline int32_t __SSAT(int32_t value, uint32_t bits)
 {

@@ -1,1 +1,2 @@
-/* CMSIS-DSP includes this, and its integer kernels use none of it. */
+/* CMSIS-DSP includes this. Its headers name one function, which its integer kernels do not call. */
+float sqrtf(float);

@@ -1,0 +1,1 @@
+"""The log-mel encoder beside librosa and CMSIS-DSP."""

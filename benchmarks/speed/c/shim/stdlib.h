@@ -1,0 +1,1 @@
+/* CMSIS-DSP includes this, and its integer kernels use none of it. */
