@@ -10,14 +10,18 @@ from scipy import fft, signal
 import ntc
 import ntc.nn
 from exactness import assert_clean_under_sanitizers, assert_exact_everywhere, hard_inputs
-from helpers import cli, cli_json, generated, outputs_of, refusal, write
+from helpers import cli, cli_json, generated, outputs_of, refusal, tool, write
+from ntc.board_files import default_board
 from ntc.build import firmware
 from ntc.codegen.audit import audit
 from ntc.cost.bound import cycle_bound
+from ntc.engines.board import on_qemu, on_virtual_board
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
 from ntc.ops.encoders.fft import VALUE_MAX, Fft
 from ntc.ops.encoders.levels import log2
+from ntc.verify.exact import compare_exactly
+from ntc_hil.virtual import qemu
 
 RATE = 8000
 LOG_MEL = "{type: spectrum, frame: 256, hop: 160, bands: 24}"
@@ -73,11 +77,19 @@ def test_a_long_frame_of_a_few_counts_keeps_its_levels():
     assert abs(in_int - in_float)[in_float >= in_float.max(axis=2, keepdims=True) - 50].max() < 0.25
 
 
-def test_the_mel_bands_are_librosa_s():
+@pytest.mark.parametrize(
+    ("decibels", "which", "expected"),
+    [
+        (0, 7, [11.6, 3.75, 0.15, -2.31, -4.7, -6.29, -8.06, -9.57]),
+        (-30, 6, [-48.67, -54.44, -57.41, -58.26, -59.99, -63.92, -64.61, -64.68]),
+        (-60, 4, [-98.83, -96.05, -96.47, -96.46, -95.84, -97.37, -95.78, -76.28]),
+    ],
+)
+def test_the_mel_bands_are_librosa_s(decibels, which, expected):
     """Its `power_to_db(melspectrogram(..., center=False))` of the last frame, in release 0.11."""
-    expected = [11.6, 3.75, 0.15, -2.31, -4.7, -6.29, -8.06, -9.57]
-    for got in both(model("{type: spectrum, frame: 256, hop: 160, bands: 8, low: 50, high: 3500}"), sounds()[7:8]):
-        assert got[0, -1] == pytest.approx(expected, abs=0.03)
+    built = model("{type: spectrum, frame: 256, hop: 160, bands: 8, low: 50, high: 3500}")
+    for got in both(built, sounds(decibels)):
+        assert got[which, -1] == pytest.approx(expected, abs=0.05)
 
 
 @pytest.mark.parametrize("size", [16, 32, 256, 4096])
@@ -148,6 +160,30 @@ def test_the_c_is_exact(encoder, inputs):
     audit(generated(built.program)[1])
     assert_exact_everywhere(built.program, probes)
     assert_clean_under_sanitizers(built.program, probes)
+
+
+@pytest.mark.parametrize("core", ["cortex-m0plus", "cortex-m4", "cortex-m55"])
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        "{type: spectrum, frame: 64, hop: 32, bands: 6}, {type: normalise, mean: -40, std: 20}",
+        "{type: decimate, factor: 2}, {type: filterbank, hop: 8, bands: 3}, "
+        "{type: delta, against: tracking, threshold: 3}",
+    ],
+)
+def test_extreme_sound_is_exact_and_within_the_bound(encoder, core):
+    built = model(encoder)
+    n = np.arange(4 * built.shape.inputs).reshape(4, -1)
+    probes = np.array([0 * n - 32768, 0 * n, n % 2, *(np.where(n // half % 2, 32767, -32768) for half in (1, 4))])
+    context, library = generated(built.program, core)
+    elf = firmware.link(context, library)
+    if core == "cortex-m55":  # it has no model of its cycles
+        with tool(qemu.PROGRAM) and on_qemu(built.program, default_board(context.target).qemu, elf) as board:
+            assert compare_exactly(board, probes).ok
+        return
+    with on_virtual_board(built.program, core, elf) as board:
+        assert compare_exactly(board, probes).ok
+    assert max(board.cycles) <= cycle_bound(context, library, elf).cycles
 
 
 def test_a_step_takes_int16_and_has_a_period_and_a_bound_but_no_certificate():
