@@ -67,9 +67,11 @@ class Calls(_FunctionMode):  # type: ignore[misc]
         super().__init__()
         self._descendants, self._on_call = descendants, on_call
         self.seen: list[Call] = []
+        self.has_begun = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         found = self._recognised(func, args, kwargs or {}) if self._descendants.is_following else None
+        self.has_begun |= found is not None
         given = found and found[1].clone()  # the call may work in place
         result = for_module(func, *args, **(kwargs or {}))
         if found:

@@ -48,8 +48,11 @@ def calls_of(request: Request, sound: Tensor, count: int = 0, fill: Fill | None 
         with contextlib.suppress(_Enough), borrowed(request.module), descendants, calls:
             for_module(request.module, sound, **request.arguments)
     except Exception as error:  # the user's code may raise anything
-        if count:
-            raise blamed(error) from error
+        if not (count or calls.has_begun):
+            return []  # as when the module takes one step in a call
+        if isinstance(error, NtcError):
+            raise
+        raise blamed(error) from error
     if len(calls.seen) < count:
         raise NtcError("whether the module runs its front end depends on the sound; decide that outside the module")
     return calls.seen
