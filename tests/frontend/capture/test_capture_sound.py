@@ -128,6 +128,10 @@ def test_channels_first_in_counts():
         (lambda x: (x.square().mean(1) > 0.5)[:, None, None] + log_mel(x), "past the front end"),
         (lambda x: log_mel(x) + log_mel(x / 2), "past the front end"),
         (lambda x: x.max().item() + log_mel(x), "reads a number from the samples"),
+        (lambda x: float(x.numpy().std()) + log_mel(x), "reads a number from the samples"),
+        (lambda x: log_mel(x[:, ::2]), "ntc.nn.Decimate"),
+        (lambda x: log_mel(x, hop=200), "it needs 600"),
+        (lambda x: front.Spectrum(RATE, frame=64, hop=500)(x), "with at least 500 samples"),
         (lambda x: torch.maximum(y := log_mel(x), y.max() - 8), "`max`"),
     ],
 )

@@ -10,6 +10,8 @@ from ntc.commands.result import PathName, Result
 from ntc.errors import NtcError
 from ntc.files import check_writable, write_stamped
 
+FRONT_END = "the encoders match it on noise from silence to full scale, and stand in for it on the sample"
+
 log = logging.getLogger("ntc")
 
 
@@ -60,7 +62,7 @@ def capture(
     stated = {"name": name or net.stem, "precision": {"weights": weights}}
     try:
         given = request, axes, None if labels is None else array(labels), net, stated
-        found = sound_capture(*given, sample_rate, full_scale) or verified_capture(*given)
+        found = (with_front := sound_capture(*given, sample_rate, full_scale)) or verified_capture(*given)
     except NtcError as error:
         if advice := upgrade_advice(module):
             raise NtcError(f"{error}{advice}") from error.__cause__
@@ -82,6 +84,7 @@ def capture(
         *(("layer", str(layer)) for layer in found.graph.layers),
         ("output", f"{found.graph.output} ({network.output.origin})"),
         *([("latency", ", and ".join(late))] if late else []),
+        *([("front end", FRONT_END)] if with_front else []),
         ("verified", evidence + (f" ({len(found.rounded)} up to float32 rounding)" if found.rounded else "")),
         *(("warning", doubt) for doubt in found.doubts),
         ("wrote", f"{net}, {model}, {data}"),

@@ -106,7 +106,7 @@ def read_module(request: Request, axes: str | None, samples: int | None) -> tupl
         if isinstance(outcome, Network):
             return outcome, request, way
         failures = [outcome]
-    raise _refusal(failures, shape)
+    raise failures[0].error if request.behind else _refusal(failures, shape)
 
 
 def at_length(request: Request, way: Way, steps: int, samples: int | None) -> Network:

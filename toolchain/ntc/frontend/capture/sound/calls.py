@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ntc.frontend.capture.blame import for_module
+from ntc.frontend.capture.exports import CONVERSIONS, EXPORTS
 from ntc.frontend.capture.marks import by_storage
 from ntc.frontend.capture.tensors import Tensor, tensors_in, torch
 from ntc.nn import FrontEnd
@@ -80,12 +81,13 @@ class Calls(_FunctionMode):  # type: ignore[misc]
         return result
 
     def _recognised(self, func: Any, args: Any, kwargs: Any) -> tuple[str, Tensor, dict[str, Any]] | None:
-        name = getattr(func, "__name__", "").rstrip("_")
+        name = getattr(func, "__name__", "")
         tensors = tensors_in([args, list(kwargs.values())])
         if (self.seen and self.seen[-1].is_last) or not (tensors and self._descendants.has(tensors[0])):
             return None
+        self._descendants.gave_number |= name in (*EXPORTS, *CONVERSIONS)
         if self.seen and self.seen[-1].name == STFT:
-            return (name, tensors[0], {}) if name in LOGARITHMS else None
+            return (name.rstrip("_"), tensors[0], {}) if name.rstrip("_") in LOGARITHMS else None
         if func is FrontEnd.forward:
             return args[0].entry["type"], tensors[0], {**args[0].entry, "sample_rate": args[0].sample_rate}
         if func is torch.stft:

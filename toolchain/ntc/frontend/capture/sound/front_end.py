@@ -104,12 +104,12 @@ def sound_capture(
     rate, (counts, scale, doubts) = _rate(calls, sample_rate), _counts(prober.samples, full_scale)
     hops = (call.keys.get("hop_length") or call.keys["n_fft"] // 4 for call in calls if call.name == STFT)
     block = math.prod([*hops, *(call.keys.get("hop") or call.keys.get("factor", 1) for call in calls)])
-    if counts.shape[1] < STEPS_MIN * block:
-        raise NtcError(f"the sample is {counts.shape[1]:,} samples long; give at least {STEPS_MIN} steps of {block:,}")
+    _require_length(counts, STEPS_MIN * block)
     counts = counts[:, : counts.shape[1] // block * block]
     prober = prober.cut(counts.shape[1])
     encoders = _encoders(prober, calls, scale)
     _require_same(prober, encoders, scale, rate)
+    _require_length(counts, (2 * encoders.first + STEPS_MIN) * block)
     behind = _Behind.of(prober, encoders, encoders.outputs(counts, rate))
     found = verified_capture(replace(request, sample=behind.sample, behind=behind), "batch,steps", labels, net, stated)
 
@@ -127,11 +127,16 @@ def sound_capture(
     return replace(found, graph=graph, files=files, doubts=[*doubts, *found.doubts])
 
 
+def _require_length(counts: Array, least: int) -> None:
+    if counts.shape[1] < least:
+        raise NtcError(f"the sample is {counts.shape[1]:,} values long; to show a few steps, it needs {least:,}")
+
+
 def _layout(sample: Tensor, first: Call) -> Layout:
     """Time is the axis whose length is nearest to what the first call takes."""
     length = first.given.shape[-1 if first.name == STFT else 1]
     fitting = [x for x in LAYOUTS if x.steps is not None and x.fits(tuple(sample.shape))]
-    return min(fitting, key=lambda layout: (abs(sample.shape[layout.steps] - length), layout.batch != 0))
+    return min(fitting, key=lambda layout: (abs(math.log(sample.shape[layout.steps] / length)), layout.batch != 0))
 
 
 def _rate(calls: list[Call], given: float | None) -> float | None:
@@ -192,7 +197,7 @@ def _require_same(prober: Prober, encoders: Encoders, scale: float, rate: float 
         raise NtcError(
             f"the module's front end does something that ntc's encoders do not: on noise of {NOISE_PEAKS[at[0]]:.2g} "
             f"of full scale it gives {theirs[at]:.5g} where they give {ours[at]:.5g}. Before the front end, ntc takes "
-            f"a gain, a filter, and zeros padded for torch.stft. Behind torch.stft, {USUAL}"
+            f"a gain, a filter, ntc.nn.Decimate, and zeros padded for torch.stft. Behind torch.stft, {USUAL}"
         )
 
 
