@@ -8,10 +8,12 @@ import pytest
 
 from exactness import STRICT
 from helpers import EXHAUSTIVE, ROOT, generated, tool, write
+from ntc.build.firmware import ZIG_TARGET
 from ntc.build.project import package_files
 from ntc.files import write_all
 from ntc.frontend.load import load
 from ntc.verify.selftest import selftest_file
+from ntc_hil import zig
 
 NETS = sorted(ROOT.glob("examples/*/*.yaml" if EXHAUSTIVE else "examples/*/net.yaml"))
 CHECKS = ["--addon=misra", "--enable=warning,style,performance,portability", "--std=c99", "--quiet"]
@@ -39,6 +41,12 @@ def test_an_example_is_clean_and_passes_its_selftest(net):
     # The other files have the same code in every library.
     whole = EXHAUSTIVE or net.parent.name == "continual"
     assert findings(name, *(["src"] if whole else [f"src/{name}.c", f"src/{name}_kernels.c"])) == []
+
+
+def test_the_assembly_is_clean_under_clang():
+    name, files = build(ROOT / "examples/vowels/net.yaml")
+    write_all(Path(), files)
+    zig.cc(*ZIG_TARGET, "-mcpu=cortex_m4", *STRICT, "-c", f"src/{name}_kernels.c", "-o", "a.o", folder=Path.cwd())
 
 
 def test_another_rule_and_another_file_are_still_reported():
