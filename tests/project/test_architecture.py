@@ -11,6 +11,7 @@ from ntc.codegen.render import environment
 from ntc.resources import TEMPLATES
 
 CORE = re.compile(r"\b(?:thumb-?\d?|cortex|armv\d|arm|helium|mve|dsp|risc-?v|m0\+|m[347]|m33|m55)(?![a-z0-9])", re.I)
+ARITHMETIC = nodes.Add, nodes.Sub, nodes.Mul, nodes.Div, nodes.FloorDiv, nodes.Pow, nodes.Mod
 REGISTER = re.compile(r"\b(?:r\d|r1[0-2]|lr|sp|pc)\b[,\]}!]|\b[rq](?:\{\{|%d)")
 
 
@@ -22,26 +23,27 @@ def test_the_operators_and_the_ir_name_no_core():
     assert {name: cores for name, cores in named.items() if cores} == {}
 
 
-def computes(node):
-    """`%` after a text only formats it."""
-    texts = [node.left.expr1, node.left.expr2] if isinstance(node.left, nodes.CondExpr) else [node.left]
-    return not (isinstance(node, nodes.Mod) and all(isinstance(getattr(text, "value", 0), str) for text in texts))
+def is_text(node):
+    parts = {nodes.CondExpr: ("expr1", "expr2"), nodes.Concat: ()}.get(type(node))
+    return (
+        isinstance(getattr(node, "value", 0), str) if parts is None else all(is_text(getattr(node, p)) for p in parts)
+    )
 
 
-def test_the_templates_of_kernels_do_no_arithmetic():
-    shared = (
-        "ops/synapses.c.j2",
-        "ops/kept.j2",
-        "estimators/moments.c.j2",
-        "estimators/sweep.c.j2",
-    )
-    jinja, arithmetic = (
-        environment(),
-        (nodes.Add, nodes.Sub, nodes.Mul, nodes.Div, nodes.FloorDiv, nodes.Pow, nodes.Mod),
-    )
-    names = [*shared, *jinja.list_templates(filter_func=lambda name: name.startswith(("kernels/", "images/")))]
-    trees = {name: jinja.parse((TEMPLATES / name).read_text()) for name in names}
-    assert [(name, n.lineno) for name, tree in trees.items() for n in tree.find_all(arithmetic) if computes(n)] == []
+def arithmetic_in(node):
+    """`%` after a text formats it, and `*` after one indents a line."""
+    if isinstance(node, nodes.Mul) and is_text(node.left):
+        return []
+    computes = isinstance(node, ARITHMETIC) and not is_text(node.left)
+    return [node.lineno] * computes + [line for child in node.iter_child_nodes() for line in arithmetic_in(child)]
+
+
+def test_the_templates_of_c_do_no_arithmetic():
+    jinja = environment()
+    names = jinja.list_templates(filter_func=lambda name: name.endswith((".c.j2", ".h.j2")) or name.count(".") == 1)
+    found = {name: arithmetic_in(jinja.parse((TEMPLATES / name).read_text())) for name in names if name.endswith("j2")}
+    assert "ops/kept.j2" in found and arithmetic_in(jinja.parse('{{ "%d" % (a + 1) }}')) == [1]
+    assert {name: lines for name, lines in found.items() if lines} == {}
 
 
 def test_one_template_prints_assembly_and_none_names_a_register():

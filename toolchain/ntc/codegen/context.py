@@ -51,6 +51,11 @@ class LayerContext:
     is_image: bool  # its output is a map
 
     @property
+    def ordinal(self) -> int:
+        """Its position, counted from 1."""
+        return self.position + 1
+
+    @property
     def flash_bytes(self) -> int:
         return self.layout.params.size
 

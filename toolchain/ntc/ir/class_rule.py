@@ -49,6 +49,11 @@ class ClassRule:
     detecting: Detecting | None = field(default=None, compare=False)
 
     @property
+    def steps_to_first(self) -> int:
+        """Up to and including the first that counts."""
+        return self.skip + 1
+
+    @property
     def regression(self) -> bool:
         return self.by == "none"
 

@@ -37,6 +37,11 @@ class IntSoftmax:
         far = min(math.ceil((BITS + 1) / halvings), 2**32)
         return IntSoftmax(round(math.ldexp(halvings, BITS + shift)), shift, far)
 
+    @property
+    def cuts_off(self) -> bool:
+        """Whether two words can be `far` apart."""
+        return self.far < 2**32
+
     def __call__(self, codes: Ints) -> Ints:
         """In Q30."""
         gaps = codes.max(axis=1, keepdims=True) - codes

@@ -121,6 +121,11 @@ class IntDelay(IntLayer):
     def step(self, state: State, signals: Signals) -> State:
         return self.taps.step(state, signals[self.source])
 
+    @property
+    def words(self) -> int:
+        """That hold one value's spikes, where those are kept as bits."""
+        return -(-self.taps.rows // 32)
+
     def in_c(self) -> CLayer:
         taps = self.taps
         row = {"row": Buffer(np.dtype(np.int32), 1, "of the ring, to be written next")}
@@ -131,7 +136,7 @@ class IntDelay(IntLayer):
             return CLayer("ops/delay.c.j2", self, constants, row | {"ring": ring})
 
         bits = next((bits for bits in (8, 16) if taps.rows <= bits), 32)
-        words = -(-taps.rows // bits)
+        words = self.words
         ring = Buffer(np.dtype(f"uint{bits}"), taps.width * words, "each value's spikes, the latest in the lowest bit")
         if not taps.one_each:
             read = np.zeros(ring.length, np.uint32)
