@@ -4,11 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from scipy import fft, signal
 
-import ntc
-import ntc.nn
 from exactness import assert_clean_under_sanitizers, assert_exact_everywhere, hard_inputs
 from helpers import cli, cli_json, generated, outputs_of, refusal, tool, write
 from ntc.board_files import default_board
@@ -127,14 +124,15 @@ def test_decimation_is_scipy_s_for_each_channel():
 @pytest.mark.parametrize(
     ("module", "keys"),
     [
-        (ntc.nn.Spectrum, {"frame": 50, "hop": 80, "lag": 3, "bands": 6, "coefficients": 4}),
-        (ntc.nn.Filterbank, {"hop": 80, "bands": 5, "q": 4, "scale": "htk"}),
-        (ntc.nn.Decimate, {"factor": 4, "taps": [0.5, 0.25, -0.1]}),
+        ("Spectrum", {"frame": 50, "hop": 80, "lag": 3, "bands": 6, "coefficients": 4}),
+        ("Filterbank", {"hop": 80, "bands": 5, "q": 4, "scale": "htk"}),
+        ("Decimate", {"factor": 4, "taps": [0.5, 0.25, -0.1]}),
     ],
 )
 def test_a_pytorch_module_is_its_entry(module, keys):
-    front, axes = module(RATE, **keys), sounds()[4:7].T[None]
-    expected = both(model(front.entry, "channels: 3"), axes)[0] / (32768 if module is ntc.nn.Decimate else 1)
+    torch, nn = pytest.importorskip("torch"), pytest.importorskip("ntc.nn")
+    front, axes = getattr(nn, module)(RATE, **keys), sounds()[4:7].T[None]
+    expected = both(model(front.entry, "channels: 3"), axes)[0] / (32768 if module == "Decimate" else 1)
     assert front(torch.tensor(axes / 32768)).numpy() == pytest.approx(expected, abs=1e-6)
     alone = front(torch.tensor(axes[..., 0] / 32768)).numpy()
     assert alone.ravel() == pytest.approx(expected[..., : expected.shape[2] // 3].ravel(), abs=1e-6)

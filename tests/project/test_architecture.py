@@ -61,3 +61,9 @@ def test_no_test_module_is_imported():
 
 def test_each_test_module_is_in_the_folder_of_a_part():
     assert [path.name for path in (ROOT / "tests").glob("*.py")] == ["conftest.py"]
+
+
+def test_no_test_module_needs_pytorch_to_be_collected():
+    """The README's install has none. Use `pytest.importorskip`."""
+    needs = re.compile(r"^(from|import) (torch|snntorch|ntc\.nn)\b", re.MULTILINE)
+    assert [path.name for path in (ROOT / "tests").rglob("test_*.py") if needs.search(path.read_text())] == []

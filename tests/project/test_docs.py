@@ -28,8 +28,8 @@ def text(*pages):
 
 @each_page
 def test_the_snippets_run(page):
-    if "import snntorch" in text(page):
-        pytest.importorskip("snntorch")
+    for package in re.findall(r"^(?:import|from) (torch|snntorch)\b", text(page), re.MULTILINE):
+        pytest.importorskip(package)
     shutil.copytree(ROOT / "examples", "examples")
     with np.load(ROOT / "examples/vowels/data.npz") as data:  # most pages use it, and need not wait for all 370
         np.savez("examples/vowels/data.npz", **{key: values[::20] for key, values in data.items()})
