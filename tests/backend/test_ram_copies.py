@@ -21,7 +21,8 @@ def test_the_smallest_structs_go_first_and_ram_is_left_over():
         return place(Tuning(optimize=optimize, memory=Memory(None, ram, copies, section)), structs, state)
 
     assert placed(1000) == Placement(("small", "middle", "large"))
-    assert placed(1000, copies=39_099) == placed(20_000) == Placement(("small", "middle"))
+    assert placed(1000, copies=40_099) == placed(20_000) == Placement(("small", "middle"))
+    assert placed(1000, copies=40_100) == placed(1000) != placed(1001, copies=40_100)
     assert placed(56_000) == placed(1000, copies=0) == placed(1000, optimize="size") == Placement()
     assert placed(1000, section=".fast") == Placement(("small", "middle"), ".fast")
     assert placed(50_000, section=".fast") == Placement(("small",))

@@ -37,7 +37,7 @@ class Memory(_Table):
 
 
 class Ram(Memory):
-    copies: Annotated[int, Field(ge=0, lt=2**32, strict=True)] = 0  # the most bytes of parameters to keep there
+    copies: Annotated[int, Field(ge=0, lt=2**32, strict=True)] = 0  # the RAM that a model may fill with copies
     code_section: Annotated[str | None, Field(pattern=r"^\.[A-Za-z_][A-Za-z0-9_.]*$")] = None
 
 

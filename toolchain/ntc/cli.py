@@ -148,7 +148,8 @@ def compile(
     board: Annotated[str | None, typer.Option(help="A name from `ntc boards`, or a board's .toml file.")] = None,
     clock: Annotated[float | None, typer.Option(help="Run the board at so many MHz. [default: its fastest]")] = None,
     copy_to_ram: Annotated[
-        int | None, typer.Option(help="The most bytes of parameters to keep in RAM for speed. [default: the board's]")
+        int | None,
+        typer.Option(help="Copy parameters to RAM until the model takes so many bytes. [default: the board's]"),
     ] = None,
     profile: Annotated[bool, typer.Option("--profile", help="Make the firmware count each layer's cycles.")] = False,
     compiler: Annotated[

@@ -26,7 +26,7 @@ def place(tuning: Tuning, structs: Mapping[str, int], ram_bytes: int) -> Placeme
         return Placement()
     free = memory.ram_bytes - ram_bytes - max(memory.ram_bytes // LEFT_SHARE, LEFT_BYTES)
     code_section = memory.code_section if free >= CODE_BYTES else None
-    room, copied = min(free - CODE_BYTES * bool(code_section), memory.copy_bytes), []
+    room, copied = min(free - CODE_BYTES * bool(code_section), memory.copy_bytes - ram_bytes), []
     for symbol in sorted(structs, key=structs.__getitem__):
         if (room := room - structs[symbol]) >= 0:
             copied.append(symbol)

@@ -32,7 +32,7 @@ class Memory:
 
     flash: Flash | None = None  # None if it has no wait states
     ram_bytes: int = 0
-    copy_bytes: int = 0  # the most parameters that may be copied to RAM
+    copy_bytes: int = 0  # parameters are copied to RAM while the model, with them, takes no more
     code_section: str | None = None  # that the board's linker copies to RAM, if code runs faster there
 
 
