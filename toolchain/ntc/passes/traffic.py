@@ -30,17 +30,15 @@ def with_traffic(graph: Graph, data: Data) -> Graph:
 
 
 def tell_synapses(program: Program, graph: Graph) -> Program:
-    if not (traffic := graph.traffic):
-        return program
-    source = program.input.name
+    traffic, source = graph.traffic, program.input.name
     alone = source != graph.output and sum(layer.sources.count(source) for layer in graph.layers) == 1
 
     def told(layer: IntLayer) -> IntLayer:
         if not isinstance(layer, IntCells):
             return layer
         groups = (
-            replace(group, traffic=partial(traffic, group.source), alone_on_input=alone and group.source == source)
-            for group in layer.synapses
+            replace(g, traffic=traffic and partial(traffic, g.source), alone_on_input=alone and g.source == source)
+            for g in layer.synapses
         )
         return replace(layer, synapses=tuple(groups))
 

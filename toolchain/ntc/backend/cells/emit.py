@@ -63,6 +63,7 @@ def emit(layer: IntCells, tuning: Tuning) -> CLayer:
         variables=_variables(layer, marked),
         scratch=scratch,
         kept=kept,
+        reads_array=next((each.synapses.source for each in plans if each.from_array), None),
         lists_input=any(synapses.from_bits for synapses in plans),
         offsets=layout.offsets if assembled else (),
         kernels=tuple(k for k in (*(k for synapses in plans for k in synapses.kernels), kernel, idle) if k),

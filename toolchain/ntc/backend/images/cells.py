@@ -183,9 +183,9 @@ def _feeds(layer: IntCells, place: Place, tuning: Tuning, assembled: bool, marks
 def _as_matrix(group: IntSynapses) -> IntSynapses:
     """Only a convolution whose output has another shape than the layer's first comes here with a window."""
     if not (window := group.window):
-        return replace(group, traffic=None)
+        return replace(group, traffic=None, alone_on_input=False)
     matrix = window.convolve(group.weights, np.eye(window.sources, dtype=np.int64), group.repeats == window.positions)
-    return replace(group, weights=matrix.T, window=None, repeats=1, traffic=None)
+    return replace(group, weights=matrix.T, window=None, repeats=1, traffic=None, alone_on_input=False)
 
 
 def _as_read(feed: Feed) -> IntSynapses:

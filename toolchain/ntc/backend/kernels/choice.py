@@ -73,7 +73,5 @@ def _writer(kernel: Kernel, tuning: Tuning) -> Callable[[Assembler], None] | Non
 def _row_writer(kernel: RowKernel, tuning: Tuning) -> Callable[[Assembler], None] | None:
     if kernel.vectors:
         return functools.partial(rows_helium.write, kernel)
-    if kernel.weight_bits == 4 and kernel.value_bits and not kernel.signs:
-        return None
     short = kernel.words <= TILE_WORDS and kernel.weight_bits > 4 and not kernel.value_bits
     return functools.partial(rows_dsp.write if tuning.dsp and not short else rows_tiled.write, kernel)

@@ -10,18 +10,20 @@ from functools import partial
 
 from ntc.backend.arm.assembler import Assembler
 from ntc.backend.arm.code import Address, Label, Slot, Value, asr, lsl, lsr, ror
-from ntc.backend.synapses.plan import LANE_START
+from ntc.backend.synapses.plan import LANE_START, NIBBLE_LANES
 from ntc.backend.synapses.rows import Loop, RowKernel
 
-SPIKE_ROWS, VALUE_ROWS = 6, 4  # in a whole pass: all that the registers hold
-SIXTH_BITS = 18  # of 1 / 6, so that it divides any count of events exactly
+SPIKE_ROWS, VALUE_ROWS, NIBBLE_VALUE_ROWS = 6, 4, 3  # in a whole pass: all that the registers hold
 
 Sums = tuple[Value, Value]
 """Of the even weights of a word, or else of whole words; and of the odd weights."""
 
 
 def write(k: RowKernel, a: Assembler) -> None:
-    (_Nibbles if k.weight_bits == 4 else _Values if k.value_bits else _Spikes)(k, a).write()
+    if k.weight_bits == 4:
+        (_NibbleValues if k.multiplies else _Nibbles)(k, a).write()
+    else:
+        (_Values if k.value_bits else _Spikes)(k, a).write()
 
 
 class _Passes:
@@ -101,10 +103,11 @@ class _Passes:
     def left_over(self, rows: int) -> Value:
         """The events that whole passes of so many rows leave to the first."""
         a, name = self.a, "the events of the first pass"
-        if rows != SPIKE_ROWS:
+        if rows == VALUE_ROWS:
             return a.and_(self.count, rows - 1, to=name)
-        passes = a.lsr(a.mul(a.constant(2**SIXTH_BITS // SPIKE_ROWS + 1), self.count), SIXTH_BITS)
-        return a.mls(passes, a.constant(SPIKE_ROWS), self.count, to=name)
+        bits = 15 + rows.bit_length()  # of 1 / 3 or 1 / 6, so that it divides any count of events exactly
+        passes = a.lsr(a.mul(a.constant(2**bits // rows + 1), self.count), bits)
+        return a.mls(passes, a.constant(rows), self.count, to=name)
 
     def spike_offsets(self) -> Value:
         lane = self.a.mul(self.a.constant(2**16 - 2 ** (self.k.weight_bits - 1)), self.count)
@@ -118,6 +121,16 @@ class _Passes:
             a.sub(end, 4, to=end)
             a.sub(a.sub(total, asr(value, 1)), offset, to=total)
         return a.pkhbt(total, lsl(total, 16))
+
+    def value_offsets(self, start: Value, events: Value, end: Value) -> Value:
+        """Takes the weights' offsets off both lanes of `start`. There is at least one event."""
+        a = self.a
+        offsets = a.constant(0x00010001 << self.k.weight_bits - 1, "and the weights' offsets come off")
+        with a.until(events, end):
+            value = a.load(Address(events, 2), "ldrsh")
+            a.add(events, 4, to=events)
+            a.mls(value, offsets, start, to=start)
+        return start
 
     def whole_passes(self, count: int, loop: Loop, added: Callable[[list[Value], list[Value]], Sums]) -> Value:
         """Until no event is left. Gives the end of the events."""
@@ -258,12 +271,7 @@ class _Values(_Passes):
         a, done = self.a, Label()
         a.cmp(events, events_end)
         a.branch(done, "eq")
-        start = a.constant(LANE_START, "keeps the low lane from borrowing")
-        offsets = a.constant(0x00800080, "and the weights' offsets come off")
-        with a.until(events, events_end):
-            value = a.load(Address(events, 2), "ldrsh")
-            a.add(events, 4, to=events)
-            a.mls(value, offsets, start, to=start)
+        start = self.value_offsets(a.constant(LANE_START, "keeps the low lane from borrowing"), events, events_end)
         end = a.mov(self.sums)
         self.rewind()
         self.each_word(self.k.loop(3, 4), end, lambda: self.parted(self.load_sums(), start))
@@ -309,3 +317,55 @@ class _Nibbles(_Passes):
             a.store(a.uxtab16(before, ror(packed, 8)), Address(self.sums, offset))
         first, second = (start, start) if start else self.load_sums()
         return a.uxtab16(first, even), a.uxtab16(second, odd)
+
+
+class _NibbleValues(_Passes):
+    """Values on 4-bit weights. It sums whole words, and three of their four pairs of weights apart."""
+
+    def write(self) -> None:
+        a, k, whole_passes, done = self.a, self.k, Label(), Label()
+        first = self.left_over(NIBBLE_VALUE_ROWS)
+        self.keep_for_whole_passes(first, end := self.end_of_sums())
+        all_events, self.mask = a.stacked(self.events), a.constant(NIBBLE_LANES, "one pair of weights")
+        for count in self.first_passes(first, NIBBLE_VALUE_ROWS):
+            rows, values = self.find_rows(count, self.events, self.weights, self.row_bytes)
+            zero = None if rows else a.constant(0)
+            self.each_word(k.loop(count + 1, 8), end, partial(self._added, rows, values, zero and [zero] * 4))
+            if count < NIBBLE_VALUE_ROWS - 1:
+                a.branch(whole_passes)
+        a.place(whole_passes)
+        loop = k.loop(NIBBLE_VALUE_ROWS, 4)
+        events_end = self.whole_passes(NIBBLE_VALUE_ROWS, loop, lambda rows, xs: self._added(rows, xs, self._load()))
+
+        a.cmp(events := a.load(all_events), events_end)
+        a.branch(done, "eq")
+        start = self.value_offsets(a.constant(LANE_START, "keeps the low lane from borrowing"), events, events_end)
+        end = a.mov(self.sums)
+        self.rewind()
+        self.each_word(k.loop(3, 8), end, lambda: self._parted(start))
+        a.place(done)
+
+    def _load(self) -> list[Value]:
+        return [*self.load_sums(), *self.load_sums(8)]
+
+    def _store_last_two(self, sums: list[Value]) -> Sums:
+        self.a.store(sums[2], Address(self.sums, 8))
+        self.a.store(sums[3], Address(self.sums, 12))
+        return sums[0], sums[1]
+
+    def _added(self, rows: list[Value], values: list[Value], sums: list[Value] | None) -> Sums:
+        a = self.a
+        for row, x in zip(rows, values, strict=True):
+            word, added = self.next_word(row), []
+            for lane in range(4):
+                part = a.and_(self.mask, lsr(word, 4 * lane)) if lane else word
+                added.append(a.mla(part, x, sums[lane]) if sums else a.mul(part, x))
+            sums = added
+        assert sums
+        return self._store_last_two(sums)
+
+    def _parted(self, start: Value) -> Sums:
+        a, (first, *others) = self.a, self._load()
+        for lane, other in enumerate(others, 1):
+            first = a.sub(first, lsl(other, 4 * lane))
+        return self._store_last_two([a.eor(a.add(lanes, start), LANE_START) for lanes in (first, *others)])

@@ -5,7 +5,7 @@ A tile is three words of every event's row. Its sums only take additions, so in 
 
 from ntc.backend.arm.assembler import Assembler
 from ntc.backend.arm.code import Address, Label, Value, asr, lsl, lsr, ror
-from ntc.backend.synapses.plan import LANE_START
+from ntc.backend.synapses.plan import LANE_START, NIBBLE_LANES
 from ntc.backend.synapses.rows import TILE_WORDS, RowKernel
 
 BYTE_EVENTS = 16  # whose 4-bit weights a byte can sum
@@ -23,18 +23,20 @@ def write(k: RowKernel, a: Assembler) -> None:
             a.store_words([zero, count], sums)
         a.ret()
 
-    tiles = (_NibbleTiles if k.weight_bits == 4 else _Tiles)(k, a)
-    whole, rest = divmod(k.words, TILE_WORDS)
+    tiles = (_Tiles if k.weight_bits > 4 else _NibbleValueTiles if k.multiplies else _NibbleTiles)(k, a)
+    whole, rest = divmod(k.words, tiles.words)
     if whole > 1:
         with a.count_down(a.constant(whole, "tiles"), remark="for each tile"):
-            tiles.write(TILE_WORDS, last=False)
+            tiles.write(tiles.words, last=False)
     elif whole:
-        tiles.write(TILE_WORDS, last=not rest)
+        tiles.write(tiles.words, last=not rest)
     if rest:
         tiles.write(rest, last=True)
 
 
 class _Tiles:
+    words = TILE_WORDS
+
     def __init__(self, k: RowKernel, a: Assembler) -> None:
         self.k, self.a = k, a
         self.sums, self.weights, self.events, self.count = a.arguments("sums", "weights", "events", "count")
@@ -42,7 +44,8 @@ class _Tiles:
         self.row_bytes = a.constant(k.row_bytes, "the bytes of a row")
         # UXTAB16 carries nothing from the low lane, and only the load of spikes is sure to leave that lane positive.
         needed = k.weight_bits == 4 or (k.weight_bits == 8 and (k.value_bits or not a.isa.has("uxtab16")))
-        self.mask = a.constant(0x00FF00FF if k.weight_bits == 8 else 0x0F0F0F0F, "odd weights") if needed else None
+        mask = 0x00FF00FF if k.weight_bits == 8 else NIBBLE_LANES if k.multiplies else 0x0F0F0F0F
+        self.mask = a.constant(mask, "the weights that are summed apart") if needed else None
 
     def _start(self) -> Value:
         """Takes the weights' offsets off the sums: off the even ones, or with narrow weights off both lanes."""
@@ -82,7 +85,7 @@ class _Tiles:
     def _add_events(self, sums: Sums, event: Value, left: Value, most: int | None = None) -> None:
         """So many, and at least one. It leaves `event` after the last."""
         a, k, done = self.a, self.k, Label()
-        unroll = 1 if k.longest == 1 else 2 if k.value_bits else 4
+        unroll = 1 if k.longest == 1 else 2 if k.value_bits and self.words > 1 else 4
         if unroll > 1:
             a.subs(left, unroll, to=left)
             with a.when("hs"), a.loop(most and most // unroll, f"{unroll} events at a time") as again:
@@ -104,8 +107,8 @@ class _Tiles:
         if not a.isa.thumb2:
             a.add(event, events * size, to=event)
 
-    def _odd(self, word: Value) -> Value:
-        a, bits = self.a, self.k.weight_bits
+    def _odd(self, word: Value, place: int = 1) -> Value:
+        a, bits = self.a, self.k.weight_bits * place
         assert self.mask
         return a.and_(self.mask, lsr(word, bits)) if a.isa.thumb2 else a.and_(a.lsr(word, bits), self.mask)
 
@@ -183,3 +186,29 @@ class _NibbleTiles(_Tiles):
                     before = start or a.eor(a.load(Address(pointer)), lane_start)
                     lanes = a.add(a.and_(a.lsr(packed, shift), mask), before)
                     a.store_words([a.eor(lanes, lane_start)], pointer)
+
+
+class _NibbleValueTiles(_Tiles):
+    """Values on 4-bit weights. It sums whole words, and three of their four pairs of weights apart."""
+
+    words = 1
+
+    def _tile(self, words: int) -> None:
+        a, start = self.a, self.a.mov(self.start)
+        whole, *others = lanes = [a.mul(a.constant(0x1111), start), a.mov(start), a.mov(start), a.mov(start)]
+        self._add_events([(whole, others[0]), (others[1], others[2])], a.mov(self.events), a.mov(self.count))
+        pointer, lane_start = a.mov(self.sums), a.constant(LANE_START)
+        first, *others = map(a.mov, lanes)
+        for place, other in enumerate(others, 1):
+            first = a.sub(first, lsl(other, 4 * place))
+        for word in (first, *others):
+            a.store_words([a.eor(word, lane_start)], pointer)
+        a.mov(pointer, to=self.sums)
+
+    def _add_valued(self, sums: Sums, event: Address) -> None:
+        a, (whole, *others) = self.a, (*sums[0], *sums[1])
+        both = a.load(event)
+        word, x = a.load(Address(self.weights, a.mul(a.uxth(both), self.row_bytes))), a.asr(both, 16)
+        for place, other in enumerate(others, 1):
+            a.mla(self._odd(word, place), x, other, to=other)
+        a.mla(word, x, whole, to=whole)

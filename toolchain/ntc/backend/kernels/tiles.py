@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from ntc.backend.arm.assembler import Assembler, stack_argument
 from ntc.backend.arm.code import Address, Entries, Label, Value, asr, lsl, ror
+from ntc.backend.synapses.plan import NIBBLE_LANES
 from ntc.backend.synapses.tiles import TILE_BITS, TileKernel
 
 TILES, STRIDE = stack_argument(4), stack_argument(5)
@@ -17,6 +18,8 @@ Totals = list[list[Value]]
 def write(k: TileKernel, small: bool, a: Assembler) -> None:
     sums, weights, events, count = a.arguments("sums", "weights", "events", "count")
     end = a.stacked(a.add(events, lsl(count, 3 if k.paired else 2)), "the end of the events")
+    nibbles = k.paired and k.weight_bits == 4
+    start = _nibble_offsets(a, events, end) if nibbles else None
     next_sums, all_events = a.stacked(sums), a.stacked(events)
     words = [Value() for _ in range(TILE_BITS // 32)]
     totals = [words[at : at + k.sum_bits // 32] for at in range(0, len(words), k.sum_bits // 32)]
@@ -25,9 +28,12 @@ def write(k: TileKernel, small: bool, a: Assembler) -> None:
     def each_tile() -> Iterator[Value]:
         """Gives the next event."""
         with a.loop(remark="for each tile") as again:
-            for word in words:
-                a.mov(0 if word is words[0] else words[0], to=word)
+            a.load(start, to=words[0]) if start else a.mov(0, to=words[0])
+            for word in words[1:]:
+                a.mov(words[0], to=word)
             yield a.load(all_events)
+            for even, odd in zip(words[::2], words[1::2], strict=True) if nibbles else ():
+                a.asr(a.sub(odd, even), 4, to=odd)
             pointer, stride, left = a.load(next_sums), Value(), Value()
             with a.bursts():
                 (_store_wide if k.sum_bits == 64 and not a.isa.thumb2 else _store)(a, words, pointer)
@@ -43,11 +49,11 @@ def write(k: TileKernel, small: bool, a: Assembler) -> None:
 
     copies, done = Entries(1 if small else UNROLL), Label()
     a.remark("the unrolled loop is entered part-way, so that whole passes follow")
-    start = a.entry(copies, a.and_(a.rsb(count, 0), len(copies.labels) - 2))
+    first = a.entry(copies, a.and_(a.rsb(count, 0), len(copies.labels) - 2))
     a.cmp(count, 0)
     with a.when("eq"):
-        a.adr(done, to=start)
-    entry = a.stacked(start)
+        a.adr(done, to=first)
+    entry = a.stacked(first)
     with each_tile() as event:
         a.jump(a.load(entry), [*copies.labels[:-1], done])
         with a.loop() as again:
@@ -56,6 +62,16 @@ def write(k: TileKernel, small: bool, a: Assembler) -> None:
             a.cmp(event, a.load(end))
             a.branch(again, "lo")
         a.place(done)
+
+
+def _nibble_offsets(a: Assembler, pairs: Value, end: Address) -> Address:
+    """What takes the even weights' offsets off the sums."""
+    total, offsets, pair = a.constant(0), a.constant(0xFFF8FFF8, "-8 in both halves"), a.mov(pairs)
+    with a.until(pair, a.load(end), maybe_none=True):
+        values = a.load(Address(pair, 4))
+        a.add(pair, 8, to=pair)
+        a.smlad(values, offsets, total, to=total)
+    return a.stacked(total, "the start of each sum")
 
 
 def _store(a: Assembler, words: list[Value], pointer: Value) -> None:
@@ -100,6 +116,12 @@ def _accumulate(a: Assembler, short: str, long: str, total: list[Value], x: Valu
 def _add_pair(k: TileKernel, a: Assembler, totals: Totals, event: Value, weights: Value) -> None:
     pair, values = a.load_words(event, 2, advance=True, remark="a pair of sources, and both their values")
     row = a.add(weights, lsl(pair, k.row_shift + 1))
+    if k.weight_bits == 4:  # an odd neuron sums whole bytes, and the even one's sum comes off that at the end
+        unpacked = (a.sxtb16(ror(word, bits)) for word in _row_words(a, row, 2) for bits in (0, 8))
+        for (even,), (odd,), both in zip(totals[::2], totals[1::2], unpacked, strict=True):
+            a.smlad(both, values, odd, to=odd)
+            a.smlad(a.and_(both, NIBBLE_LANES), values, even, to=even)
+        return
     if k.weight_bits == 8:
         words = (a.load(Address(row, 4 * n)) for n in range(2 * k.row_words))
         pairs: Iterator[Value] = (a.sxtb16(ror(word, bits)) for word in words for bits in (0, 8))

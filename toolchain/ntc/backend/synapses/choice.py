@@ -12,7 +12,7 @@ from ntc.backend.tuning import Tuning
 from ntc.ops.synapses.model import IntSynapses
 
 FLASH_WORTH = 1.25  # the slowdown that is accepted for half the flash or less
-WIDENED_MAX = 2048  # 4-bit weights that take a byte each if that is faster. It costs no more flash than a kernel does.
+WIDENED_MAX = 4096  # 4-bit weights that take a byte each if that is faster. It costs no more flash than a kernel does.
 
 
 def plan(synapses: IntSynapses, tag: str, tuning: Tuning) -> SynapsesInC:
@@ -32,7 +32,8 @@ def plan(synapses: IntSynapses, tag: str, tuning: Tuning) -> SynapsesInC:
         kept = Kept(tag, dense.synapses, tuning, dense, synapses.traffic())
         if kept.pays:
             return kept
-    few = Few(tag, dense.synapses, tuning)
+    # For so few sources, a byte to a weight costs no more flash than a neuron's scale and bias do.
+    few = Few(tag, replace(synapses, bits=8) if synapses.bits == 4 and not tuning.small else synapses, tuning)
     return few if few.applies else dense
 
 

@@ -40,6 +40,10 @@ class Few(SynapsesInC):
         return bool(events.sum() >= DENSITY_MIN * self.sources * np.count_nonzero(events))
 
     @property
+    def from_array(self) -> bool:
+        return self.synapses.alone_on_input
+
+    @property
     def padded_size(self) -> int:
         return self.size + self.size % 2
 

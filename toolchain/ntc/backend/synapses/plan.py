@@ -15,6 +15,7 @@ from ntc.ops.synapses.model import IntSynapses
 
 LANE_MAX = 32_767
 LANE_START = 0x8000  # of two 16-bit sums in a word, so that the low one never borrows
+NIBBLE_LANES = 0x000F000F  # of a word of 4-bit weights, one in each lane
 LANE_LOAD = 256  # the summed magnitudes of the events whose 8-bit weights a 16-bit lane holds, offset or not
 
 K = TypeVar("K", bound=Kernel)
@@ -76,6 +77,11 @@ class SynapsesInC(ABC):
     @property
     def from_bits(self) -> bool:
         """Whether it takes the caller's packed input, and calls the input's step only when it needs the events."""
+        return False
+
+    @property
+    def from_array(self) -> bool:
+        """Whether it takes the caller's array of values, which then is never listed."""
         return False
 
     @abstractmethod

@@ -49,6 +49,10 @@ class RowKernel(Kernel):
         return self.words % self.tile
 
     @property
+    def multiplies(self) -> bool:
+        return bool(self.value_bits) and not self.signs
+
+    @property
     def per_word(self) -> int:
         """Weights."""
         return 32 // self.weight_bits
@@ -178,7 +182,7 @@ class Rows(Dense):
     def cycles(self) -> float:
         word = 1 if self.vectors else 3.7 if self.tuning.dsp else 8
         if self.synapses.bits == 4:
-            word *= 2.8 if self.value_bits and not self.kernel.signs else 1.7
+            word *= 2.1 if self.kernel.multiplies else 1.7
         return (6 if self.synapses.bits == 4 else 4) + self.words * word * (1.5 if self.value_bits else 1)
 
     def constants(self) -> dict[str, Constant]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ntc.backend.synapses.plan import Dense, signed
 from ntc.ir.c_layer import Buffer, Constant, Kernel
+from ntc.ops.fixed import INT32_MAX
 
 TILE_BITS = 256  # the sums of a tile fill eight registers
 
@@ -86,7 +87,8 @@ class PairedTiles(Tiles):
     @property
     def applies(self) -> bool:
         analog = self.synapses.source_format.kind == "analog"
-        return self.tuning.dsp and analog and self.weight_bits > 4 and self.kernel.multiplies_halves
+        room = self.weight_bits > 4 or 16 * self.peak <= INT32_MAX  # a byte's high weight is summed where it lies
+        return self.tuning.dsp and analog and room and self.kernel.multiplies_halves
 
     @property
     def kernel(self) -> TileKernel:
@@ -107,11 +109,14 @@ class PairedTiles(Tiles):
         return 14 + self.padded_size * 1.8 * self.sum_bits / 32
 
     def constants(self) -> dict[str, Constant]:
-        weights = self.synapses.weights.astype(signed(self.weight_bits))
+        weights = self.synapses.weights.astype(signed(max(self.weight_bits, 8)))
         padded = np.pad(weights, ((0, self.padded_size - self.size), (0, self.sources - weights.shape[1])))
         together = 16 // self.weight_bits  # neurons in a word
         table = padded.reshape(self.tiles, -1, together, self.sources // 2, 2).transpose(0, 3, 1, 4, 2)
-        return self._weights(table, f"[tile][pair of sources][word][source][{together} neurons]")
+        layout = f"[tile][pair of sources][word][source][{together} neurons]"
+        if self.weight_bits > 4:
+            return self._weights(table, layout)
+        return self._weights(16 * table[..., 1::2] + (table[..., ::2] + 8), f"{layout}, as 16 * odd + even + 8")
 
     def scratch(self) -> dict[str, Buffer]:
         pairs = Buffer(np.dtype(np.uint32), self.sources, "the number of a pair of sources, then both their values")
