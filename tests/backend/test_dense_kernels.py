@@ -1,6 +1,7 @@
 """Each way to sum a dense layer is exact on its own core, and keeps to the bound on cycles with its board's flash."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,9 +15,11 @@ from ntc.codegen.audit import audit
 from ntc.codegen.context import Context
 from ntc.codegen.render import render_library
 from ntc.cost.bound import cycle_bound
+from ntc.data import Data
 from ntc.engines.board import on_virtual_board
 from ntc.ops.neurons.rules import Firing
 from ntc.passes.lower import lower
+from ntc.passes.traffic import with_traffic
 from ntc.verify.exact import compare_exactly
 
 M4, M3, M0 = "nucleo_f446re", "mps2-an385", "pico"
@@ -28,7 +31,7 @@ INPUTS = {
     "analog": ("analog", -0.7, 0.9),
 }
 MANY, FEW = (70, 290), (1, 16)
-CASES = [  # the start of the kernel's name, the input, the weights' bits, the range of sources and of neurons, the board
+CASES = [  # part of the kernel's name, the input, the weights' bits, the ranges of sources and neurons, the board
     ("sum_x16_w4_n", "integers", 4, MANY, (60, 140), M4),
     ("sum_x16_w4_n", "counts", 4, MANY, (60, 140), M0),
     ("sum_pairs_w4", "analog", 4, MANY, (60, 140), M4),
@@ -73,3 +76,12 @@ def test_a_random_layer(case, seed):
     assert max(running.cycles) <= (bound.cycles or 0), bound.reason
     if shape[0] == "analog":
         assert_clean_under_sanitizers(program, inputs)
+
+
+@pytest.mark.parametrize(("value", "method"), [(1, "rows"), (90, "tiles")])
+def test_large_values_in_the_data_get_wide_sums(value, method):
+    random = np.random.default_rng(0)
+    layer = neurons("a", {"input": random.normal(0, 0.001, (64, 200))}, Firing("zero"), decay=0.5, weight_bits=8)
+    data = Data(Path(), value * (random.random((1, 12, 200)) < 0.1).astype(float))
+    program = lower(with_traffic(single_layer(layer, "count", 0, 100), data))
+    assert Context.of(program, load_board(M4).target).layers[1].op.synapses[0].method == method

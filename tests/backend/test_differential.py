@@ -78,7 +78,7 @@ KERNELS = [
     ("sum_x16_w16_n20", "signed", 1, 16, 65),
     ("sum_x16_w16_s64", "analog", 3, 16, 65, 7),
     ("sum_pairs_w8_s32", "analog", 3, 8, 515, 35),
-    ("sum_pairs_w16_s32", "analog", 3, 16, 2, 35),
+    ("sum_2_values_w16_s32_n36", "analog", 3, 16, 2, 35),
     ("sum_pairs_w16_s64", "analog", 3, 16, 65),
 ]
 

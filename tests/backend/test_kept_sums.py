@@ -56,7 +56,7 @@ def assert_exact_within_the_bound(program, core, inputs):
 def test_random_networks_that_keep_every_sum(seed, monkeypatch):
     monkeypatch.setattr(Kept, "pays", property(lambda self: self.value_bits <= 16 and self.most > 0))
     monkeypatch.setattr(Kept, "spared", seed % 2)
-    steady = Traffic(np.array([40]), np.array([seed]))
+    steady = Traffic(np.array([40]), np.array([seed]), np.array([40]))
     graph = replace(random_graph(seed, (8, 16, 4, 8)[seed % 4]), traffic=lambda name: steady)
     rates = [1, 0, 0.1, 0.1, 0.3, 0, 0.5, None, None, 0.2, 0.2, 1, 0.05, 0.05, 0, 0.1] * 2
     inputs, program = drifting(np.random.default_rng(seed), graph.layers[0], rates), lower(graph)

@@ -20,7 +20,7 @@ def test_the_layers_account_for_the_step():
     profile = result["profile"]
     assert profile["source"] == "estimated"
     assert len(profile["layers"]) == 3
-    assert all(layer["mean"] > 0 for layer in profile["layers"])
+    assert [layer["mean"] > 0 for layer in profile["layers"]] == [False, True, True]  # the second reads the input
     assert 0 < profile["rest"] < 0.05 * result["cycles"]["mean"]
 
 

@@ -329,8 +329,8 @@ class _NibbleValues(_Passes):
         all_events, self.mask = a.stacked(self.events), a.constant(NIBBLE_LANES, "one pair of weights")
         for count in self.first_passes(first, NIBBLE_VALUE_ROWS):
             rows, values = self.find_rows(count, self.events, self.weights, self.row_bytes)
-            zero = None if rows else a.constant(0)
-            self.each_word(k.loop(count + 1, 8), end, partial(self._added, rows, values, zero and [zero] * 4))
+            sums = None if rows else [a.constant(0)] * 4
+            self.each_word(k.loop(count + 1, 8), end, partial(self._added, rows, values, sums))
             if count < NIBBLE_VALUE_ROWS - 1:
                 a.branch(whole_passes)
         a.place(whole_passes)

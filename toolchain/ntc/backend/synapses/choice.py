@@ -39,5 +39,7 @@ def plan(synapses: IntSynapses, tag: str, tuning: Tuning) -> SynapsesInC:
 
 def _fastest(synapses: IntSynapses, tag: str, tuning: Tuning) -> Dense:
     rows, paired = Rows(tag, synapses, tuning), PairedTiles(tag, synapses, tuning)
-    dense = rows if rows.applies else Tiles(tag, synapses, tuning)
+    dense: Dense = Tiles(tag, synapses, tuning)
+    if rows.applies and (not rows.refill_cycles or rows.cycles + rows.refill_cycles < dense.cycles):
+        dense = rows
     return paired if paired.applies and paired.cycles < dense.cycles else dense

@@ -17,6 +17,7 @@ TILE_WORDS = 3  # whose sums the registers hold
 # By the least words in a row, `RowKernel.longest`. A short row does not repay the flash of long turns, and a very
 # long one can spare them, as it spreads the fixed cost of a pass.
 TURN_WORDS = {64: 72, 10: 96, 0: 36}
+REFILL_CYCLES = 14  # for each neuron, of one more call of the kernel in a step
 CODE_BYTES = 10  # that a turn takes for each of those words
 
 
@@ -184,6 +185,16 @@ class Rows(Dense):
         if self.synapses.bits == 4:
             word *= 2.1 if self.kernel.multiplies else 1.7
         return (6 if self.synapses.bits == 4 else 4) + self.words * word * (1.5 if self.value_bits else 1)
+
+    @property
+    def refill_cycles(self) -> float:
+        """Estimated, for one event: its share of emptying the lanes, which the data's values may fill many times."""
+        if not (self.value_bits and self.chunk and self.synapses.traffic):
+            return 0
+        traffic = self.synapses.traffic()
+        refills = traffic.loads / float(self.synapses.source_format.step) // self.chunk
+        each = self.padded_size * (REFILL_CYCLES if self.tuning.dsp else 2 * REFILL_CYCLES)
+        return float(each * refills.sum() / max(traffic.events.sum(), 1))
 
     def constants(self) -> dict[str, Constant]:
         rows = np.pad(self.synapses.weights, ((0, self.padded_size - self.size), (0, 0))).T
