@@ -38,6 +38,7 @@ CASES = [  # part of the kernel's name, the input, the weights' bits, the ranges
     ("sum_spikes_w4", "binary", 4, MANY, (60, 140), M0),
     ("sum_signs_w4", "signs", 4, MANY, (60, 140), M4),
     ("sum_spikes_w8", "binary", 8, MANY, (2, 12), M4),
+    ("sum_x16_w8_n", "integers", 8, MANY, (9, 13), M4),
     ("_values_w8", "analog", 4, FEW, (16, 70), M4),
     ("_values_w16", "analog", 16, FEW, (2, 70), M4),
 ]

@@ -11,7 +11,7 @@ from functools import partial
 from ntc.backend.arm.assembler import Assembler
 from ntc.backend.arm.code import Address, Label, Slot, Value, asr, lsl, lsr, ror
 from ntc.backend.synapses.plan import LANE_START, NIBBLE_LANES
-from ntc.backend.synapses.rows import Loop, RowKernel
+from ntc.backend.synapses.rows import TILE_WORDS, Loop, RowKernel
 
 SPIKE_ROWS, VALUE_ROWS, NIBBLE_VALUE_ROWS = 6, 4, 3  # in a whole pass: all that the registers hold
 
@@ -22,8 +22,30 @@ Sums = tuple[Value, Value]
 def write(k: RowKernel, a: Assembler) -> None:
     if k.weight_bits == 4:
         (_NibbleValues if k.multiplies else _Nibbles)(k, a).write()
+    elif k.weight_bits == 8 and k.value_bits and k.words <= TILE_WORDS:
+        _short_values(k, a)
     else:
         (_Values if k.value_bits else _Spikes)(k, a).write()
+
+
+def _short_values(k: RowKernel, a: Assembler) -> None:
+    """A short row's sums stay in registers for all events, so it needs no passes."""
+    sums, weights, event, count = a.arguments("sums", "weights", "events", "count")
+    kept_sums, row_bytes, total = a.stacked(sums), a.constant(k.row_bytes), a.constant(0, "of the values")
+    lanes = [(a.constant(0), a.constant(0)) for _ in range(k.words)]
+    with a.until(event, a.add(event, lsl(count, k.event_shift)), remark="for each event", maybe_none=True):
+        both = a.load(Address(event, advance=4))
+        row, x = a.mla(a.uxth(both), row_bytes, weights), a.asr(both, 16)
+        a.add(total, x, to=total)
+        with a.bursts():
+            for n, (whole, odd) in enumerate(lanes):
+                a.mla(word := a.load(Address(row, 4 * n)), x, whole, to=whole)
+                a.mla(a.uxtb16(ror(word, 8)), x, odd, to=odd)
+    start = a.mls(total, a.constant(0x00800080), a.constant(LANE_START), to="takes the weights' offsets off both lanes")
+    pointer = a.load(kept_sums)
+    for whole, odd in lanes:
+        for parted in (a.sub(whole, lsl(odd, 8), to="the even sums"), odd):
+            a.store(a.eor(a.add(parted, start), LANE_START), Address(pointer, advance=4))
 
 
 class _Passes:
