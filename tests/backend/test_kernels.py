@@ -75,7 +75,8 @@ def dense(kind, seed=0):
         weights *= random.uniform(0.5, 1, (size, 1))
         firing = Firing("subtract_next") if number % 2 == 0 or size == 256 else FIRINGS[random.integers(len(FIRINGS))]
         layers.append(neurons(f"n{number}", {"input": weights}, firing, **options))
-    for name, size, options in (("r", 21, {"bias": random.uniform(0, 0.3, 21)}), ("s", 10, {"synapse_decay": 0.9})):
+    biased = {"bias": random.uniform(0, 0.3, 21)}
+    for name, size, options in (("r", 21, biased), ("s", 10, {"synapse_decay": 0.9}), ("t", 4, {"synapse_decay": 0.4})):
         recurrent = {"n2": random.normal(0, 0.3, (size, 131)), name: random.normal(0, 0.3, (size, size))}
         layers.append(neurons(name, recurrent, Firing("subtract_guarded"), decay=0.95, weight_bits=8, **options))
     return with_inputs(random, kind, layers, sources)
@@ -246,7 +247,8 @@ def test_the_networks_reach_every_kernel():
         (32, True),
     }
     loops = [layer.op for layer in everything if layer.template == "ops/cells.c.j2"]
-    assert any("smultt" in line.code for loop in loops if loop.kernel for line in loop.kernel.function.lines)
+    code = " ".join(line.code for loop in loops if loop.kernel for line in loop.kernel.function.lines)
+    assert "smultt" in code and "smlatt" in code
     for choice in (lambda loop: loop.idle, lambda loop: loop.marked, lambda loop: loop.schedule.screen):
         assert {choice(loop) is None for loop in loops} == {False, True}
     images = [layer.op for layer in everything if layer.is_image]
