@@ -1,1 +1,1 @@
-"""The figures of docs/estimators.md."""
+"""The figures of the streaming estimators."""

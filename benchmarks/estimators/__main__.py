@@ -1,6 +1,6 @@
-"""Prints the figures of docs/estimators.md, and exits with 1 if one misses its limit.
+"""Prints the figures of README.md, and exits with 1 if one misses its limit.
 
-python benchmarks/estimators identify | endurance | cycles
+python benchmarks/estimators identify | rests | endurance | cycles
 python benchmarks/estimators heaters | forecast | ring  FOLDER
 
 FOLDER holds measured records; `records.py` lists them.
@@ -13,11 +13,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that the package is found when its folder is run
 
-from estimators import cycles, endurance, forecast, heaters, identify, ring
+from estimators import cycles, endurance, forecast, heaters, identify, rests, ring
 from estimators.records import read_records
 
 PLAIN: dict[str, Callable[[], bool]] = {
     "identify": identify.report,
+    "rests": rests.report,
     "endurance": endurance.report,
     "cycles": cycles.report,
 }

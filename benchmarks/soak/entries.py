@@ -231,8 +231,9 @@ def ridge(d: Draft, _: str) -> tuple[Keys, int]:
     keys = {"regressors": [keys for keys, _ in terms], "target": term(d, 1)[0], "intercept": intercept, "emit": emit}
     keys |= d.some(ridge=10 ** d.real(-6, 0), ridge_of="trace", span=10 ** d.real(-1, 4), sweeps=d.whole(1, 3))
     keys |= d.some(skip=d.whole(1, 9), idle="learn")
+    keys["determined"] = tells = "idle" not in keys and d.pick([False, True])
     unknowns = sum(size for _, size in terms) + intercept
-    return keys | {"memory": 10 ** d.real(0.4, 3)}, unknowns if emit == "coefficients" else 1
+    return keys | {"memory": 10 ** d.real(0.4, 3)}, (unknowns if emit == "coefficients" else 1) + tells
 
 
 def identify(d: Draft, _: str) -> tuple[Keys, int]:

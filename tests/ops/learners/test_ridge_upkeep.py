@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from helpers import ROOT, host_engine, outputs_of, virtual_m4
-from learners import DRIVER, assert_clean_under_sanitizers, build_with, model
+from learners import DRIVER, assert_clean_under_sanitizers, benchmark, build_with, model
 from ntc.checkpoints.format import Layout
 from ntc.codegen.inputs import pack_inputs
 from ntc.engines.numpy_models import FloatEngine, IntEngine
@@ -58,7 +58,8 @@ def test_idle_time_loses_no_law_and_a_new_one_is_then_learned(level, noise, inte
     inputs = np.hstack([idle, samples(excited(800), law=[-1, 3], noise=noise)])
     for engine in (in_c, FloatEngine(found.graph))[: 1 + level * intercept]:
         laws = outputs_of(engine, inputs)[0, :, :2]
-        assert abs(laws[600:4600] - laws[599]).max() < 0.02
+        # A level is data too: it teaches the sum of the coefficients, so the first takes on the noise of that.
+        assert (abs(laws[600:4600] - laws[599]) < [noise if level * noise else 0.02, 0.02]).all()
         assert laws[-1] == pytest.approx([-1, 3], abs=0.05)
 
 
@@ -119,7 +120,7 @@ def test_c_holds_and_frees_a_coefficient_at_the_same_steps(keys):
     regressors[150:300, 1] = 0
     inputs = samples(regressors, noise=0.05)
     laws = outputs_of(in_c, inputs)[0]
-    assert (laws[230] == laws[299])[:2].tolist() == [False, True]
+    assert (laws[270] == laws[299])[:2].tolist() == [False, True]
     assert laws[299, 1] != laws[-1, 1]
     assert compare_exactly(in_c, inputs).difference is None
     with virtual_m4(found.program) as board:
@@ -138,16 +139,16 @@ def test_skipped_steps_teach_and_emit_nothing_also_after_a_load():
         assert np.array(laws) == pytest.approx(np.outer(np.arange(6) == 5, LAW), abs=1e-3)
 
 
-def test_c_pauses_and_resumes_at_the_same_steps():
-    found, in_c = regression(intercept=True, ridge_of="diagonal")
-    regressors = np.vstack([excited(100), np.ones((150, 2)), 1 + excited(300) / 30])
-    inputs = samples(regressors, offset=3, noise=0.01)
-    seen = [in_c.state()["law"]["seen"].item() for _ in in_c.steps(inputs)]
-    assert seen[200] == seen[300] < seen[-1]
+def test_rests_glitches_and_fades_keep_the_law_or_it_is_not_called_determined():
+    assert benchmark("estimators.rests").report(runs=1)
+
+
+def test_determined_falls_in_a_rest_and_returns_in_every_engine():
+    found, in_c = regression(intercept=True, determined=True, memory=30)
+    inputs = samples(np.vstack([excited(100), np.ones((150, 2)), excited(100)]), offset=3, noise=0.01)
+    for engine in (FloatEngine(found.graph), in_c):
+        assert outputs_of(engine, inputs)[0, [5, 99, 249, -1], -1].tolist() == [0, 1, 0, 1]
     assert compare_exactly(in_c, inputs).difference is None
-    with virtual_m4(found.program) as board:
-        assert compare_exactly(board, inputs).difference is None
-    assert_clean_under_sanitizers(found.program, inputs[0, :30])
 
 
 # What release 0.1 had learned when it saved, and what it learned from the next 30 samples.

@@ -14,7 +14,7 @@ from ntc.checkpoints.format import STATUS_MEANINGS, Layout
 from ntc.codegen.checkpoints import CheckpointContext
 from ntc.codegen.inputs import input_array, input_runs
 from ntc.codegen.names import layer_identifiers, model_prefix
-from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Offset, Records, TemplateContext
+from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, Offset, Records, TemplateContext, shared
 from ntc.ir.formats import Format
 from ntc.ir.learned import CLIPPED, NO_LABEL
 from ntc.ir.program import FLAG_MEANINGS, IntLayer, Program
@@ -147,7 +147,7 @@ class Context:
             "softmax": output.format.shared_step and IntSoftmax.of(output.format.shared_step),
             "softmax_terms": TERMS,
             "event_value_bits": sorted({layer.format.value_bits for layer in self.layers if layer.lists_events} - {0}),
-            "kernels": list(dict.fromkeys(kernel for layer in self.layers for kernel in layer.kernels)),
+            "kernels": shared([kernel for layer in self.layers for kernel in layer.kernels]),
         }
 
 

@@ -1,8 +1,8 @@
 """What an integer layer hands to the code generator."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -81,6 +81,16 @@ class Kernel:
 
     name: str
     template: str
+    loop_max: int = field(default=1, kw_only=True)  # the most that a caller passes as its size
+
+    def up_to(self, size: int) -> Self:
+        return replace(self, loop_max=size)
+
+
+def shared(kernels: Sequence[Kernel]) -> list[Kernel]:
+    """Each kernel once, in order, for the largest size that any layer asks."""
+    largest = {kernel.name: kernel for kernel in sorted(kernels, key=lambda kernel: kernel.loop_max)}
+    return [largest[name] for name in dict.fromkeys(kernel.name for kernel in kernels)]
 
 
 class TemplateContext(Protocol):

@@ -40,7 +40,7 @@ def tuned(kernel: Kernel, tuning: Tuning) -> Kernel:
         return kernel
     write(assembler := Assembler(tuning.instructions))
     needs = "HELIUM" if isinstance(kernel, RowKernel) and kernel.vectors else tuning.assembly
-    return TunedKernel(kernel.name, "kernels/tuned.c.j2", kernel, assembler.finish(), needs)
+    return TunedKernel(kernel.name, "kernels/tuned.c.j2", kernel, assembler.finish(), needs).up_to(kernel.loop_max)
 
 
 def _writer(kernel: Kernel, tuning: Tuning) -> Callable[[Assembler], None] | None:

@@ -15,7 +15,7 @@ def write_moments(k: Moments, small: bool, a: Assembler) -> None:
     rounding = a.load(stack_argument(4), to="rounding")
     other_rounding = a.lsr(a.mul(a.constant(k.scramble), rounding), 32 - MOMENT_BITS, to="the other rounding")
     negated, end, row_end = a.rsb(rate, 0), a.add(values, lsl(size, 2)), a.mov(values)
-    with a.until(row_end, end, remark="for each row", maybe_none=True):
+    with a.until(row_end, end, k.loop_max, remark="for each row", maybe_none=True):
         own, low, high = _next(a, row_end), a.mov(other_rounding), a.constant(0)
         a.smlal(low, high, own, rate)
         weighted = a.orr(a.lsl(high, 32 - MOMENT_BITS), lsr(low, MOMENT_BITS), to="the row's weighted value")
@@ -27,17 +27,17 @@ def write_moments(k: Moments, small: bool, a: Assembler) -> None:
             a.smlal(below, moment, weighted, value)
             a.store(moment, Address(moments, advance=4))
 
-        _each_word(a, average, column, row_end, small)
+        _each_word(a, average, column, row_end, k.loop_max, small)
 
 
 def write_sweep(k: Sweep, small: bool, a: Assembler) -> None:
     coefficients, matrix, right, ridges = a.arguments("coefficients", "matrix", "right", "ridges")
     size, clamped = a.load(stack_argument(4)), a.constant(0, "clamped")
     end, row_end = a.add(coefficients, lsl(size, 2)), a.mov(coefficients)
-    with a.until(row_end, end, remark="for each row", maybe_none=True):
+    with a.until(row_end, end, k.loop_max, remark="for each row", maybe_none=True):
         own, ridge, other, total = _next(a, row_end), _next(a, ridges), a.mov(coefficients), (Value(), Value())
         a.smull(ridge, own, to=total)
-        _each_word(a, lambda: a.smlal(*total, _next(a, matrix), _next(a, other)), other, row_end, small)
+        _each_word(a, lambda: a.smlal(*total, _next(a, matrix), _next(a, other)), other, row_end, k.loop_max, small)
         entry, gap = a.sub(matrix, 4, to="the rest of the row is a column"), a.sub(row_end, coefficients)
 
         def down_the_column() -> None:
@@ -45,7 +45,7 @@ def write_sweep(k: Sweep, small: bool, a: Assembler) -> None:
             a.add(gap, 4, to=gap)
             a.smlal(*total, _next(a, other), a.load(Address(entry)))
 
-        _each_word(a, down_the_column, other, end, small)
+        _each_word(a, down_the_column, other, end, k.loop_max, small)
         wanted, ridge, diagonal = _next(a, right), a.load(Address(ridges, -4)), a.load(Address(matrix, -4))
         below = a.subs(ridge, 1)
         a.branch(held := Label(), "mi", "it is held")
@@ -85,8 +85,8 @@ def _next(a: Assembler, pointer: Value) -> Value:
     return a.load(Address(pointer, advance=4))
 
 
-def _each_word(a: Assembler, body: Callable[[], object], pointer: Value, end: Value, small: bool) -> None:
-    """Runs the body until the pointer, which that moves on by a word, has reached the end."""
+def _each_word(a: Assembler, body: Callable[[], object], pointer: Value, end: Value, most: int, small: bool) -> None:
+    """Runs the body until the pointer, which that moves on by a word, has reached the end: at `most` so often."""
     if not small:
         a.lsls(a.sub(end, pointer), 29, remark="one word, then two, so that fours remain")
         a.branch(even := Label(), "pl")
@@ -97,5 +97,6 @@ def _each_word(a: Assembler, body: Callable[[], object], pointer: Value, end: Va
             body()
         a.place(fours)
     a.cmp(pointer, end)
-    with a.when("ne"), a.until(pointer, end), a.repeat(1 if small else UNROLL):
+    copies = 1 if small else UNROLL
+    with a.when("ne"), a.until(pointer, end, max(most // copies, 1)), a.repeat(copies):
         body()

@@ -4,6 +4,7 @@ They suit a few dozen statistics whose sizes no range foretells. They have Pytho
 the float model when it is given floats, and the integer model when it is given these.
 """
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -142,6 +143,11 @@ class RealStruct:
         return sum(member.length or 1 for member in self.members.values())
 
     @property
+    def starts(self) -> dict[str, int]:
+        lengths = (member.length or 1 for member in self.members.values())
+        return dict(zip(self.members, itertools.accumulate(lengths, initial=0), strict=False))
+
+    @property
     def variables(self) -> dict[str, int]:
         return dict.fromkeys((f"{self.name}_mantissas", f"{self.name}_exponents"), self.count)
 
@@ -166,7 +172,7 @@ class RealStruct:
         mantissas, exponents = (state[name] for name in self.variables)
         number = Real if mantissas.dtype.kind == "i" else math.ldexp
         rows = zip(mantissas.tolist(), exponents.astype(np.int64).tolist(), strict=True)
-        return [self._named(list(map(number, *row))) for row in rows]
+        return [self.named(list(map(number, *row))) for row in rows]
 
     def written(self, instances: Sequence[SimpleNamespace]) -> State:
         rows = [[number for name in self.members for number in _listed(getattr(each, name))] for each in instances]
@@ -184,7 +190,7 @@ class RealStruct:
         fractions, exponents = np.frexp(values)
         return dict(zip(self.variables, (fractions * 2**BITS, exponents - float(BITS)), strict=True))
 
-    def _named(self, numbers: list[Number]) -> SimpleNamespace:
+    def named(self, numbers: list[Number]) -> SimpleNamespace:
         named, at = {}, 0
         for name, member in self.members.items():
             named[name] = numbers[at : at + member.length] if member.length else numbers[at]

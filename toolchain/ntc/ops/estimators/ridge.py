@@ -9,12 +9,13 @@ from ntc.ir.arrays import OUT, Array, Floats, Signals, State
 from ntc.ir.formats import Format
 from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer
-from ntc.ops.estimators.averages import pairs, triangle
+from ntc.ops.estimators.averages import MOMENT_BITS, pairs, triangle
 from ntc.ops.estimators.centring import NEAR_MEAN_BITS, about_means, intercept_entries
-from ntc.ops.estimators.idle import watched
+from ntc.ops.estimators.factors import at
+from ntc.ops.estimators.holding import DETERMINED, rounding_noise
+from ntc.ops.estimators.judging import Case, judged_in_turn
 from ntc.ops.estimators.ranging import EXPONENT_MAX
-from ntc.ops.estimators.regression import SEEN_MAX, Regression, settling_samples
-from ntc.ops.estimators.resting import rested
+from ntc.ops.estimators.regression import SEEN_MAX, Regression, judged_channels, settling_samples
 from ntc.ops.estimators.ridge_quantise import quantise
 from ntc.ops.estimators.solver import diagonal_of
 from ntc.ops.estimators.terms import Selection
@@ -32,7 +33,7 @@ class Ridge(Learner, Regression):
     (C + ridge diag(C)) a = r, or with the mean of the diagonal in place of each entry
 
     With an intercept, z and y are deviations from their running means, and the intercept follows from those means.
-    An idle sample changes nothing, and a regressor that rests keeps its coefficient.
+    A coefficient that the recent data cannot teach is held.
 
     The solve is exact, and begins once there are more samples than unknowns. The moments are stored as fractions of
     powers of two. That changes no value, and lets checkpoints pass between this model and the integer one.
@@ -48,7 +49,8 @@ class Ridge(Learner, Regression):
 
     @property
     def learned(self) -> tuple[str, ...]:
-        return ("coefficients", "moments", "exponents", "seen", *(name for s in self.structs for name in s.variables))
+        reals = (name for struct in self.structs for name in struct.variables)
+        return ("coefficients", "moments", "exponents", "seen", *reals, *self.verdicts)
 
     @property
     def controls(self) -> tuple[str, ...]:
@@ -61,7 +63,7 @@ class Ridge(Learner, Regression):
 
     def initial(self, batch: int) -> State:
         sizes = {OUT: self.size, "freeze": 1, "coefficients": self.unknowns, "moments": triangle(self.unknowns + 1)}
-        sizes |= {"exponents": len(self.groups.starts), "seen": 1, "age": 1}
+        sizes |= {"exponents": len(self.groups.starts), "seen": 1, "age": 1, **self.verdicts}
         sizes |= {name: size for struct in self.structs for name, size in struct.variables.items()}
         return {name: np.zeros((batch, size)) for name, size in sizes.items()}
 
@@ -69,31 +71,22 @@ class Ridge(Learner, Regression):
         z, y = self._values(self.regressors, signals), self.target(signals)
         ready, after = state["age"] >= self.skip, state | {"age": np.minimum(state["age"] + 1, self.skip)}
         learns = ready & (state["freeze"] == 0)
-        values, resting = np.hstack([z, y]), np.zeros_like(z, bool)
-        if self.pauses:
-            predictions = (state["coefficients"] * z).sum(axis=1)
-            settled = learns & (state["seen"] >= settling_samples(self.unknowns))
-            after, idle = watched(after, predictions.tolist(), y.ravel().tolist(), self.rate, settled)
-            learns &= ~idle
-            coefficients, count = state["coefficients"], self.unknowns - self.intercept
-            sample = coefficients.tolist(), z[:, :count].tolist(), (y.ravel() - predictions).tolist()
-            after, resting, shifts = rested(after, *sample, self.rate, settled & ~idle)
-            values[:, :count] += shifts
-            values[:, -1] += np.vecdot(coefficients[:, :count], shifts)
-        taught = self._taught(state, values, resting)
+        taught = self._taught(state, np.hstack([z, y]))
         after |= {name: np.where(learns, taught[name], state[name]) for name in taught}
         warm = ready & (state["seen"] >= self.warmup)
         if self.emit == "coefficients":
-            return after | {OUT: after["coefficients"] * warm}
-        law, at = (after, self._values(self.query, signals)) if self.query else (state, z)
-        prediction = (law["coefficients"] * at).sum(axis=1, keepdims=True)
-        return after | {OUT: (y - prediction if self.emit == "residual" else prediction) * warm}
+            output = after["coefficients"]
+        else:
+            law, asked = (after, self._values(self.query, signals)) if self.query else (state, z)
+            prediction = (law["coefficients"] * asked).sum(axis=1, keepdims=True)
+            output = y - prediction if self.emit == "residual" else prediction
+        return after | {OUT: (np.hstack([output, after[DETERMINED]]) if self.tells else output) * warm}
 
     def _values(self, terms: tuple[Selection, ...], signals: Signals) -> Floats:
         parts = [term(signals) for term in terms]
         return np.hstack([*parts, np.ones((len(parts[0]), int(self.intercept)))])
 
-    def _taught(self, state: State, values: Floats, resting: Array) -> State:
+    def _taught(self, state: State, values: Floats) -> State:
         rows, columns = pairs(self.unknowns + 1)
         ranges = 2.0 ** state["exponents"][:, self.groups.of_channel]
         moments, taught = state["moments"] * ranges[:, rows] * ranges[:, columns], {}
@@ -104,7 +97,7 @@ class Ridge(Learner, Regression):
             values, taught = values - means, self.structs[0].of_floats(means)
         moments += self.rate * (values[:, rows] * values[:, columns] - moments)
         diagonal = moments[:, diagonal_of(self.unknowns + 1)]
-        held = resting | (state["seen"] < self.unknowns)
+        held = np.repeat(state["seen"] < self.unknowns, self.unknowns, axis=1)
         if self.intercept:
             held |= not self.by_trace and (values**2 * 2**NEAR_MEAN_BITS <= diagonal)[:, :-1]
             held[:, -1] = True
@@ -112,6 +105,9 @@ class Ridge(Learner, Regression):
         levels = self.groups.largest(diagonal)
         exponents = np.clip(np.frexp(np.sqrt(abs(levels)))[1] + HEADROOM_BITS, -EXPONENT_MAX, EXPONENT_MAX)
         ranges = 2.0 ** exponents[:, self.groups.of_channel]
+        if self.holds:
+            taught |= self._judged(state, moments, values, ranges)
+            state, held = state | taught, held | (taught["held"] > 0)
         moments /= ranges[:, rows] * ranges[:, columns]
         scales = ranges[:, :-1] / ranges[:, -1:]
         coefficients = self._solved(moments, state["coefficients"] * scales, held) / scales
@@ -123,6 +119,25 @@ class Ridge(Learner, Regression):
             "exponents": exponents.astype(np.float64),
             "seen": np.minimum(state["seen"] + 1, SEEN_MAX),
         }
+
+    def _judged(self, state: State, moments: Floats, values: Floats, ranges: Floats) -> State:
+        channels, diagonal = judged_channels(self.unknowns, self.intercept), diagonal_of(self.unknowns + 1)
+        moments = moments.copy()
+        moments[:, diagonal[:-1]] += self._ridges(moments)
+        moments[:, diagonal] += rounding_noise(self.rate) * ranges**2 / 2**MOMENT_BITS
+        entries = [at(row, column) for row in channels for column in channels if column <= row]
+
+        def case(row: int) -> Case:
+            law, share = state["coefficients"][row, channels[:-1]], max(self.rate, 1 / (state["seen"].item(row) + 1))
+            return Case(moments[row, entries].tolist(), values[row, channels].tolist(), law.tolist(), share)
+
+        settled = state["seen"] >= settling_samples(self.unknowns)
+        return judged_in_turn(state, self.structs[-1], settled, self.judging_period, case)
+
+    def _ridges(self, moments: Floats) -> Floats:
+        diagonal = moments[:, diagonal_of(self.unknowns)]
+        mean = diagonal.sum(axis=1, keepdims=True) / (self.unknowns - self.intercept)
+        return np.asarray(self.ridge * (mean if self.by_trace else diagonal))
 
     def _about_means(self, state: State, moments: Floats) -> tuple[Floats, Floats]:
         """The moments and the means, also where they come from a checkpoint of release 0.1."""
@@ -137,10 +152,9 @@ class Ridge(Learner, Regression):
         size, (rows, columns) = self.unknowns, pairs(self.unknowns)
         matrix = np.empty((len(moments), size, size))
         matrix[:, rows, columns] = matrix[:, columns, rows] = moments[:, : triangle(size)]
-        diagonal = moments[:, diagonal_of(size)]
-        levels = diagonal.sum(axis=1, keepdims=True) / (size - self.intercept) if self.by_trace else diagonal
-        matrix[:, np.arange(size), np.arange(size)] += self.ridge * levels
-        held = held | (levels <= VANISHED)
+        ridges = self._ridges(moments)
+        matrix[:, np.arange(size), np.arange(size)] += ridges
+        held = held | (ridges <= self.ridge * VANISHED)
         matrix, right = (
             np.where(held[..., None], np.eye(size), matrix),
             np.where(held, last, moments[:, -1 - size : -1]),

@@ -11,12 +11,13 @@ from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
 from ntc.ir.program import Flag, IntLayer
 from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, MOMENTS, average_moments, triangle
-from ntc.ops.estimators.centring import CENTRING, MEAN_MAX, NEAR_MEAN_BITS, SHARE_BITS, centred, migrated
-from ntc.ops.estimators.idle import IDLE, watched
+from ntc.ops.estimators.centring import CENTRING, NEAR_MEAN_BITS, SHARE_BITS, centred, migrated
+from ntc.ops.estimators.factors import FACTOR, at
+from ntc.ops.estimators.holding import DETERMINED, JUDGE
+from ntc.ops.estimators.judging import Case, judged_in_turn
 from ntc.ops.estimators.ranging import EXPONENT_MAX, RANGING, Groups, shifted
 from ntc.ops.estimators.real import REALS, ZERO, Real, RealStruct
-from ntc.ops.estimators.regression import SEEN_MAX, settling_samples
-from ntc.ops.estimators.resting import REST, RESTING, rested
+from ntc.ops.estimators.regression import SEEN_MAX, judged_channels, settling_samples
 from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, Solver, diagonal_of, ridge_of
 from ntc.ops.estimators.terms import Tap
 from ntc.ops.fixed import round_shift
@@ -25,7 +26,13 @@ from ntc.ops.generator import CLOCK, CLOCK_MASK, ticked
 COEFFICIENT_MAX = 2**30
 FAINT = 8  # codes: an emitted coefficient with fewer may be over 6% wrong
 TELLING_BITS = 3  # a coefficient matters if its regressor's range moves the target by 2^-3 of its own
+WAIT_MAX = 63  # steps until the next judgement
 INTERCEPT_BITS = 29  # in a prediction, its regressor is 1 with so many fractional bits
+VERDICTS = {
+    "held": "1 for a coefficient that the recent data cannot teach",
+    DETERMINED: "1 while the recent data determines every coefficient",
+    "wait": "steps until those are judged again",
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,6 @@ class IntRidge(IntLayer):
     coefficient_max: ClassVar[int] = COEFFICIENT_MAX
     intercept_bits: ClassVar[int] = INTERCEPT_BITS
     near_mean: ClassVar[int] = 2 ** (MOMENT_BITS - NEAR_MEAN_BITS)
-    rest: ClassVar[RealStruct] = REST
     seen_max: ClassVar[int] = SEEN_MAX
     clock_mask: ClassVar[int] = CLOCK_MASK
 
@@ -70,7 +76,10 @@ class IntRidge(IntLayer):
     sweeps: int | None  # None if the solver is direct
     warmup: int
     skip: int
-    pauses: bool
+    verdicts: Mapping[str, int]  # empty if it holds no coefficient
+    judging_period: int
+    rounding_noise: int
+    tells: bool
     prediction: Prediction | None
     span: float = field(compare=False)
     structs: tuple[RealStruct, ...] = field(compare=False)
@@ -109,12 +118,13 @@ class IntRidge(IntLayer):
     @property
     def variables(self) -> dict[str, int]:
         sizes = {"coefficients": self.unknowns, "moments": triangle(self.unknowns + 1), "exponents": len(self.units)}
-        sizes |= dict.fromkeys(("seen", CLOCK, CLIPPED, "pinned", "age"), 1)
+        sizes |= dict.fromkeys(("seen", CLOCK, CLIPPED, "pinned", "age"), 1) | dict(self.verdicts)
         return sizes | {name: size for struct in self.structs for name, size in struct.variables.items()}
 
     @property
     def learned(self) -> dict[str, Learned]:
         """None of these depends on a source's format, so a checkpoint outlives a change of the input's range."""
+        verdicts = {name: Learned(0, WAIT_MAX if name == "wait" else 1, added=True) for name in self.verdicts}
         return {
             "coefficients": Learned(-COEFFICIENT_MAX, COEFFICIENT_MAX, Step.near(2.0**self.coefficient_unit)),
             "moments": Learned(-ENTRY_MAX, ENTRY_MAX, Step.near(2.0**-MOMENT_BITS), mantissa=True),
@@ -122,7 +132,8 @@ class IntRidge(IntLayer):
             "seen": Learned(0, SEEN_MAX),
             CLOCK: Learned(0, CLOCK_MASK),
             CLIPPED: COUNTER,
-        } | {name: held for struct in self.structs for name, held in struct.learned.items()}
+            **{name: held for struct in self.structs for name, held in struct.learned.items()},
+        } | verdicts
 
     @property
     def assumed(self) -> dict[str, float]:
@@ -147,9 +158,8 @@ class IntRidge(IntLayer):
         return self.units[self.groups.of_channel]
 
     @property
-    def value_max(self) -> int:
-        """Of a code that the moments take."""
-        return MEAN_MAX if self.intercept else ENTRY_MAX
+    def last_output(self) -> int:
+        return self.size - 1
 
     @property
     def settling(self) -> int:
@@ -166,26 +176,17 @@ class IntRidge(IntLayer):
         values = np.hstack([*parts[:-1], *[0 * parts[-1]] * self.intercept, parts[-1]])
         ready, after = state["age"] >= self.skip, state | {"age": np.minimum(state["age"] + 1, self.skip)}
         learns = ready & (state["freeze"] == 0)
-        resting = np.zeros_like(state["coefficients"], bool)
-        if self.pauses:
-            predictions = self._weighed(state["coefficients"], values)
-            if self.intercept:
-                intercepts = state["coefficients"][:, -1].tolist()
-                predictions = [p + Real(b, self.coefficient_unit) for p, b in zip(predictions, intercepts, strict=True)]
-            settled, rate = learns & (state["seen"] >= self.settling), Real(self.rate, -MOMENT_RATE_BITS)
-            after, idle = watched(after, predictions, self._targets(values), rate, settled)
-            learns &= ~idle
-            after, resting, values = self._rested(after, values, predictions, rate, settled & ~idle)
-        taught = self._taught(state, values, resting)
+        taught = self._taught(state, values)
         after |= {name: np.where(learns, taught[name], state[name]) for name in taught}
         warm = ready & (state["seen"] >= self.warmup)
+        told = [after[DETERMINED] * warm] if self.tells else []
         if self.prediction is None:
-            return after | {OUT: after["coefficients"] * warm}
+            return after | {OUT: np.hstack([after["coefficients"] * warm, *told])}
 
         law = (after if self.prediction.after_learning else state)["coefficients"]
         free = self._predicted(self.prediction, law, signals) * warm
         y = np.clip(free, self.format.low, self.format.high)
-        return after | {OUT: y, FLAGS: after[FLAGS] | (y != free) * Flag.STATE_RANGE.value}
+        return after | {OUT: np.hstack([y, *told]), FLAGS: after[FLAGS] | (y != free) * Flag.STATE_RANGE.value}
 
     @staticmethod
     def _predicted(prediction: Prediction, coefficients: Ints, signals: Signals) -> Ints:
@@ -211,22 +212,31 @@ class IntRidge(IntLayer):
     def _targets(self, values: Ints) -> list[Real]:
         return [Real(code, int(self.units[-1])) for code in values[:, -1].tolist()]
 
-    def _rested(
-        self, state: State, values: Ints, predictions: list[Real], rate: Real, chosen: Array
-    ) -> tuple[State, Array, Ints]:
-        """The state, which regressors rest, and the values with each stand-in that fits their ranges."""
-        units, values = self.channel_units.tolist(), values.copy()
-        laws = [[Real(a, self.coefficient_unit) for a in law] for law in state["coefficients"].tolist()]
-        reals = [list(map(Real, row, units)) for row in values[:, : self.regressors].tolist()]
-        misses = [y - prediction for y, prediction in zip(self._targets(values), predictions, strict=True)]
-        state, resting, shifts = rested(state, laws, reals, misses, rate, chosen)
-        for row, j in np.argwhere(resting):
-            if (shift := shifts[row][j]).mantissa:
-                z = (reals[row][j] + shift).code(units[j], self.value_max)
-                y = (Real(int(values[row, -1]), units[-1]) + laws[row][j] * shift).code(units[-1], self.value_max)
-                if max(abs(z), abs(y)) < self.value_max:
-                    values[row, j], values[row, -1] = z, y
-        return state, resting, values
+    def _share(self, state: State) -> Ints:
+        """The newest sample's, among those so far."""
+        equal = 2**SHARE_BITS // (state["seen"] + 1)
+        return np.asarray(np.maximum(self.rate >> (MOMENT_RATE_BITS - SHARE_BITS), equal))
+
+    def _judged(self, state: State, moments: Ints, exponents: Ints, values: Ints) -> State:
+        channels = judged_channels(self.unknowns, self.intercept)
+        ridges = np.zeros_like(values) + self.rounding_noise
+        ridges[:, :-1] += self._ridges(moments)
+
+        def case(row: int) -> Case:
+            codes, ranges = moments[row].tolist(), exponents[row, self.groups.of_channel].tolist()
+            reals = []
+            for count, j in enumerate(channels, 1):
+                reals += [Real(codes[at(j, k)], ranges[j] + ranges[k] - MOMENT_BITS) for k in channels[:count]]
+                reals[-1] += Real(ridges.item(row, j), 2 * ranges[j] - MOMENT_BITS)
+            sample = [Real(values.item(row, j), ranges[j] - MOMENT_BITS) for j in channels]
+            law = [Real(state["coefficients"].item(row, j), self.coefficient_unit) for j in channels[:-1]]
+            return Case(reals, sample, law, Real(self._share(state).item(row), -SHARE_BITS))
+
+        def code(coefficient: Real) -> int:
+            return coefficient.code(self.coefficient_unit, COEFFICIENT_MAX)
+
+        settled = state["seen"] >= self.settling
+        return judged_in_turn(state, self.structs[-1], settled, self.judging_period, case, code)
 
     def _centred(self, state: State, values: Ints, rounding: Ints) -> tuple[State, Ints]:
         """The moments and the means after this sample has moved the means, and its deviations from them."""
@@ -235,11 +245,10 @@ class IntRidge(IntLayer):
         for row in np.flatnonzero(moments[:, self.intercept_moment] > 0):
             moments[row], means[row] = migrated(moments[row], state["exponents"][row, self.groups.of_channel], units)
             exponents[row] = units
-        share = np.maximum(self.rate >> (MOMENT_RATE_BITS - SHARE_BITS), 2**SHARE_BITS // (state["seen"] + 1))
-        means, deviations = centred(means, exponents, values, units, share, rounding)
+        means, deviations = centred(means, exponents, values, units, self._share(state), rounding)
         return {"moments": moments, names[0]: means, names[1]: np.broadcast_to(units, means.shape)}, deviations
 
-    def _taught(self, state: State, values: Ints, resting: Array) -> State:
+    def _taught(self, state: State, values: Ints) -> State:
         rounding, taught = state[CLOCK] * self.golden % 2**32, {"moments": state["moments"]}
         if self.intercept:
             taught, values = self._centred(state, values, rounding)
@@ -247,7 +256,10 @@ class IntRidge(IntLayer):
             taught["moments"], state["exponents"], values, self.units
         )
         moments = average_moments(moments, values, self.rate, rounding)
-        held = resting | silent[:, self.groups.of_channel[:-1]] | (state["seen"] < self.unknowns)
+        held = silent[:, self.groups.of_channel[:-1]] | (state["seen"] < self.unknowns)
+        if self.verdicts:
+            taught |= self._judged(state, moments, exponents, values)
+            state, held = state | taught, held | (taught["held"] > 0)
         if self.intercept:
             variances = moments[:, diagonal_of(self.unknowns)] * self.near_mean
             held |= not self.groups.shared and values[:, :-1] ** 2 <= variances
@@ -273,11 +285,13 @@ class IntRidge(IntLayer):
             "pinned": pinned,
         }
 
+    def _ridges(self, moments: Ints) -> Ints:
+        diagonal = moments[:, diagonal_of(self.unknowns)]
+        return ridge_of(diagonal.sum(axis=1, keepdims=True) if self.groups.shared else diagonal, self.share)
+
     def _solved(self, coefficients: Ints, moments: Ints, exponents: Ints, held: Array) -> tuple[Ints, Ints, Ints]:
         """The new coefficients, the same in the solver's format, and how often it clamped one."""
-        diagonal = moments[:, diagonal_of(self.unknowns)]
-        levels = diagonal.sum(axis=1, keepdims=True) if self.groups.shared else diagonal
-        ridges = np.where(held, HOLD, ridge_of(levels, self.share))
+        ridges = np.where(held, HOLD, self._ridges(moments))
         bits = exponents[:, self.groups.of_channel[:-1]] - exponents[:, -1:] + self.solver_bits
         solving = shifted(coefficients, bits, self.solver.limit)
         clipped = np.zeros_like(moments[:, :1])
@@ -309,6 +323,9 @@ class IntRidge(IntLayer):
         if self.prediction:
             constants |= {f"query{index}": term.tap.constant for index, term in enumerate(self.prediction.terms)}
             constants |= {"target": self.prediction.target.constant} if self.prediction.target else {}
+        if self.verdicts:
+            constants["judging_period"] = constant(self.judging_period, "in steps")
+            constants["rounding_noise"] = constant(self.rounding_noise, "above what rounding leaves in a moment")
         if self.structs:
             constants["groups"] = constant(self.groups.of_channel, "of each regressor, and of the target", np.uint8)
         lengths = self.variables
@@ -318,6 +335,8 @@ class IntRidge(IntLayer):
         }
         if not self.sweeps:
             scratch["work"] = buffer(lengths["moments"] - 1, "a copy of the moments for the solver")
+        if self.verdicts:
+            scratch["reals"] = buffer(2 * triangle(self.regressors + 1), "the moments as mantissas and exponents")
         return CLayer(
             "estimators/ridge.c.j2",
             self,
@@ -332,15 +351,15 @@ class IntRidge(IntLayer):
                 "pinned": buffer(1, "steps on end with a coefficient at its span, or too small for its step"),
                 "age": buffer(1, "steps since init or clear, up to `skip`"),
             }
+            | {name: buffer(length, VERDICTS[name], np.int8) for name, length in self.verdicts.items()}
             | {name: array for struct in self.structs for name, array in struct.buffers.items()},
             scratch=scratch,
             kernels=(
-                *self.solver.kernels,
-                RANGING,
-                MOMENTS,
+                *self.solver.up_to(self.unknowns).kernels,
+                *(kernel.up_to(self.channels) for kernel in (RANGING, MOMENTS)),
                 *REALS * bool(self.structs),
-                *[CENTRING] * self.intercept,
-                *[IDLE, RESTING] * self.pauses,
+                *[CENTRING.up_to(self.channels)] * self.intercept,
+                *[kernel.up_to(self.regressors) for kernel in (FACTOR, JUDGE)] * bool(self.verdicts),
             ),
         )
 

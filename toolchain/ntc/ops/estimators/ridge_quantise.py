@@ -10,6 +10,7 @@ from ntc.errors import NtcError
 from ntc.ir.formats import Format
 from ntc.ops.estimators.averages import MOMENT_RATE_BITS
 from ntc.ops.estimators.elimination import Elimination
+from ntc.ops.estimators.holding import rounding_noise
 from ntc.ops.estimators.ranging import EXPONENT_MAX
 from ntc.ops.estimators.regression import Regression
 from ntc.ops.estimators.ridge_integer import COEFFICIENT_MAX, INTERCEPT_BITS, IntRidge, Placed, Prediction
@@ -39,10 +40,12 @@ def quantise(name: str, size: int, p: Regression, formats: Mapping[str, Format])
     predicts = p.emit != "coefficients"
     output_unit = unit_for(peaks[-1]) + PREDICTION_HEADROOM_BITS if predicts else coefficient_unit
     share = p.ridge / (p.unknowns - p.intercept if p.by_trace else 1)
+    output = Format("analog", -COEFFICIENT_MAX, COEFFICIENT_MAX, Fraction(2) ** output_unit)
+    each = (*[output] * (size - 1), Format("analog", 0, 1))
     return IntRidge(
         name,
         size,
-        Format("analog", -COEFFICIENT_MAX, COEFFICIENT_MAX, Fraction(2) ** output_unit),
+        Format("analog", output.low, output.high, each=each) if p.tells else output,
         terms=terms,
         intercept=p.intercept,
         groups=p.groups,
@@ -54,7 +57,10 @@ def quantise(name: str, size: int, p: Regression, formats: Mapping[str, Format])
         sweeps=p.sweeps,
         warmup=p.warmup,
         skip=p.skip,
-        pauses=p.pauses,
+        verdicts=p.verdicts,
+        judging_period=p.judging_period,
+        rounding_noise=rounding_noise(p.rate),
+        tells=p.tells,
         prediction=_prediction(name, p, formats, output_unit, coefficient_unit) if predicts else None,
         span=p.span,
         structs=p.structs,

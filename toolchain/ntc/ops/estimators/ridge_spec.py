@@ -5,13 +5,12 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import BeforeValidator, Field
 
 from ntc.ops.estimators.ranging import MEMORY_MAX
-from ntc.ops.estimators.regression import SEEN_MAX, Emit, settling_samples
+from ntc.ops.estimators.regression import DIRECT_MAX, SEEN_MAX, Emit, settling_samples
 from ntc.ops.estimators.ridge import Ridge
 from ntc.ops.estimators.terms import TermKeys
 from ntc.ops.spec import ANY_CASE, AS_NUMBER, Builder, LayerSpec, Positive, listed
 
 UNKNOWNS_MAX = 64
-DIRECT_MAX = 8  # unknowns; the cost of elimination grows with their cube
 
 
 def _named(value: object) -> object:
@@ -41,6 +40,7 @@ class RidgeSpec(LayerSpec):
     warmup: Steps | None = None
     skip: Steps = 0
     idle: Annotated[Literal["pause", "learn"], ANY_CASE] = "pause"
+    determined: bool = False
 
     def build(self, builder: Builder) -> Ridge:
         regressors, query = (
@@ -59,10 +59,12 @@ class RidgeSpec(LayerSpec):
             raise builder.error("a query is for predictions; remove it, or `emit`", "query")
         if query and (asked := sum(term.count for term in query)) != count:
             raise builder.error(f"the query has {asked} values and the regressors {count}; make them agree", "query")
+        if self.determined and self.idle == "learn":
+            raise builder.error("`idle: learn` does not judge the data; remove it, or `determined`", "determined")
         usual_warmup = 0 if emit == "coefficients" else settling_samples(unknowns)
         return Ridge(
             self.name,
-            unknowns if emit == "coefficients" else 1,
+            (unknowns if emit == "coefficients" else 1) + self.determined,
             regressors=regressors,
             intercept=self.intercept,
             target=target,
@@ -75,5 +77,6 @@ class RidgeSpec(LayerSpec):
             sweeps=self.sweeps or (None if unknowns <= DIRECT_MAX else 1),
             warmup=usual_warmup if self.warmup is None else self.warmup,
             skip=self.skip,
-            pauses=self.idle == "pause",
+            holds=self.idle == "pause",
+            tells=self.determined,
         )
