@@ -1,6 +1,8 @@
 """What the benchmarks of learners share: from the content of a net.yaml to its generated C, running on the host."""
 
 import json
+import runpy
+import sys
 import tempfile
 from pathlib import Path
 
@@ -34,3 +36,10 @@ def print_head(*titles: str) -> None:
     print()
     print_row(*titles)
     print("|---" + "|--:" * (len(titles) - 1) + "|")
+
+
+def run_part(study: str, *parts: str) -> None:
+    """Runs the module of a study's folder that the first argument names, as a script with the other arguments."""
+    if len(sys.argv) < 2 or sys.argv[1] not in parts:
+        raise SystemExit(f"usage: python benchmarks/{study} {' | '.join(parts)}")
+    runpy.run_module(f"{study}.{sys.argv.pop(1)}", run_name="__main__")

@@ -2,7 +2,7 @@
 
 python benchmarks/continual.py
 
-All but the default chain have 32 bits a synapse. docs/readout.md describes the two protocols.
+All but the default chain have 32 bits a synapse. continual.md describes the two protocols.
 """
 
 from collections.abc import Mapping

@@ -105,7 +105,7 @@ def test_a_world_refuses_a_model_that_does_not_suit_it(world, layer, message):
 
 
 def test_the_benchmarks_run(capsys, monkeypatch):
-    table, device = benchmark("lattice_table"), benchmark("lattice_device")
+    table, device = benchmark("lattice.table"), benchmark("lattice.device")
     assert np.isfinite(list(table.measure(table.published_graph(), runs=1, steps=20).values())).all()
     assert device.maze(mazes=2, ticks=5)
     monkeypatch.setattr(device, "BLOCK", 100)

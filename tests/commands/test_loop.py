@@ -264,7 +264,7 @@ def run_script(monkeypatch, module, *arguments):
 
 
 def test_the_study_resumes_and_its_blocks_are_those_of_loop(monkeypatch, capsys):
-    study, blocks = benchmark("reservoir_study"), benchmark("reservoir_blocks")
+    study, blocks = benchmark("reservoirs.study"), benchmark("reservoirs.blocks")
     monkeypatch.setattr(study, "save", lambda figure, path: None)
     arguments = ["--blocks", "1", "--ticks", "12", "--jobs", "1", "--folder", "parts"]
     assert not run_script(monkeypatch, study, *arguments, "--float")
@@ -278,10 +278,10 @@ def test_the_study_resumes_and_its_blocks_are_those_of_loop(monkeypatch, capsys)
 
 
 def test_the_hand_rule_and_the_freeze_experiment(monkeypatch, capsys):
-    assert benchmark("reservoir_study").hand_rule("pong", 1, 1000) == 1
-    freeze = benchmark("reservoir_freeze")
+    assert benchmark("reservoirs.study").hand_rule("pong", 1, 1000) == 1
+    freeze = benchmark("reservoirs.freeze")
     monkeypatch.setattr(freeze, "PAIRS", freeze.PAIRS[:1])
-    monkeypatch.setattr(sys.modules["reservoir_blocks"], "PAIRS", freeze.PAIRS)
+    monkeypatch.setattr(sys.modules["reservoirs.blocks"], "PAIRS", freeze.PAIRS)
     run_script(monkeypatch, freeze, "--blocks", "1", "--ticks", "20", "--jobs", "1", "--folder", "parts")
     assert "| both after 25% |" in capsys.readouterr().out
     assert Path("parts/reservoir-freeze.png").exists()
@@ -289,5 +289,5 @@ def test_the_hand_rule_and_the_freeze_experiment(monkeypatch, capsys):
 
 @pytest.mark.parametrize("pair", [("falandays", "tracking"), ("sorn", "pong")])
 def test_the_dense_peers_compute_the_float_model(pair):
-    plain, skipping = benchmark("reservoir_cycles").peer_cycles(pair, 10, ("-O1",))
+    plain, skipping = benchmark("reservoirs.cycles").peer_cycles(pair, 10, ("-O1",))
     assert plain > skipping > 0

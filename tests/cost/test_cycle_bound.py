@@ -26,6 +26,7 @@ from ntc.cost.nesting import Loop, nest
 from ntc.cost.walks import END, Limit, dearest_walk
 from ntc.engines.board import on_virtual_board
 from ntc.frontend.load import load
+from ntc.ir.c_layer import Kernel, shared
 from ntc.ir.graph import Graph
 from ntc.ops.input import Input
 from ntc.ops.neurons.rules import Firing
@@ -88,7 +89,15 @@ def test_no_input_takes_windows_past_their_bound(name, kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "core"), [("sorn", "cortex-m4"), ("falandays", "cortex-m0plus"), ("lags", "cortex-m3")]
+    ("kind", "core"),
+    [
+        ("sorn", "cortex-m4"),
+        ("falandays", "cortex-m0plus"),
+        ("lags", "cortex-m3"),
+        ("ridge", "cortex-m4"),
+        ("identify", "cortex-m0plus"),
+        ("lattice", "cortex-m4"),
+    ],
 )
 def test_no_input_takes_a_layer_with_declared_limits_past_its_bound(kind, core, monkeypatch):
     monkeypatch.setattr(trial, "LAYERS", {kind: trial.LAYERS[kind]})
@@ -96,6 +105,12 @@ def test_no_input_takes_a_layer_with_declared_limits_past_its_bound(kind, core, 
     bound, worst = bound_and_worst(trial.write_network(1, Path())[0].graph, core)
     assert bound.cycles is not None, bound.reason
     assert worst <= bound.cycles
+
+
+def test_a_kernel_that_layers_share_declares_the_limit_of_the_largest():
+    kernel, other = Kernel("a", "a.c.j2"), Kernel("b", "b.c.j2")
+    found = shared([kernel.up_to(3), other, kernel.up_to(9), kernel.up_to(5)])
+    assert [(each.name, each.loop_max) for each in found] == [("a", 9), ("b", 1)]
 
 
 def eager_dense():

@@ -159,7 +159,7 @@ def test_the_documented_forms_need_no_input_key_and_no_data(form):
 
 
 def test_the_panel_matches_the_study_and_the_prediction():
-    panel = benchmark("chain_panel")
+    panel = benchmark("consolidation.panel")
     seen = {}
     for (bits, realization), published in panel.PUBLISHED.items():
         seen[bits, realization] = outcome = panel.run_panel(512, 1, realization=realization, bits=bits)
@@ -171,7 +171,7 @@ def test_the_panel_matches_the_study_and_the_prediction():
 
 @pytest.mark.parametrize(("budget", "distortion", "error"), [(64, 0.05, 0.10), (32, 0.26, 0.16)])
 def test_auto_meets_its_targets_and_reports_them_truly(budget, distortion, error):
-    panel = benchmark("chain_panel")
+    panel = benchmark("consolidation.panel")
     outcome = panel.run_panel(512, 1, realization="auto", bits_per_synapse=budget)
     assert outcome.facts["bytes_per_synapse"] == budget // 8
     assert outcome.distortions[0] <= distortion
@@ -191,7 +191,7 @@ def test_auto_chooses_as_earlier_releases_did_and_its_pin_gives_the_same_model()
 
 
 def test_memory_fades_as_a_power_law_where_one_variable_forgets():
-    memory = benchmark("chain_memory")
+    memory = benchmark("consolidation.memory")
     chain = memory.memory(memory.bank(4096, bits=8), settling=1500, tracked=1000)
     single = memory.memory(memory.bounded(4096, 5), settling=200, tracked=1000)
     assert -0.6 < memory.slope(chain) < -0.4
@@ -200,7 +200,7 @@ def test_memory_fades_as_a_power_law_where_one_variable_forgets():
 
 
 def test_an_update_takes_a_third_of_the_cycles_of_the_dense_matrix(monkeypatch):
-    cycles = benchmark("chain_cycles")
+    cycles = benchmark("consolidation.cycles")
     monkeypatch.setattr(cycles, "SYNAPSES", 128)
     monkeypatch.setattr(cycles, "STEPS", 16)
     ours, dense = cycles.on_board("cortex-m4", {"bits": 8}), cycles.dense("cortex-m4", unrolled=True)

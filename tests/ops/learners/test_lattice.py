@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from helpers import ROOT, cli, cli_json, generated, refusal, virtual_m4
-from learners import assert_clean_under_sanitizers, in_c, model, net
+from learners import assert_clean_under_sanitizers, benchmark, in_c, model, net
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.ops.lattice.integer import unit_codes
 from ntc.ops.lattice.topology import unit
@@ -88,6 +88,25 @@ def test_the_weights_are_the_conductances_also_of_a_weak_edge_beside_a_strong_on
     for engine in (FloatEngine(kite.graph), in_c(kite.program)):
         weights = played(started(engine), kite_frames(800, conductances=conductances))[-1]
         np.testing.assert_allclose(weights, conductances, rtol=0.02)
+
+
+def test_a_leak_is_not_taken_for_the_edges_and_a_rest_loses_nothing():
+    assert benchmark("lattice.upkeep").main(runs=2) == 0
+
+
+def test_every_engine_holds_its_weights_in_a_rest_and_then_takes_up_a_new_leaky_medium():
+    upkeep, random = benchmark("lattice.upkeep"), np.random.default_rng(0)
+    first, second = np.array([[2, 0.5, 1, 3], [1, 3, 2, 0.5]]) / 10
+    live = upkeep.medium(first, random.normal(size=(100, 4)))
+    later = upkeep.medium(second, random.normal(size=(250, 4)) + 1, leak=0.05)
+    frames = np.vstack([live, np.tile(live[-1], (150, 1)), later])
+    keys = {"edges": upkeep.EDGES, "dt": 1, "rate": 0.3, "slow_rate": 0.05, "slow_every": 1}
+    rooms = built(400, outputs=["weights", "determined"], **keys)
+    for engine in (FloatEngine(rooms.graph), in_c(rooms.program)):
+        weights, determined = np.hsplit(played(started(engine), frames)[[99, 249, -1]], 2)
+        np.testing.assert_allclose(weights, [first, first, second], rtol=0.05)
+        assert determined.tolist() == [[1] * 4, [0] * 4, [1] * 4]
+    assert compare_exactly(in_c(rooms.program), frames[None]).ok
 
 
 def test_observations_share_a_range_and_so_do_drives():

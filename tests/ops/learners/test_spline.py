@@ -17,7 +17,7 @@ from ntc.ops.spline.arithmetic import CELL, ONE, Arithmetic
 from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
 
-panel = benchmark("spline_panel")
+panel = benchmark("spline.panel")
 EXAMPLE = ROOT / "examples/spline"
 RANGES = [[0, 1000], [0, 4], [-3, 3]]
 
@@ -45,14 +45,14 @@ def test_the_ends_of_the_panel_pass(monkeypatch):
 
 
 def test_an_event_costs_a_tenth_of_clocked_accumulation(monkeypatch):
-    cycles = benchmark("spline_cycles")
+    cycles = benchmark("spline.cycles")
     monkeypatch.setattr(cycles, "MEAN_GAPS", (20,))
     monkeypatch.setattr(cycles, "CELLS", (16,))
     assert cycles.main(seeds=1, intervals=48) == 0
 
 
 def test_long_streams_end_where_the_float_model_does():
-    assert benchmark("spline_endurance").main(20_000) == 0
+    assert benchmark("spline.endurance").main(20_000) == 0
 
 
 def test_the_float_sums_are_the_integrals_in_any_units():

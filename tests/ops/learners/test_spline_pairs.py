@@ -80,7 +80,7 @@ def test_a_checkpoint_resumes_exactly():
 
 
 def test_measured_curves_are_learned_at_any_offset(monkeypatch):
-    figures = benchmark("spline_pairs")
+    figures = benchmark("spline.pairs")
     monkeypatch.setattr(figures, "OFFSETS", (10**6,))
     assert figures.main(shared("records"), splits=8) == 0
 

@@ -17,6 +17,7 @@ DIVISOR_BITS = STRENGTH_BITS + 1  # that the strongest keeps, so that the divisi
 COEFFICIENT_BITS = 21
 COEFFICIENT_HALF = 1 << COEFFICIENT_BITS >> 1
 SWEEP = Sweep.of(COEFFICIENT_BITS, COEFFICIENT_MAX << COEFFICIENT_BITS)
+FILLED_BITS = 30  # of the window of 1
 ROOMY = 2**24  # once all of a node's moments are below this, its scale goes down a step
 RIDGE_CODE_MIN = 16  # above the moments' rounding noise, which could otherwise make the equations indefinite
 
@@ -44,6 +45,9 @@ class Estimation:
     lowest_scale: int
     floor: int  # at the lowest scale
     ridge_shares: dict[str, Ints]  # of each estimator, by degree, Q31
+    noise_gain: Factor
+    first_weight: int  # Q30
+    rounding_noise: int  # of the slow moments
     sweeps: int
 
 

@@ -9,16 +9,21 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, per_neuron
 from ntc.ir.learned import CLIPPED
-from ntc.ops.estimators.averages import MOMENTS, SMOOTH
+from ntc.ops.estimators.averages import MOMENTS, SMOOTH, triangle
+from ntc.ops.estimators.factors import FACTOR
+from ntc.ops.estimators.holding import DETERMINED
+from ntc.ops.estimators.real import REALS, Real
 from ntc.ops.fixed import Factor
 from ntc.ops.generator import CLOCK
 from ntc.ops.lattice import constants
+from ntc.ops.lattice.conductances import C, leaks_of
 from ntc.ops.lattice.parameters import ESTIMATORS, Output, output_sizes
 
 if TYPE_CHECKING:
     from ntc.ops.lattice.integer import IntLattice
 
 UNIT_VECTOR = Kernel("unit_vector", "lattice/unit_vector.c.j2")
+BYTES = ("_scale", DETERMINED)  # how the names of variables end whose elements take one
 ESTIMATOR_PARTS = {
     "moments": "node after node, the lower triangle of the products of its regressors and target, Q30",
     "scale": "a node's moments are in units of 4^scale",
@@ -27,9 +32,10 @@ ESTIMATOR_PARTS = {
 MEANINGS = {
     "windows": "of the observations, then of the drives",
     "carries": "what rounding dropped from each window",
-    "started": "0 until the first sample",
+    "filled": "the window of a constant 1, Q30",
     **{f"{kind}_{part}": meaning for kind in ESTIMATORS for part, meaning in ESTIMATOR_PARTS.items()},
     "weights": "by edge",
+    DETERMINED: "by edge: 1 while the recent data determines its weight",
     "chemical": "Q28",
     "angles": "three to a node, Q28",
     CLOCK: "steps learned, around a period",
@@ -50,6 +56,24 @@ class LatticeInC:
         return self.degree + 1
 
     @property
+    def channels(self) -> int:
+        """Of the slow estimator, which also has the node's level."""
+        return self.degree + 2
+
+    @property
+    def moment_count(self) -> int:
+        return triangle(self.sample_length)
+
+    @property
+    def numbers(self) -> dict[str, Real]:
+        return {name: Real.of(value) for name, value in vars(C).items()}
+
+    @property
+    def leaks(self) -> dict[str, int]:
+        """Where each member starts."""
+        return leaks_of(self.layer.topology).starts
+
+    @property
     def parts(self) -> list[tuple[Output, int, int, int]]:
         """Of the output: each one's name, the bits by which it is raised, where it starts, and its length."""
         lengths = [output_sizes(self.layer.topology)[part] for part in self.layer.lifts]
@@ -58,8 +82,9 @@ class LatticeInC:
 
 def c_layer(layer: "IntLattice") -> CLayer:
     nodes, word = layer.topology.nodes, np.dtype(np.int32)
+    context, reals = LatticeInC(layer, int(layer.topology.degrees.max())), leaks_of(layer.topology).buffers
     variables = {
-        name: Buffer(np.dtype(np.int8) if name.endswith("_scale") else word, length, MEANINGS[name])
+        name: reals.get(name) or Buffer(np.dtype(np.int8) if name.endswith(BYTES) else word, length, MEANINGS[name])
         for name, length in layer.variables.items()
     }
     scratch = {
@@ -67,10 +92,11 @@ def c_layer(layer: "IntLattice") -> CLayer:
         "target": Buffer(word, nodes, "of each node's law"),
         "prediction": Buffer(word, nodes, "of the target"),
         "spare": Buffer(word, 3 * nodes, "new values, while the old ones are still read"),
+        "reals": Buffer(word, 2 * triangle(context.channels), "a node's slow moments as mantissas and exponents"),
     }
-    context = LatticeInC(layer, int(layer.topology.degrees.max()))
     tables = _graph(layer) | _estimation(layer.estimation) | _shaping(layer.chemistry, layer.turning)
-    kernels = (SMOOTH, MOMENTS, *constants.SWEEP.kernels, UNIT_VECTOR)
+    sweep, size = constants.SWEEP.up_to(context.degree), context.sample_length
+    kernels = (SMOOTH, MOMENTS.up_to(size), *sweep.kernels, UNIT_VECTOR, *REALS, FACTOR.up_to(size))
     return CLayer("lattice/step.c.j2", context, tables, variables, scratch, kernels)
 
 
@@ -98,6 +124,9 @@ def _estimation(p: constants.Estimation) -> dict[str, Constant]:
         "lowest_scale": _constant(p.lowest_scale, "of the moments"),
         "ridge_floor": _constant(p.floor, "at the lowest scale"),
         **{f"{kind}_ridge": _constant(p.ridge_shares[kind], "of the trace, by degree, Q31") for kind in ESTIMATORS},
+        **_factor("noise_gain", p.noise_gain, "white noise's mean square in a regressor, over that in the target"),
+        "first_weight": _constant(p.first_weight, "of the slow memory, past which a fit is judged, Q30"),
+        "rounding_noise": _constant(p.rounding_noise, "above what rounding leaves in a slow moment"),
         "sweeps": _constant(p.sweeps, "of the solver, for each sample", np.uint32),
     }
 

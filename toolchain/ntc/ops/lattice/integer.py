@@ -8,15 +8,19 @@ from ntc.ir.arrays import OUT, Ints, Signals, State
 from ntc.ir.c_layer import CLayer
 from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
 from ntc.ir.program import IntLayer
-from ntc.ops.estimators.averages import MOMENT_BITS, average_moments, smooth, triangle
-from ntc.ops.estimators.solver import HOLD, bit_length, diagonal_of, ridge_of
+from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, SMOOTH_BITS, average_moments, smooth, triangle
+from ntc.ops.estimators.holding import DETERMINED
+from ntc.ops.estimators.real import Real
+from ntc.ops.estimators.solver import HOLD, SHARE_BITS, bit_length, diagonal_of, ridge_of
 from ntc.ops.fixed import INT32_MAX, rescale, round_shift
 from ntc.ops.generator import CLOCK, CLOCK_MASK
+from ntc.ops.lattice.conductances import Node, Turn, fitted, leaks_of
 from ntc.ops.lattice.constants import (
     BITS,
     CHEMICAL_CODE_MAX,
     COEFFICIENT_BITS,
     DIVISOR_BITS,
+    FILLED_BITS,
     ONE,
     RATE_BITS,
     RELEASE_ROOT_MAX,
@@ -51,7 +55,7 @@ class IntLattice(IntLayer):
     @property
     def variables(self) -> dict[str, int]:
         inputs = 2 * self.topology.nodes
-        return {"windows": inputs, "carries": inputs, "started": 1, **learned_sizes(self.topology), CLIPPED: 1}
+        return {"windows": inputs, "carries": inputs, "filled": 1, **learned_sizes(self.topology), CLIPPED: 1}
 
     @property
     def controls(self) -> tuple[str, ...]:
@@ -72,6 +76,8 @@ class IntLattice(IntLayer):
             CLOCK: Learned(0, CLOCK_MASK),
             "age": COUNTER,
             CLIPPED: COUNTER,
+            **leaks_of(self.topology).learned,
+            DETERMINED: Learned(0, 1, added=True),
         }
 
     def initial(self, batch: int) -> State:
@@ -83,16 +89,17 @@ class IntLattice(IntLayer):
         inputs = p.tap(signals)
         windows, carries = smooth(state["windows"], state["carries"], inputs, p.window_rate)
         slope = p.slope((inputs - state["windows"])[:, :nodes])
-        windows[:, nodes:] += np.where(state["started"], 0, slope)
+        windows[:, nodes:] += np.where(state["filled"], 0, slope)
+        filled = state["filled"] - ((state["filled"] - 2**FILLED_BITS) * p.window_rate >> SMOOTH_BITS)
+        seen = state | {"windows": windows, "carries": carries, "filled": filled}
         target = slope - windows[:, nodes:]
         regressors = windows[:, links.neighbour] - windows[:, links.owner]
         free = round_shift(links.total(state["fast_coefficients"] * regressors), COEFFICIENT_BITS)
         prediction = np.clip(free, -p.target_max, p.target_max)
 
-        new, clipped = self._fitted("fast", p.fast_rate, state, regressors, target)
+        new, clipped = self._fast_turn(state, regressors, target)
         if (due := state[CLOCK] % p.slow_every == 0).any():
-            slow, slow_clipped = self._fitted("slow", p.slow_rate, state, regressors, target)
-            slow["weights"] = round_shift(slow["slow_coefficients"][:, links.links_of_edges].sum(axis=2), 1)
+            slow, slow_clipped = self._slow_turn(seen, regressors, target)
             new |= {name: np.where(due, codes, state[name]) for name, codes in slow.items()}
             clipped += due * slow_clipped
         new["chemical"] = self._spread(state["chemical"], inputs[:, :nodes])
@@ -100,38 +107,79 @@ class IntLattice(IntLayer):
         new[CLOCK] = np.where(state[CLOCK] < p.clock_period - 1, state[CLOCK] + 1, 0)
         new["age"] = np.minimum(state["age"] + 1, INT32_MAX)
 
-        after = state | {name: np.where(state[FREEZE], state[name], codes) for name, codes in new.items()}
+        after = seen | {name: np.where(state[FREEZE], state[name], codes) for name, codes in new.items()}
         clipped = np.where(state[FREEZE], 0, clipped) + (prediction != free).sum(axis=1, keepdims=True)
         parts = after | {"target": target, "prediction": prediction}
         return after | {
-            "windows": windows,
-            "carries": carries,
-            "started": np.ones_like(state["started"]),
             CLIPPED: np.minimum(state[CLIPPED] + clipped, INT32_MAX),
             OUT: np.hstack([rescale(parts[part], lift) for part, lift in self.lifts.items()]),
         }
 
-    def _fitted(self, estimator: str, rate: int, state: State, regressors: Ints, target: Ints) -> tuple[State, Ints]:
-        """Each node's ridge regression after one more sample, and how many coefficients were clamped."""
-        p, names = self.estimation, [f"{estimator}_{part}" for part in ("moments", "scale", "coefficients")]
-        all_moments, scales, all_coefficients = (state[name].copy() for name in names)
-        rounding, clipped = state[CLOCK][..., None] * GOLDEN % 2**32, np.zeros_like(state[CLIPPED])
+    def _averaged(self, estimator: str, rate: int, state: State, regressors: Ints, target: Ints) -> State:
+        """Each node's moments after one more sample."""
+        names = f"{estimator}_moments", f"{estimator}_scale"
+        all_moments, scales = (state[name].copy() for name in names)
+        rounding = state[CLOCK][..., None] * GOLDEN % 2**32
         for peers in self.topology.peers:
             values = np.dstack([regressors[:, peers.links], target[:, peers.nodes]])
             moments, scale = self._rescaled(all_moments[:, peers.moments], scales[:, peers.nodes, None], values)
-            moments = average_moments(moments, values << (p.top_scale - scale), rate, rounding)
+            moments = average_moments(moments, values << (self.estimation.top_scale - scale), rate, rounding)
+            all_moments[:, peers.moments], scales[:, peers.nodes] = moments, scale[..., 0]
+        return dict(zip(names, (all_moments, scales), strict=True))
+
+    def _fast_turn(self, state: State, regressors: Ints, target: Ints) -> tuple[State, Ints]:
+        """Each node's ridge regression after one more sample, and how many coefficients were clamped."""
+        p, clipped = self.estimation, np.zeros_like(state[CLIPPED])
+        new, all_coefficients = (
+            self._averaged("fast", p.fast_rate, state, regressors, target),
+            state["fast_coefficients"].copy(),
+        )
+        for peers in self.topology.peers:
+            moments, scale = new["fast_moments"][:, peers.moments], new["fast_scale"][:, peers.nodes, None]
             gram, right = moments[..., : triangle(peers.degree)], moments[..., triangle(peers.degree) : -1]
             trace = gram[..., diagonal_of(peers.degree)].sum(axis=2, keepdims=True)
             floor = p.floor >> np.minimum(2 * (scale - p.lowest_scale), 31)
-            ridge = np.maximum(ridge_of(trace, p.ridge_shares[estimator][peers.degree]) + floor, RIDGE_CODE_MIN)
-            ridge = np.where(values[..., :-1].any(axis=2, keepdims=True), ridge, HOLD)
+            ridge = np.maximum(ridge_of(trace, p.ridge_shares["fast"][peers.degree]) + floor, RIDGE_CODE_MIN)
+            ridge = np.where(regressors[:, peers.links].any(axis=2, keepdims=True), ridge, HOLD)
             coefficients = all_coefficients[:, peers.links]
             for _ in range(p.sweeps):
                 coefficients, clamped = SWEEP(coefficients, gram, right, ridge)
                 clipped += clamped.sum(axis=1)
-            all_moments[:, peers.moments], scales[:, peers.nodes] = moments, scale[..., 0]
             all_coefficients[:, peers.links] = coefficients
-        return dict(zip(names, (all_moments, scales, all_coefficients), strict=True)), clipped
+        return new | {"fast_coefficients": all_coefficients}, clipped
+
+    def _slow_turn(self, state: State, regressors: Ints, target: Ints) -> tuple[State, Ints]:
+        """Likewise for the slow estimator, with the weights. `state` has this step's windows."""
+        p, links, struct = self.estimation, self.topology, leaks_of(self.topology)
+        new, instances = self._averaged("slow", p.slow_rate, state, regressors, target), struct.read(state)
+        free, determined = state["slow_coefficients"].copy(), np.zeros_like(target)
+        first_weight, gain = Real(p.first_weight, -RATE_BITS), Real(p.noise_gain.mantissa, -p.noise_gain.shift)
+        for row, leaks in enumerate(instances):
+            constant = Real(state["filled"].item(row), -FILLED_BITS)
+            turn = Turn.next(leaks, Real(p.slow_rate, -MOMENT_RATE_BITS), constant, first_weight, gain)
+            for i, own, moments in links.places:
+                unit = 2 * new["slow_scale"].item(row, i) - MOMENT_BITS
+                sample = [*regressors[row, own].tolist(), state["windows"].item(row, i), target.item(row, i)]
+                node = Node(
+                    i,
+                    own,
+                    moments=[Real(code, unit) for code in new["slow_moments"][row, moments].tolist()],
+                    sample=[Real(code, p.top_scale - MOMENT_BITS) for code in sample],
+                    law=[Real(code, -COEFFICIENT_BITS) for code in free[row, own].tolist()],
+                    ridge=Real(p.ridge_shares["slow"].item(own.stop - own.start), -SHARE_BITS),
+                    floor=Real(p.floor, 2 * p.lowest_scale - MOMENT_BITS),
+                    rounding=Real(p.rounding_noise, unit),
+                )
+                law, determined[row, i] = fitted(leaks, turn, node)
+                free[row, own] = [coefficient.code(-COEFFICIENT_BITS, INT32_MAX) for coefficient in law]
+        coefficients = np.clip(free, -SWEEP.limit, SWEEP.limit)
+        weights = round_shift(coefficients[:, links.links_of_edges].sum(axis=2), 1)
+        new |= {
+            "slow_coefficients": coefficients,
+            "weights": weights,
+            DETERMINED: determined[:, links.edges].min(axis=2),
+        }
+        return new | struct.written(instances), (coefficients != free).sum(axis=1, keepdims=True)
 
     def _rescaled(self, moments: Ints, scale: Ints, values: Ints) -> tuple[Ints, Ints]:
         """The scale rises at once to hold the values, and sinks a step at a time while the moments have room."""

@@ -10,8 +10,10 @@ from ntc.ir.formats import Format
 from ntc.ir.graph import OneSource
 from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer
-from ntc.ops.estimators.averages import pairs
+from ntc.ops.estimators.averages import MOMENT_BITS, pairs
+from ntc.ops.estimators.holding import DETERMINED, rounding_noise
 from ntc.ops.generator import CLOCK
+from ntc.ops.lattice.conductances import Node, Turn, fitted, leaks_of
 from ntc.ops.lattice.parameters import (
     CHEMICAL_MAX,
     COEFFICIENT_MAX,
@@ -35,13 +37,15 @@ class Lattice(LatticeSettings, OneSource, Learner):
 
     target      y_i = dA(o_i)/dt - A(I_i)
     prediction  sum_j a_ij (A(o_j) - A(o_i)) over the neighbours j, from the fast coefficients before they see y
-    weights     the mean of the slow coefficients at an edge's two ends
+    weights     the mean of the slow coefficients at an edge's two ends, which allow for a leak
+    determined  1 for an edge if the recent data determines the slow coefficients of both its ends
     chemical    released where |o| is large; it diffuses, decays and is moved by the wind
     angles      unit vectors that turn to their neighbours', by the weights, where the chemical is strongest
 
     Windows start at zero, so the first sample looks like a jump of the field. It is entered as a drive too: the two
     fade alike, and cancel in the target.
-    A node that differs from no neighbour keeps its coefficients, so a silence of any length loses nothing.
+    A node that differs from no neighbour keeps its coefficients, so a silence of any length loses nothing. The slow
+    ones are also held through any other rest.
 
     A node's moments are held as m 4^scale, with m within +-1. In float that changes no result; it lets the integer
     model follow any size of signal, and lets the two exchange checkpoints.
@@ -69,7 +73,7 @@ class Lattice(LatticeSettings, OneSource, Learner):
         return {name: np.array(value) for name, value in numbers.items()}
 
     def initial(self, batch: int) -> State:
-        sizes = {OUT: self.size, FREEZE: 1, "windows": 2 * self.topology.nodes, "started": 1}
+        sizes = {OUT: self.size, FREEZE: 1, "windows": 2 * self.topology.nodes, "filled": 1}
         state = {name: np.zeros((batch, size)) for name, size in (sizes | learned_sizes(self.topology)).items()}
         return state | {"angles": np.tile(self.start_angles.ravel(), (batch, 1))}
 
@@ -82,7 +86,8 @@ class Lattice(LatticeSettings, OneSource, Learner):
         links, nodes = self.topology, self.topology.nodes
         lead = inputs - state["windows"]
         windows, slope = state["windows"] + self.shares["fast"] * lead, self.slope_gain * lead[:, :nodes]
-        windows[:, nodes:] += np.where(state["started"], 0, slope)
+        windows[:, nodes:] += np.where(state["filled"], 0, slope)
+        seen = state | {"windows": windows, "filled": state["filled"] + self.shares["fast"] * (1 - state["filled"])}
         target = slope - windows[:, nodes:]
         regressors = windows[:, links.neighbour] - windows[:, links.owner]
         # Rounding stops a window short of a constant input, by up to half a unit in the last place over its share.
@@ -90,42 +95,75 @@ class Lattice(LatticeSettings, OneSource, Learner):
         regressors = np.where(abs(regressors) > rounding + SIGNAL_MIN, regressors, 0)
         prediction = links.total(state["fast_coefficients"] * regressors)
 
-        new = self._fitted("fast", state, regressors, target)
+        new = self.swept("fast", state, regressors, target)
         if (due := state[CLOCK] % self.slow_every == 0).any():
-            slow = self._fitted("slow", state, regressors, target)
-            slow["weights"] = self.weights(slow["slow_coefficients"])
+            slow = self.slow_turn(seen, regressors, target)
             new |= {name: np.where(due, values, state[name]) for name, values in slow.items()}
         new["chemical"] = self._spread(state["chemical"], stimulus)
         new["angles"] = self._turned(state | new)
         new |= {CLOCK: (state[CLOCK] + 1) % self.clock_period, "age": state["age"] + 1}
 
-        after = state | {name: np.where(state[FREEZE], state[name], values) for name, values in new.items()}
+        after = seen | {name: np.where(state[FREEZE], state[name], values) for name, values in new.items()}
         parts = after | {"target": target, "prediction": prediction}
-        output = np.hstack([parts[part] for part in self.outputs])
-        return after | {"windows": windows, "started": np.ones_like(state["started"]), OUT: output}
+        return after | {OUT: np.hstack([parts[part] for part in self.outputs])}
 
-    def _fitted(self, estimator: str, state: State, regressors: Floats, target: Floats) -> State:
-        """Each node's ridge regression after one more sample."""
-        names = [f"{estimator}_{part}" for part in ("moments", "scale", "coefficients")]
-        moments, scales, coefficients = (state[name].copy() for name in names)
+    def _averaged(self, estimator: str, state: State, regressors: Floats, target: Floats) -> State:
+        """Each node's moments after one more sample."""
+        names = f"{estimator}_moments", f"{estimator}_scale"
+        moments, scales = (state[name].copy() for name in names)
         for peers in self.topology.peers:
-            degree, (rows, columns) = peers.degree, pairs(peers.degree + 1)
+            rows, columns = pairs(peers.degree + 1)
             values = np.dstack([regressors[:, peers.links], target[:, peers.nodes] / self.target_unit])
             true = moments[:, peers.moments] * 4 ** scales[:, peers.nodes, None]
             true += self.shares[estimator] * (values[..., rows] * values[..., columns] - true)
             scale = np.clip((np.frexp(abs(true).max(axis=2))[1] + 1) // 2, -SCALE_MAX, SCALE_MAX)
-            size = 4.0**scale
-            scales[:, peers.nodes], moments[:, peers.moments] = scale, true / size[..., None]
+            scales[:, peers.nodes], moments[:, peers.moments] = scale, true / 4.0 ** scale[..., None]
+        return dict(zip(names, (moments, scales), strict=True))
 
-            full = np.empty((*scale.shape, degree + 1, degree + 1))
-            full[..., rows, columns] = full[..., columns, rows] = true
+    def swept(self, estimator: str, state: State, regressors: Floats, target: Floats) -> State:
+        """Each node's ridge regression after one more sample."""
+        new = self._averaged(estimator, state, regressors, target)
+        (moments, scales), coefficients = new.values(), state[f"{estimator}_coefficients"].copy()
+        for peers in self.topology.peers:
+            degree, (rows, columns), size = peers.degree, pairs(peers.degree + 1), 4.0 ** scales[:, peers.nodes]
+            full = np.empty((*size.shape, degree + 1, degree + 1))
+            full[..., rows, columns] = full[..., columns, rows] = moments[:, peers.moments] * size[..., None]
             gram, right = full[..., :-1, :-1], full[..., :-1, -1]
             ridge = self.ridges[estimator] * np.trace(gram, axis1=2, axis2=3) / max(degree, RIDGE_ROWS_MIN) + self.floor
             ridge = np.maximum(ridge, RIDGE_MIN * size)
             matrix, last = gram + ridge[..., None, None] * np.eye(degree), coefficients[:, peers.links]
-            informed = values[..., :-1].any(axis=2, keepdims=True)
+            informed = regressors[:, peers.links].any(axis=2, keepdims=True)
             coefficients[:, peers.links] = np.where(informed, self.solved(matrix, right * self.target_unit, last), last)
-        return dict(zip(names, (moments, scales, coefficients), strict=True))
+        return new | {f"{estimator}_coefficients": coefficients}
+
+    def slow_turn(self, state: State, regressors: Floats, target: Floats) -> State:
+        """The slow estimator after one more sample, and the weights. `state` has this step's windows."""
+        links, struct, rate, unit = self.topology, leaks_of(self.topology), self.shares["slow"], self.target_unit
+        new, instances = self._averaged("slow", state, regressors, target), struct.read(state)
+        laws, determined = state["slow_coefficients"] / unit, np.zeros_like(target)
+        for row, leaks in enumerate(instances):
+            turn = Turn.next(leaks, rate, float(state["filled"][row, 0]), self.first_weight, self.noise_gain)
+            for i, own, moments in links.places:
+                size = 4.0 ** float(new["slow_scale"][row, i])
+                node = Node(
+                    i,
+                    own,
+                    moments=(new["slow_moments"][row, moments] * size).tolist(),
+                    sample=[*regressors[row, own].tolist(), state["windows"].item(row, i), target.item(row, i) / unit],
+                    law=laws[row, own].tolist(),
+                    ridge=self.slow_ridge / max(own.stop - own.start, RIDGE_ROWS_MIN),
+                    floor=self.floor,
+                    rounding=rounding_noise(rate) * size / 2**MOMENT_BITS,
+                )
+                laws[row, own], determined[row, i] = fitted(leaks, turn, node)
+        coefficients = np.clip(laws, -COEFFICIENT_MAX, COEFFICIENT_MAX) * unit
+        weights = coefficients[:, links.links_of_edges].mean(axis=2)
+        new |= {
+            "slow_coefficients": coefficients,
+            "weights": weights,
+            DETERMINED: determined[:, links.edges].min(axis=2),
+        }
+        return new | struct.written(instances)
 
     def solved(self, matrix: Floats, right: Floats, last: Floats) -> Floats:
         """The device's sweeps from the last coefficients.
@@ -139,9 +177,6 @@ class Lattice(LatticeSettings, OneSource, Learner):
             move = (right[..., j] - np.vecdot(matrix[..., j, :], coefficients)) / divisors[..., j]
             coefficients[..., j] = np.minimum(np.maximum(coefficients[..., j] + move, -limit), limit)
         return coefficients
-
-    def weights(self, coefficients: Floats) -> Floats:
-        return np.asarray(coefficients[:, self.topology.links_of_edges].mean(axis=2))
 
     def _spread(self, chemical: Floats, stimulus: Floats) -> Floats:
         links, wind = self.topology, self.wind_along_links

@@ -8,10 +8,12 @@ from typing import Literal
 import numpy as np
 
 from ntc.ir.arrays import Floats
+from ntc.ops.estimators.holding import DETERMINED
 from ntc.ops.generator import CLOCK, CLOCK_MASK
+from ntc.ops.lattice.conductances import leaks_of
 from ntc.ops.lattice.topology import Topology, unit
 
-Output = Literal["target", "prediction", "chemical", "angles", "weights"]
+Output = Literal["target", "prediction", "chemical", "angles", "weights", "determined"]
 
 FREEZE = "freeze"
 ESTIMATORS = ("fast", "slow")
@@ -19,6 +21,7 @@ DEGREE_MAX = 32  # so that the solver's residual fits 64 bits
 RIDGE_ROWS_MIN = 4  # the ridge is a share of the mean diagonal over at least so many rows, as in a square grid
 CHEMICAL_MAX = 3
 COEFFICIENT_MAX = 64  # in units of `target_unit`
+FIRST_SAMPLES = 32  # of the slow estimator are too few to judge a fit, unless they fill half its memory
 SCALE_MAX = 127  # of the exponent under a node's moments
 
 
@@ -30,6 +33,7 @@ def output_sizes(topology: Topology) -> dict[Output, int]:
         "chemical": nodes,
         "angles": 3 * nodes,
         "weights": len(topology.edges),
+        "determined": len(topology.edges),
     }
 
 
@@ -38,7 +42,8 @@ def learned_sizes(topology: Topology) -> dict[str, int]:
     nodes, edges = topology.nodes, len(topology.edges)
     parts = {"moments": int(topology.moment_counts.sum()), "scale": nodes, "coefficients": 2 * edges}
     estimators = {f"{estimator}_{part}": size for estimator in ESTIMATORS for part, size in parts.items()}
-    return estimators | {"weights": edges, "chemical": nodes, "angles": 3 * nodes, CLOCK: 1, "age": 1}
+    rest = {"weights": edges, "chemical": nodes, "angles": 3 * nodes, CLOCK: 1, "age": 1}
+    return estimators | rest | leaks_of(topology).variables | {DETERMINED: edges}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,6 +87,16 @@ class LatticeSettings:
     @property
     def ridges(self) -> dict[str, float]:
         return {"fast": self.ridge, "slow": self.slow_ridge}
+
+    @property
+    def noise_gain(self) -> float:
+        """White noise's mean square in a regressor, over that in the target, in its unit."""
+        return self.shares["fast"] * (self.target_unit / self.slope_gain) ** 2
+
+    @property
+    def first_weight(self) -> float:
+        """The share of the slow estimator's memory that must be filled before it judges a fit."""
+        return min(FIRST_SAMPLES * self.shares["slow"], 0.5)
 
     @property
     def slope_gain(self) -> float:

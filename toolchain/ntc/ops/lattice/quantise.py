@@ -10,6 +10,7 @@ from ntc.errors import NtcError
 from ntc.ir.arrays import Floats, Ints
 from ntc.ir.formats import Format
 from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, SMOOTH_BITS
+from ntc.ops.estimators.holding import rounding_noise
 from ntc.ops.estimators.solver import SHARE_BITS
 from ntc.ops.estimators.terms import Selection
 from ntc.ops.fixed import Factor
@@ -31,7 +32,7 @@ HEADROOM = 1.001  # for the rounding of factors
 LIFT_MAX = 24  # bits by which small values are raised before they enter the moments
 SIGNAL_BITS_MIN = 16  # that the observations' range must keep inside the layer
 # That each part's range must keep in the output. The chemical and the angles use most of theirs, the others little.
-OUTPUT_BITS_MIN = {"target": 18, "prediction": 18, "chemical": 10, "angles": 10, "weights": 16}
+OUTPUT_BITS_MIN = {"target": 18, "prediction": 18, "chemical": 10, "angles": 10, "weights": 16, "determined": 0}
 RATE_CODE_MIN = 64  # which holds a rate to within 1%
 FACTOR_MAX = 2.0**29
 
@@ -47,6 +48,7 @@ def quantise(name: str, size: int, lattice: LatticeSettings, formats: Mapping[st
         "chemical": (CHEMICAL_MAX, -BITS),
         "angles": (1, -BITS),
         "weights": (COEFFICIENT_MAX * lattice.target_unit, unit_exponent - COEFFICIENT_BITS),
+        "determined": (1, 0),
     }
     output, lifts = _output_format(name, {part: own[part] for part in lattice.outputs})
     return IntLattice(
@@ -119,6 +121,9 @@ def _estimation(name: str, lattice: LatticeSettings, formats: Mapping[str, Forma
         lowest_scale=lowest_scale,
         floor=round(math.ldexp(lattice.floor, MOMENT_BITS - 2 * lowest_scale)),
         ridge_shares={kind: _codes(ridge / rows, SHARE_BITS) for kind, ridge in lattice.ridges.items()},
+        noise_gain=Factor.near(min(lattice.noise_gain, FACTOR_MAX)),
+        first_weight=round(math.ldexp(lattice.first_weight, RATE_BITS)),
+        rounding_noise=rounding_noise(shares["slow"]),
         sweeps=lattice.sweeps,
     )
 

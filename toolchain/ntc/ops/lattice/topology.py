@@ -71,6 +71,13 @@ class Topology:
             groups.append(Peers(degree, nodes, links, moments))
         return tuple(groups)
 
+    @cached_property
+    def places(self) -> list[tuple[int, slice, slice]]:
+        """Each node that has an edge, with where its links lie, and its moments."""
+        links, moments = ([0, *np.cumsum(counts).tolist()] for counts in (self.degrees, self.moment_counts))
+        linked = np.flatnonzero(self.degrees).tolist()
+        return [(i, slice(*links[i : i + 2]), slice(*moments[i : i + 2])) for i in linked]
+
     def total(self, by_link: Array) -> Array:
         """From [batch, links, ...] to the sum at each node, [batch, nodes, ...]."""
         sums, linked = np.zeros((len(by_link), self.nodes, *by_link.shape[2:]), by_link.dtype), self.degrees > 0

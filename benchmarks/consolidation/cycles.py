@@ -1,6 +1,6 @@
 """Prints the cycles and bytes of a chain update on virtual boards, beside plain C with the dense transition matrix.
 
-python benchmarks/chain_cycles.py
+python benchmarks/consolidation cycles
 """
 
 import json

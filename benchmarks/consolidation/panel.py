@@ -1,6 +1,6 @@
-"""Runs the published panel through the generated C, and `realization: auto` beside it. See docs/consolidation.md.
+"""Runs the published panel through the generated C, and `realization: auto` beside it. See README.md.
 
-python benchmarks/chain_panel.py
+python benchmarks/consolidation panel
 """
 
 from collections.abc import Iterable

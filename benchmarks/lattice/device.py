@@ -1,6 +1,6 @@
 """Prints the figures of the lattice in generated C. Exits 1 on a miss.
 
-python benchmarks/lattice_device.py [plant] [maze] [scale] [cycles] [soak]
+python benchmarks/lattice device [plant] [maze] [scale] [cycles] [soak]
 """
 
 import math
@@ -103,7 +103,7 @@ def driven(links: Topology, conductance: float) -> Floats:
 
 
 def soak(steps: int = 10**7) -> bool:
-    """Each instance learns a medium, goes through an ordeal, and must then learn another medium as a fresh one does."""
+    """Each instance learns a medium, goes through an ordeal, and must keep that and then learn another medium."""
     model = square(3, outputs=["angles", "weights"])
     links, random = Topology(9, grid_edges(3, 3)), np.random.default_rng(0)
     first, second = driven(links, 2), driven(links, 5)
@@ -124,7 +124,8 @@ def soak(steps: int = 10**7) -> bool:
         angles, weights = np.split(last, [3 * links.nodes])
         error = abs(device.play(second)[-1, len(angles) :] / 5 - 1).max()
         print_row(name, f"{weights.mean():.2f}", f"{error:.1%}", device.flags)
-        met &= error <= ERROR_MAX and not device.flags and np.allclose(np.square(angles).reshape(-1, 3).sum(axis=1), 1)
+        met &= max(error, abs(weights / 2 - 1).max()) <= ERROR_MAX
+        met &= not device.flags and np.allclose(np.square(angles).reshape(-1, 3).sum(axis=1), 1)
     return met
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from reservoir_blocks import SCALES, Estimate, Pair
+
+from reservoirs.blocks import SCALES, Estimate, Pair
 
 NAMES = {"falandays": "Falandays", "sorn": "SORN", "tracking": "Tracking", "pong": "Pong"}
 

@@ -1,6 +1,6 @@
 """Adapt for a fixed time, then freeze the synapses, the thresholds or both: does it beat adapting throughout?
 
-python benchmarks/reservoir_freeze.py
+python benchmarks/reservoirs freeze
 
 The plan, fixed before the first run:
 - Both rules adapt for 0, 10%, 25% or 50% of a trial: 0, 200, 500 or 1000 ticks of Tracking, and 0, 720, 1800 or 3600
@@ -12,8 +12,9 @@ The plan, fixed before the first run:
 
 import numpy as np
 from compiled import print_head, print_row
-from reservoir_blocks import PAIRS, SCALES, Condition, Estimate, parser, run
-from reservoir_plots import draw, panels, save, title
+
+from reservoirs.blocks import PAIRS, SCALES, Condition, Estimate, parser, run
+from reservoirs.plots import draw, panels, save, title
 
 SHARES = (0, 0.1, 0.25, 0.5)
 FROZEN = {"synapses": (False, True), "thresholds": (True, False), "both": (False, False)}

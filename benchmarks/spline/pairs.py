@@ -1,6 +1,6 @@
 """The generated C on two of NIST's Statistical Reference Datasets, which are not part of the project.
 
-python benchmarks/spline_pairs.py FOLDER
+python benchmarks/spline pairs FOLDER
 
 FOLDER holds Hahn1.dat and Chwirut1.dat. Each split learns from 70% of the points, and is scored on the rest.
 """

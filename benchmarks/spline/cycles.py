@@ -2,7 +2,7 @@
 
 One baseline makes a call for each tick, as a clock would. The other batches an interval's ticks in registers.
 
-python benchmarks/spline_cycles.py [SEEDS]
+python benchmarks/spline cycles [SEEDS]
 """
 
 import math
@@ -13,7 +13,6 @@ from pathlib import Path
 import jinja2
 import numpy as np
 from compiled import model_of, print_head, print_row
-from spline_panel import CELLS, INTERVALS, MEAN_GAPS, SEEDS, events, net, outputs
 
 from ntc.build import firmware
 from ntc.build.elf import Sizes, read_sizes
@@ -23,6 +22,7 @@ from ntc.engines.board import on_virtual_board
 from ntc.engines.numpy_models import FloatEngine
 from ntc.ir.arrays import Floats
 from ntc.targets import load_target
+from spline.panel import CELLS, INTERVALS, MEAN_GAPS, SEEDS, events, net, outputs
 
 CORE, TICKS = "cortex-m4", 100  # in a tau
 METHODS = ("events", "clocked", "batched")

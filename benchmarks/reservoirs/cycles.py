@@ -1,6 +1,6 @@
 """Whole trials on virtual boards, with a freeze at half time in some, beside dense float32 C on the M4's FPU.
 
-python benchmarks/reservoir_cycles.py
+python benchmarks/reservoirs cycles
 
 Exits 1 unless every tick is bit-exact, each network fits 4 kB, and it takes at most half the cycles of the plain peer.
 """
@@ -12,8 +12,6 @@ from pathlib import Path
 
 import numpy as np
 from compiled import model_of, print_head, print_row
-from reservoir_blocks import PAIRS, TICKS, Pair
-from reservoir_plots import title
 from speed.builds import build
 
 import ntc
@@ -25,6 +23,8 @@ from ntc.ops.reservoirs.model import CONTROLS, WEIGHTS, Reservoir
 from ntc.ops.reservoirs.sorn import Sorn
 from ntc.worlds.find import built_in
 from ntc_hil.virtual.machine import Machine
+from reservoirs.blocks import PAIRS, TICKS, Pair
+from reservoirs.plots import title
 
 M4, M0 = "cortex-m4", "cortex-m0plus"
 RAM_MAX, SHARE_MAX = 4000, 0.5

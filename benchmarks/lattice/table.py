@@ -1,6 +1,6 @@
 """Prints the published table of the lattice beside the float model under the published protocol. Exits 1 on a miss.
 
-python benchmarks/lattice_table.py
+python benchmarks/lattice table
 """
 
 from collections.abc import Iterator
@@ -30,15 +30,16 @@ PUBLISHED = {
 
 
 class ExactLattice(Lattice):
-    """The published learner solves its equations exactly at every sample, and smooths its weights over nearby edges."""
+    """The published learner solves exactly at every sample, fits no leak, and smooths its weights over nearby edges."""
 
     def solved(self, matrix: Floats, right: Floats, last: Floats) -> Floats:
         return np.asarray(np.linalg.solve(matrix, right[..., None])[..., 0], np.float64)
 
-    def weights(self, coefficients: Floats) -> Floats:
-        links, weights = self.topology, super().weights(coefficients)
+    def slow_turn(self, state: State, regressors: Floats, target: Floats) -> State:
+        links, new = self.topology, self.swept("slow", state, regressors, target)
+        weights = new["slow_coefficients"][:, links.links_of_edges].mean(axis=2)
         at_nodes = links.total(weights[:, links.edge]) / np.maximum(links.degrees, 1)
-        return np.asarray((weights + links.along_edges(at_nodes)) / 2)
+        return new | {"weights": (weights + links.along_edges(at_nodes)) / 2}
 
 
 def published_graph(turning: bool = True) -> Graph:
@@ -55,7 +56,7 @@ def closed_loop(plant: Plant, seeds: Ints, steps: int) -> Iterator[tuple[Floats,
     Unlike on a device, the jump to the first sample is learned from, and the true field releases the chemical.
     """
     inputs, _ = plant.reset(seed=seeds)
-    state = plant.lattice.initial(len(seeds)) | {"angles": plant.angles, "started": np.ones((len(seeds), 1))}
+    state = plant.lattice.initial(len(seeds)) | {"angles": plant.angles, "filled": np.ones((len(seeds), 1))}
     for _ in range(steps):
         field = plant.field
         state = plant.lattice.advance(state, inputs, field)

@@ -1,6 +1,6 @@
 """Holds the float spline to adaptive quadrature, and its generated C to the float spline, on 48 cases.
 
-python benchmarks/spline_panel.py [SEEDS]
+python benchmarks/spline panel [SEEDS]
 """
 
 import itertools

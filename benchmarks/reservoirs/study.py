@@ -1,8 +1,8 @@
 """BrainlessLab's study of scale and adaptation, through the generated C: 2 models, 2 tasks, 5 scales, 4 policies.
 
-python benchmarks/reservoir_study.py                  # 32 blocks, as published: 10,240 trials
-python benchmarks/reservoir_study.py --blocks 128     # also exits 1 unless every contrast is in its accepted range
-python benchmarks/reservoir_study.py --float          # also exits 1 unless the float model's cells agree
+python benchmarks/reservoirs study                  # 32 blocks, as published: 10,240 trials
+python benchmarks/reservoirs study --blocks 128     # also exits 1 unless every contrast is in its accepted range
+python benchmarks/reservoirs study --float          # also exits 1 unless the float model's cells agree
 
 Run it again after an interruption, and it goes on where it was.
 """
@@ -12,12 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from compiled import print_head, print_row
-from reservoir_blocks import PAIRS, SCALES, TICKS, TRIALS, Condition, Estimate, Pair, Scores, parser, run
-from reservoir_plots import draw, panels, save, title
 
 from ntc.closed_loop.world_batch import world_seed
 from ntc.worlds.pong import Pong
 from ntc.worlds.tracking import Tracking
+from reservoirs.blocks import PAIRS, SCALES, TICKS, TRIALS, Condition, Estimate, Pair, Scores, parser, run
+from reservoirs.plots import draw, panels, save, title
 
 POLICIES = {
     "both": Condition(0, True, True),

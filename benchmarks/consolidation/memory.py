@@ -1,6 +1,6 @@
-"""How strongly a stored pattern is remembered as others follow it, in generated C. See docs/consolidation.md.
+"""How strongly a stored pattern is remembered as others follow it, in generated C. See README.md.
 
-python benchmarks/chain_memory.py
+python benchmarks/consolidation memory
 """
 
 import numpy as np

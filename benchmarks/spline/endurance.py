@@ -1,13 +1,12 @@
 """Takes the generated C through ten million events of each of some hard streams, and holds it to the float model.
 
-python benchmarks/spline_endurance.py [EVENTS]
+python benchmarks/spline endurance [EVENTS]
 """
 
 import sys
 
 import numpy as np
 from compiled import model_of, print_head, print_row
-from spline_panel import SPAN, events, net
 
 from ntc.build.host import load_sources
 from ntc.codegen.context import Context
@@ -20,6 +19,7 @@ from ntc.ops.spline.basis import SUMS
 from ntc.ops.spline.model import Spline
 from ntc.ops.spline.settings import GAP_MAX
 from ntc.targets import load_target
+from spline.panel import SPAN, events, net
 
 PERIOD = 32  # events that repeat, from one solve to the next
 ERROR_MAX = 1e-3  # at the events, over the largest teacher
