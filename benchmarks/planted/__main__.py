@@ -27,6 +27,7 @@ class Fault:
     right: str
     wrong: str
     tests: list[str]
+    first: str = ""
 
 
 def _pytest(copy: Path, *tests: str) -> int:
@@ -51,7 +52,10 @@ def verdict(fault: Fault, copy: Path) -> tuple[bool, str]:
     if text.count(fault.right) != 1:
         return False, f"its text stands {text.count(fault.right)} times in {fault.file}; update faults.toml"
     (copy / fault.file).write_text(text.replace(fault.right, fault.wrong), encoding="utf-8")
-    status = _pytest(copy, *(str(path) for name in fault.tests for path in copy.glob(f"tests/**/test_{name}.py")))
+    files = [str(path) for name in fault.tests for path in copy.glob(f"tests/**/test_{name}.py")]
+    status = _pytest(copy, *files, "-k", fault.first)
+    if fault.first and status != TESTS_FAILED:
+        status = _pytest(copy, *files)
     (copy / fault.file).write_text(text, encoding="utf-8")
     if status != TESTS_FAILED:
         return False, f"pytest's status is {status}"
