@@ -10,12 +10,14 @@ from soundness.families import random_equations
 from soundness.judge import draw
 
 import ntc
+from exactness import on_core
 from helpers import write
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
 from ntc.ir.step import Table
 from ntc.ops.cells.tables import looked_up, tabulated
 from ntc.passes.lower import lower
+from ntc.verify.exact import compare_exactly
 from published_cells import CELLS
 
 SOURCES, SIZE = 6, 9
@@ -59,6 +61,19 @@ def test_a_published_neuron_follows_its_own_loop(name):
     np.testing.assert_array_equal(ntc.run("net.yaml", engine="float")["outputs"], expected)
     result = ntc.run("net.yaml", engine="int")
     assert result.ok and (result["outputs"] == expected).mean() > 0.995
+
+
+@pytest.mark.parametrize("core", ["cortex-m0plus", "cortex-m4", "cortex-m55"])
+def test_the_published_neurons_are_bit_exact(core):
+    layers, inputs = [], spikes(1, 40)
+    for name in CELLS:
+        published(name, inputs)
+        (layer,) = json.loads(Path("net.yaml").read_text())["layers"]
+        sums = {key: group | {"from": "input"} for key, group in layer["sums"].items()}
+        layers.append(layer | {"name": name, "from": "input", "sums": sums})
+    program = load(Path(write("net.yaml", json.dumps({"data": "data.npz", "layers": layers})))).program
+    with on_core(program, core) as board:
+        assert compare_exactly(board, inputs).difference is None
 
 
 @pytest.mark.parametrize("name", [name for name, cell in CELLS.items() if cell.affine])

@@ -10,25 +10,19 @@ import numpy as np
 import pytest
 
 from cell_networks import awkward_cells, random_cells
+from exactness import on_core
 from helpers import (
     EXHAUSTIVE,
     MODELS,
     cli,
     cli_json,
     generated,
-    host_engine,
     reference_model,
     refusal,
-    tool,
     write,
 )
 from networks import FIRINGS, neurons, random_graph, single_layer
-from ntc.board_files import default_board
-from ntc.build import firmware
 from ntc.codegen.audit import audit
-from ntc.codegen.context import Context
-from ntc.codegen.render import render_library
-from ntc.engines.board import on_qemu, on_virtual_board
 from ntc.engines.numpy_models import IntEngine
 from ntc.errors import NtcError
 from ntc.frontend.load import load
@@ -41,11 +35,9 @@ from ntc.ops.neurons.rules import Firing
 from ntc.ops.synapses.model import Synapses
 from ntc.ops.window import Window
 from ntc.passes.lower import lower
-from ntc.targets import load_target
 from ntc.verify.exact import compare_exactly
 from ntc.verify.outcomes import observe
 from ntc.verify.probes import stress_inputs
-from ntc_hil.virtual import qemu
 
 CORES = ["host", *(f"cortex-{core}" for core in ("m0plus", "m3", "m4", "m7", "m33", "m55"))]
 LIF = {"type": "lif", "decay": 0.9, "reset": "subtract", "weights": [[0.31, -0.47], [0.53, 0.29]]}
@@ -112,23 +104,10 @@ COVERING = [
 ]
 
 
-@contextlib.contextmanager
-def running(program, core):
-    if core == "host":
-        yield host_engine(program)
-        return
-    context = Context.of(program, load_target(core))
-    elf = firmware.link(context, render_library(context))
-    in_qemu = core == "cortex-m55" and tool(qemu.PROGRAM)
-    machine = default_board(context.target).qemu
-    with on_qemu(program, machine, elf) if in_qemu else on_virtual_board(program, core, elf) as board:
-        yield board
-
-
 @pytest.mark.parametrize(("kind", "core"), [(k, c) for k in NETWORKS for c in CORES] if EXHAUSTIVE else COVERING)
 def test_every_state_word_is_exact_on_extreme_inputs(kind, core):
     program, inputs = NETWORKS[kind](CORES.index(core))
-    with running(program, core) as engine:
+    with on_core(program, core) as engine:
         assert compare_exactly(engine, inputs).difference is None
 
 

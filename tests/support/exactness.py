@@ -1,16 +1,24 @@
 """Checks that the C of a program agrees with its integer model."""
 
+import contextlib
 import subprocess
 from pathlib import Path
 
 import numpy as np
 
 from helpers import generated, host_engine, tool, virtual_m4
+from ntc.board_files import default_board
+from ntc.build import firmware
+from ntc.codegen.context import Context
 from ntc.codegen.inputs import pack_inputs
+from ntc.codegen.render import render_library
+from ntc.engines.board import on_qemu, on_virtual_board
 from ntc.engines.numpy_models import IntEngine
 from ntc.files import write_all
+from ntc.targets import load_target
 from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
+from ntc_hil.virtual import qemu
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-pedantic", "-Werror"]
 DRIVER = b"""
@@ -61,3 +69,16 @@ def assert_clean_under_sanitizers(program, inputs, target="cortex-m4"):
     reference = IntEngine(program)
     expected = [reference.words() for _ in reference.steps(stream)]
     assert np.array_equal(np.frombuffer(done.stdout, np.int32), np.ravel(expected))
+
+
+@contextlib.contextmanager
+def on_core(program, core):
+    if core == "host":
+        yield host_engine(program)
+        return
+    context = Context.of(program, load_target(core))
+    elf = firmware.link(context, render_library(context))
+    in_qemu = core == "cortex-m55" and tool(qemu.PROGRAM)
+    machine = default_board(context.target).qemu
+    with on_qemu(program, machine, elf) if in_qemu else on_virtual_board(program, core, elf) as board:
+        yield board

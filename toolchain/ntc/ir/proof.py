@@ -1,4 +1,4 @@
-"""What an operator supplies so that `certify` can reason about it. docs/certificates.md has the mathematics."""
+"""What an operator supplies so that `certify` can reason about it. certificates/README.md has the mathematics."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping

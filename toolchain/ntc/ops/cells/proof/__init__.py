@@ -1,1 +1,1 @@
-"""A cell's part in a certificate, derived from its step. docs/certificates.md has the mathematics."""
+"""A cell's part in a certificate, derived from its step. certificates/README.md has the mathematics."""

@@ -1,6 +1,6 @@
-"""Prints the table of docs/certificates.md: certified shares at each weight width, and the cost in float runs.
+"""Prints the table of README.md: certified shares at each weight width, and the cost in float runs.
 
-python benchmarks/certificates.py FOLDER
+python benchmarks/certificates FOLDER
 
 FOLDER has a folder for each model, with model.nir and data.npz. A name that holds no framework's is snnTorch's.
 """

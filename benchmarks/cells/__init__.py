@@ -1,0 +1,1 @@
+"""The cycles of cells against the built-in neurons; see README.md."""

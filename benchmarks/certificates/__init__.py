@@ -1,0 +1,1 @@
+"""The certified shares of trained networks; see README.md."""
