@@ -1,6 +1,8 @@
 """Sizes past which input is refused. docs/net-yaml.md lists them for users."""
 
 LAYER_SIZE = 65_535  # events hold a neuron's index in 16 bits
+POOLED_SIZE = 2**20  # of a layer that only poolings read, which lists no events
+OF_WIDTH = f"the limit is {LAYER_SIZE:,}, or {POOLED_SIZE:,} before a pooling"
 LAYERS = 250
 WEIGHTS = 2**25  # in a whole model: four times the largest Cortex-M flash, at 8 bits
 PLASTIC_SYNAPSES = 2**20  # in a readout: each is in RAM

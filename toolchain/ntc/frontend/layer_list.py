@@ -17,6 +17,7 @@ from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.graph import Layer
 from ntc.ir.learner import Learner
+from ntc.ops.pool import Pool
 from ntc.ops.spec import LayerSpec, Numbers, Place, StateBits, WeightBits, layer_specs, unquoted
 
 INPUT = "input"
@@ -45,7 +46,8 @@ class ListBuilder:
         except NtcError as error:
             raise self.error(str(error), *place) from None
         self.values_read += values.size
-        if self.values_read > limits.WEIGHTS or max(values.shape, default=1) > limits.LAYER_SIZE:
+        longest = limits.LAYER_SIZE if place[-1] == "weights" else limits.POOLED_SIZE
+        if self.values_read > limits.WEIGHTS or max(values.shape, default=1) > longest:
             message = f"past the limits of {limits.WEIGHTS:,} weights, and {limits.LAYER_SIZE:,} neurons a layer"
             raise self.error(message, *place)
         self.arrays[place] = values
@@ -148,6 +150,7 @@ def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None,
     if output not in sizes:
         raise source.error(f"no layer is named {output!r}; {suggest(output, sizes)}", "output")
 
+    _check_widths(source, entries, inputs, output)
     plain = frozenset(layer.name for layer in layers if "v" not in layer.initial(1))
     recorded = before or Shape(inputs, sizes, output)
     classes = _classes(source, [entry.layers[-1] for entry in entries])
@@ -174,6 +177,16 @@ def _build_entry(
     stated = spec.model_dump(exclude_defaults=True)
     arrays = {".".join(map(str, at)): values for at, values in builder.arrays.items() if at[0] in stated}
     return _Entry(kind, builder.added, arrays, stated.get("dt"))
+
+
+def _check_widths(source: YamlSource, entries: list[_Entry], inputs: int, output: str) -> None:
+    if inputs > limits.LAYER_SIZE:
+        raise source.error(f"the layers read {inputs:,} inputs; the limit is {limits.LAYER_SIZE:,}", "layers")
+    others = (layer for entry in entries for layer in entry.layers if not isinstance(layer, Pool))
+    listed = {output, *(name for layer in others for name in layer.sources)}
+    for index, entry in enumerate(entries):
+        for layer in (layer for layer in entry.layers if layer.size > limits.LAYER_SIZE and layer.name in listed):
+            raise source.error(f"layer {layer.name!r} is {layer.size:,} wide; {limits.OF_WIDTH}", "layers", index)
 
 
 def _parts(entries: list[_Entry], input_name: str) -> list[Part]:

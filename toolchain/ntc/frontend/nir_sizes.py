@@ -6,7 +6,7 @@ import math
 from ntc import limits
 from ntc.errors import NtcError
 from ntc.frontend.nir_edits import transposed
-from ntc.frontend.nir_file import GEOMETRY, NirFile, Node
+from ntc.frontend.nir_file import GEOMETRY, POOLINGS, NirFile, Node
 
 TRANSPOSES_TRIED = 20  # one at a time, each over the whole graph
 
@@ -21,10 +21,21 @@ def output_sizes(file: NirFile, inputs: list[Node]) -> dict[str, int]:
                 "[outputs, inputs]; export them so, or state `framework: spyx` if Spyx 0.1 wrote the file"
             ) from error
         raise
+    pooled = _before_poolings(file)
     for name in sorted(sizes, key=lambda name: file.nodes[name].is_linear):  # users know their layers by name
-        if not 1 <= sizes[name] <= limits.LAYER_SIZE:
-            raise file.error(f"node {name!r} is {sizes[name]:,} wide; the limit is {limits.LAYER_SIZE:,}")
+        if not 1 <= sizes[name] <= (limits.POOLED_SIZE if name in pooled else limits.LAYER_SIZE):
+            raise file.error(f"node {name!r} is {sizes[name]:,} wide; {limits.OF_WIDTH}")
     return sizes
+
+
+def _before_poolings(file: NirFile) -> set[str]:
+    """The nodes whose values reach only poolings, through nodes that keep their width."""
+    passing = {name for name, node in file.nodes.items() if not (node.window or "weight" in node.fields)}
+    found = {name for name, node in file.nodes.items() if node.type not in ("Input", "Output", "Delay", *POOLINGS)}
+    poolings = {name for name, node in file.nodes.items() if node.type in POOLINGS}
+    while lost := {a for a, b in file.edges if a in found and b not in poolings and not (b in found and b in passing)}:
+        found -= lost
+    return found
 
 
 def _fit_transposed(file: NirFile, inputs: list[Node]) -> list[str]:

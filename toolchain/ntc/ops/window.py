@@ -69,6 +69,12 @@ class Axis:
         return self.before + self.size
 
     @property
+    def after(self) -> int:
+        """Padding at the end that gives as many outputs: the same as at the start, if that does."""
+        least = (self.outputs - 1) * self.stride + self.reach + 1 - self.end
+        return self.before if least <= self.before < least + self.stride else max(least, 0)
+
+    @property
     def visits(self) -> int:
         """The taps, of all outputs, that lie on a source."""
         return int(((self.reads >= 0) & (self.reads < self.size)).sum())
@@ -98,12 +104,15 @@ class Window:
         padding: Padding = (0,),
         dilation: Sequence[int] = (1,),
         groups: int = 1,
+        padding_after: Sequence[int] | None = None,
     ) -> "Window":
         """`shape` is [channels, length] or [channels, height, width]. One number stands for both axes."""
         axes, count = [], len(shape) - 1
         given = {"kernel": kernel, "stride": stride, "dilation": dilation}
-        for name, values in (given | {"padding": (0,) if isinstance(padding, str) else padding}).items():
-            least = name != "padding"
+        before = (0,) if isinstance(padding, str) else padding
+        paddings = {"padding": before, "padding_after": before if padding_after is None else padding_after}
+        for name, values in (given | paddings).items():
+            least = name in given
             if len(values) not in (1, count) or not all(least <= value <= limits.LAYER_SIZE for value in values):
                 raise NtcError(f"its {name} is {list(values)}; give a number from {least:d} up, or one for each axis")
         for index, size in enumerate(shape[1:]):
@@ -111,17 +120,18 @@ class Window:
             reach = (taps - 1) * gap
             if padding == "same" and step > 1:
                 raise NtcError("padding 'same' means different things with a stride; give it as numbers")
-            total = reach * (padding == "same") if isinstance(padding, str) else 2 * padding[index % len(padding)]
+            start, end = (int(values[index % len(values)]) for values in paddings.values())
+            start, total = (reach // 2, reach) if padding == "same" else (start, start + end)
             if size + total <= reach:
                 raise NtcError(f"its kernel spans {reach + 1} values, and its source only {size}; pad it, or shrink it")
-            axes.append(Axis(size, (size + total - reach - 1) // step + 1, taps, step, gap, total // 2))
+            axes.append(Axis(size, (size + total - reach - 1) // step + 1, taps, step, gap, start))
         if groups < 1 or shape[0] % groups:
             raise NtcError(f"{groups} groups do not divide its {shape[0]} source channels; correct them")
         window = Window(shape[0], groups, *[Axis(), *axes][-2:])
         if window.positions * window.taps * window.channels > limits.WEIGHTS:
             raise NtcError(f"it reads more than {limits.WEIGHTS:,} values a step; make it smaller")
-        if max(window.sources, window.positions) > limits.LAYER_SIZE:
-            raise NtcError(f"it is {max(window.sources, window.positions):,} wide; the limit is {limits.LAYER_SIZE:,}")
+        if max(window.sources, window.positions) > limits.POOLED_SIZE:
+            raise NtcError(f"it is {max(window.sources, window.positions):,} wide; {limits.OF_WIDTH}")
         return window
 
     @staticmethod

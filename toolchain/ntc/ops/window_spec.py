@@ -20,3 +20,4 @@ class WindowSpec(Spec):
 
 class ConvolutionSpec(WindowSpec):
     groups: Size = 1
+    padding_after: Wholes | None = None

@@ -44,8 +44,8 @@ def _graph_faults(graph: Graph) -> Iterator[str]:
 
 
 def _layer_faults(layer: Layer) -> Iterator[str]:
-    if not 1 <= layer.size <= limits.LAYER_SIZE:
-        yield f"has {layer.size:,} values, and an event can index 1 to {limits.LAYER_SIZE:,}"
+    if not 1 <= layer.size <= limits.POOLED_SIZE:
+        yield f"has {layer.size:,} values; the least is 1, and {limits.OF_WIDTH}"
     state = layer.initial(1)
     if OUT not in state or state[OUT].shape != (1, layer.size):
         yield f"does not start with an output of its size, {layer.size}"

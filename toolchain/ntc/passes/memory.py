@@ -9,7 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ntc import limits
 from ntc.backend.layout import event_dtype
+from ntc.errors import NtcError
 from ntc.ir.graph import Graph
 from ntc.ir.image import Image, Reading, Shape
 from ntc.ir.program import IntLayer, Program
@@ -29,6 +31,7 @@ Images = dict[str, Image]
 def plan_memory(program: Program, graph: Graph) -> Program:
     images = _with_input(program, _found(program))
     images = {name: replace(image, listed=_needs_list(program, images, name)) for name, image in images.items()}
+    _check_widths(program, images)
     images = {name: replace(image, passing=_passes(program, images, name)) for name, image in images.items()}
     return replace(program, images=_with_kept_work(program, graph, images))
 
@@ -87,6 +90,15 @@ def _readings(images: Images, source: str) -> list[Reading]:
 def _needs_list(program: Program, images: Images, name: str) -> bool:
     by_rows = all(reading.shape == images[name].shape for reading in _readings(images, name))
     return name == program.output or not by_rows or not images.keys() >= set(program.readers[name])
+
+
+def _check_widths(program: Program, images: Images) -> None:
+    for layer in (layer for layer in program.layers if layer.size > limits.LAYER_SIZE):
+        if layer.name not in images or images[layer.name].listed:
+            raise NtcError(
+                f"layer {layer.name!r} is {layer.size:,} wide; the limit is {limits.LAYER_SIZE:,}, unless it is a "
+                "convolution that only poolings of its own shape read"
+            )
 
 
 def _passes(program: Program, images: Images, name: str) -> bool:

@@ -118,15 +118,29 @@ class Convolution(Map):
     window: Window
     weight: Array  # [outputs, inputs of a group, height, width]
     groups: int
+    padding_after: Pair | None = None  # below and to the right, if that is not the window's
+
+    @property
+    def after(self) -> Pair:
+        return self.padding_after or self.window.padding
+
+    @property
+    def _sides(self) -> tuple[Pair, Pair]:
+        """The padding at both ends of the rows, and of the columns."""
+        return (self.window.padding[0], self.after[0]), (self.window.padding[1], self.after[1])
 
     @property
     def size(self) -> int:
-        return len(self.weight) * math.prod(self.window.positions)
+        (channels, height, width), (rows, columns) = self.window.image, self._sides
+        padded = self.window._replace(image=(channels, height + sum(rows), width + sum(columns)), padding=(0, 0))
+        return len(self.weight) * math.prod(padded.positions)
 
     def __call__(self, vector: Floats) -> Floats:
-        image, _, stride, padding, dilation = self.window
-        inputs, weight = torch.tensor(vector.reshape(image)), torch.tensor(floats(self.weight))
-        return floats(torch.conv2d(inputs, weight, None, stride, padding, dilation, self.groups)).ravel()
+        image, _, stride, _, dilation = self.window
+        inputs = torch.tensor(np.pad(vector.reshape(image), ((0, 0), *self._sides)))
+        return floats(
+            torch.conv2d(inputs, torch.tensor(floats(self.weight)), None, stride, 0, dilation, self.groups)
+        ).ravel()
 
 
 @dataclass(frozen=True, eq=False)

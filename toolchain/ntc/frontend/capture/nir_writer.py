@@ -4,7 +4,7 @@ import io
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from ntc import limits
 from ntc.frontend.capture.maps import Convolution, Dense, Map, Pool, Route, Scale, Window
+from ntc.frontend.capture.rearranged import as_convolutions
 from ntc.frontend.capture.signals import CLOCK, Signal, Source, Tap
 from ntc.frontend.capture.unrolled.layers import Layer, Layers, unique_names
 from ntc.frontend.nir_file import NirFile, Node
@@ -147,7 +148,7 @@ class NirWriter:
         """Each term gets a path of its own, so that a late edge delays nothing else."""
         offset = signal.offset
         for term in sorted(signal.terms, key=lambda term: term.delay):
-            end, maps, delay = self._ends[term.source], _simplified(term.maps), None
+            end, maps, delay = self._ends[term.source], _simplified(as_convolutions(term.maps)), None
             if term.delay:
                 end = delay = self._add(end, {"type": "Delay", "delay": np.full(end.shape, term.delay)}, end.shape)
             for linear in maps:
@@ -223,7 +224,7 @@ def _tau(decay: Floats) -> Floats:
         return 1 / (1 - decay)
 
 
-def _simplified(maps: tuple[Map, ...]) -> list[Map]:
+def _simplified(maps: list[Map]) -> list[Map]:
     """Factors and rearrangements go into the weights beside them."""
     merged: list[Map] = []
     for linear in maps:
@@ -249,7 +250,7 @@ def _product(first: Map, second: Map) -> Map | None:
         case Convolution(), Scale():
             factors = second.factors.reshape(len(first.weight), -1)
             if (factors == factors[:, :1]).all():
-                return Convolution(first.window, first.weight * factors[:, :1, None, None], first.groups)
+                return replace(first, weight=first.weight * factors[:, :1, None, None])
     return None
 
 
@@ -260,6 +261,8 @@ def _pooling(kind: str, window: Window) -> dict[str, Any]:
 
 def _convolution(linear: Convolution) -> dict[str, Any]:
     image, _, stride, padding, dilation = linear.window
+    if linear.after != padding:
+        raise NotInNir
     sizes = {"input_shape": image[1:], "stride": stride, "padding": padding, "dilation": dilation}
     return {
         "type": "Conv2d",

@@ -109,7 +109,8 @@ def _convolution(source: str, weights: Floats, spec: ConvolutionSpec) -> Synapse
     ):
         taps = ", ".join(("height", "width") if len(spec.shape) == 3 else ("taps",))
         raise NtcError(f"the shape is {list(weights.shape)}, not [channels, {spec.shape[0] / spec.groups:g}, {taps}]")
-    window = Window.of(spec.shape, weights.shape[2:], spec.stride or (1,), spec.padding, spec.dilation, spec.groups)
-    if len(weights) * window.positions > limits.LAYER_SIZE:
-        raise NtcError(f"it makes {len(weights) * window.positions:,} neurons; the limit is {limits.LAYER_SIZE:,}")
+    geometry = spec.stride or (1,), spec.padding, spec.dilation, spec.groups, spec.padding_after
+    window = Window.of(spec.shape, weights.shape[2:], *geometry)
+    if len(weights) * window.positions > limits.POOLED_SIZE:
+        raise NtcError(f"it makes {len(weights) * window.positions:,} neurons; {limits.OF_WIDTH}")
     return Synapses(source, weights.reshape(len(weights), -1), window, window.positions)

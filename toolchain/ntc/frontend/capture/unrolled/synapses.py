@@ -11,6 +11,7 @@ import numpy as np
 from ntc import limits
 from ntc.errors import NtcError
 from ntc.frontend.capture.maps import Convolution, Dense, Map, Pool, Route, Scale, Window
+from ntc.frontend.capture.rearranged import as_convolutions
 from ntc.frontend.capture.signals import Signal, Source
 from ntc.ir.arrays import Array
 from ntc.ops import window as windows
@@ -40,7 +41,7 @@ class Wiring:
         by_layer: dict[tuple[Source, str], dict[int, list[Synapses]]] = {}
         for source, delay, maps in signal.terms:
             group = Synapses(self._names[source], np.ones(source.size))
-            for linear in _with_padding(maps):
+            for linear in as_convolutions(maps):
                 group = self._through(source, group, linear)
             late = reader is not None and order.index(source) >= order.index(reader)
             _join(by_layer.setdefault((source, group.source), {}).setdefault(delay - late, []), group)
@@ -120,35 +121,15 @@ def _is_same(one: object, other: object) -> bool:
     return bool(np.array_equal(one, other))  # type: ignore[arg-type]
 
 
-def _with_padding(maps: tuple[Map, ...]) -> list[Map]:
-    """Zeros that were padded evenly around a convolution's image become its own padding."""
-    joined: list[Map] = []
-    for linear in maps:
-        if isinstance(linear, Convolution) and joined and isinstance(route := joined[-1], Route):
-            channels, height, width = linear.window.image
-            above, left = divmod(int(route.targets.min()), width)
-            inside = np.arange(route.size).reshape(linear.window.image)[:, above : height - above, left : width - left]
-            order = np.argsort(route.origins)
-            if np.array_equal(route.origins[order], range(route.shape[1])) and np.array_equal(
-                route.targets[order], inside.ravel()
-            ):
-                padding = linear.window.padding[0] + above, linear.window.padding[1] + left
-                window = linear.window._replace(image=(channels, height - 2 * above, width - 2 * left), padding=padding)
-                joined[-1] = replace(linear, window=window)
-                continue
-        joined.append(linear)
-    return joined
-
-
 def _as_synapses(linear: Map) -> Synapses:
     if isinstance(linear, Convolution):
-        window = windows.Window.of(*linear.window, linear.groups)
+        window = windows.Window.of(*linear.window, linear.groups, linear.after)
         return Synapses("", linear.weight.reshape(len(linear.weight), -1).astype(np.float64), window, window.positions)
     if isinstance(linear, Route):
         if math.prod(linear.shape) > limits.WEIGHTS:
             raise NtcError(
                 f"the module rearranges {linear.shape[1]:,} values between two layers, which would take more than "
-                f"{limits.WEIGHTS:,} weights; keep images as [channels, height, width], and pad them evenly"
+                f"{limits.WEIGHTS:,} weights; keep them in their order, or rearrange the sample outside the module"
             )
         return Synapses("", linear.matrix.toarray()).simplified()
     assert isinstance(linear, Dense | Scale)
@@ -182,6 +163,8 @@ def synapse_keys(groups: list[Synapses], layer: str | None) -> Entry:
                 },
                 "groups": window.groups,
             }
+            if (after := [axis.after for axis in axes]) != [axis.before for axis in axes]:
+                edge["convolution"]["padding_after"] = after
         if not keys:
             keys = edge
         elif group.source == layer and len(edge) == 2 and "recurrent" not in keys:
