@@ -22,11 +22,16 @@ def random_network(seed):
     side, neurons = int(random.choice([28, 32, 34, 40, 48])), 0
     net = Net(seed, (int(random.integers(1, 3)), side, side))
     for stage in range(random.integers(2, 5)):
-        for part in random.permutation(["conv", "cells", "pool"]) if stage else ["conv", *random.permutation(["cells", "pool"])]:
+        for part in (
+            random.permutation(["conv", "cells", "pool"]) if stage else ["conv", *random.permutation(["cells", "pool"])]
+        ):
             if random.random() < 0.15 or min(net.shape[1:]) < 5:
                 continue
             if part == "conv":
-                taps, channels = int(random.choice([1, 3, 3, 5])), int(random.choice([4, 8, 12, 16, 32, 64][: 4 + stage]))
+                taps, channels = (
+                    int(random.choice([1, 3, 3, 5])),
+                    int(random.choice([4, 8, 12, 16, 32, 64][: 4 + stage])),
+                )
                 net.conv(channels, (taps, taps), int(random.choice([1, 1, 1, 2])), int(random.choice([0, taps // 2])))
             elif part == "pool":
                 net.pool([MaxPool2d, MaxPool2d, nir.AvgPool2d, nir.SumPool2d][random.integers(4)])

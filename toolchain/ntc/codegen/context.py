@@ -193,7 +193,7 @@ def _layer_context(
         kept=c.kept,
         layout=layout.Layout.of(layer, buffers, c.constants, c.scratch, lists_events=listed, steps=steps),
         offsets=c.offsets,
-        lengths={} if image and image.passing else layer.variables,
+        lengths={} if image and image.forgets else layer.variables,
         learned=tuple(layer.learned),
         classes=layer.classes,
         reads_input=c.lists_input or (_array_source(c) == program.input.name and program.input.name in unlisted),

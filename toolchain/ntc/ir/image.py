@@ -33,8 +33,7 @@ class Reading:
 
     source: str
     shape: Shape | None  # None if it takes all the source's events before its first row
-    reach: int = 1  # the rows from the first that one of its own rows reads to the last
-    stride: int = 1
+    overlap: int = 0  # the rows of the source that two of its own rows both span
     takes_last_row: bool = True
     convolves: bool = False
     kept: bool = False  # the sums last until the network's input changes
@@ -46,5 +45,6 @@ class Image:
     readings: tuple[Reading, ...]  # one for each set of synapses, or that of a pooling
     listed: bool = False  # its output is an event list too
     passing: bool = False
-    """Its one reader asks for each row as it needs it, so its values are no part of the canonical state."""
+    """Its one reader asks for each row as it needs it, so its outputs are no part of the canonical state."""
+    forgets: bool = False  # it is passing, and no step reads what the last one left, so it has no variables either
     kept: bool = False  # a passing layer's rows last until the network's input changes; the input looks for that

@@ -141,7 +141,7 @@ class Program:
 
     @cached_property
     def passing(self) -> tuple[str, ...]:
-        """The layers whose values are no part of the canonical state."""
+        """The layers whose outputs are no part of the canonical state."""
         return tuple(name for name, image in self.images.items() if image.passing)
 
     def __getitem__(self, name: str) -> IntLayer:
@@ -175,8 +175,10 @@ class Program:
     def fields(self) -> tuple[Field, ...]:
         """The canonical state, whatever layout the kernels use: all flags, all outputs, then the rest."""
         parts = [(layer.name, FLAGS, 1) for layer in self.layers]
-        lasting = [layer for layer in self.layers if layer.name not in self.passing]
-        parts += [(layer.name, OUT, layer.size) for layer in lasting[1:]]
+        lasting = [
+            layer for layer in self.layers if not (layer.name in self.passing and self.images[layer.name].forgets)
+        ]
+        parts += [(layer.name, OUT, layer.size) for layer in self.layers[1:] if layer.name not in self.passing]
         parts += [(layer, control, 1) for layer, control in self.controls]
         parts += [(layer.name, *variable) for layer in lasting for variable in layer.variables.items()]
         starts = np.cumsum([0] + [size for _, _, size in parts[:-1]]).tolist()

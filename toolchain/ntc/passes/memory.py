@@ -20,8 +20,9 @@ from ntc.ops.pool import IntPool
 from ntc.ops.synapses.model import IntSynapses
 from ntc.ops.window import Window
 
-LIST_BYTES_MAX = 8192  # past this, dense synapses read an image by rows, which is slower and needs no list
-SPARE_BYTES = 20_000  # of RAM beside the variables, up to which work is kept from step to step
+LIST_BYTES_MAX = 6144  # past this, dense synapses read an image by rows, which is slower and needs no list
+SPARE_BYTES = 20_000  # of RAM beside the variables, up to which maps are whole and work is kept from step to step
+SMALL_MAP_BYTES = 2048  # below which a few rows would save little
 CHANGES_WORTH = 0.7  # of the spikes, below which it pays to sum only those that changed
 WORD_BYTES = 4
 
@@ -32,8 +33,7 @@ def plan_memory(program: Program, graph: Graph) -> Program:
     images = _with_input(program, _found(program))
     images = {name: replace(image, listed=_needs_list(program, images, name)) for name, image in images.items()}
     _check_widths(program, images)
-    images = {name: replace(image, passing=_passes(program, images, name)) for name, image in images.items()}
-    return replace(program, images=_with_kept_work(program, graph, images))
+    return replace(program, images=_with_kept_work(program, graph, _with_passing(program, images)))
 
 
 def _found(program: Program) -> Images:
@@ -50,28 +50,44 @@ def _shapes(program: Program, images: Images, layer: IntCells) -> Iterator[Shape
     """Those that the layer has a reason to take, the best first."""
     yield from (group.window.output(layer.size) for group in layer.synapses if group.window)
     for group in (group for group in layer.synapses if group.source in images):
-        source, one_to_one = program[group.source], group.weights.ndim == 1
-        if _list_bytes(source) > LIST_BYTES_MAX or (one_to_one and source.format.kind == "analog"):
-            yield images[group.source].shape if one_to_one else Shape(layer.size, 1, 1)
+        if group.weights.ndim == 1:
+            yield images[group.source].shape
+        elif _list_bytes(program[group.source]) > LIST_BYTES_MAX:
+            yield Shape(layer.size, 1, 1)
+    if _is_one_to_one(layer):
+        yield from _shapes_read(program, layer)
+
+
+def _is_one_to_one(layer: IntLayer) -> bool:
+    return isinstance(layer, IntCells) and all(group.weights.ndim == 1 for group in layer.synapses)
+
+
+def _shapes_read(program: Program, layer: IntLayer) -> Iterator[Shape]:
+    """In which later windows take its values."""
+    later = program.layers[program.layers.index(layer) + 1 :]
+    for reader in (reader for reader in later if reader.name in program.readers[layer.name]):
+        if isinstance(reader, IntPool):
+            yield reader.window.source
+        elif _is_one_to_one(reader):
+            yield from _shapes_read(program, reader)
+        elif isinstance(reader, IntCells):
+            yield from (g.window.source for g in reader.synapses if g.window and g.source == layer.name)
 
 
 def _reading(images: Images, group: IntSynapses, shape: Shape) -> Reading:
     if group.window:
         fits = group.window.output(shape.size) == shape
         return _through(group.source, group.window, True) if fits else Reading(group.source, None)
-    given = images[group.source].shape if group.source in images else None
     if group.weights.ndim == 1:
-        return Reading(group.source, shape if given == shape else None)
-    return (
-        _through(group.source, Window.over(given), True)
-        if given and shape.positions == 1
-        else Reading(group.source, None)
-    )
+        return Reading(group.source, shape)
+    if group.source in images and shape.positions == 1:
+        return _through(group.source, Window.over(images[group.source].shape), True)
+    return Reading(group.source, None)
 
 
 def _through(source: str, window: Window, convolves: bool) -> Reading:
     rows = window.rows
-    return Reading(source, window.source, rows.reach + 1, rows.stride, rows.size - 1 in rows.reads, convolves)
+    return Reading(source, window.source, rows.overlap * (rows.outputs > 1), rows.size - 1 in rows.reads, convolves)
 
 
 def _with_input(program: Program, images: Images) -> Images:
@@ -101,15 +117,34 @@ def _check_widths(program: Program, images: Images) -> None:
             )
 
 
-def _passes(program: Program, images: Images, name: str) -> bool:
-    """It will run in its reader's turn, so all that it reads must be of this step, and final."""
-    layer, order = program[name], [layer.name for layer in program.layers]
-    if images[name].listed or len(_readings(images, name)) != 1 or layer.format.kind != "analog":
+def _with_passing(program: Program, images: Images) -> Images:
+    """Real values that no step remembers always pass. Other values do, the largest first, while RAM is short."""
+    images = dict(images)
+    for layer in sorted(
+        (program[name] for name in images), key=lambda layer: (not _is_current(layer), -_value_bytes(layer))
+    ):
+        short = _value_bytes(layer) > SMALL_MAP_BYTES and _working_bytes(program, images) > SPARE_BYTES
+        if _can_pass(program, images, layer.name) and (_is_current(layer) or short):
+            images[layer.name] = replace(images[layer.name], passing=True, forgets=not _remembers(layer))
+    return images
+
+
+def _remembers(layer: IntLayer) -> bool:
+    return isinstance(layer, IntCells) and layer.remembers
+
+
+def _is_current(layer: IntLayer) -> bool:
+    return layer.format.kind == "analog" and not _remembers(layer)
+
+
+def _can_pass(program: Program, images: Images, name: str) -> bool:
+    """It would run in its reader's turn, so all that it reads must be of this step, and final."""
+    if images[name].listed or len(_readings(images, name)) != 1:
         return False
+    order = [layer.name for layer in program.layers]
     earlier = order[: order.index(name)]
     in_order = all(reading.source in earlier for reading in images[name].readings)
-    remembers = isinstance(layer, IntCells) and layer.remembers
-    return bool(earlier) and in_order and program.readers[name][0] not in earlier and not remembers
+    return bool(earlier) and in_order and program.readers[name][0] not in (*earlier, name)
 
 
 def _with_kept_work(program: Program, graph: Graph, images: Images) -> Images:
@@ -126,7 +161,12 @@ def _with_kept_work(program: Program, graph: Graph, images: Images) -> Images:
 
     images, fixed, spare = dict(images), {source.name}, SPARE_BYTES - _working_bytes(program, images)
     for name, image in images.items():
-        if steady and image.passing and all(reading.source in fixed for reading in image.readings):
+        if (
+            steady
+            and image.passing
+            and _is_current(program[name])
+            and all(reading.source in fixed for reading in image.readings)
+        ):
             fixed.add(name)
             continue
         readings = list(image.readings)
@@ -150,8 +190,12 @@ def _working_bytes(program: Program, images: Mapping[str, Image]) -> int:
         if not image or image.listed:
             total += _list_bytes(layer)
         if image and not image.passing:  # rows of bits are padded to at most twice their length
-            total += layer.size // 4 + layer.size * layer.format.dtype.itemsize * bool(layer.format.value_bits)
+            total += layer.size // 4 + _value_bytes(layer)
     return total
+
+
+def _value_bytes(layer: IntLayer) -> int:
+    return layer.size * layer.format.dtype.itemsize * bool(layer.format.value_bits)
 
 
 def _list_bytes(layer: IntLayer) -> int:

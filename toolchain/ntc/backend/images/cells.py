@@ -34,7 +34,7 @@ Feed = Convolution | Scaled | Whole
 
 @dataclass(frozen=True)
 class CellsByRows:
-    layer: IntCells  # without variables, if it is passing
+    layer: IntCells  # without variables, if its image forgets them
     place: Place
     schedule: Schedule
     feeds: tuple[Feed, ...]
@@ -93,7 +93,7 @@ def cells_by_rows(layer: IntCells, place: Place, tuning: Tuning) -> CLayer:
     at_rest = resting(layer, scheduled) if _has_one_convolution(place) else None
     feeds = tuple(_feeds(layer, place, tuning, assembled, marks=at_rest is not None))
     scheduled = _for_map(scheduled, place)
-    if place.image.passing:
+    if place.image.forgets:
         layer = replace(layer, code=replace(layer.code, variables=()))
     if assembled and not tuning.thumb1:
         scheduled = with_small_terms(scheduled, layer.variables)
@@ -209,11 +209,11 @@ def _sums(feed: Feed, group: IntSynapses, shape: Shape, tuning: Tuning, in_assem
 
 
 def _for_map(scheduled: Schedule, place: Place) -> Schedule:
-    """A passing layer stores no variable, and a dense map takes zeros too."""
-    passing, dense = place.image.passing, place.output.dense
+    """A layer that forgets stores no variable, and a dense map takes zeros too."""
+    forgets, dense = place.image.forgets, place.output.dense
     scheduled = scheduled.mapped(lambda s: replace(s, certain=True) if dense and isinstance(s, Emit) else s)
     head, firing, quiet = (
-        tuple(statement for statement in block if not (passing and isinstance(statement, Store)))
+        tuple(statement for statement in block if not (forgets and isinstance(statement, Store)))
         for block in (scheduled.head, scheduled.firing, scheduled.quiet)
     )
     return replace(scheduled, head=head, firing=firing, quiet=quiet)

@@ -88,7 +88,7 @@ class Convolution:
     def lanes(self) -> bool:
         if not self.has_kernel or self.synapses.bits > 8 or (self.kept and self.source.has_values):
             return False
-        return self.peak <= LANE_MAX or (self.alone and not self.kept and self._seldom_overflows)
+        return self.peak <= LANE_MAX or (self.alone and self.contiguous and not self.kept and self._seldom_overflows)
 
     @property
     def _seldom_overflows(self) -> bool:

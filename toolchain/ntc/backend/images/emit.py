@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from ntc.backend.images.cells import cells_by_rows
-from ntc.backend.images.maps import Map
 from ntc.backend.images.place import UINT32, Place
+from ntc.backend.images.pool import pool_by_rows
 from ntc.backend.layout import WORD_BYTES, scratch_struct
 from ntc.backend.tuning import Tuning
 from ntc.ir.c_layer import Buffer, CLayer
@@ -12,22 +12,6 @@ from ntc.ir.program import IntLayer, Program
 from ntc.ops.cells.integer import IntCells
 from ntc.ops.input import IntInput
 from ntc.ops.pool import IntPool
-
-
-@dataclass(frozen=True)
-class PoolByRows:
-    pool: IntPool
-    place: Place
-
-    @property
-    def source(self) -> Map:
-        assert self.place.sources[0]
-        return self.place.sources[0]
-
-    @property
-    def by_events(self) -> bool:
-        """Whether zeros can be left out, and no window's result can come back to zero."""
-        return not self.source.dense and not self.place.output.dense and self.source.format.low == 0
 
 
 @dataclass(frozen=True)
@@ -53,7 +37,7 @@ def _emit(layer: IntLayer, place: Place, tuning: Tuning) -> CLayer:
     if isinstance(layer, IntCells):
         return cells_by_rows(layer, place, tuning)
     if isinstance(layer, IntPool):
-        return place.in_c(CLayer("images/pool.c.j2", PoolByRows(layer, place)))
+        return pool_by_rows(layer, place)
     assert isinstance(layer, IntInput)
     kept = {}
     if place.image.kept:

@@ -38,7 +38,7 @@ class Map:
         dense = output.kind == "analog" or (image.kept and bool(output.value_bits))
         in_scratch, held = image.passing and not image.kept, image.shape.rows
         if in_scratch:  # the rows that two windows share, up to a power of two
-            held = min(1 << max(readings[0].reach - readings[0].stride - 1, 0).bit_length(), held)
+            held = min(1 << max(readings[0].overlap - 1, 0).bit_length(), held)
         has_bits = not dense or any(reading.convolves for reading in readings)
         return Map(name, image.shape, output, held, dense, has_bits, in_scratch, image.passing)
 

@@ -56,9 +56,9 @@ class Place:
         pairs = zip(self.image.readings, self.sources, strict=True)
         return [source for reading, source in pairs if source and source.passing and not reading.takes_last_row]
 
-    def in_c(self, own: CLayer) -> CLayer:
+    def in_c(self, own: CLayer, has_map: bool = True) -> CLayer:
         """With the maps and the words that every image has."""
-        return replace(own, scratch=self._scratch(own.scratch), kept=self._kept(own.kept))
+        return replace(own, scratch=self._scratch(own.scratch), kept=self._kept(own.kept) if has_map else own.kept)
 
     def layout(
         self,
