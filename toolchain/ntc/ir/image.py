@@ -37,6 +37,7 @@ class Reading:
     takes_last_row: bool = True
     convolves: bool = False
     kept: bool = False  # the sums last until the network's input changes
+    has_room: bool = False  # for all sums of a convolution of spikes, which may then last from step to step
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,6 @@ from ntc.ops.window import Window
 LIST_BYTES_MAX = 6144  # past this, dense synapses read an image by rows, which is slower and needs no list
 SPARE_BYTES = 20_000  # of RAM beside the variables, up to which maps are whole and work is kept from step to step
 SMALL_MAP_BYTES = 2048  # below which a few rows would save little
-CHANGES_WORTH = 0.7  # of the spikes, below which it pays to sum only those that changed
 WORD_BYTES = 4
 
 Images = dict[str, Image]
@@ -148,43 +147,38 @@ def _can_pass(program: Program, images: Images, name: str) -> bool:
 
 
 def _with_kept_work(program: Program, graph: Graph, images: Images) -> Images:
-    """Where the data's input seldom changes, keeps what follows from it alone, as far as the spare RAM goes."""
-    source = program.input
-    if source.name not in images or not graph.traffic:
-        return images
-    traffic = graph.traffic(source.name)
-    steady = np.mean((traffic.changes == 0) & (traffic.events > 0)) >= 0.5
-    if not steady and not (
-        source.format.kind == "binary" and traffic.changes.sum() < CHANGES_WORTH * traffic.events.sum()
-    ):
-        return images
-
-    images, fixed, spare = dict(images), {source.name}, SPARE_BYTES - _working_bytes(program, images)
+    """Gives out the spare RAM: for what follows from a steady input alone, and for the sums of spikes."""
+    source, images, spare = program.input.name, dict(images), SPARE_BYTES - _working_bytes(program, images)
+    fixed = {source} if source in images and _has_steady_input(graph) else set()
     for name, image in images.items():
-        if (
-            steady
-            and image.passing
-            and _is_current(program[name])
-            and all(reading.source in fixed for reading in image.readings)
-        ):
+        if image.passing and _is_current(program[name]) and all(r.source in fixed for r in image.readings):
             fixed.add(name)
             continue
         readings = list(image.readings)
         for index, reading in enumerate(readings):
             sums = reading.convolves and not image.passing
             cost = WORD_BYTES * (image.shape if sums else reading.shape or image.shape).size
-            if reading.source in fixed and cost <= spare and (sums or images[reading.source].passing):
-                spare -= cost
-                readings[index] = replace(reading, kept=sums)
-                for keeper in (source.name,) if sums else (source.name, reading.source):
+            if cost > spare:
+                continue
+            if reading.source in fixed and (sums or images[reading.source].passing):
+                readings[index], spare = replace(reading, kept=sums), spare - cost
+                for keeper in (source,) if sums else (source, reading.source):
                     images[keeper] = replace(images[keeper], kept=True)
+            elif sums and program[reading.source].format.kind == "binary":
+                readings[index], spare = replace(reading, has_room=True), spare - cost
         images[name] = replace(images[name], readings=tuple(readings))
     return images
 
 
+def _has_steady_input(graph: Graph) -> bool:
+    """Whether at least half the steps of its data repeat the step before."""
+    traffic = graph.traffic and graph.traffic(graph.layers[0].name)
+    return bool(traffic and np.mean((traffic.changes == 0) & (traffic.events > 0)) >= 0.5)
+
+
 def _working_bytes(program: Program, images: Mapping[str, Image]) -> int:
     """An estimate of the RAM that holds no variable: outputs, and a few rows of scratch."""
-    total = 3 * WORD_BYTES * max(image.shape.row_size for image in images.values())
+    total = 3 * WORD_BYTES * max((image.shape.row_size for image in images.values()), default=0)
     for layer in program.layers:
         image = images.get(layer.name)
         if not image or image.listed:

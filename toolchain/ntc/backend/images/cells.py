@@ -91,7 +91,8 @@ def cells_by_rows(layer: IntCells, place: Place, tuning: Tuning) -> CLayer:
     shape, scheduled = place.shape, schedule(layer)
     assembled = has_assembly(scheduled, tuning)
     at_rest = resting(layer, scheduled) if _has_one_convolution(place) else None
-    feeds = tuple(_feeds(layer, place, tuning, assembled, marks=at_rest is not None))
+    feeds = tuple(_feeds(layer, place, tuning, assembled, rests=at_rest is not None))
+    at_rest = at_rest if isinstance(feeds[0], Convolution) and feeds[0].marks else None
     scheduled = _for_map(scheduled, place)
     if place.image.forgets:
         layer = replace(layer, code=replace(layer.code, variables=()))
@@ -163,10 +164,10 @@ def _guarded(feeds: tuple[Feed, ...]) -> bool:
 
 def _has_one_convolution(place: Place) -> bool:
     first, *others = place.image.readings
-    return first.convolves and not first.kept and not others and not place.output.dense
+    return first.convolves and not others and not place.output.dense
 
 
-def _feeds(layer: IntCells, place: Place, tuning: Tuning, assembled: bool, marks: bool) -> Iterator[Feed]:
+def _feeds(layer: IntCells, place: Place, tuning: Tuning, assembled: bool, rests: bool) -> Iterator[Feed]:
     alone = len(layer.synapses) == 1
     for group, reading, source, tag in zip(
         layer.synapses, place.image.readings, place.sources, place.tags, strict=True
@@ -175,7 +176,7 @@ def _feeds(layer: IntCells, place: Place, tuning: Tuning, assembled: bool, marks
             yield Whole(tag, group, place.shape.row_size, plan(_as_matrix(group), f"_all{tag}", tuning))
         elif reading.convolves:
             window = group.window or Window.over(source.shape)
-            yield Convolution(tag, group, window, source, tuning, assembled, alone, marks, reading.kept)
+            yield Convolution(tag, group, window, source, tuning, assembled, alone, rests, reading)
         else:
             yield Scaled(tag, group, place.shape.row_size, source)
 

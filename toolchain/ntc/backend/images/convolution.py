@@ -12,9 +12,10 @@ from ntc.backend.synapses.plan import LANE_MAX, signed, whole_words
 from ntc.backend.tuning import Tuning
 from ntc.ir.arrays import Array, Ints
 from ntc.ir.c_layer import Buffer, Constant, per_neuron
+from ntc.ir.image import Reading
 from ntc.ops.fixed import INT32_MAX
 from ntc.ops.synapses.model import IntSynapses
-from ntc.ops.window import Window
+from ntc.ops.window import Axis, Window
 
 Packing = Literal["plain", "nibbles", "bytes", "pairs"]
 """How a tap's weights are stored. `bytes` are in the order 0, 2, 1, 3, and `pairs` are words of w0 + w1 * 2^16."""
@@ -24,6 +25,9 @@ UNROLLED_WORDS = 36  # of sums that one event adds to, at about 12 bytes of code
 WORD_CYCLES, COLUMN_CYCLES, LOOP_CYCLES = 4, 7, 10  # to add to a word; for each pass over the columns, and to start it
 MARK_BITS = 31  # the last bit of a kernel's result says that its lanes may have overflowed
 DE_BRUIJN = 0x077CB531  # its top five bits differ for each of its 32 shifts
+ROW_CYCLES, CALL_CYCLES = 5, 100  # for each row that an event reaches; to call the kernel for a row, and clear that
+FIND_CYCLES, FLIP_CYCLES = 12, 32  # to find a word or an event; to find a flip, and all its rows
+RESTING_GAIN = 2  # that flips must give, if all neurons must then be updated in place of a few
 EXCESS_MARGIN = 4  # times the data's mean, that the lanes must hold
 COUNT_GUESS = 64  # without data, larger values than this are taken to overflow the lanes
 
@@ -45,8 +49,17 @@ class Convolution:
     tuning: Tuning
     assembled: bool  # assembly reads the sums
     alone: bool  # no other synapses enter the layer
-    marks: bool  # the layer wants to know which columns were reached
-    kept: bool
+    rests: bool  # the layer can leave out the columns that no event reached
+    reading: Reading
+
+    @property
+    def kept(self) -> bool:
+        return self.reading.kept or self.follows_flips
+
+    @property
+    def marks(self) -> bool:
+        """Whether it tells the layer which columns were reached."""
+        return self.rests and not self.kept
 
     @property
     def channels(self) -> int:
@@ -86,7 +99,7 @@ class Convolution:
 
     @cached_property
     def lanes(self) -> bool:
-        if not self.has_kernel or self.synapses.bits > 8 or (self.kept and self.source.has_values):
+        if not self.has_kernel or self.synapses.bits > 8 or self.keeps_currents:
             return False
         return self.peak <= LANE_MAX or (self.alone and self.contiguous and not self.kept and self._seldom_overflows)
 
@@ -106,10 +119,24 @@ class Convolution:
         """Whether a row can overflow the lanes. The kernel then says so, and the portable C does that row."""
         return self.lanes and self.peak > LANE_MAX
 
-    @property
+    @cached_property
     def follows_flips(self) -> bool:
         """The kernel's sums of all rows are kept, and it adds or subtracts only the spikes that changed."""
-        return self.kept and self.has_kernel and not self.source.has_values
+        if not (self.has_kernel and self.contiguous) or self.source.has_values:
+            return False
+        if self.reading.kept or not (self.reading.has_room and self.synapses.traffic) or self.tuning.small:
+            return self.reading.kept
+        traffic, rows = self.synapses.traffic(), self.window.rows
+        row = ROW_CYCLES + WORD_CYCLES * self.columns * self.channels // (2 if self.synapses.bits <= 8 else 1)
+        reached = rows.visits / rows.size
+        afresh = traffic.events.mean() * reached * (row + FIND_CYCLES) + rows.outputs * CALL_CYCLES
+        by_flips = traffic.changes.mean() * (reached * row + FLIP_CYCLES) + self.source.words * FIND_CYCLES
+        return bool(by_flips * (RESTING_GAIN if self.rests else 1) < afresh)
+
+    @property
+    def sparse(self) -> bool:
+        """Whether most words of the source are 0, as far as the data tells."""
+        return not self.synapses.traffic or bool(self.synapses.traffic().events.mean() < 2 * self.source.words)
 
     @property
     def keeps_currents(self) -> bool:
@@ -149,6 +176,10 @@ class Convolution:
         return self.window.channels * self.window.columns.taps * self.tap_length
 
     @property
+    def row_bytes(self) -> int:
+        return self.window.channels * self.window.columns.taps * self.tap_bytes
+
+    @property
     def row_elements(self) -> int:
         """The same, in elements of their array."""
         return self.row_weights // {"plain": 1, "nibbles": 4, "bytes": 1, "pairs": 2}[self.packing]
@@ -181,6 +212,12 @@ class Convolution:
             return False
         looped = LOOP_CYCLES + float(axis.spans.mean()) * (COLUMN_CYCLES + WORD_CYCLES * words)
         return self.columns * words <= UNROLLED_WORDS and WORD_CYCLES * words * axis.taps / axis.stride <= looped
+
+    @property
+    def unrolls_rows(self) -> bool:
+        """Whether a flip's rows have code of their own too."""
+        words = self.columns * self.position_bytes // 4 * int(self.window.rows.spans.max())
+        return self.unrolled and not self.tuning.thumb1 and words <= UNROLLED_WORDS
 
     @property
     def last_column(self) -> int:
@@ -270,25 +307,36 @@ class Convolution:
             return {}
         meaning = f"the assembly's sums of the last input, [row][column][channel]{', two to a word' * self.lanes}"
         dtype = np.dtype(np.uint32) if self.lanes else signed(self.sum_bits)
-        return {self.kernel_sums: Buffer(dtype, self.kernel_row_length * self.window.rows.outputs, meaning)}
+        return {
+            self.kernel_sums: Buffer(dtype, self.kernel_row_length * self.window.rows.outputs, meaning),
+            f"seen{self.tag}": Buffer(np.dtype(np.uint32), self.source.words, "the bits of that input"),
+        }
 
     def constants(self) -> dict[str, Constant]:
         constants = {f"weights{self.tag}": self._weights()}
         if self.keeps_currents:
             constants[f"scales{self.tag}"] = per_neuron(self.synapses.scales, "of the sums", self.window.positions)
+        if self.follows_flips:
+            meaning = "by word of the source: the bytes to its first filters and sums, its rows, its first bit"
+            constants[f"words{self.tag}"] = Constant(self._word_records().astype(np.uint32).ravel(), meaning)
         if self.has_kernel and not self.unrolled:
             meaning = "for each column of the source: the last column that it reaches, by which tap, and how many"
-            constants[f"reach{self.tag}"] = Constant(whole_words(self._reach().astype(np.uint16)), meaning)
+            constants[f"reach{self.tag}"] = Constant(
+                whole_words(_reach(self.window.columns).astype(np.uint16)), meaning
+            )
         if self.has_kernel and self.tuning.thumb1:
             shifts = np.argsort([(DE_BRUIJN << bit) % 2**32 >> 27 for bit in range(WORD_BITS)])
             constants["lowest_bit"] = Constant(shifts.astype(np.uint8), "by the top of its product with 0x077CB531")
         return constants
 
-    def _reach(self) -> Ints:
-        axis = self.window.columns
-        at = np.arange(axis.size) + axis.before
-        last = np.minimum(at // axis.stride, axis.outputs - 1)
-        return np.where(axis.spans[:, None] > 0, np.column_stack([last, at - last * axis.stride, axis.spans]), 0)
+    def _word_records(self) -> Ints:
+        rows, words = np.divmod(np.arange(self.source.words), self.source.row_words)
+        last, tap, count = _reach(self.window.rows)[rows].T
+        back = np.maximum(count - 1, 0)
+        first, tap = last - back, tap + back * self.window.rows.stride
+        return np.column_stack(
+            [tap * self.row_bytes, first * self.row_length * self.kernel_bytes, count, words * WORD_BITS]
+        )
 
     def _weights(self) -> Constant:
         window, weights = self.window, self.synapses.weights
@@ -308,3 +356,10 @@ class Convolution:
             case "pairs":
                 return ((weights[::2] + (weights[1::2] << 16)) % 2**32).astype(np.uint32), ", as w0 + w1 * 2^16"
         return weights.astype(signed(self.synapses.bits)), ""
+
+
+def _reach(axis: Axis) -> Ints:
+    """For each source: the last output that it reaches, by which tap, and how many it reaches."""
+    at = np.arange(axis.size) + axis.before
+    last = np.minimum(at // axis.stride, axis.outputs - 1)
+    return np.where(axis.spans[:, None] > 0, np.column_stack([last, at - last * axis.stride, axis.spans]), 0)

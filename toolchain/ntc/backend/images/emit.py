@@ -44,7 +44,7 @@ def _emit(layer: IntLayer, place: Place, tuning: Tuning) -> CLayer:
         kept["changed"] = Buffer(UINT32, 1, "0 if this step's input is that of the last")
         kept["begun"] = Buffer(UINT32, 1, "0 before the first step")
     if place.image.kept and not place.output.has_values:
-        kept["flips"] = Buffer(UINT32, place.output.words, "the bits that differ from those of the last step")
+        kept["last"] = Buffer(UINT32, place.output.words, "the bits of the last step")
     listing = layer.in_c()
     context = InputByRows(place, getattr(listing.context, "grouped", 0))
     return place.in_c(CLayer("images/input.c.j2", context, listing.constants, kept=kept))

@@ -4,6 +4,7 @@ Along a channel the constants stay in registers, and no branch depends on a spik
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +37,7 @@ class PairKernels:
     update: AssemblyKernel
     watch: AssemblyKernel | None  # if there is one, `update` is only for the rows for which this gives 0
     table: Constant
+    takes_all_rows: bool  # in one call, whose `row` is 0
 
 
 def pair_kernels(
@@ -50,16 +52,19 @@ def pair_kernels(
     if not all(goes_by_channel(n.values, shape) for n in numbers(step.statements, [each.synapses for each in sums])):
         return None
     statements, words = of_neurons(step.statements, np.arange(shape.channels) * shape.positions, layer.size), Words()
+    # Where all rows' sums are there, the constants of two channels are loaded only once.
+    ready = output.whole and not output.passing and not step.watched and all(each.lasting for each in sums)
+    all_rows = ready and all(each.bits == LANE_BITS for each in sums)
     for _ in range(2):  # the first finds the constants that the second loads
         loop = _PairLoop(Assembler(tuning.instructions), layer, sums, output, layout)
-        loop.write(statements, words)
-    purpose = "Updates a row, two channels at a time. It knows the layout of the layer's structs."
+        loop.write(statements, words, shape.rows if all_rows else 1)
+    purpose = f"Updates {'all rows' if all_rows else 'a row'} by pairs of channels. It knows the layer's structs."
     parameters = "void *self", "const uint32_t *pairs", "void *scratch", "uint32_t row"
     update = named_by_content(AssemblyKernel(f"update_pairs_c{shape.channels}", purpose, parameters, loop.a.finish()))
     meaning = "for each two channels, as the assembly holds them: " + "; ".join(v.name for v in words.values.values())
     table = Constant(np.column_stack(list(words.columns.values())).ravel().astype(np.uint32), meaning)
     offsets = [layout.state.offset(name) for name in step.watched]
-    return PairKernels(update, _watch_kernel(offsets, shape.row_size, tuning) if offsets else None, table)
+    return PairKernels(update, _watch_kernel(offsets, shape.row_size, tuning) if offsets else None, table, all_rows)
 
 
 def _watch_kernel(offsets: Sequence[int], row_size: int, tuning: Tuning) -> AssemblyKernel:
@@ -98,25 +103,33 @@ class _PairLoop:
         held = 0 if output.whole else output.held
         self._bits = start.pointer(base, struct.offset("bits"), output.row_words * WORD_BYTES, 0, "bits", held)
 
-    def write(self, statements: Block, words: Words) -> None:
+    def write(self, statements: Block, words: Words, rows: int) -> None:
         a, shape = self.a, self._map.shape
         with a.count_down(a.constant(shape.channels // 2, "pairs left"), shape.channels // 2, "for each two channels"):
             for value in words.values.values():
                 a.load(Address(self._table, advance=WORD_BYTES), to=value, remark=value.name)
-            ahead = 0  # columns by which the pointers have moved
-            for first in range(0, shape.columns, LANE_BITS):
-                columns, spikes = min(shape.columns - first, LANE_BITS), a.constant(0, "spikes")
-                unroll = min(range(UNROLL, UNROLL // 2, -1), key=lambda count: columns % count)
-                if (passes := columns // unroll) > 1:
-                    with a.count_down(a.constant(passes), passes, f"{unroll} columns at a time"):
-                        self._columns(range(first - ahead, first - ahead + unroll), statements, words, spikes)
-                        self._move(unroll, 0)
-                done = passes * unroll * (passes > 1)
-                ahead += done
-                self._columns(range(first + done - ahead, first + columns - ahead), statements, words, spikes)
-                self._put(a.lsr(spikes, LANE_BITS - columns), first)
-            self._move(-ahead, 2)
-            a.add(self._bits, self._map.pitch // 4, to=self._bits)
+            with a.count_down(a.constant(rows, "rows left"), rows, "for each row") if rows > 1 else nullcontext():
+                ahead = self._row(statements, words)
+                self._move(-ahead, 2 * (rows == 1), rows > 1)
+            if rows > 1:
+                self._move(0, 2, -rows)
+
+    def _row(self, statements: Block, words: Words) -> int:
+        """Gives the columns by which it has moved the pointers."""
+        a, shape = self.a, self._map.shape
+        ahead = 0
+        for first in range(0, shape.columns, LANE_BITS):
+            columns, spikes = min(shape.columns - first, LANE_BITS), a.constant(0, "spikes")
+            unroll = min(range(UNROLL, UNROLL // 2, -1), key=lambda count: columns % count)
+            if (passes := columns // unroll) > 1:
+                with a.count_down(a.constant(passes), passes, f"{unroll} columns at a time"):
+                    self._columns(range(first - ahead, first - ahead + unroll), statements, words, spikes)
+                    self._move(unroll, 0)
+            done = passes * unroll * (passes > 1)
+            ahead += done
+            self._columns(range(first + done - ahead, first + columns - ahead), statements, words, spikes)
+            self._put(a.lsr(spikes, LANE_BITS - columns), first)
+        return ahead
 
     def _columns(self, columns: range, statements: Block, words: Words, spikes: Value) -> None:
         with self.a.bursts():
@@ -149,11 +162,14 @@ class _PairLoop:
 
         Pair(a, words, sums, variables).write(statements, store, emit)
 
-    def _move(self, columns: int, channels: int) -> None:
-        distance = (columns * self._map.shape.channels + channels) * LANE_BYTES
+    def _move(self, columns: int, channels: int, rows: int = 0) -> None:
+        output = self._map
+        if ahead := channels * output.pitch // 8 + rows * output.row_words * WORD_BYTES:
+            self.a.add(self._bits, ahead, to=self._bits)
+        distance = (rows * output.shape.row_size + columns * output.shape.channels + channels) * LANE_BYTES
         self.a.add(self._variables, distance, to=self._variables)
         for each, pointer in self._sums.items():
-            self.a.add(pointer, (columns * each.pitch + channels) * each.bits // 8, to=pointer)
+            self.a.add(pointer, (rows * each.row_length + columns * each.pitch + channels) * each.bits // 8, to=pointer)
 
     def _put(self, spikes: Value, first: int) -> None:
         """Each lane has the bits of one channel, from this column on."""

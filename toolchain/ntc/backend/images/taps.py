@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
+
 from ntc.backend.arm.assembler import Assembler
 from ntc.backend.arm.code import Address, Value, lsl, ror
 from ntc.backend.images.convolution import NIBBLE_START, Convolution
@@ -40,6 +42,7 @@ class Adder:
         steps: tuple[int, int],
         factor: Factor,
         *,
+        ahead: tuple[int, int],
         moves: bool = False,
         keeps: bool = False,
     ) -> None:
@@ -48,6 +51,7 @@ class Adder:
         if keeps and not a.isa.thumb2:
             filters, sums = a.mov(filters), a.mov(sums)
         cursor, self._constants = _Cursor(a, filters, sums), dict(self._lasting)
+        cursor.moved = [-distance for distance in ahead]
         units = plan.tap_length // plan.unit
         block = max((SMALL_BLOCK_WORDS if plan.tuning.small else BLOCK_WORDS) // self._unit_words, 1)
         passes, rest = divmod(units, block) if not plan.unrolled and units >= 2 * block else (0, units)
@@ -144,6 +148,8 @@ class Adder:
 
     def _of_bytes(self, four: Value, factor: Factor) -> Iterator[Addition]:
         a = self._a
+        if factor == -1 and self._plan.synapses.weights.min() > np.iinfo(np.int8).min:
+            four, factor = a.ssub8(self._number(0), four), 1
         if factor == 1:
             yield from (partial(lambda half, sums: a.sxtab16(sums, ror(four, 8 * half)), half) for half in (0, 1))
             return
