@@ -78,19 +78,23 @@ class Draft:
         return [channels, height, self.width // channels // height]
 
 
-def window(d: Draft, shape: list[int], stride: list[int] | None = None) -> tuple[Keys, list[int], list[int]]:
+def window(
+    d: Draft, shape: list[int], stride: list[int] | None = None, uneven: bool = False
+) -> tuple[Keys, list[int], list[int]]:
     """Its keys, its taps, and the sides of its output. Without a stride it moves by its own size."""
     padding, dilation = ([d.pick(choices) for _ in shape[1:]] for choices in ([0, 0, 0, 1, 1, 2], [1] * 9 + [2]))
-    spans = [side + 2 * pad for side, pad in zip(shape[1:], padding, strict=True)]
+    after = [d.whole(0, 3) for _ in padding] if uneven else padding
+    spans = [sum(parts) for parts in zip(shape[1:], padding, after, strict=True)]
     taps = [min(d.pick([1, 2, 2, 3, 3, 5]), (span - 1) // gap + 1) for span, gap in zip(spans, dilation, strict=True)]
     stride = stride or taps
     sides = [(n - (k - 1) * gap - 1) // s + 1 for n, k, gap, s in zip(spans, taps, dilation, stride, strict=True)]
-    return {"shape": shape, "stride": stride, "padding": padding, "dilation": dilation}, taps, sides
+    keys: Keys = {"shape": shape, "stride": stride, "padding": padding, "dilation": dilation}
+    return keys | ({"padding_after": after} if uneven else {}), taps, sides
 
 
 def convolution(d: Draft, keys: Keys) -> tuple[Keys, int]:
     shape, channels = d.image(), d.pick([1, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16, 20, 36, 66] if d.images else range(1, 7))
-    geometry, taps, sides = window(d, shape, [d.pick([1, 1, 1, 2, 2, 3]) for _ in shape[1:]])
+    geometry, taps, sides = window(d, shape, [d.pick([1, 1, 1, 2, 2, 3]) for _ in shape[1:]], d.random.random() < 0.2)
     groups = d.pick([1, 1, 1, 1, math.gcd(channels, shape[0])])
     keys |= {"convolution": geometry | {"groups": groups}, "weights": d.weights(channels, shape[0] // groups, *taps)}
     own, size = [channels, *sides], channels * sides[0] * sides[1]
@@ -159,6 +163,9 @@ def cell(d: Draft, _: str) -> tuple[Keys, int]:
 def pool(d: Draft, _: str) -> tuple[Keys, int]:
     shape = d.image()
     keys, kernel, sides = window(d, shape, d.pick([None, None, [d.whole(1, 3) for _ in shape[1:]]]))
+    if d.random.random() < 0.5:  # as most models have it
+        kernel = [min(d.pick([2, 2, 3]), side) for side in shape[1:]]
+        keys, sides = {"shape": shape}, [side // taps for side, taps in zip(shape[1:], kernel, strict=True)]
     if d.images:
         d.images[len(d.sizes)] = [shape[0], *sides]
     return keys | {"kernel": kernel}, shape[0] * sides[0] * sides[1]

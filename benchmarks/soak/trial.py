@@ -6,7 +6,7 @@ import json
 import math
 import tempfile
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,10 @@ from ntc.engines.host import HostEngine
 from ntc.errors import NtcError
 from ntc.frontend.load import Model, load
 from ntc.ir.arrays import Array
+from ntc.ir.program import Program
+from ntc.ir.traffic import Traffic
+from ntc.passes.memory import SPARE_BYTES, plan_memory
+from ntc.passes.traffic import tell_synapses
 from ntc.targets import load_target
 from ntc.verify.exact import compare_exactly
 from ntc.verify.probes import stress_inputs
@@ -35,7 +39,6 @@ STEPS = 8  # of each of five samples
 SPIKING = ("lif", "cubalif", "if", "cell")  # most models are made of these, and most kernels are for them
 IN_IMAGES = (*SPIKING, "lif", "if", "if", "li", "li", "li", "alif", "maxpool", "maxpool", "sumpool", "sumpool")
 IMAGE_EVERY = 5  # seeds, of which one is a convolutional network
-DATA = "data.npz"
 # The M7 and the M33 run the M4's kernels. The M55 needs QEMU, which is slow to start.
 TARGETS = {"host": 8, "cortex-m0plus": 32, "cortex-m3": 17, "cortex-m4": 32, "cortex-m7": 5, "cortex-m33": 5}
 TARGETS |= {"cortex-m55": 1}
@@ -83,7 +86,7 @@ def _draft(random: np.random.Generator, images: bool) -> tuple[Keys, Draft]:
     if d.random.random() < 0.1:
         rest = d.some(smooth=d.whole(2, 5), hold_off=d.whole(1, 3), margin=d.real(0.01, 0.4), background=0)
         net["detector"] = {"threshold": d.real(-0.2, 0.6), **rest}
-    return net | (d.some(data=DATA) if images else {}), d
+    return net, d
 
 
 def _write_known(path: Path, source: Keys, random: np.random.Generator) -> None:
@@ -93,11 +96,17 @@ def _write_known(path: Path, source: Keys, random: np.random.Generator) -> None:
     np.savez(path, inputs=inputs if source["kind"] == "analog" else np.rint(inputs), labels=np.arange(12) % 2)
 
 
-def _write_steady(path: Path, source: Keys, random: np.random.Generator) -> None:
-    """Inputs that seldom change, so that the C keeps its work from step to step."""
-    low, high = source.get("range", [-1 if source["kind"] == "signed" else 0, 1])
-    inputs = np.repeat(random.uniform(low, high, (3, 1, source["size"])), STEPS, axis=1)
-    np.savez(path, inputs=inputs if source["kind"] == "analog" else np.rint(inputs))
+def with_any_plan(model: Model, random: np.random.Generator) -> Program:
+    """Planned for made-up data and RAM. The plan decides what is kept and what may overflow, and must change no bit."""
+    share = random.choice([0.01, 0.5])
+    changed, load = random.choice([0, 0.1, 0.1, 2]), random.choice([1, 1, 50])
+
+    def traffic(layer: str) -> Traffic:
+        events = math.ceil(share * model.program[layer].size)
+        return Traffic(*np.ceil([[events], [changed * events], [load * events]]).astype(np.int64))
+
+    graph = replace(model.graph, traffic=traffic)
+    return plan_memory(tell_synapses(model.program, graph), graph, int(random.choice([0, SPARE_BYTES, 10**6])))
 
 
 def write_network(seed: int, folder: Path) -> tuple[Model, Keys, int]:
@@ -110,15 +119,13 @@ def write_network(seed: int, folder: Path) -> tuple[Model, Keys, int]:
         (folder / "net.yaml").write_text(text)
         if KNOWN in text:
             _write_known(folder / KNOWN, net["input"], draft.random)
-        if "data" in net:
-            _write_steady(folder / DATA, net["input"], draft.random)
         with contextlib.suppress(NtcError):
             if (model := load(folder / "net.yaml")).program:
                 break
     return model, net, refused
 
 
-def _fault(context: Context, inputs: Array) -> str | None:
+def first_fault(context: Context, inputs: Array) -> str | None:
     """A difference from the integer model, or a step that takes more cycles than its bound."""
     library, core = render_library(context), context.target.name
     if not context.target.firmware:
@@ -153,13 +160,15 @@ def run(seed: int, keep: Path | None = None, core: str | None = None) -> Outcome
         features |= {"16-bit state" for layer in model.graph.layers if getattr(layer, "state_bits", 0) == 16}
         features |= {"convolution" for entry in net["layers"] if "convolution" in entry}
         inputs = stress_inputs(model.graph, STEPS)
-        if "data" in net:
-            inputs[:, 1::3] = inputs[:, ::3]
-            features |= {"steady input"}
+        program = model.program
+        if program.images:
+            program, inputs[:, 1::3] = with_any_plan(model, random), inputs[:, ::3]
         out_of_range = random.choice([-1e9, 0, 1e9], (1, *inputs.shape[1:]))
         inputs = np.concatenate([inputs, out_of_range])
-        context = Context.of(model.program, load_target("host" if core else target), optimize=optimize)
-        fault = other_cores.first_fault(context, other_cores.CORES[core], inputs) if core else _fault(context, inputs)
+        context = Context.of(program, load_target("host" if core else target), optimize=optimize)
+        fault = (
+            other_cores.first_fault(context, other_cores.CORES[core], inputs) if core else first_fault(context, inputs)
+        )
     except other_cores.TooLargeError:
         return Outcome(seed, f"too large for {target}", frozenset(), refused, None)
     except Exception:  # a crash is a finding, and must not end the soak

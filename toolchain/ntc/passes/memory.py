@@ -22,17 +22,18 @@ from ntc.ops.window import Window
 
 LIST_BYTES_MAX = 6144  # past this, dense synapses read an image by rows, which is slower and needs no list
 SPARE_BYTES = 20_000  # of RAM beside the variables, up to which maps are whole and work is kept from step to step
-SMALL_MAP_BYTES = 2048  # below which a few rows would save little
+SMALL_SHARE = 0.1  # of that, below which a map is too small to be worth passing on by rows
 WORD_BYTES = 4
 
 Images = dict[str, Image]
 
 
-def plan_memory(program: Program, graph: Graph) -> Program:
+def plan_memory(program: Program, graph: Graph, spare_bytes: int = SPARE_BYTES) -> Program:
     images = _with_input(program, _found(program))
     images = {name: replace(image, listed=_needs_list(program, images, name)) for name, image in images.items()}
     _check_widths(program, images)
-    return replace(program, images=_with_kept_work(program, graph, _with_passing(program, images)))
+    images = _with_passing(program, images, spare_bytes)
+    return replace(program, images=_with_kept_work(program, graph, images, spare_bytes))
 
 
 def _found(program: Program) -> Images:
@@ -116,13 +117,13 @@ def _check_widths(program: Program, images: Images) -> None:
             )
 
 
-def _with_passing(program: Program, images: Images) -> Images:
+def _with_passing(program: Program, images: Images, spare_bytes: int) -> Images:
     """Real values that no step remembers always pass. Other values do, the largest first, while RAM is short."""
     images = dict(images)
     for layer in sorted(
         (program[name] for name in images), key=lambda layer: (not _is_current(layer), -_value_bytes(layer))
     ):
-        short = _value_bytes(layer) > SMALL_MAP_BYTES and _working_bytes(program, images) > SPARE_BYTES
+        short = _value_bytes(layer) >= SMALL_SHARE * spare_bytes and _working_bytes(program, images) > spare_bytes
         if _can_pass(program, images, layer.name) and (_is_current(layer) or short):
             images[layer.name] = replace(images[layer.name], passing=True, forgets=not _remembers(layer))
     return images
@@ -146,9 +147,9 @@ def _can_pass(program: Program, images: Images, name: str) -> bool:
     return bool(earlier) and in_order and program.readers[name][0] not in (*earlier, name)
 
 
-def _with_kept_work(program: Program, graph: Graph, images: Images) -> Images:
+def _with_kept_work(program: Program, graph: Graph, images: Images, spare_bytes: int) -> Images:
     """Gives out the spare RAM: for what follows from a steady input alone, and for the sums of spikes."""
-    source, images, spare = program.input.name, dict(images), SPARE_BYTES - _working_bytes(program, images)
+    source, images, spare = program.input.name, dict(images), spare_bytes - _working_bytes(program, images)
     fixed = {source} if source in images and _has_steady_input(graph) else set()
     for name, image in images.items():
         if image.passing and _is_current(program[name]) and all(r.source in fixed for r in image.readings):
