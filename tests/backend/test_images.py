@@ -1,7 +1,6 @@
 """Each plan for convolutions and poolings gives the integer model's bits, on extreme inputs and within its bound."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,8 +118,9 @@ def test_the_networks_reach_each_plan():
 
 def test_four_bit_filters_take_half_a_byte():
     layer = convolution("a", [16, 6, 6], 32, 3)
+    np.save("filters.npy", layer["weights"])
+    program = load(net(layer | {"weights": "filters.npy"}, input={"kind": "binary"}, precision={"weights": 4})).program
     for target in ("cortex-m0plus", "cortex-m4", "host"):
-        program = load(Path(net(layer, input={"kind": "binary"}, precision={"weights": 4}))).program
         assert Context.of(program, load_target(target)).layers[1].flash_bytes < 0.6 * 16 * 32 * 9
 
 
