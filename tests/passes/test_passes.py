@@ -62,7 +62,7 @@ def test_a_sound_operator_passes():
         ((INPUT,), "the output, 'a', is no layer"),
         ((COPY, INPUT), "the first layer, 'a', is no input"),
         ((INPUT, replace(COPY, source="b")), "reads 'b', which is no layer"),
-        ((INPUT, replace(COPY, size=70_000)), "has 70,000 values"),
+        ((INPUT, replace(COPY, size=2_000_000)), "has 2,000,000 values"),
         ((INPUT, replace(COPY, size=3)), "does not start with an output of its size"),
     ],
 )
