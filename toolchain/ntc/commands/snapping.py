@@ -19,7 +19,7 @@ from ntc.passes.lower import lower
 
 VERB = "certify"
 ROUNDS = 8
-KEPT_KEYS = {"data_format", "sample_steps", "class_rule", "require"}
+KEPT_KEYS = {"data_format", "sample_steps", "latency", "class_rule", "require"}
 
 
 def check_outputs(path: Path) -> None:

@@ -28,7 +28,7 @@ def with_classes(graph: Graph, shape: Shape, source: YamlSource, spec: NetSpec) 
     for index, name in enumerate(folded):
         if name in folded[:index]:
             raise source.error(f"two classes are named {name!r}; rename one", "class", "names", index)
-    graph = replace(graph, class_rule=rule)
+    graph = replace(graph, class_rule=replace(rule, latency=spec.latency))
     return graph if spec.detector is None else _with_detector(graph, source, spec)
 
 

@@ -12,6 +12,7 @@ from ntc.frontend.classes import with_classes
 from ntc.frontend.conventions import Conventions
 from ntc.frontend.data.file import read_data
 from ntc.frontend.data.layout import Shape
+from ntc.frontend.data.lengths import with_latency
 from ntc.frontend.encoder_list import Encoders
 from ntc.frontend.identity import Part, identity, nir_parts
 from ntc.frontend.known import with_known_as_data
@@ -61,8 +62,8 @@ class Model:
         """The data at `path`, or else the model's own. See `read_sounds` for `streamed`."""
         if path is None or (self.data is not None and self.data.path.resolve() == path.resolve()):
             return self.data
-        data = read_data(path, replace(self.shape, known_columns=self.data.columns if self.data else ()), streamed)
-        _check_length(data, self.spec)
+        shape = replace(self.shape, known_columns=self.data.columns if self.data else ())
+        data = _read(path, shape, self.spec, streamed)
         return _scored(self.graph, self.shape, _as_sent(data, self.conventions))
 
 
@@ -204,15 +205,14 @@ def _model(
     spec: NetSpec,
     input_axes: tuple[int, ...],
 ) -> Model:
-    own = None if data is None else read_data(data, shape)
-    _check_length(own, spec)
+    own = None if data is None else _read(data, shape, spec)
     graph, conventions = build(own)
     columns = tuple((name, 1) for name in spec.data_format.columns or (own.columns if own else ()))
     layout = InputLayout(input_axes, shape.input_parts or columns, shape.sampling)
     graph = replace(with_classes(graph, shape, source, spec), sample_steps=spec.sample_steps, input_layout=layout)
     other_files = replace(shape, known_columns=own.columns if own else ())
     stated = spec.input.range, spec.input.ranges
-    given = Given(own, lambda path: read_data(path, other_files), source.error, *stated, bool(spec.data))
+    given = Given(own, lambda path: with_latency(read_data(path, other_files), spec.latency), source.error, *stated, bool(spec.data))
     graph = prepare(graph, given)
     own = None if own is None else _scored(graph, shape, _as_sent(own, conventions))
     return Model(graph, shape, own, conventions, spec, identity(parts) if shape.learns else 0)
@@ -226,9 +226,8 @@ def step_range(limits: tuple[int, int]) -> str:
     )
 
 
-def _check_length(data: Data | None, spec: NetSpec) -> None:
-    if data is None:
-        return
+def _read(path: Path, shape: Shape, spec: NetSpec, streamed: bool = False) -> Data:
+    data = read_data(path, shape, streamed)
     shortest, longest = int(data.steps.min()), int(data.steps.max())
     if spec.sample_steps and not spec.sample_steps[0] <= shortest <= longest <= spec.sample_steps[1]:
         steps = shortest if shortest < spec.sample_steps[0] else longest
@@ -237,11 +236,17 @@ def _check_length(data: Data | None, spec: NetSpec) -> None:
             f"`sample_steps` says that the model holds only for {step_range(spec.sample_steps)}; "
             "cut the data, or capture at this length"
         )
-    if shortest <= spec.class_rule.skip:
+    if shortest + spec.latency <= spec.class_rule.skip:
         raise NtcError(
             f"{data.path}: sample {data.steps.argmin()} has {shortest:,} steps, and net.yaml's `class` skips the "
             f"first {spec.class_rule.skip:,}; give longer samples, or lower `skip`"
         )
+    if data.targets is not None and data.targets.ndim == 3 and spec.class_rule.skip < spec.latency:
+        raise NtcError(
+            f"{data.path}: under net.yaml's `latency`, the first {spec.latency:,} outputs have no target; "
+            f"add `skip: {spec.latency}` to `class`"
+        )
+    return with_latency(data, spec.latency)
 
 
 def _as_sent(data: Data, conventions: Conventions | None) -> Data:

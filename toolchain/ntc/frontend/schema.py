@@ -14,6 +14,7 @@ from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec
 from ntc.verify.requirement import Requirement
 
 FORMAT = 1
+LATENCY_MAX = 4096
 Steps = Annotated[int, Field(ge=1, strict=True), AS_NUMBER]
 FrameworkName = Literal["snntorch", "norse", "sinabs", "rockpool", "spikingjelly", "spyx", "lava", "nir"]
 
@@ -39,7 +40,7 @@ class ClassSpec(Spec):
 
     @property
     def rule(self) -> ClassRule:
-        return ClassRule(self.by, self.skip, stated=bool(self.model_fields_set), names=self.names)
+        return ClassRule(self.by, self.skip, stated=bool(self.model_fields_set - {"skip"}), names=self.names)
 
 
 def _by_alone(value: object) -> object:
@@ -63,6 +64,7 @@ class NetSpec(FrameworkRules):
     encoder: Annotated[list[dict[str, Any]], BeforeValidator(listed), Field(max_length=8)] = Field(default_factory=list)
     data_format: DataFormat = DataFormat()
     sample_steps: tuple[Steps, Steps] | None = None
+    latency: Annotated[int, Field(ge=0, le=LATENCY_MAX, strict=True), AS_NUMBER] = 0
     precision: Precision = Precision()
     require: Requirement = Requirement()
     class_rule: Annotated[ClassSpec, BeforeValidator(_by_alone, json_schema_input_type=ClassSpec | By)] = Field(

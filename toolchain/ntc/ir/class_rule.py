@@ -47,6 +47,7 @@ class ClassRule:
     stated: bool = field(default=False, compare=False)  # by the user, who thereby says that it is a classifier or not
     names: tuple[str, ...] = field(default=(), compare=False)
     detecting: Detecting | None = field(default=None, compare=False)
+    latency: int = field(default=0, compare=False)  # the steps of input 0 that end each sample
 
     @property
     def steps_to_first(self) -> int:

@@ -40,6 +40,8 @@ class Captured(ABC):
         self.stated: dict[str, Any] = {"latency": latency} if latency else {}
         if self.reading.scores is not None or rule != SUM:  # or else the outputs may be those of a regression
             self.stated["class"] = {"by": rule.by, "skip": rule.skip} if rule.skip else rule.by
+        if self.reading.scores is None and rule.by == "sum" and rule.skip:
+            del self.stated["class"]["by"]
 
     @staticmethod
     def of(network: Network, net: Path, as_nir: bool) -> "Captured":
