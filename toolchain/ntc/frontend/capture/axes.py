@@ -69,3 +69,11 @@ def unflattened(marks: Marks, operands: Sequence[Marked]) -> tuple[int, ...]:
         )
         shape += [marks.samples, length // marks.samples] if mixed else [length]
     return tuple(shape)
+
+
+def rows_of_a_step(x: Marked) -> int:
+    """Of a matrix: how many in a row hold different values of one sample and step, as from [batch, channels, n]."""
+    traced = x.marks[(x.marks > 0).any(axis=1)]
+    places = (traced & PLACE).max(axis=1)
+    rows = int(np.gcd.reduce([len(x.marks), *np.flatnonzero(np.diff(places)) + 1]))
+    return rows if len(np.unique(traced[:rows], axis=0)) == rows else 1

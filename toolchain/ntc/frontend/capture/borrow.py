@@ -23,7 +23,8 @@ def borrowed(module: Module) -> Iterator[None]:
             for part, attributes in originals:
                 part.__dict__.update({name: _copy(value, copies) for name, value in attributes.items()})
             module.eval()
-            yield
+            with torch.backends.mkldnn.flags(False, allow_tf32=None):  # whose LSTM is one operator
+                yield
         finally:
             for part, attributes in originals:
                 part.__dict__.clear()

@@ -46,6 +46,16 @@ def _power(make: Make, x: Any, power: Any) -> Signal | None:
     return x if power == 1 else make("*", x, x) if power == 2 else make("*", make("*", x, x), x)
 
 
+def _hard_sigmoid(make: Make, x: Signal) -> Signal:
+    return make("/", _clamp(make, make("+", x, 3), 0, 6), 6)
+
+
+def _elu(make: Make, x: Signal, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Signal:
+    below = make("-", make("exp", _scaled(make, make("min", x, 0), input_scale)), 1)
+    total: Signal = _scaled(make, make("+", make("max", x, 0), _scaled(make, below, alpha)), scale)
+    return total
+
+
 def _heaviside(make: Make, x: Signal, at_zero: Signal) -> Signal | None:
     if at_zero.terms or set(at_zero.offset) not in ({0}, {1}):
         return None
@@ -68,6 +78,8 @@ RULES: dict[str, Rule] = {
     "reciprocal": lambda make, x: make("/", 1, x),
     "pow": _power,
     "addcmul": lambda make, x, a, b, value=1: make("+", x, _scaled(make, make("*", a, b), value)),
+    "addcdiv": lambda make, x, a, b, value=1: make("+", x, _scaled(make, make("/", a, b), value)),
+    "remainder": lambda make, a, b: make("-", a, make("*", b, _divide(make, a, b, "floor"))),
     "lerp": lambda make, a, b, weight: make("+", a, make("*", weight, make("-", b, a))),
     "round": lambda make, x, decimals=0: None if decimals else make("round", x),
     "ceil": _ceil,
@@ -82,6 +94,10 @@ RULES: dict[str, Rule] = {
     "relu": lambda make, x: make("max", x, 0),
     "leaky_relu": lambda make, x, slope=0.01: make("max" if slope <= 1 else "min", x, make("*", slope, x)),
     "threshold": lambda make, x, level, value: make("where", make(">", x, level), x, value),
+    "prelu_kernel": lambda make, x, slope: make("+", make("max", x, 0), make("*", slope, make("min", x, 0))),
+    "hardsigmoid": _hard_sigmoid,
+    "hardswish": lambda make, x: make("*", x, _hard_sigmoid(make, x)),
+    "elu": _elu,
     "silu": lambda make, x: make("*", x, make("sigmoid", x)),
 }
 ON_BOOLEANS: dict[str, Rule] = {

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ntc import limits
 from ntc.errors import NtcError
 from ntc.frontend.capture import values
-from ntc.frontend.capture.axes import sample_and_step_axes, time_axis, unflattened
+from ntc.frontend.capture.axes import rows_of_a_step, sample_and_step_axes, time_axis, unflattened
 from ntc.frontend.capture.elementwise import ON_BOOLEANS, RULES, Make, Rule, truncate
 from ntc.frontend.capture.maps import Convolution, Dense, Map, Pair, Pool, Route, Window
 from ntc.frontend.capture.marks import PLACE, Marked, Marks
@@ -73,7 +74,7 @@ class Operation:
             signals = [signal.earlier(later - max(step, 0)) for signal in signals]
             places, step = self._marks.places([later])[0, self._marks.sample(places)], later
         signal = compute(self._maker(step < 0, signals[0].size), *signals)
-        if isinstance(value := signal.source, Value):
+        if isinstance(value := signal.source, Value) and value.operator != values.NOTHING:
             self._trace.runs[self._site].append((step, value))
             if step not in value.seen:
                 value.seen[step] = np.zeros((self._marks.samples, value.size), results.dtype)
@@ -94,6 +95,8 @@ class Operation:
             decided = operator in ("+", "-", *COMPARISONS) and any(np.isinf(x.offset).all() for x in constants)
             if decided or len(constants) == len(signals):
                 return Signal((), FUNCTIONS[operator](*(signal.offset for signal in signals)) * 1.0)
+            if operator == "max" and any((x.offset == -np.inf).all() for x in constants):  # a running maximum starts so
+                return next(signal for signal in signals if signal.terms)
             for constant in constants:
                 self._require_finite(constant.offset)
             return self._trace.value(self._site, static, operator, *signals, size=size, detail=detail)
@@ -158,7 +161,10 @@ class Operation:
 
     def mm(self, a: Marked, b: Marked) -> Array:
         if a.marks.any():
-            return self._apply(a, Dense(self._constant(b).T.copy()))
+            weights, rows = self._constant(b).T, rows_of_a_step(a)
+            self._require(rows == 1 or rows**2 * weights.size <= limits.WEIGHTS, f"shares weights among {rows} rows")
+            blocks = np.kron(np.eye(rows, dtype=weights.dtype), weights) if rows > 1 else weights.copy()
+            return self._apply(a, Dense(blocks), blocks.shape[1]).reshape(len(a.marks), -1)
         return self._apply(Marked(b.values.T, b.marks.T), Dense(self._constant(a).copy())).T
 
     def addmm(self, bias: Marked, a: Marked, b: Marked, beta: float = 1, alpha: float = 1) -> Array:
@@ -240,12 +246,30 @@ class Operation:
         marks = self._values(lambda make, x: make(values.MAX_POOL, x, size=size, detail=window), [rows], results)
         return marks.reshape(self._shape)
 
-    max_pool2d_with_indices = max_pool2d
+    def max_pool2d_with_indices(self, *args: Any) -> Array:
+        return self.max_pool2d(*args)
 
     def adaptive_max_pool2d(self, x: Marked, output_size: list[int]) -> Array:
         kernel, left = np.divmod(x.values.shape[-2:], output_size)
         self._require(not left.any(), "has windows of unequal size")
         return self.max_pool2d(x, kernel.tolist())
+
+    def amax(self, x: Marked, dim: Sequence[int] | int = (), keepdim: bool = False) -> Array:
+        """Over a layer's features, it is a pooling."""
+        axes = sorted(axis % x.marks.ndim for axis in np.atleast_1d(dim).tolist())
+        outer = sample_and_step_axes(self._marks, [x])
+        self._require(bool(axes) and not set(axes) & set(outer), "is neither over the steps nor within one step")
+        kept = [axis for axis in range(x.marks.ndim) if axis not in outer + axes]
+        size, width = (math.prod(x.marks.shape[axis] for axis in own) for own in (kept, axes))
+        window, order = Window((size, 1, width), (1, width), (1, width), (0, 0)), outer + kept + axes
+        shape = [1 if axis in axes else length for axis, length in enumerate(x.marks.shape)]
+        results = array(self._result).reshape(shape).transpose(order).reshape(-1, size)
+        rows = as_rows(x, size * width, order)
+        marks = self._values(lambda make, x: make(values.MAX_POOL, x, size=size, detail=window), [rows], results)
+        return _from_rows(marks, shape, order).reshape(self._shape)
+
+    def max(self, x: Marked, dim: Sequence[int] | int = (), keepdim: bool = False) -> Array:
+        return self.amax(x, dim)
 
     def sum(self, x: Marked, dim: list[int] | None = None, keepdim: bool = False, dtype: Any = None) -> Array:
         return self._reduce(x, dim, average=False)

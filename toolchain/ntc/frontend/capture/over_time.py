@@ -89,10 +89,14 @@ class TimeOperation(Operation):
         summed = [axis % x.marks.ndim for axis in dim] if dim else list(range(x.marks.ndim))
         if (axis := time_axis(self._marks, x, summed)) is None:
             return super()._reduce(x, dim, average)
-        length = x.marks.shape[axis]
-        if self._steps is None or 2 * length > self._steps:
+        length, sliding = x.marks.shape[axis], [other for other in range(x.marks.ndim) if other not in summed]
+        if (along := time_axis(self._marks, x, sliding)) is not None:  # a window for each step, as from `unfold`
+            windows = map(Marked, *(np.moveaxis(part, along, 0) for part in x))
+            row = np.full((1, length), 1 / length if average else 1)
+            marks = np.stack([self._mixed(own, axis - (along < axis), row)[0] for own in windows], along - (axis < along))
+        elif self._steps is None or 2 * length > self._steps:
             marks = self._reduced(x, axis, values.MEAN if average else values.SUM)
-        else:  # a window
+        else:  # one window
             marks = self._mixed(x, axis, np.full((1, length), 1 / length if average else 1))[0]
         if others := [other - (other > axis) for other in summed if other != axis]:
             return super()._reduce(Marked(np.zeros(marks.shape), marks), others, average)
@@ -100,10 +104,16 @@ class TimeOperation(Operation):
 
     def amax(self, x: Marked, dim: Sequence[int] | int = (), keepdim: bool = False) -> Array:
         axes = [axis % x.marks.ndim for axis in np.atleast_1d(dim).tolist()]
-        self._require(len(axes) == 1 and time_axis(self._marks, x, axes) is not None, "is not over the steps alone")
+        if time_axis(self._marks, x, axes) is None:
+            return super().amax(x, dim)
+        self._require(len(axes) == 1, "is not over the steps alone")
         return self._reduced(x, axes[0], values.PEAK).reshape(self._shape)
 
-    max = amax
+    def max_pool2d(self, x: Marked, kernel: Sequence[int], *more: Any, **named: Any) -> Array:
+        axis = time_axis(self._marks, x, range(x.marks.ndim - 2, x.marks.ndim))
+        if axis is not None and x.marks.shape[axis] == math.prod(kernel) == math.prod(x.marks.shape[-2:]):
+            return self.amax(x, axis)
+        return super().max_pool2d(x, kernel, *more, **named)
 
     def mm(self, a: Marked, b: Marked) -> Array:
         if a.marks.any() and time_axis(self._marks, a, [1]) is not None:

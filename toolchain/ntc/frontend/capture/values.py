@@ -135,6 +135,11 @@ class Trace:
         """The most steps of input that a repeated operation has waited for before its first run."""
         return max((min(own) for runs in self.runs.values() if 2 * len(own := dict(runs)) > steps), default=0)
 
+    def reads_ahead(self, steps: int) -> Site | None:
+        """A site that has waited for the input's last step in most of its runs."""
+        waiting = ((site, [step for step, _ in runs]) for site, runs in self.runs.items())
+        return next((site for site, own in waiting if 2 * own.count(steps - 1) > len(own) >= steps), None)
+
     def rewound(self, value: Source, steps: int) -> tuple[Source, int]:
         """Behind a centred window a site runs on after the input's end. Its last regular value, and those runs."""
         runs = self.runs.get(value.site, []) if isinstance(value, Value) else []

@@ -60,15 +60,10 @@ def verified_capture(
             files[net.name] = first.net_yaml(folder, stated)
             write_all(folder, {net.name: files[net.name]})
             loaded = load(folder / net.name)
-
-            def holds(seen: Network) -> bool:
-                other = Captured.of(seen, net, as_nir)
-                return first.is_same(other) and ((found := other.match(loaded.graph)).ok or found.close_calls)
-
             rounded = first.verify(loaded.graph, request.sample, "The")
             second.verify(loaded.graph, request.sample, "On a perturbed copy of the sample, the")
             loaded.program  # noqa: B018  # so that what cannot be compiled is refused here
-            if limits := valid_lengths(request, way, network.inputs.shape[1], long, holds) if long else None:
+            if limits := valid_lengths(request, way, network.inputs.shape[1], long, is_same) if long else None:
                 files[net.name] = first.net_yaml(folder, {**stated, "sample_steps": limits})
         except NtcError as error:
             cause = str(error).replace(scratch + os.sep, "").removeprefix(f"{first.model.name}: ")

@@ -14,12 +14,14 @@ from ntc.frontend.capture.marks import Marked, Marks
 from ntc.frontend.capture.operations import unsupported
 from ntc.frontend.capture.over_time import TimeOperation
 from ntc.frontend.capture.selections import Selections
+from ntc.frontend.capture.signals import Misfit
 from ntc.frontend.capture.tensors import Tensor, tensors_in, torch
 from ntc.frontend.capture.values import Site, Trace
 from ntc.ir.arrays import Array
 
 # Operators that only move the elements of their first argument, and so can move its marks.
-MOVES = ("cat", "stack", "repeat", "flip", "roll", "index", "index_select", "gather", "pixel_unshuffle")
+PADS = "replication_pad1d", "replication_pad2d", "reflection_pad1d", "reflection_pad2d"
+MOVES = ("cat", "stack", "repeat", "flip", "roll", "index", "index_select", "gather", "pixel_unshuffle", *PADS)
 READS_ONLY_SHAPE = ("new_zeros", "new_ones", "new_full", "new_empty", "new_empty_strided", "fill", "zero")
 FIRST_STATES = ("rand", "randn", "rand_like", "randn_like", "uniform", "normal")
 NOISE = "remove that noise, or give F.dropout `training=self.training`"
@@ -53,7 +55,7 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
     def require_no_noise(self, steps: int) -> None:
         for site, count in self._draws.items():
             if count >= steps:
-                raise NtcError(f"{site} draws random numbers at every step, which is no first state; remove the noise")
+                raise Misfit(f"{site} draws random numbers at every step, which is no first state; remove the noise")
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if self.is_paused:
@@ -88,6 +90,8 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
         outputs = tensors_in(result)
         if name in ("local_scalar_dense", "equal", "allclose", "nonzero", "masked_select", "unique2"):
             self._require_constant(name, operands)
+        if any(x.is_complex() for x in outputs) and any(self.marks.get(x).marks.any() for x in operands):
+            raise unsupported(f"`{name}` in {self.modules[-1]} gives complex numbers, which")
         is_view = torch.Tag.inplace_view in func.tags or (not in_place and all(map(self.marks.has, outputs)))
         if is_view or not outputs or not outputs[0].numel():
             return result

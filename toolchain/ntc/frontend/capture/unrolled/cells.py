@@ -37,6 +37,7 @@ class Network:
         return (
             node is not None
             and node.value.is_linear
+            and not node.waits
             and source not in self._reached_linearly(source)
             and not self.step.is_state(source)
         )
@@ -181,7 +182,7 @@ class Printer:
         source, delay = inner
         if delay:
             return self._with_early_biases(f"{{{self._reserved[source]}}}", signal)
-        if self._uses[source] > 1 or source in self._reserved:
+        if self._uses[source] > 1 or source in self._reserved or self._nodes[source].waits:
             return self._with_early_biases(self._named(source), signal)
         text, level = self._expression(self._nodes[source])
         if len(text) > LINE_LENGTH or len(signal.terms) > 1:
@@ -220,8 +221,8 @@ class Printer:
 
     def _waiting(self, emits: Source | None) -> list[tuple[str, str]]:
         """Behind a centred window, a cell keeps its first state and puts out 0 until the window is full."""
-        lines = dict(self._lines)
-        for source in dict.fromkeys([*self._stored, *([emits] if emits else [])]):
+        lines, waiting = dict(self._lines), [source for source in self._names if self._nodes[source].waits]
+        for source in dict.fromkeys([*self._stored, *filter(None, [emits]), *waiting]):
             if first := self._nodes[source].first:
                 name, self._early = self._names[source], max(self._early, first)
                 lines[name] = f"where(age >= {first}, {lines[name]}, {f'{{{name}}}' if source in self._stored else 0})"

@@ -86,7 +86,9 @@ def _membrane_of(unrolled: Unrolled, select: str) -> Unrolled:
 
 def _only(returned: Returned, watcher: Watcher, steps: int) -> Key:
     """Of one layer's spikes and state, the spikes are the output. Any other choice is the user's."""
-    if len(returned) == 1:
+    # A loss or a firing rate, which mixes the samples, is there for training.
+    wide = {key: own for key, own in returned.items() if own[-1].marks.ndim > 1 or own[-1].marks.min() >= 0}
+    if len(returned := wide or returned) == 1:
         return next(iter(returned))
     values: dict[Key, Value] = {}
     for key, pieces in returned.items():

@@ -13,8 +13,8 @@ import numpy as np
 from ntc.errors import NtcError
 from ntc.frontend.capture.maps import Scale
 from ntc.frontend.capture.operations import unsupported
-from ntc.frontend.capture.signals import CLOCK, FLOAT32_NOISE, Misfit, Signal, Source, Tap
-from ntc.frontend.capture.values import COMMUTING, MAX_POOL, MEAN, OPAQUE, PEAK, SUM, Site, Trace, Value
+from ntc.frontend.capture.signals import CLOCK, FLOAT32_NOISE, NOT_CAUSAL, Misfit, Signal, Source, Tap
+from ntc.frontend.capture.values import COMMUTING, MAX_POOL, MEAN, NOTHING, OPAQUE, PEAK, SUM, Site, Trace, Value
 from ntc.ir.arrays import Array, Floats
 from ntc.ops.cells.floats import FUNCTIONS
 
@@ -31,6 +31,7 @@ class Repeated:
     instances: dict[int, Value] = field(default_factory=dict)  # by their own steps
     early: dict[tuple[int, int], Floats] = field(default_factory=dict)  # by step and operand, where part is constant
     first: int = 0  # the step at which it first ran. Behind a centred window, that is not 0.
+    waits: bool = False  # for that step, while something reads it
     start: Floats | None = None  # what a cell reads of it before the first step, if not 0
 
     def seen(self, steps: int) -> Array | None:
@@ -79,7 +80,7 @@ def through(term: Tap, vector: Floats) -> Floats:
 class Step:
     def __init__(self, outputs: Mapping[int, Signal], trace: Trace, name: str) -> None:
         self.steps = max(outputs) + 1
-        self._lead = max(trace.lead(self.steps), 0)
+        self._lead, self._ahead = max(trace.lead(self.steps), 0), trace.reads_ahead(self.steps)
         self._later = _counterparts(outputs, self._lead)
         self.nodes: dict[Source, Repeated] = {}
         self._absent: dict[Source, int] = {}  # the latest step at which a value was read before it had first run
@@ -112,7 +113,7 @@ class Step:
             if value.operator in (SUM, MEAN, PEAK):
                 raise NtcError(
                     f"{value.site} takes all steps together, and its result is used further, which is not causal. "
-                    "Only a linear layer or a softmax may follow it, as the module's result"
+                    "Only the module's last layers may follow a sum or a mean, and only a softmax a maximum"
                 )
             if value.operator not in FUNCTIONS and value.operator != MAX_POOL:
                 raise unsupported(str(value.site) + ", whose result is used further," * (value.operator != OPAQUE))
@@ -152,6 +153,8 @@ class Step:
         self._apart.append((node, step))
 
     def _uneven(self, node: Repeated, step: int) -> Misfit:
+        if self._ahead:
+            return Misfit(f"{self._ahead} {NOT_CAUSAL.format(step=0, later=self.steps - 1)}")
         what = node.value.name if node is self.root else node.value.site
         return Misfit(
             f"{what} has other operands, weights or constants at step {step} than at the last of {self.steps}. ntc "
@@ -164,6 +167,7 @@ class Step:
             if min(node.instances, default=self.steps) <= self._absent.get(source, -1):
                 raise self._uneven(node, self._absent[source])
             node.first = max(min([node.first, *node.instances]), 0)
+            node.waits = self._absent.get(source, -1) >= 0
         self.root.first = max((node.first for node in self.nodes.values()), default=0)
         for node, step in self._apart:
             if step > node.first:
@@ -236,7 +240,7 @@ def _paired(later: Signal, earlier: Signal, step: int, lead: int) -> Pairs | Non
 
     The first step of a value may be as late as `lead`.
     """
-    remaining, pairs = list(earlier.terms), []
+    remaining, pairs = [term for term in earlier.terms if getattr(term.source, "operator", None) != NOTHING], []
     for term in later.terms:
         if term.delay <= step or term.source.static:
             # Under a static input, the first step's values are static themselves, and so show no delay.

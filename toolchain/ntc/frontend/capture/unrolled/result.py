@@ -12,9 +12,13 @@ from ntc.frontend.capture.marks import PLACE, Marked, Marks
 from ntc.frontend.capture.operations import as_rows, unsupported
 from ntc.frontend.capture.signals import CLOCK, NOT_CAUSAL, Misfit, Signal, Tap, bias_from
 from ntc.frontend.capture.unrolled.fold import direct
+from ntc.frontend.capture.unrolled.totals import with_running_totals
 from ntc.frontend.capture.values import LOG_SOFTMAX, MEAN, PEAK, SOFTMAX, SUM, Trace, Value
 from ntc.ir.arrays import Array, Floats
 from ntc.ir.class_rule import ClassRule
+
+RUNNING = "+", "max"  # of a total that is kept in the loop
+RISING = "sigmoid", "tanh", "exp", "log"
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,8 +121,12 @@ def _reduction(signal: Signal, last: int, steps: int, trace: Trace, name: str) -
     """`signal` is the result, and `last` the latest step that it depends on."""
     while isinstance(top := signal.source, Value) and top.operator in (SOFTMAX, LOG_SOFTMAX):
         signal = top.operands[0]
-    flat = _flattened(signal, trace, steps)
+    flat = _flattened(ranked := _ranked_alike(signal), trace, steps)
     totals = [term for term in flat.terms if _summands(trace.rewound(term.source, steps)[0])]
+    if totals and ranked is not signal and flat.size > 1 and not np.ptp(flat.offset):
+        flat = Signal(flat.terms, 0 * flat.offset)  # as in log(p + 1e-8)
+    if (len(flat.terms) > 1 or not totals) and (outputs := with_running_totals(signal, trace, steps)):
+        return Reading(outputs, ClassRule("last"))
     if not totals:
         if last < steps - 1 and not _is_state(flat):
             raise Misfit(f"{name} is the output of step {last} of {steps}, not of the last")
@@ -136,13 +144,14 @@ def _reduction(signal: Signal, last: int, steps: int, trace: Trace, name: str) -
     assert isinstance(total, Value)
     latency = total.detail if isinstance(total.detail, int) else latency
     summands, maps = _summands(total), term.maps
-    if total.operator == PEAK and (flat.offset.any() or not _only_scales(term)):
+    peaks = total.operator in (PEAK, "max")
+    if peaks and (flat.offset.any() or not _only_scales(term)):
         raise unsupported(f"{name} changes {total.site} after it is taken, which")
     count = len(summands) + latency
     by_count = [m for m in maps if isinstance(m, Scale) and np.allclose(m.factors * count, 1, rtol=1e-6, atol=0)]
-    averages = total.operator == MEAN or (total.operator != PEAK and bool(by_count))
+    averages = total.operator == MEAN or (not peaks and bool(by_count))
     maps = tuple(m for m in maps if total.operator == MEAN or m is not next(iter(by_count), None))
-    maps = () if total.operator == PEAK or (_only_scales(term) and not flat.offset.any()) else maps
+    maps = () if peaks or (_only_scales(term) and not flat.offset.any()) else maps
 
     def mapped(summand: Signal) -> Signal:
         for linear in maps:
@@ -151,11 +160,29 @@ def _reduction(signal: Signal, last: int, steps: int, trace: Trace, name: str) -
 
     # Steps that a delay has left constant show in a stack, and not in a running total.
     delay = steps - 1 - last + term.delay
-    first = 0 if total.operator == "+" and len(summands) + delay == steps else steps - len(summands)
+    first = 0 if total.operator in RUNNING and len(summands) + delay == steps else steps - len(summands)
+    # A record may open with the first state. If that can decide a class, all else comes a step later.
+    while first < 0 and _is_idle([mapped(summand) for summand in summands[:2]], peaks):
+        summands, first = summands[1:], first + 1
+    if first < 0:
+        summands, delay, latency, first = summands[:first], delay - first, latency - first, 0
     outputs = {steps - len(summands) + k: mapped(summand.earlier(delay)) for k, summand in enumerate(summands)}
     once = None if averages or not flat.offset.any() else flat.offset
-    rule = ClassRule("max" if total.operator == PEAK else "sum", first)
+    rule = ClassRule("max" if peaks else "sum", first)
     return _of_softmaxes(Reading(outputs, rule, once, latency=latency))
+
+
+def _ranked_alike(signal: Signal) -> Signal:
+    """Without the rising functions at its end. A single output is class 1 above 0, where a sigmoid is above a half."""
+    while isinstance(top := signal.source, Value) and top.site.operator in RISING[: None if signal.size > 1 else 2]:
+        signal = top.operands[0]
+    return signal
+
+
+def _is_idle(summands: list[Signal], peaks: bool) -> bool:
+    """Whether the first of these two leaves their total as it is."""
+    first, second = summands
+    return not first.terms and (first.content == second.content if peaks else not first.offset.any())
 
 
 def _is_state(signal: Signal) -> bool:
@@ -207,14 +234,15 @@ def _summands(value: object) -> Sequence[Signal]:
         return None
 
     summands: list[Signal] = []
-    while value.operator == "+" and (index := carried(value)) is not None:
+    operator = value.operator
+    while value.operator == operator in RUNNING and (index := carried(value)) is not None:
         summands.append(value.operands[1 - index])
         value = value.operands[index].terms[0].source
         assert isinstance(value, Value)
     if not summands:
         return ()
     # The first addition is to 0, or else to the first step's own value.
-    first = [operand for operand in value.operands if operand.terms or operand.offset.any()]
+    first = [operand for operand in value.operands if operand.terms or operand.offset.any() or operator == "max"]
     if len(first) == 2:
         if not first[0].terms or not all(term.delay or term.source.static for term in first[0].terms):
             return ()
