@@ -18,11 +18,11 @@ def assume_ranges(graph: Graph, given: Given) -> Graph:
 
 def with_assumptions(graph: Graph, data: Data) -> Graph:
     engine, read = FloatEngine(graph), {source for layer in graph.layers for source in layer.sources}
-    ones = {layer.name: {k: np.ones(1) for k in layer.initial(1)} for layer in graph.layers}
-    if not any(layer.assumptions(ones[layer.name], ones[layer.name], layer.name in read) for layer in graph.layers):
+    large = {layer.name: {k: np.full(1, 2.0**20) for k in layer.initial(1)} for layer in graph.layers}
+    if not any(layer.assumptions(large[layer.name], large[layer.name], layer.name in read) for layer in graph.layers):
         return graph
 
-    low: dict[str, State] = {name: {k: np.zeros(1) for k in state} for name, state in ones.items()}
+    low: dict[str, State] = {name: {k: np.zeros(1) for k in state} for name, state in large.items()}
     high = {name: dict(state) for name, state in low.items()}
     with np.errstate(all="ignore"):
         for batch, step, _ in engine.steps(data.inputs):

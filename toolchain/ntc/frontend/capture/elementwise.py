@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ntc.frontend.capture.signals import Signal
+from ntc.frontend.capture.values import Value
 
 Make = Callable[..., Signal]
 """Takes an operator of a step and its operands, which may be numbers."""
@@ -30,7 +31,24 @@ def _ceil(make: Make, x: Signal) -> Signal:
 
 
 def truncate(make: Make, x: Signal) -> Signal:
-    return make("where", make("<", x, 0), _ceil(make, x), make("floor", x))
+    return make("*", make("where", make("<", x, 0), -1, 1), make("floor", make("abs", x)))
+
+
+def _operands(signal: Any, operator: str) -> tuple[Signal, ...]:
+    value = signal.source if isinstance(signal, Signal) else None
+    return value.operands if isinstance(value, Value) and value.operator == operator else ()
+
+
+def _multiply(make: Make, a: Any, b: Any) -> Signal:
+    """s * floor(s * x / n), where s = 2 * (x > 0) - 1, rounds towards 0. As written, it would need far more bits."""
+    match _operands(a, "-"), [_operands(quotient, "/") for quotient in _operands(b, "floor")]:
+        case (twice, one), [(size, unit)] if one.is_number(1) and not unit.terms and (unit.offset > 0).all():
+            match _operands(twice, "*"), _operands(size, "*"):
+                case (bit, two), (sign, x) if two.is_number(2) and sign.content == a.content:
+                    match _operands(bit, ">"):
+                        case compared, zero if compared.content == x.content and zero.is_number(0):
+                            return truncate(make, make("/", x, unit))
+    return make("*", a, b)
 
 
 def _divide(make: Make, a: Any, b: Any, rounding_mode: str | None = None) -> Signal:
@@ -65,11 +83,12 @@ def _heaviside(make: Make, x: Signal, at_zero: Signal) -> Signal | None:
 RULES: dict[str, Rule] = {
     **{name: _plain(name) for name in ("abs", "floor", "sigmoid", "tanh", "exp", "where")},
     **{name: _plain(symbol) for name, symbol in {"gt": ">", "ge": ">=", "lt": "<", "le": "<="}.items()},
-    **{name: _plain(symbol) for name, symbol in {"eq": "==", "ne": "!=", "mul": "*"}.items()},
+    **{name: _plain(symbol) for name, symbol in {"eq": "==", "ne": "!="}.items()},
     **{name: _plain(name[:3]) for name in ("minimum", "maximum")},
     "add": lambda make, a, b, alpha=1: make("+", a, _scaled(make, b, alpha)),
     "sub": lambda make, a, b, alpha=1: make("-", a, _scaled(make, b, alpha)),
     "rsub": lambda make, a, b, alpha=1: make("-", b, _scaled(make, a, alpha)),
+    "mul": _multiply,
     "neg": lambda make, x: make("*", -1, x),
     "div": _divide,
     "rshift": lambda make, x, bits: None if isinstance(bits, Signal) else make("floor", make("/", x, 2**bits)),

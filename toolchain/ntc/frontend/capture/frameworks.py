@@ -32,6 +32,10 @@ def clear_state(part: Module) -> None:
     for name in ("vmem", "isyn", "spikes") if "rockpool" in packages else ():
         if buffers.get(name) is not None:
             buffers[name].zero_()
+    if type(part).__module__.startswith("lava."):
+        for name in buffers.keys() & {"current_state", "voltage_state"}:
+            buffers[name].zero_()
+        part.__dict__.pop("delay_buffer", None)
     if "spikingjelly" in packages and hasattr(part, "_memories"):
         part.reset()
 

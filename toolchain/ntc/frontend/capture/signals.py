@@ -93,6 +93,9 @@ class Signal:
         plain = len(self.terms) == 1 and self.terms[0][1:] == (0, ()) and not self.offset.any()
         return self.terms[0].source if plain else None
 
+    def is_number(self, number: float) -> bool:
+        return not self.terms and bool((self.offset == number).all())
+
     def through(self, linear: Map) -> "Signal":
         terms = tuple(extended for term in self.terms if (extended := term.through(linear)))
         return Signal(terms, linear(self.offset) if self.offset.any() else np.zeros(linear.size))

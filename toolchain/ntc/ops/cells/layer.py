@@ -16,7 +16,7 @@ from ntc.ir.formats import Format
 from ntc.ir.graph import Layer
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
-from ntc.ir.step import Compare, Count, Limit, Table
+from ntc.ir.step import Compare, Count, Limit, Round, Table
 from ntc.ops.cells import losses
 from ntc.ops.cells.dynamics import Dynamics
 from ntc.ops.cells.floats import Evaluation, RoundedEvaluation
@@ -24,7 +24,7 @@ from ntc.ops.cells.form import Form
 from ntc.ops.cells.groups import SHORT_SPAN, Sizes
 from ntc.ops.cells.integer import IntCells
 from ntc.ops.cells.proof.prover import CellsProver
-from ntc.ops.cells.quantise import Quantised, quantise
+from ntc.ops.cells.quantise import WHOLE_SPAN, Quantised, quantise
 from ntc.ops.cells.simplify import simplify
 from ntc.ops.input import COUNT_MAX
 from ntc.ops.synapses.compensation import Compensation, compensates
@@ -134,7 +134,20 @@ class Cells(Layer):
             if (peak := max(peaks.get(variable_name(name), peaks[OUT]), threshold)) > 0:
                 wide = power_of_two_above(headroom * peak)
                 spans[name] = min(short_span(peak, threshold), wide) if variable_name(name) in stored else wide
+        for name in self.dynamics.start:
+            if (usual := self._whole_spans.get(variable_name(name))) and variable_name(name) not in self._spans:
+                wide = min(power_of_two_above(SPAN_HEADROOM * max(peaks[variable_name(name)], 1)), WHOLE_SPAN)
+                spans |= {name: wide} if wide > usual and not short else {}
         return {**(self.span or {}), **spans} if spans else None
+
+    @cached_property
+    def _whole_spans(self) -> dict[str, float]:
+        """The default spans of stored whole numbers. They are too small for a cell that computes in fixed point."""
+        step = self.form.step
+        if not any(isinstance(operation, Round) for operation in step.operations):
+            return {}
+        sizes = Sizes(self.form, dict.fromkeys(self.sources, Format("signed", -1, 1)))
+        return {limit.variable: sizes.countable(limit) for limit in step.stored_limits if limit.kind == "whole"}
 
     def _threshold_of(self, variable: str) -> float:
         """A variable that stayed quiet on the data must still be able to reach its threshold."""

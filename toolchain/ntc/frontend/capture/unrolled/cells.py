@@ -154,13 +154,13 @@ class Printer:
     def _expression(self, node: Repeated) -> tuple[str, int]:
         """The text, and how tightly it binds."""
         operator, signals = node.value.operator, node.operands
-        if operator in COMPARISONS and _is_number(signals[1], 0) and (inner := self._inner(signals[0])):
+        if operator in COMPARISONS and signals[1].is_number(0) and (inner := self._inner(signals[0])):
             difference = self._nodes[inner[0]]  # v - threshold > 0 reads better as v > threshold
             plain = not inner[1] and self._uses[inner[0]] == 1 and len(signals[0].terms) == 1
             signals = difference.operands if plain and difference.value.operator == "-" else signals
-        if operator in ("*", "/", "+", "-") and _is_number(signals[1], float(operator in "*/")):
+        if operator in ("*", "/", "+", "-") and signals[1].is_number(float(operator in "*/")):
             return self._operand(signals[0])
-        if operator in ("*", "+") and _is_number(signals[0], float(operator == "*")):
+        if operator in ("*", "+") and signals[0].is_number(float(operator == "*")):
             return self._operand(signals[1])
         operands = list(map(self._operand, signals))
         if operator not in PRECEDENCE:
@@ -245,7 +245,3 @@ class Printer:
                 self.equation.start[name] = start
         last += [("age", f"min(age + 1, {self._early})")] if self._early else []
         self.equation.lines = [f"{name} = {re.sub('[{}]', '', text)}" for name, text in lines + last]
-
-
-def _is_number(signal: Signal, number: float) -> bool:
-    return not signal.terms and bool((signal.offset == number).all())

@@ -18,7 +18,7 @@ from ntc.ir.arrays import Array, Floats
 from ntc.ir.class_rule import ClassRule
 
 RUNNING = "+", "max"  # of a total that is kept in the loop
-RISING = "sigmoid", "tanh", "exp", "log"
+RISING = "sigmoid", "tanh", "exp", "log", "softmax", "log_softmax"
 
 
 @dataclass(frozen=True, eq=False)
