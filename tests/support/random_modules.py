@@ -55,7 +55,7 @@ RESETS = [
     masked_subtract,
 ]
 DECAYS = [torch.sigmoid, lambda p: torch.exp(-1 / (1 + p.abs())), lambda p: p.clamp(0.3, 0.95), lambda p: 0.8]
-BETWEEN = [torch.relu, F.relu6, torch.tanh, torch.sigmoid, torch.abs, lambda x: x.clamp(-1, 1)]
+BETWEEN = [torch.relu, F.relu6, torch.tanh, torch.sigmoid, torch.abs, lambda x: x.clamp(-1, 1), F.elu, F.hardswish]
 NOT_COMPILED = [torch.sin, lambda x: F.layer_norm(x, x.shape[-1:]), lambda x: x.sort(-1).values]
 
 
@@ -113,7 +113,14 @@ def shifted(x):
     return torch.cat([torch.zeros_like(x[:, :1]), x[:, :-1]], 1)
 
 
-OVER_TIME = [smoothed, shifted, lambda x: x - shifted(x)]
+OVER_TIME = [
+    smoothed,
+    shifted,
+    lambda x: x - shifted(x),
+    lambda x: x.diff(dim=1, prepend=x[:, :1]),
+    lambda x: F.pad(x[:, 1:] - x[:, :-1], (0, 0, 1, 0)),
+    lambda x: F.pad(x, (0, 0, 2, 0)).unfold(1, 3, 1).sum(3),
+]
 NOT_CAUSAL = [lambda x: x.flip(1), lambda x: x - x.mean(1, keepdim=True), lambda x: x.roll(-1, 1)]
 RULES = [
     lambda y: y,
@@ -125,6 +132,11 @@ RULES = [
     lambda y: y[:, 3:].mean(1),
     lambda y: y.softmax(2).sum(1),
     lambda y: functools.reduce(torch.add, y.unbind(1)) / y.shape[1],
+    lambda y: functools.reduce(torch.maximum, y.unbind(1)),
+    lambda y: F.pad(y, (0, 0, 1, 0)).amax(1),
+    lambda y: y.mean(1).sigmoid(),
+    lambda y: (y.softmax(2).mean(1) + 1e-8).log(),
+    lambda y: y.sum(1).abs(),
 ]
 
 
@@ -149,6 +161,7 @@ class RandomModule(nn.Module):
         self.between = pick(BETWEEN) if chance(0.3) else None
         self.over_time = pick(OVER_TIME) if chance(0.3) else None
         self.causal = nn.Conv1d(INPUTS, INPUTS, 2, dilation=2) if chance(0.15) else None
+        self.centred = nn.Conv1d(INPUTS, INPUTS, 3, padding=1) if chance(0.15) else None
         if not self.sound:
             self.between, self.over_time = pick([(pick(NOT_COMPILED), None), (None, pick(NOT_CAUSAL))])
         self.head, self.leaky, self.rule = nn.Linear(sizes[-1], CLASSES), chance(0.6), pick(RULES)
@@ -171,6 +184,7 @@ class RandomModule(nn.Module):
 
     def forward(self, x):
         x = x.permute(self.order)
+        x = self.centred(x.transpose(1, 2)).transpose(1, 2) if self.centred else x
         x = self.between(self.front(x)) if self.between else x
         x = self.causal(F.pad(x.transpose(1, 2), (2, 0))).transpose(1, 2) if self.causal else x
         x = self.over_time(x) if self.over_time else x

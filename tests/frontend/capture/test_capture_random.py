@@ -25,9 +25,9 @@ def _short_probe(monkeypatch):
 @pytest.mark.parametrize("seed", range(500 if EXHAUSTIVE else 12))
 def test_a_random_module(seed):
     module = RandomModule(seed).eval()
-    sample, _ = module.sample(3, 10)
+    sample, _ = module.sample(3, 12)
     if not module.sound:
-        with pytest.raises(ntc.NtcError, match=r"`\w+` in |not causal"):
+        with pytest.raises(ntc.NtcError, match=r"`\w+` in RandomModule|not causal"):
             ntc.capture(module, sample, axes=module.axes)
         return
     assert not [doubt for doubt in ntc.capture(module, sample, axes=module.axes)["warnings"] if "is 0" not in doubt]
@@ -36,9 +36,10 @@ def test_a_random_module(seed):
     with torch.no_grad():
         theirs = module.double()(new.double()).numpy()
     model = load(Path("net.yaml"))
+    inputs = np.pad(inputs, ((0, 0), (0, model.spec.latency), (0, 0)))
     ours = np.stack([values for _, _, values in FloatEngine(model.graph).steps(inputs)], axis=1)
     if theirs.ndim == 3:
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+        np.testing.assert_allclose(ours[:, model.spec.latency :], theirs, atol=1e-4)
     else:
         scores = model.graph.class_rule.scores(ours)
         np.testing.assert_array_equal(scores.argsort(axis=1), theirs.argsort(axis=1))

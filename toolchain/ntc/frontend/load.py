@@ -212,7 +212,13 @@ def _model(
     graph = replace(with_classes(graph, shape, source, spec), sample_steps=spec.sample_steps, input_layout=layout)
     other_files = replace(shape, known_columns=own.columns if own else ())
     stated = spec.input.range, spec.input.ranges
-    given = Given(own, lambda path: with_latency(read_data(path, other_files), spec.latency), source.error, *stated, bool(spec.data))
+    given = Given(
+        own,
+        lambda path: with_latency(read_data(path, other_files), spec.latency),
+        source.error,
+        *stated,
+        bool(spec.data),
+    )
     graph = prepare(graph, given)
     own = None if own is None else _scored(graph, shape, _as_sent(own, conventions))
     return Model(graph, shape, own, conventions, spec, identity(parts) if shape.learns else 0)

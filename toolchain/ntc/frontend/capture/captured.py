@@ -127,7 +127,7 @@ class Captured(ABC):
     def ends_alike(self, graph: Graph) -> bool:
         """Whether steps of 0 after the input give the module's last steps. They do if it pads only its input."""
         if (values := self.reading.values) is None:
-            return not len(self._misranked(graph))
+            return not (self.layers.step.pads_between or len(self._misranked(graph)))
         error = abs(self._run(graph)[:, self.reading.first :] - values)
         return bool(error.max() <= MEMBRANE_TOLERANCE * abs(values * 1.0).max())
 

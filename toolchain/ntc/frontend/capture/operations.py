@@ -294,8 +294,7 @@ class Operation:
     def _elementwise(self, combine: Callable[..., Signal], *given: Marked | Array) -> Array:
         operands = [x if isinstance(x, Marked) else self._marks.get(x) for x in given]
         if whole := self._marks.read_step(operands, self._shape):
-            self._require_finite((signal := combine(*whole[0])).offset)
-            return self._marks.write(signal, whole[1]).reshape(self._shape)
+            return self._written(combine(*whole[0]), whole[1]).reshape(self._shape)
         return self._over_rows(lambda rows, _: self._mapped(combine, *rows), operands)
 
     def _over_rows(
@@ -326,11 +325,16 @@ class Operation:
         for group in self._by_step(rows):
             signals, places = self._marks.read(self._where, *(Marked(x.values[group], x.marks[group]) for x in rows))
             signal = combine(*signals)
-            self._require_finite(signal.offset)
             marks = np.zeros((len(rows[0].marks), signal.size), np.int64) if marks is None else marks
-            marks[group] = self._marks.write(signal, places)
+            marks[group] = self._written(signal, places)
         assert marks is not None
         return marks
+
+    def _written(self, signal: Signal, places: Array) -> Array:
+        self._require_finite(signal.offset)
+        for term in (term for term in signal.terms if term.maps):
+            self._trace.makers.setdefault(term.maps[-1], self._site)
+        return self._marks.write(signal, places)
 
     def _apply(self, x: Marked, linear: Map, width: int | None = None, offset: Any = 0) -> Array:
         return self._mapped(lambda signal: signal.through(linear).plus(offset), as_rows(x, width or x.values.shape[-1]))

@@ -45,6 +45,13 @@ class TimeOperation(Operation):
             total = total.plus(signal.earlier(max(behind, 0)).through(linear))
         return self._marks.write(total, places)
 
+    def _note_padding(self, slices: Sequence[Slice], overhangs: bool) -> None:
+        """More steps of input 0 stand for the zeros after the end only if the signal is then 0 too."""
+        last = next((signal for signal, _ in reversed(slices) if signal.terms), None)
+        if last and (overhangs or not slices[-1][0].terms):
+            lasting = any(term.delay or isinstance(term.source, values.Value) for term in last.terms)
+            self._trace.pads_between |= bool(lasting or last.offset.any())
+
     def _integrated(self, slices: Sequence[Slice], gain: Floats, decay: Floats) -> list[Slice]:
         """A kernel that decays geometrically over the whole sample is a leaky integrator."""
         steps: list[Slice] = []
@@ -61,6 +68,7 @@ class TimeOperation(Operation):
     def _mixed(self, x: Marked, axis: int, matrix: Array) -> Array:
         """[steps of the result, the other axes], where `matrix` is [steps of the result, steps]."""
         slices, arrange = self._slices(x, axis)
+        self._note_padding(slices, overhangs=False)
         size, rows = slices[0][0].size, len(slices[0][1])
         lags = np.arange(len(matrix))[:, None] - np.arange(matrix.shape[1])
         is_kernel = matrix.shape == (self._steps,) * 2 and np.allclose(matrix, np.tril(matrix[:, 0][abs(lags)]), atol=0)
@@ -93,7 +101,9 @@ class TimeOperation(Operation):
         if (along := time_axis(self._marks, x, sliding)) is not None:  # a window for each step, as from `unfold`
             windows = map(Marked, *(np.moveaxis(part, along, 0) for part in x))
             row = np.full((1, length), 1 / length if average else 1)
-            marks = np.stack([self._mixed(own, axis - (along < axis), row)[0] for own in windows], along - (axis < along))
+            marks = np.stack(
+                [self._mixed(own, axis - (along < axis), row)[0] for own in windows], along - (axis < along)
+            )
         elif self._steps is None or 2 * length > self._steps:
             marks = self._reduced(x, axis, values.MEAN if average else values.SUM)
         else:  # one window
@@ -178,6 +188,7 @@ class TimeOperation(Operation):
         for frame in zip(*(np.moveaxis(part, axis, 0) for part in x), strict=True):
             (signal,), places = self._marks.read(self._where, as_rows(Marked(*frame), math.prod(image)))
             slices.append((signal, places))
+        self._note_padding(slices, overhangs=padding[axis - 2] > 0)
         one_to_one = groups == len(kernel) == math.prod(image) and kernel[0].size == len(filters) == self._steps
         if one_to_one and dilation[axis - 2] == 1 and (found := _geometric(filters[::-1].reshape(len(filters), -1))):
             slices, maps = self._integrated(slices, *found), {len(filters) - 1: Scale(np.ones(groups))}

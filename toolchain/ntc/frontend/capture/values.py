@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ntc.frontend.capture.maps import Map
 from ntc.frontend.capture.signals import Signal, Source
 from ntc.ir.arrays import Array
 from ntc.ir.equation import COMPARISONS
@@ -108,6 +109,8 @@ class Value(Source):
 class Trace:
     def __init__(self) -> None:
         self._known: dict[Hashable, Value] = {}
+        self.makers: dict[Map, Site] = {}  # the first place at which each map was applied
+        self.pads_between = False  # whether a window reads zeros after the end of something other than the input
         self.first_operands: dict[Site, Hashable] = {}
         self.runs: dict[Site, list[tuple[int, Value]]] = defaultdict(list)  # what each site gave, with its step
 

@@ -16,7 +16,7 @@ from ntc.ir.formats import Format
 from ntc.ir.graph import Layer
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
-from ntc.ir.step import Compare, Count, Limit, Round, Table
+from ntc.ir.step import Compare, Count, Limit, Product, Round, Table
 from ntc.ops.cells import losses
 from ntc.ops.cells.dynamics import Dynamics
 from ntc.ops.cells.floats import Evaluation, RoundedEvaluation
@@ -34,6 +34,7 @@ SPAN_HEADROOM = 32  # leaves 25 of the state's 30 bits for the observed range, a
 NONLINEAR_SPAN_HEADROOM = 8  # a square needs the square of it
 SHORT_HEADROOM = 2  # at least; in 16 bits, each doubling costs a bit that is missed
 SPIKE_HEADROOM = 4
+GATE_DRIVE = 127
 
 
 class RoundingData(Protocol):
@@ -158,9 +159,11 @@ class Cells(Layer):
 
     @cached_property
     def _unproved(self) -> set[str]:
-        """Found by trying the proof, on sources that lie in -1..1."""
+        """Found by trying the proof, on sources that lie in -1..1. A larger input may open a gate fully."""
+        kinds = set(map(type, self.form.step.operations))
+        most = GATE_DRIVE if kinds >= {Table, Product} else 1
         limits: list[Limit] = [limit for limit in self.form.step.limits if limit.kind == "real"]
-        sizes = Sizes(self.form, dict.fromkeys(self.sources, Format("signed", -1, 1)))
+        sizes = Sizes(self.form, dict.fromkeys(self.sources, Format("signed", -most, most)))
         try:
             checked = quantise(self.name, sizes, self._spans, self.weight_bits, self.max_spikes).bounds.checked
         except NtcError:

@@ -81,6 +81,7 @@ class Step:
     def __init__(self, outputs: Mapping[int, Signal], trace: Trace, name: str) -> None:
         self.steps = max(outputs) + 1
         self._lead, self._ahead = max(trace.lead(self.steps), 0), trace.reads_ahead(self.steps)
+        self._makers, self.pads_between = trace.makers, trace.pads_between
         self._later = _counterparts(outputs, self._lead)
         self.nodes: dict[Source, Repeated] = {}
         self._absent: dict[Source, int] = {}  # the latest step at which a value was read before it had first run
@@ -123,7 +124,7 @@ class Step:
     def _check(self, node: Repeated, operands: Sequence[Signal], step: int) -> Iterator[Check]:
         """That these are the node's operands at this step. Yields the values that they read, to be checked in turn."""
         if (matched := _matched(node.value.operator, node.operands, operands, step, self._lead)) is None:
-            return self._differs(node, step)
+            return self._differs(node, step, operands)
         for index, (own, (signal, pairs)) in enumerate(zip(node.operands, matched, strict=True)):
             if len(pairs) < len(own.terms):
                 node.early[step, index] = signal.offset
@@ -146,16 +147,18 @@ class Step:
                 inner.instances[at] = value
                 yield inner, value.operands, at
 
-    def _differs(self, node: Repeated, step: int) -> None:
+    def _differs(self, node: Repeated, step: int, operands: Sequence[Signal] = ()) -> None:
         """A first step is often written apart, as when the state starts as None. The run's numbers decide there."""
         if step > self._lead:
-            raise self._uneven(node, step)
+            usual = {linear for operand in node.operands for term in operand.terms for linear in term.maps}
+            others = (m for operand in operands for term in operand.terms for m in term.maps if m not in usual)
+            raise self._uneven(node, step, next(filter(None, map(self._makers.get, others)), None))
         self._apart.append((node, step))
 
-    def _uneven(self, node: Repeated, step: int) -> Misfit:
+    def _uneven(self, node: Repeated, step: int, maker: Site | None = None) -> Misfit:
         if self._ahead:
             return Misfit(f"{self._ahead} {NOT_CAUSAL.format(step=0, later=self.steps - 1)}")
-        what = node.value.name if node is self.root else node.value.site
+        what = maker or (node.value.name if node is self.root else node.value.site)
         return Misfit(
             f"{what} has other operands, weights or constants at step {step} than at the last of {self.steps}. ntc "
             "compiles networks that do the same at every step; if this one does, give a longer sample"

@@ -1,0 +1,166 @@
+"""Whole networks in the styles of published code, over [batch, steps, n]. Each is compared on new, longer inputs."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ntc
+from capture_helpers import F, _seeded, network, nn, refusal, torch  # noqa: F401
+
+INPUTS, HIDDEN, CLASSES = 6, 8, 4
+
+
+def built(forward):
+    parts = {"fc": nn.Linear(INPUTS, HIDDEN), "back": nn.Linear(HIDDEN, HIDDEN), "head": nn.Linear(HIDDEN, CLASSES)}
+    parts["fc"].weight.data *= 4
+    parts["head"].weight.data = 4 * (parts["head"].weight - parts["head"].weight.mean(1, keepdim=True))
+    extra = {"window": nn.Conv1d(INPUTS, INPUTS, 5, padding="same"), "lstm": nn.LSTM(HIDDEN, HIDDEN, batch_first=True)}
+    return network(forward, **parts, **extra, gru=nn.GRU(INPUTS, HIDDEN, batch_first=True), prelu=nn.PReLU())
+
+
+def lif(x):
+    v, spikes = 0, []
+    for current in x.unbind(1):
+        v = 0.8 * v + current
+        spikes.append((v >= 1).float())
+        v = v - spikes[-1]
+    return torch.stack(spikes, 1)
+
+
+def record_opens_with_the_first_state(self, x):
+    current = v = x.new_zeros(len(x), CLASSES)
+    record = [v]
+    for drive in torch.einsum("abc,dc->abd", lif(self.fc(x)), self.head.weight).unbind(1):
+        current, v = 0.7 * current + drive, 0.9 * v + current
+        record.append(v)
+    return torch.max(torch.stack(record, 1), 1)[0]
+
+
+def running_maximum(self, x):
+    peak = torch.full((len(x), CLASSES), -math.inf)
+    for y in self.head(lif(self.fc(x))).unbind(1):
+        peak = torch.max(peak, y - 5)
+    return peak
+
+
+def history_in_one_tensor(self, x):
+    v, z = (torch.zeros(len(x), x.shape[1] + 1, HIDDEN) for _ in range(2))
+    for t in range(x.shape[1]):
+        v[:, t + 1] = 0.9 * v[:, t] * (1 - z[:, t]) + self.fc(x[:, t]) + self.back(z[:, t])
+        z[:, t + 1] = v[:, t + 1] > 1
+    return z[:, 1:]
+
+
+def ring_buffer(self, x):
+    ring, v, total = torch.zeros(len(x), 4, HIDDEN), 0, 0
+    for t, frame in enumerate(x.unbind(1)):
+        v = 0.8 * v + self.fc(frame) + self.back(ring[:, t % 4].clone())
+        ring[:, t % 4] = z = (v > 1).float()
+        v, total = v * (1 - z), total + self.head(z)
+    return total
+
+
+def state_times_a_matrix(self, x):
+    state, spikes = torch.zeros(len(x), HIDDEN, 2), []
+    for frame in x.unbind(1):
+        state = state @ torch.tensor([[0.8, 0.3], [-0.3, 0.8]]) + self.fc(frame)[..., None] * torch.tensor([1.0, 0])
+        spikes.append((state[..., 0] > 1).float())
+    return torch.stack(spikes, 1)
+
+
+def winner_takes_all(self, x):
+    v, spikes = 0, []
+    for frame in x.unbind(1):
+        v = 0.8 * v + self.fc(frame)
+        spikes.append(((v > 1) & (v == v.max(1, keepdim=True).values)).float())
+        v = v * (1 - spikes[-1])
+    return torch.stack(spikes, 1)
+
+
+def fixed_point(self, x):
+    v, spikes = torch.zeros(len(x), HIDDEN, dtype=torch.int64), []
+    for frame in x.unbind(1):
+        leaked = 3973 * v
+        sign = 2 * (leaked > 0) - 1
+        v = sign * ((sign * leaked) >> 12) + (4096 * self.fc(frame)).long()
+        spikes.append((v / 4096 >= 1.25).float())
+        v = v * (spikes[-1] < 0.5)
+    return torch.stack(spikes, 1)
+
+
+def centred(self, x):
+    return lif(self.fc(self.window(x.transpose(1, 2)).transpose(1, 2)))
+
+
+def with_a_loss(self, x):
+    z = lif(self.fc(x))
+    return self.head(z).mean(1), (z.mean() - 0.1) ** 2
+
+
+IDIOMS = {
+    **{f.__name__: f for f in (record_opens_with_the_first_state, running_maximum, history_in_one_tensor, ring_buffer)},
+    **{f.__name__: f for f in (state_times_a_matrix, winner_takes_all, fixed_point, centred, with_a_loss)},
+    "lstm": lambda self, x: self.head(self.lstm(lif(self.fc(x)))[0][:, -1]),
+    "gru": lambda self, x: lif(3 * self.gru(x)[0]),
+    "activations": lambda self, x: lif(self.prelu(y := self.fc(x)) + F.elu(y) * F.hardsigmoid(y)),
+    "difference": lambda self, x: lif(self.fc(x.diff(dim=1, prepend=x[:, :1]))),
+    "unfolded": lambda self, x: lif(self.fc(F.pad(x, (0, 0, 3, 0)).unfold(1, 4, 1).sum(-1))),
+    "layers_after_a_sum": lambda self, x: self.head(self.back(lif(self.fc(x)).sum(1)).relu()),
+    "log_of_softmaxes": lambda self, x: (self.head(lif(self.fc(x))).softmax(2).mean(1) + 1e-8).log(),
+    "pooled_peak": lambda self, x: F.adaptive_max_pool1d(self.head(lif(self.fc(x))).transpose(1, 2), 1).flatten(1),
+}
+
+
+@pytest.mark.parametrize("idiom", IDIOMS)
+def test_an_idiom(idiom):
+    module, new = built(IDIOMS[idiom]), torch.randn(40, 25, INPUTS) + torch.randn(40, 1, INPUTS) / 2
+    assert not ntc.capture(module, 1.5 * torch.randn(4, 14, INPUTS), axes="batch,steps")["warnings"]
+    np.savez("new.npz", inputs=new.clamp_(-3, 3).numpy())
+    ours, theirs = ntc.run("net.yaml", data="new.npz"), module(new)
+    theirs = (theirs[0] if isinstance(theirs, tuple) else theirs).detach().numpy()
+    classes = (theirs.sum(1) if theirs.ndim == 3 else theirs).argmax(1)
+    assert ours.ok and len(set(classes)) > 1
+    assert (ours["classes"] == classes).mean() >= 0.97
+    if theirs.ndim == 3:
+        assert (ours["outputs"][:, -25:] == theirs).mean() > 0.995
+
+
+def test_a_centred_window_is_a_latency_that_the_data_and_the_header_follow():
+    module, new = built(centred), torch.randn(3, 20, INPUTS)
+    assert ntc.capture(module, torch.randn(4, 14, INPUTS), axes="batch,steps")["latency"] == 2
+    ntc.compile("net.yaml", output="c")
+    assert "#define NET_LATENCY_STEPS 2" in next(Path("c").rglob("net.h")).read_text()
+
+    labels = np.zeros((3, 20), int)
+    for row, length in enumerate(lengths := [20, 9, 15]):
+        labels[row, :length] = module(new[row, None, :length])[0].argmax(1)
+    np.savez("new.npz", inputs=new.numpy(), labels=labels, lengths=lengths)
+    assert labels.any() and ntc.run("net.yaml", data="new.npz", engine="float")["accuracy"] == 1
+
+    np.savez("new.npz", inputs=new.numpy(), expected=module(new).numpy())
+    with pytest.raises(ntc.NtcError, match="cannot be held against a recording"):
+        ntc.run("net.yaml", data="new.npz")
+
+
+@pytest.mark.parametrize("twice", [False, True])
+def test_padding_between_layers_is_warned_of_though_the_sample_keeps_its_classes(twice):
+    def forward(self, x):
+        z = centred(self, x)
+        return self.head(F.avg_pool1d(z.transpose(1, 2), 3, 1, 1).transpose(1, 2) if twice else z).mean(1)
+
+    warnings = ntc.capture(built(forward), torch.randn(2, 14, INPUTS), axes="batch,steps")["warnings"]
+    assert ["pads between its layers" in warning for warning in warnings] == [True] * twice
+
+
+@pytest.mark.parametrize(
+    ("forward", "message"),
+    [
+        (lambda self, x: self.head(lif(self.fc(x)) + lif(self.fc(x.flip(1))).flip(1)).mean(1), "is not causal"),
+        (lambda self, x: lif(self.fc(x - x.mean(1, keepdim=True)))[:, -1], "is not causal"),
+        (lambda self, x: lif((self.fc(x) * 1j).imag), "`mul` in Net.forward gives complex numbers"),
+    ],
+)
+def test_a_refusal_names_its_cause(forward, message):
+    assert message in refusal(built(forward), torch.randn(4, 14, INPUTS), axes="batch,steps")
