@@ -1,4 +1,4 @@
-"""Layers that follow a sum or a mean over time. They run at every step on the total so far, and the last step counts."""
+"""Layers that follow a sum or a mean over time. They run at each step on the total so far, and the last counts."""
 
 from ntc.frontend.capture.signals import Signal, Source
 from ntc.frontend.capture.values import MEAN, SUM, Trace, Value
