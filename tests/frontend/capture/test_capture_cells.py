@@ -147,7 +147,7 @@ def test_the_class_is_the_modules(finish, rule):
     [
         (Loop(lambda v, x: lif(v, x.sin())), r"`sin` in Loop.forward is not something"),
         (Loop(finish=lambda y: y.flip(0)), "not causal"),
-        (Loop(leaky, finish=lambda y: y.sum(0).flip(1) * y.sum(0)), "sum.*used further"),
+        (Loop(leaky, finish=lambda y: y.amax(0).flip(1) * y.sum(0)), "(amax|sum).*used further"),
         (Loop(leaky, finish=lambda y: -y.amax(0)), "changes `amax`"),
         (Loop(finish=lambda y: y * torch.arange(len(y))[:, None, None]), "`mul` in Loop.forward has other operands"),
     ],

@@ -159,7 +159,7 @@ def test_padding_between_layers_is_warned_of_though_the_sample_keeps_its_classes
     [
         (lambda self, x: self.head(lif(self.fc(x)) + lif(self.fc(x.flip(1))).flip(1)).mean(1), "is not causal"),
         (lambda self, x: lif(self.fc(x - x.mean(1, keepdim=True)))[:, -1], "is not causal"),
-        (lambda self, x: lif((self.fc(x) * 1j).imag), "`mul` in Net.forward gives complex numbers"),
+        (lambda self, x: lif((self.fc(x) * 1j).imag), "`mul` in Net.forward computes with complex numbers"),
     ],
 )
 def test_a_refusal_names_its_cause(forward, message):

@@ -75,7 +75,9 @@ class Marks:
         if tensor.layout != torch.strided:
             raise NtcError("the module makes a sparse tensor from its input; capture it with dense tensors")
         storage = tensor.untyped_storage()
-        if storage not in self._storages:
+        if tensor.is_complex():  # always a fault, which a view of its real parts must show too
+            self._storages[storage] = np.full(2 * storage.nbytes() // tensor.element_size(), marks, np.int64)
+        elif storage not in self._storages:
             self._storages[storage] = np.zeros(storage.nbytes() // tensor.element_size(), np.int64)
         self._view(tensor)[...] = marks
 

@@ -37,6 +37,7 @@ class Network:
     axes: str
     branches: list[Site]  # at which the data decided
     width: int  # the values of one sample that tracing keeps for each step
+    shares_rows: bool  # as a matrix does when the samples or steps are taken for features
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +101,8 @@ def read_module(request: Request, axes: str | None, samples: int | None) -> tupl
         else:
             possible[way] = outcome
     if possible:
-        way = _stepped_way(request, list(possible), samples)
+        likely = [way for way, network in possible.items() if not network.shares_rows]
+        way = _stepped_way(request, likely or list(possible), samples)
         is_whole = possible[way].inputs.shape[1] == (request.steps or len(way.view(array(request.sample))))
         outcome = possible[way] if is_whole else _attempt(request, way, probe=False)
         if isinstance(outcome, Network):
@@ -252,7 +254,9 @@ def _trace(request: Request, way: Way, watcher: Watcher, selected: list[Marked],
     output = read_output(returned, request.select, selected, watcher, source, steps)
     width = sum(runs[-1][1].size for runs in watcher.trace.runs.values() if runs) // VALUES_IN_A_CELL
     inputs = np.broadcast_to(inputs[:steps], (steps, *inputs.shape[1:])).swapaxes(0, 1)
-    return Network(inputs, output, way.layout.name, list(exports.branches), source.size + width)
+    return Network(
+        inputs, output, way.layout.name, list(exports.branches), source.size + width, watcher.trace.shares_rows
+    )
 
 
 def _state_parameters(request: Request) -> list[inspect.Parameter]:

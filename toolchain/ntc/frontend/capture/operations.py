@@ -163,6 +163,7 @@ class Operation:
         if a.marks.any():
             weights, rows = self._constant(b).T, rows_of_a_step(a)
             self._require(rows == 1 or rows**2 * weights.size <= limits.WEIGHTS, f"shares weights among {rows} rows")
+            self._trace.shares_rows |= rows > 1
             blocks = np.kron(np.eye(rows, dtype=weights.dtype), weights) if rows > 1 else weights.copy()
             return self._apply(a, Dense(blocks), blocks.shape[1]).reshape(len(a.marks), -1)
         return self._apply(Marked(b.values.T, b.marks.T), Dense(self._constant(a).copy())).T

@@ -111,6 +111,7 @@ class Trace:
         self._known: dict[Hashable, Value] = {}
         self.makers: dict[Map, Site] = {}  # the first place at which each map was applied
         self.pads_between = False  # whether a window reads zeros after the end of something other than the input
+        self.shares_rows = False  # whether a matrix is applied to several parts of one sample's step
         self.first_operands: dict[Site, Hashable] = {}
         self.runs: dict[Site, list[tuple[int, Value]]] = defaultdict(list)  # what each site gave, with its step
 

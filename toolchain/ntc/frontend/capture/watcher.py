@@ -90,8 +90,6 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
         outputs = tensors_in(result)
         if name in ("local_scalar_dense", "equal", "allclose", "nonzero", "masked_select", "unique2"):
             self._require_constant(name, operands)
-        if any(x.is_complex() for x in outputs) and any(self.marks.get(x).marks.any() for x in operands):
-            raise unsupported(f"`{name}` in {self.modules[-1]} gives complex numbers, which")
         is_view = torch.Tag.inplace_view in func.tags or (not in_place and all(map(self.marks.has, outputs)))
         if is_view or not outputs or not outputs[0].numel():
             return result
@@ -102,6 +100,10 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
             return self.marks.get(value) if torch.is_tensor(value) else value
 
         try:
+            if any(x.is_complex() for x in (*operands, *outputs)):
+                faults = (self.marks.fault_in(self.marks.get(x).marks) for x in operands)
+                what = f"`{name}` in {self.modules[-1]} computes with complex numbers, which"
+                raise next(filter(None, faults), unsupported(what))
             marks = self._move(name, func, args, kwargs, outputs[0])
             if marks is None:
                 marks = self._compute(name, list(map(marked, args)), kwargs, operands, outputs[0])
