@@ -1,1 +1,1 @@
-"""One module per verb. Each returns a `Result`, which the command line prints."""
+"""A module for each verb, and the steps that verbs share. A verb returns a `Result`, which the command line prints."""

@@ -10,7 +10,8 @@ from ntc.commands.without_data import links_without_data
 from ntc.data import Data
 from ntc.files import check_writable, write_stamped
 from ntc.verify.agreement import Agreement, agreement_facts
-from ntc.verify.junit import Link, junit_xml
+from ntc.verify.junit import junit_xml
+from ntc.verify.link import Link, none_failed
 
 
 def check(
@@ -52,7 +53,7 @@ def check_subject(
     facts = {
         "hash": f"{program.hash:016x}",
         "hash_without_data": subject.other and f"{subject.other.program.hash:016x}",
-        "bit_exact": all(link.ok is not False for link, _ in exact),
+        "bit_exact": none_failed(link for link, _ in exact),
         "difference": difference and dataclasses.asdict(difference),
         **agreement_facts(agreement),
         "links": [dataclasses.asdict(link) for link in links],
@@ -61,4 +62,4 @@ def check_subject(
         ("model", f"{subject.context.prefix}, hash {program.hash:016x}"),
         *(link.line() for link in links),
     ]
-    return Result(all(link.ok is not False for link in links), facts, lines + (agreement.lines() if agreement else []))
+    return Result(none_failed(links), facts, lines + (agreement.lines() if agreement else []))

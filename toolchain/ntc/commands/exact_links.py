@@ -13,7 +13,7 @@ from ntc.ir.arrays import Array
 from ntc.verify.difference import Difference
 from ntc.verify.exact import compare_exactly
 from ntc.verify.isolated import CrashError, isolated
-from ntc.verify.junit import Link
+from ntc.verify.link import Link
 from ntc.verify.probes import stress_inputs
 from ntc_hil.virtual import qemu
 from ntc_hil.virtual.machine import CORES

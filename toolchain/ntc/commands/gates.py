@@ -7,7 +7,7 @@ from ntc.passes.rounding_data import unseen
 from ntc.passes.state_widths import StateWidths
 from ntc.verify import gate
 from ntc.verify.agreement import Agreement
-from ntc.verify.junit import Link
+from ntc.verify.link import Link
 from ntc.verify.recording import lateness, match_recording
 from ntc.verify.remedy import Diagnosis
 

@@ -24,7 +24,8 @@ from ntc.progress import progress
 from ntc.verify.agreement import agreement_facts
 from ntc.verify.budgets import UNKNOWN, Cycles, cycle_budget, cycle_facts, ram_budget
 from ntc.verify.exact import compare_exactly, compare_learning
-from ntc.verify.junit import Link, junit_xml
+from ntc.verify.junit import junit_xml
+from ntc.verify.link import Link, none_failed
 from ntc.verify.probes import stress_inputs
 from ntc_hil.protocol import Build
 
@@ -146,7 +147,7 @@ def run_on_port(
         *(runner.lines() if chosen else []),
         *cost_lines,
     ]
-    return Result(all(link.ok is not False for link in links), facts, lines)
+    return Result(none_failed(links), facts, lines)
 
 
 def _transfer(setup: PortSetup, runner: SampleRunner, port: str) -> Result:

@@ -10,7 +10,7 @@ from ntc.commands.subject import Subject
 from ntc.data import Data
 from ntc.errors import NtcError
 from ntc.frontend.load import Model
-from ntc.verify.junit import Link
+from ntc.verify.link import Link
 
 NAME = "built without --data"
 

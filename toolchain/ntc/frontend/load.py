@@ -30,7 +30,7 @@ from ntc.ir.learner import Learner
 from ntc.ir.program import Program
 from ntc.passes.given import Given
 from ntc.passes.lower import lower, prepare
-from ntc.verify.labels import with_sound_labels
+from ntc.verify.labels import with_checked_labels
 from ntc.verify.requirement import Requirement
 from ntc.verify.survival import check_signals_survive
 
@@ -263,4 +263,4 @@ def _scored(graph: Graph, shape: Shape, data: Data) -> Data:
     if data.files:  # sound has one order of axes, and its folders name the classes
         return data
     # A model that is taught its labels takes them in any order.
-    return data if shape.classes else with_sound_labels(graph, data, bool(shape.format.time_first))
+    return data if shape.classes else with_checked_labels(graph, data, bool(shape.format.time_first))

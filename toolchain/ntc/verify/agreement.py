@@ -12,8 +12,9 @@ from ntc.ir.arrays import OUT, Array, Floats
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
 from ntc.verify.answers import Answers
+from ntc.verify.fit import Fit, Residuals
 from ntc.verify.ranges import RangeWatch
-from ntc.verify.score import Fit, Residuals, Score, counted_rows
+from ntc.verify.score import Score, counted_rows
 
 Play = Callable[[Engine, Data], Iterator[tuple[slice, int, Floats]]]
 

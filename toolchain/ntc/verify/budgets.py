@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 
-from ntc.verify.junit import Link
+from ntc.verify.link import Link
 from ntc_hil.counter import Source
 
 SOURCES = {

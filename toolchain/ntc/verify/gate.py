@@ -6,7 +6,7 @@ from ntc.data import Data
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
 from ntc.verify.answers import Answers
-from ntc.verify.junit import Link
+from ntc.verify.link import Link
 from ntc.verify.requirement import Requirement
 
 NAME = "float ~~ integer"

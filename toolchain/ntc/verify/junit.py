@@ -1,21 +1,11 @@
 """The links of a check as JUnit XML."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from ntc.codegen.names import model_prefix
 from ntc.files import stamp
-
-
-@dataclass(frozen=True)
-class Link:
-    name: str
-    ok: bool | None  # None if it could not be checked
-    detail: str
-
-    def line(self) -> tuple[str, str]:
-        return self.name, {True: "ok: ", False: "FAILED: ", None: "not checked: "}[self.ok] + self.detail
+from ntc.verify.link import Link
 
 
 def junit_xml(model: str, links: Sequence[Link], verb: str = "check") -> bytes:

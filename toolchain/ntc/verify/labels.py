@@ -19,7 +19,7 @@ WRONG_SHARE = 0.4  # of the given reading's mistakes, the most that the other ma
 log = logging.getLogger("ntc")
 
 
-def with_sound_labels(graph: Graph, data: Data, time_first: bool) -> Data:
+def with_checked_labels(graph: Graph, data: Data, time_first: bool) -> Data:
     """For labels that name the model's outputs. It runs the model only if another reading of the data is possible."""
     if data.labels is None:
         return data
