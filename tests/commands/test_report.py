@@ -68,7 +68,7 @@ def text_of(element):
 
 def surveyed(path, inputs, labels=None):
     model, data = load(path), Data(Path(), np.array(inputs, float), labels)
-    runner = SampleRunner.of(model, data, None, None, None)
+    runner = SampleRunner.of(model, data)
     seen = survey(model, data, runner.play, runner.in_order)
     return seen, rasters(model, data, runner.play, runner.in_order, seen.divergence or seen.largest_error)
 

@@ -46,7 +46,7 @@ def certify_model(
 ) -> Result:
     network = Network.of(model.graph, model.program, reference)
     saturations = network.saturations()
-    model_hash = f"{model.program.hash:016x}"
+    model_hash = model.program.hash_text
 
     written = None if snapped is None else write_snapped(model, Path(snapped))
     each = _without_data() if chosen is None else _each_sample(model, network, chosen)

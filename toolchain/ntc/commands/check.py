@@ -51,15 +51,15 @@ def check_subject(
 
     difference = next((difference for _, difference in exact if difference), None)
     facts = {
-        "hash": f"{program.hash:016x}",
-        "hash_without_data": subject.other and f"{subject.other.program.hash:016x}",
+        "hash": program.hash_text,
+        "hash_without_data": subject.other and subject.other.program.hash_text,
         "bit_exact": none_failed(link for link, _ in exact),
         "difference": difference and dataclasses.asdict(difference),
         **agreement_facts(agreement),
         "links": [dataclasses.asdict(link) for link in links],
     }
     lines = [
-        ("model", f"{subject.context.prefix}, hash {program.hash:016x}"),
+        ("model", f"{subject.context.prefix}, hash {program.hash_text}"),
         *(link.line() for link in links),
     ]
     return Result(none_failed(links), facts, lines + (agreement.lines() if agreement else []))

@@ -62,7 +62,7 @@ def compile(
     for each in dict.fromkeys((subject.model.data, subject.samples)):
         require_recording(subject.model.graph, each)
     agreement = agreement_link(subject.model, subject.samples)
-    judged = {"hash": f"{context.program.hash:016x}", "links": [dataclasses.asdict(agreement)]}
+    judged = {"hash": context.program.hash_text, "links": [dataclasses.asdict(agreement)]}
     if agreement.ok is False:
         return Result(False, judged, [agreement.line(), ("wrote", "nothing")])
 
@@ -82,7 +82,7 @@ def compile(
         profile=profile,
         compiler=compiler,
         optimize=goal,
-        hash=f"{context.program.hash:016x}",
+        hash=context.program.hash_text,
     )
     publish(folder, subject.library | selftest_file(context) | project.package_files(context) | files, manifest)
 

@@ -55,7 +55,7 @@ def _upload(folder: Path, upload_port: str | None, vendor: bool, serial_port: st
         bootsel = " Hold BOOTSEL as you plug it in, mount its drive RPI-RP2, and try again."
         raise NtcError(f"{error}\nIs the board plugged in?{bootsel * destination.takes_bootsel(board)}") from None
 
-    model_hash = f"{subject.context.program.hash:016x}"
+    model_hash = subject.context.program.hash_text
     elf = platformio.built_elf(folder, ini, board)
     facts: dict[str, object] = {"board": board.name, "hash": model_hash, "project": str(folder / ini), "elf": str(elf)}
     lines = [("uploaded", f"{subject.context.prefix}, hash {model_hash}, to {board.name}"), ("from", str(elf))]

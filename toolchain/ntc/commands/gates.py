@@ -54,7 +54,7 @@ def range_link(agreement: Agreement | None) -> Link:
 
 
 def measure(model: Model, data: Data) -> Agreement:
-    agreement, _ = _runner(model, data).agreement(model, data)
+    agreement, _ = SampleRunner.of(model, data).agreement(data)
     assert agreement is not None  # as no checkpoint is loaded
     return agreement
 
@@ -77,7 +77,7 @@ def _judge(model: Model, data: Data, agreement: Agreement, origin: str) -> Link:
     if agreement.alerts:
         advice = f"First mend the range that was left at {agreement.alerts[0]}"
     else:
-        runs = [(samples, _runner(model, samples).play) for samples, _, _ in parts]
+        runs = [(samples, SampleRunner.of(model, samples).play) for samples, _, _ in parts]
         diagnosis = Diagnosis(graph, program, runs, limits, failed, StateWidths(graph, model.data))
         advice = diagnosis.advice(lambda layer: _place_of(model, layer))
     keys = ", ".join(f"{key}: ..." for key in failed)
@@ -97,7 +97,3 @@ def _files(model: Model, samples: Data | None) -> list[Data]:
 
 def _origin(data: Data, samples: Data | None) -> str:
     return "" if data is samples else f"on {data.path}, "
-
-
-def _runner(model: Model, data: Data) -> SampleRunner:
-    return SampleRunner.of(model, data, None, None, None)

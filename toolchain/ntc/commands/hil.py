@@ -6,7 +6,6 @@ from typing import Any
 
 from ntc.build import firmware
 from ntc.build.elf import read_sizes
-from ntc.checkpoints.files import write_checkpoint
 from ntc.commands.compile import size_lines
 from ntc.commands.exact_links import STRESS_STEPS
 from ntc.commands.gates import model_links
@@ -99,7 +98,7 @@ def run_on_port(
         engine.on_step = functools.partial(advance, 1)
         build = engine.board.build()
         profile = start_profile(subject.context, setup.elf, engine, build)
-        agreement, alerts = (None, None) if chosen is None else runner.agreement(subject.model, chosen)
+        agreement, alerts = (None, None) if chosen is None else runner.agreement(chosen)
         if runner.learns and (chosen is not None or learn is False):
             exactness = compare_learning(
                 engine, inputs, runner.labels, start=runner.start, in_order=runner.in_order, switches=runner.switches
@@ -110,8 +109,7 @@ def run_on_port(
         if not exactness.ok:
             # Those describe the integer model, which this board is not; and what it learned is not to be trusted.
             agreement = alerts = runner.save = None
-        if runner.save:
-            runner.kept = write_checkpoint(runner.save, engine.save(), program, runner.start)
+        runner.save_from(engine)
         means = profile.means(len(engine.cycles)) if profile and engine.cycles else None
     cycles = Cycles.of(engine.board.hello.counter.source, engine.cycles)
 
@@ -128,7 +126,7 @@ def run_on_port(
 
     cost_facts, cost_lines = _cost(setup, engine, build, cycles, means)
     facts = {
-        "hash": f"{program.hash:016x}",
+        "hash": program.hash_text,
         "samples": len(inputs),
         "bit_exact": exactness.ok,
         "difference": exactness.difference and dataclasses.asdict(exactness.difference),
@@ -140,7 +138,7 @@ def run_on_port(
     }
     spikes = ("spike agreement", f"{exactness.spike_agreement:.2%} between the board and the integer model")
     lines = [
-        ("model", f"{subject.context.prefix} on {port}, hash {program.hash:016x}"),
+        ("model", f"{subject.context.prefix} on {port}, hash {program.hash_text}"),
         *(link.line() for link in links),
         *([spikes] if any(layer.format.kind != "analog" for layer in program.layers) else []),
         *(agreement.lines() if agreement else []),
@@ -153,7 +151,7 @@ def run_on_port(
 def _transfer(setup: PortSetup, runner: SampleRunner, port: str) -> Result:
     """Runs no samples. Without a checkpoint to push, it leaves the board's state as it finds it."""
     program = setup.subject.context.program
-    lines = [("model", f"{setup.subject.context.prefix} on {port}, hash {program.hash:016x}")]
+    lines = [("model", f"{setup.subject.context.prefix} on {port}, hash {program.hash_text}")]
     ok = True
     with setup.connect() as engine:
         if runner.start is not None:
@@ -166,10 +164,10 @@ def _transfer(setup: PortSetup, runner: SampleRunner, port: str) -> Result:
             lines.append(Link("integer == board", ok, f"the board holds {state}").line())
         pulled = runner.save if ok else None
         if pulled:
-            runner.kept = write_checkpoint(pulled, engine.save(), program, runner.start)
+            runner.save_from(engine)
             lines += [("saved", str(pulled)), *([("kept", str(runner.kept))] if runner.kept else [])]
     exact = None if runner.start is None else ok
-    facts = {"hash": f"{program.hash:016x}", "samples": 0, "bit_exact": exact, "checkpoint": pulled and str(pulled)}
+    facts = {"hash": program.hash_text, "samples": 0, "bit_exact": exact, "checkpoint": pulled and str(pulled)}
     facts["kept"] = runner.kept and str(runner.kept)
     return Result(ok, facts, lines)
 

@@ -91,9 +91,9 @@ def loop(
             advance(0 if length else agents.size * PACE)
 
     own_facts, own_lines = plan.report(difference)
-    facts = {"hash": f"{program.hash:016x}", "world": maker.name, "engine": engine, **tally.facts(), **own_facts}
+    facts = {"hash": program.hash_text, "world": maker.name, "engine": engine, **tally.facts(), **own_facts}
     title = f"{program.name} in {maker.name}, on {port or f'the {engine} engine'}"
-    lines = [("model", f"{title}, hash {program.hash:016x}"), *own_lines]
+    lines = [("model", f"{title}, hash {program.hash_text}"), *own_lines]
     if difference:
         return Result(False, facts, lines)
     lines += tally.lines(integer=engine != "float")

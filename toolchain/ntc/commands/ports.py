@@ -62,7 +62,7 @@ def _real_board(subject: Subject, port: str, wait_s: float) -> Iterator[BoardEng
     program = subject.context.program
 
     def keep_what_it_learned() -> None:
-        untaught, path = IntEngine(program), Path(f"{subject.context.prefix}-board-{program.hash:016x}.ntck")
+        untaught, path = IntEngine(program), Path(f"{subject.context.prefix}-board-{program.hash_text}.ntck")
         untaught.reset()
         with contextlib.suppress(NothingLearnedError):
             if (learned := engine.save()) != untaught.save():

@@ -57,7 +57,7 @@ def report(
     digests = hashes(source, model, scope.given, subject.library, setup.elf or subject.built_elf)
 
     # The board goes first, as it may not answer.
-    board = run_on_port(setup, port, SampleRunner.of(model, scope.on_board, None, None, None), scope.on_board)
+    board = run_on_port(setup, port, SampleRunner.of(model, scope.on_board), scope.on_board)
     agreement = None if scope.on_host is None else measure(model, scope.on_host)
     gates = model_links(model, scope.given, None if scope.partial else agreement)
     checked = check_subject(dataclasses.replace(subject, samples=scope.on_host), agreement, gates, scope.on_board)
@@ -67,7 +67,7 @@ def report(
     ok = all(verdict.outcome != "failed" for verdict in verdicts)
     summary = headline(verdicts, scope.partial)
 
-    runner = SampleRunner.of(model, scope.shown, None, None, None)
+    runner = SampleRunner.of(model, scope.shown)
     seen = survey(model, scope.shown, runner.play, runner.in_order)
     metrics = {name: tally.metrics(len(scope.shown)) for name, tally in seen.tallies.items()}
     overall = Tally.total(seen.tallies.values()).metrics(len(scope.shown))

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from ntc.build.host import load_shared
-from ntc.checkpoints.files import write_checkpoint
 from ntc.codegen.context import Context
 from ntc.commands.detecting import detection_lines, listed_detections
 from ntc.commands.result import PathName, Result, optional_path
@@ -85,8 +84,7 @@ def run(
         facts["detections"] = listed = listed_detections(model, samples, score.detections)
         lines += detection_lines(listed)
     lines += [("OUT OF RANGE", alert) for alert in alerts]
-    if runner.save:
-        runner.kept = write_checkpoint(runner.save, stepper.save(), model.program, runner.start)
+    runner.save_from(stepper)
     facts, lines = facts | runner.facts(), lines + runner.lines()
     if output is None:
         return Result(not alerts, facts | arrays, lines)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ntc.checkpoints.files import check_replaceable, read_checkpoint
+from ntc.checkpoints.files import check_replaceable, read_checkpoint, write_checkpoint
 from ntc.commands.result import Lines
 from ntc.data import Data
 from ntc.engines.base import Engine, IntegerEngine
@@ -28,6 +28,7 @@ class SampleRunner:
     """In order, one instance carries what it learns from sample to sample, and is taught each label after it has
     answered. Otherwise every sample starts from the same state, and no label is taught."""
 
+    model: Model
     learns: bool  # whether the model can
     in_order: bool
     labels: Array | None  # to teach
@@ -42,9 +43,9 @@ class SampleRunner:
     def of(
         model: Model,
         samples: Data | None,
-        learn: bool | None,
-        load: Path | None,
-        save: Path | None,
+        learn: bool | None = None,
+        load: Path | None = None,
+        save: Path | None = None,
         switches: Sequence[str] = (),
     ) -> "SampleRunner":
         """Unless `learn` says, a run is in order if it has labels to teach or a checkpoint to save.
@@ -72,7 +73,7 @@ class SampleRunner:
         freezing = [Switch(0, layer.name, *pair) for layer in learners for pair in _frozen(layer).items()]
         schedule = [*freezing, *stated] if learn is False else stated
         return SampleRunner(
-            learns, in_order, labels if in_order else None, start, save, schedule, learn is False and not stated
+            model, learns, in_order, labels if in_order else None, start, save, schedule, learn is False and not stated
         )
 
     def play(self, engine: Engine, samples: Data) -> Iterator[tuple[slice, int, Floats]]:
@@ -91,24 +92,29 @@ class SampleRunner:
             if self.learns and isinstance(engine, IntegerEngine):
                 self.clipped = (self.clipped or 0) + engine.clipped() - before
 
-    def agreement(self, model: Model, samples: Data) -> tuple[Agreement | None, list[str]]:
+    def agreement(self, samples: Data) -> tuple[Agreement | None, list[str]]:
         """With the float model, unless that cannot load the checkpoint; and the values that left their range."""
-        graph, program = model.graph, model.program
+        graph, program = self.model.graph, self.model.program
         if self.start is not None and any(is_refitted(layer) for layer in program.learners):
             engine, watch = IntEngine(program), RangeWatch(program, samples)
             for batch, step, _ in self.play(engine, samples):
                 watch.observe(engine, batch, step)
             return None, watch.alerts
-        agreement = self._measured(model, samples)
+        agreement = self._measured(samples)
         if not (fresh := unseen(graph, samples.inputs)).all():
             others = replace(self, labels=None if self.labels is None else self.labels[fresh])
-            part = others._measured(model, samples[fresh]) if fresh.any() else None
+            part = others._measured(samples[fresh]) if fresh.any() else None
             agreement = agreement.with_held_out(part, int((~fresh).sum()))
         return agreement, agreement.alerts
 
-    def _measured(self, model: Model, samples: Data) -> Agreement:
+    def _measured(self, samples: Data) -> Agreement:
         play = self.play if self.in_order or self.start is not None or self.switches else None
-        return measure_agreement(model.graph, model.program, samples, play)
+        return measure_agreement(self.model.graph, self.model.program, samples, play)
+
+    def save_from(self, engine: Engine) -> None:
+        """Writes the checkpoint, if one was asked for."""
+        if self.save:
+            self.kept = write_checkpoint(self.save, engine.save(), self.model.program, self.start)
 
     def facts(self) -> dict[str, object]:
         if not self.learns:

@@ -57,7 +57,7 @@ def write_snapped(model: Model, path: Path) -> Result:
     for name, content in files.items():
         write_stamped(path.with_name(name), content, VERB)
 
-    model_hash = f"{again.program.hash:016x}"
+    model_hash = again.program.hash_text
     claim = "it still rounds, so record its outputs and certify it sample by sample"
     if exact:
         claim = "proved: its C gives its float32 spikes on every input in range, until a flag is set"

@@ -86,7 +86,7 @@ def _from_folder(folder: Path, data: Path | None, target_name: str | None) -> Su
     target, board = load_target(manifest.target), board_of_build(folder)
     context = Context.of(model.program, target, optimize=manifest.optimize, memory=board.memory if board else None)
     paths = library_paths(context)
-    if f"{model.program.hash:016x}" != manifest.hash or not set(paths) <= manifest.files.keys():
+    if model.program.hash_text != manifest.hash or not set(paths) <= manifest.files.keys():
         raise NtcError(f"{folder}: the model has changed since this build; compile {net} again")
     library = {path: (folder / path).read_bytes() for path in paths}
     audit(library)

@@ -85,7 +85,7 @@ class Trials:
         if (key := frozenset(widths.items())) not in self._costs:
             setup = set_up(self.write(widths), self.timed, PORT, upload=False)
             samples = setup.subject.samples
-            run = run_on_port(setup, PORT, SampleRunner.of(setup.subject.model, samples, None, None, None), samples)
+            run = run_on_port(setup, PORT, SampleRunner.of(setup.subject.model, samples), samples)
             self._costs[key] = Cost(run["flash_bytes"], run["cycles"])
         return self._costs[key]
 

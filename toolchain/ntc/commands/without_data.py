@@ -23,7 +23,7 @@ def links_without_data(subject: Subject, emulated: Data | None = None) -> list[L
         fault = _fault(subject, subject.other, emulated)
     except NtcError as error:
         fault = str(error)
-    other = f"`ntc compile` alone builds another model, hash {subject.other.program.hash:016x}"
+    other = f"`ntc compile` alone builds another model, hash {subject.other.program.hash_text}"
     remedy = f"To build the one above, add `{subject.data_line}` to net.yaml"
     return [Link(NAME, not fault, f"{other}, which {f'fails: {fault}' if fault else 'passes too'}. {remedy}")]
 

@@ -35,7 +35,7 @@ class BoardEngine(IntegerEngine):
         super().__init__(program)
         if board.hello.model_hash != program.hash:
             raise NtcError(
-                f"the board's firmware is stale: it runs model {board.hello.model_hash:016x}, not {program.hash:016x}; "
+                f"the board's firmware is stale: it runs model {board.hello.model_hash:016x}, not {program.hash_text}; "
                 "run `ntc flash`, or add --flash"
             )
         self.board = board

@@ -204,8 +204,13 @@ class Program:
             digest.update(piece)
         return int.from_bytes(digest.digest()[:8], "big")
 
+    @property
+    def hash_text(self) -> str:
+        """As commands print it, and a build's manifest holds it."""
+        return f"{self.hash:016x}"
+
     def __str__(self) -> str:
-        head = f"program {self.name} -> {self.output}, hash {self.hash:016x}"
+        head = f"program {self.name} -> {self.output}, hash {self.hash_text}"
         return "\n".join([head, *(f"  {layer}" for layer in self.layers)])
 
 
