@@ -57,6 +57,11 @@ class Data:
         """Of each sample."""
         return np.full(len(self), self.inputs.shape[1]) if self.lengths is None else self.lengths
 
+    @property
+    def unpadded(self) -> Array:
+        """[samples, steps]: which steps each sample has."""
+        return np.arange(self.inputs.shape[1]) < self.steps[:, None]
+
     def running(self, batch: slice | Ints, step: int) -> Array:
         """Which samples of a batch have this step. Engines play the padding too, and nothing may be made of it."""
         return step < self.steps[batch]

@@ -7,6 +7,7 @@ from ntc.frontend.schema import NetSpec
 from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.class_rule import Detecting
 from ntc.ir.graph import Graph
+from ntc.ir.names import unused_name
 from ntc.ops.detector import Detector
 
 LEAST_SLACK = 2  # steps by which rounding may move a detection
@@ -39,9 +40,7 @@ def _with_detector(graph: Graph, source: YamlSource, spec: NetSpec) -> Graph:
     if spec.sample_steps:
         message = "a detector listens without end, and this model holds only for some lengths; capture one that does"
         raise source.error(message, "sample_steps")
-    name = "detector"
-    while any(layer.name.partition(".")[0] == name for layer in graph.layers):
-        name += "_"
+    name = unused_name("detector", {layer.name.partition(".")[0] for layer in graph.layers})
     layers = spec.detector.build(
         name, graph[graph.output], graph.class_rule.names, lambda message, key: source.error(message, "detector", key)
     )

@@ -12,6 +12,7 @@ from ntc.frontend.schema import NetSpec
 from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.formats import PCM_FULL_SCALE
 from ntc.ir.graph import Layer
+from ntc.ir.names import unused_name
 from ntc.ir.sampling import Sampling
 from ntc.ops.encoders.bands import BandsSpec
 from ntc.ops.encoders.base import EncoderSpec, Stream
@@ -78,9 +79,7 @@ class Encoders:
         """The raw input's name, the layers, and their parts of the identity. The last layer is the network's input."""
         names: list[str] = []
         for wish in ["raw", *(each.kind for each in self._specs)][:-1]:
-            while wish in {input_name, *taken, *names}:
-                wish += "_"
-            names.append(wish)
+            names.append(unused_name(wish, {input_name, *taken, *names}))
         names.append(input_name)
         full_scale = PCM_FULL_SCALE if self.takes_blocks and self._input.may_be_pcm else None
         stream = Stream(names[0], size, size // self._block, self._input.sample_rate, full_scale)

@@ -11,7 +11,7 @@ from ntc import limits
 from ntc.errors import NtcError, suggest
 from ntc.frontend.data.layout import Shape
 from ntc.frontend.identity import Part
-from ntc.frontend.numpy_files import NumpyFile, checked_numbers
+from ntc.frontend.numpy_files import NumpyFile, checked_numbers, split_reference
 from ntc.frontend.schema import NetSpec
 from ntc.frontend.yaml_source import YamlSource
 from ntc.ir.arrays import Array, Floats
@@ -84,12 +84,12 @@ class ListBuilder:
         return self.source.error_in_text(message, position, self.section, self.index, *place)
 
     def _from_file(self, reference: str) -> Array:
-        stem, keyed, key = reference.partition(".npz:")
-        file = NumpyFile(self.source.path.parent / (f"{stem}.npz" if keyed else reference))
-        if not keyed and len(file.names) == 1:
+        name, key = split_reference(reference)
+        file = NumpyFile(self.source.path.parent / name)
+        if key is None and len(file.names) == 1:
             return file.read(file.names[0])
-        if key not in file.names:
-            raise NtcError(f"{reference} names no array; write FILE.npz:KEY, and {suggest(key, file.names)}")
+        if key is None or key not in file.names:
+            raise NtcError(f"{reference} names no array; write FILE.npz:KEY, and {suggest(key or '', file.names)}")
         return file.read(key)
 
 

@@ -17,6 +17,7 @@ from ntc.frontend.nir_sizes import output_sizes
 from ntc.frontend.nir_sums import Sum, Tap, total
 from ntc.ir.arrays import Floats
 from ntc.ir.graph import Layer
+from ntc.ir.names import unused_name
 from ntc.ops.delay import Delay
 from ntc.ops.pool import Pool, Reduction
 from ntc.ops.synapses.algebra import composed, pooled
@@ -142,9 +143,7 @@ class _Wirer:
         return value
 
     def _unused(self, wish: str) -> str:
-        while wish in self.file.nodes or wish in self.layers:
-            wish += "_"
-        return wish
+        return unused_name(wish, self.file.nodes.keys() | self.layers)
 
     def _arriving(self, name: str) -> Sum:
         values = {source: self.values[source] for source in self.feeds[name]}

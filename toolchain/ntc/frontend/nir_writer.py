@@ -11,6 +11,7 @@ from ntc.frontend.conventions import Conventions
 from ntc.frontend.nir_file import Node
 from ntc.ir.arrays import Floats
 from ntc.ir.graph import Graph
+from ntc.ir.names import unused_name
 from ntc.ir.program import Program
 from ntc.ops.input import Input
 from ntc.ops.neurons.model import Neurons
@@ -26,11 +27,9 @@ def nir_bytes(graph: Graph, conventions: Conventions | None, comment: str) -> by
     taken = {layer.name for layer in graph.layers}
 
     def add(wish: str, node: Any) -> str:
-        while wish in taken:
-            wish += "_"
-        taken.add(wish)
-        nodes[wish] = node
-        return wish
+        taken.add(name := unused_name(wish, taken))
+        nodes[name] = node
+        return name
 
     for layer in dense_layers(graph, conventions):
         node = originals.get(layer.name) or _listed_node(layer)

@@ -72,6 +72,12 @@ class NumpyFile:
         return np.asarray(values)
 
 
+def split_reference(reference: str) -> tuple[str, str | None]:
+    """The file and any key of an array that net.yaml gives as FILE or FILE.npz:KEY."""
+    stem, keyed, key = reference.partition(".npz:")
+    return (f"{stem}.npz", key) if keyed else (reference, None)
+
+
 def checked_numbers(values: object, where: str, *, infinite: bool = False) -> Array:
     if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf" or not values.size:
         raise NtcError(f"{where}: expected an array of real numbers, with at least one in it")

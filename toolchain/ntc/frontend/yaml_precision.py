@@ -6,6 +6,7 @@ from typing import Any
 
 from ntc.files import relative_path
 from ntc.frontend.load import NIR_SUFFIXES, Model
+from ntc.frontend.numpy_files import split_reference
 from ntc.frontend.yaml_source import YamlSource
 from ntc.ops.input import Input
 from ntc.passes.state_widths import loses_span, with_state
@@ -51,8 +52,7 @@ def _moved(value: Any, old: Path, new: Path) -> Any:
     if isinstance(value, list):
         return [_moved(item, old, new) for item in value]
     if isinstance(value, str) and "." in value:
-        stem, keyed, key = value.partition(".npz:")
-        file = old / (f"{stem}.npz" if keyed else value)
-        if file.is_file():
-            return relative_path(file, new) + (f":{key}" if keyed else "")
+        name, key = split_reference(value)
+        if (old / name).is_file():
+            return relative_path(old / name, new) + ("" if key is None else f":{key}")
     return value

@@ -129,14 +129,17 @@ def option_lines(reading: Reading, slots: Sequence[Slot]) -> list[str]:
     return lines
 
 
+def _heading(verb: str) -> str:
+    return f"# Written by ntc's `{verb}` ({stamp(verb)}). Once you edit it, ntc will not replace it."
+
+
 def settings_yaml(keys: Mapping[str, Any], verb: str) -> bytes:
     """A net.yaml of these keys, in their order and without comments."""
     dumper, text = YAML(typ="safe", pure=True), io.BytesIO()
     dumper.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     dumper.width = 120
     dumper.dump(dict(keys), text)
-    head = f"# Written by ntc's `{verb}` ({stamp(verb)}). Once you edit it, ntc will not replace it.\n"
-    return head.encode() + text.getvalue()
+    return f"{_heading(verb)}\n".encode() + text.getvalue()
 
 
 def net_yaml(
@@ -150,7 +153,7 @@ def net_yaml(
     reading = conventions.reading
     layout = reading.spec.data_format.model_dump(exclude_defaults=True)
     lines = [
-        f"# Written by ntc's `{verb}` ({stamp(verb)}). Once you edit it, ntc will not replace it.",
+        _heading(verb),
         _line("format", str(FORMAT)),
         _line("name", _scalar(reading.name), "the prefix of every name in the C library"),
         *(_line(key, _scalar(path)) for key, path in paths.items()),

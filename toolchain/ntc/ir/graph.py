@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ntc.ir.arrays import Signals, State
 from ntc.ir.class_rule import SUM, ClassRule
@@ -97,6 +97,11 @@ class Graph:
 
     def __getitem__(self, name: str) -> Layer:
         return next(layer for layer in self.layers if layer.name == name)
+
+    def with_layers(self, *changed: Layer) -> "Graph":
+        """Each takes the place of the layer of its name."""
+        by_name = {layer.name: layer for layer in changed}
+        return replace(self, layers=tuple(by_name.get(layer.name, layer) for layer in self.layers))
 
     @property
     def fed_back(self) -> frozenset[str]:

@@ -1,6 +1,5 @@
 """Lets each learner fill in what net.yaml leaves out, from the activity of its sources on the model's data."""
 
-import dataclasses
 import math
 from pathlib import Path
 
@@ -37,8 +36,7 @@ def _calibrated(graph: Graph, data: Data, known: Path | None) -> Graph:
     if not names:
         return graph
     activity = _activity(graph, data, names)
-    done = {layer.name: layer.calibrated(activity) for layer in learners if layer.measures}
-    return dataclasses.replace(graph, layers=tuple(done.get(layer.name, layer) for layer in graph.layers))
+    return graph.with_layers(*(layer.calibrated(activity) for layer in learners if layer.measures))
 
 
 def _activity(graph: Graph, data: Data, names: set[str]) -> dict[str, Activity]:

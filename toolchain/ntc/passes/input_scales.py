@@ -14,6 +14,7 @@ import numpy as np
 from ntc.data import Data
 from ntc.ir.arrays import Floats
 from ntc.ir.graph import Graph, Layer
+from ntc.ir.names import unused_name
 from ntc.ops.cells.layer import Cells
 from ntc.ops.encoders.base import Encoder
 from ntc.ops.encoders.blocks import BlockEncoder
@@ -62,7 +63,7 @@ def scale_inputs(graph: Graph, given: Given) -> Graph:
     # An encoder takes 32 bits as fast as 16.
     plain = fine if inputs.encoded else replace(first, keeps_ties=inputs.may_be_exact)
     if given.input_ranges is None and inputs.loss(plain) <= LOSS_MAX:
-        return _replaced(graph, plain, *inputs.tolerant())
+        return graph.with_layers(plain, *inputs.tolerant())
 
     ranges = inputs.ranges()
     focus = inputs.focus(ranges)
@@ -72,7 +73,7 @@ def scale_inputs(graph: Graph, given: Given) -> Graph:
         fine = replace(fine, low=low, high=high, ranges=each, run=inputs.run if len(set(each)) > 1 else first.size)
         too_coarse = float(fine.code_step) * SHARED_STEPS_MIN > focus.half.min()
         fine = replace(fine, own_steps=fine.kind == "analog" and bool(too_coarse))
-    graph = inputs.normalised(_replaced(graph, fine), focus, bits=30 if first.bits > 16 else 16)
+    graph = inputs.normalised(graph.with_layers(fine), focus, bits=30 if first.bits > 16 else 16)
     return graph if inputs.may_have_ranges else _with_wide_weights(graph)
 
 
@@ -85,7 +86,7 @@ def without_added_scaling(graph: Graph) -> Graph:
     if (added := added_scaling(graph)) is None:
         return graph
     readers = [layer for layer in _readers(graph, added.name) if isinstance(layer, Cells)]
-    graph = _replaced(graph, *_reading(readers, added.name, added.source, -added.mean / added.std, 1 / added.std))
+    graph = graph.with_layers(*_reading(readers, added.name, added.source, -added.mean / added.std, 1 / added.std))
     return replace(graph, layers=tuple(layer for layer in graph.layers if layer is not added))
 
 
@@ -107,16 +108,11 @@ def _with_wide_weights(graph: Graph) -> Graph:
             wide += [layer.with_weight_bits(32)] if layer.weight_bits == 16 else []
         elif not isinstance(layer, Encoder):
             uncentred.add(layer.name)
-    return _replaced(graph, *wide)
+    return graph.with_layers(*wide)
 
 
 def _readers(graph: Graph, name: str) -> list[Layer]:
     return [layer for layer in graph.layers if name in layer.sources]
-
-
-def _replaced(graph: Graph, *layers: Layer) -> Graph:
-    new = {layer.name: layer for layer in layers}
-    return replace(graph, layers=tuple(new.get(layer.name, layer) for layer in graph.layers))
 
 
 class _Inputs:
@@ -242,17 +238,15 @@ class _Inputs:
         mean, std = np.repeat(np.rint(focus.centre / std) * std, self.run), np.repeat(std, self.run)
         if self._normalise:
             name, earlier = self._name, self._normalise
-            graph = _replaced(
-                graph, replace(earlier, mean=mean, std=std, tolerance=TOLERANCE, reference_mean=earlier.mean)
+            graph = graph.with_layers(
+                replace(earlier, mean=mean, std=std, tolerance=TOLERANCE, reference_mean=earlier.mean)
             )
         else:
-            name = f"{self._name}.scaled"
-            while any(layer.name == name for layer in graph.layers):
-                name += "_"
+            name = unused_name(f"{self._name}.scaled", {layer.name for layer in graph.layers})
             added = Normalise(name, self._first.size, self._name, mean, std, bits, TOLERANCE, added=True)
             graph = replace(graph, layers=(graph.layers[0], added, *graph.layers[1:]))
         offsets, scales = (mean - self._mean) / self._std, std / self._std
-        return _replaced(graph, *_reading(self._weighted, self._name, name, offsets, scales))
+        return graph.with_layers(*_reading(self._weighted, self._name, name, offsets, scales))
 
 
 def _as_measured(first: Input, data: Data) -> bool:

@@ -73,7 +73,7 @@ class RoundingSamples:
     def _measured(self) -> dict[str, tuple[Compensation, ...]]:
         data, engine = self.data[self.used].first_steps(STEPS_MAX // SAMPLES_MIN), _Listener(self.graph)
         # A set of synapses that cannot keep every frame keeps those with the lowest draws. Padding has none.
-        running = np.arange(data.inputs.shape[1]) < data.steps[:, None]
+        running = data.unpadded
         draws = np.full(running.shape, np.inf)
         draws[running] = np.random.default_rng(0).permutation(running.sum())
         frames: dict[str, list[list[Floats]]] = {name: [[] for _ in kept] for name, kept in engine.frames_max.items()}

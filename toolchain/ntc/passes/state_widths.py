@@ -42,10 +42,10 @@ class StateWidths:
     @cached_property
     def _others(self) -> dict[str, Cells]:
         """Each layer at the width that it does not have."""
-        others = {}
+        others = []
         for name, layer in with_state(self.graph).items():
             bits = OTHER[layer.state_bits]
             anew = "span" in self.graph.measured.get(name, {}) or loses_span(layer, bits)
-            others[name] = replace(layer, state_bits=bits, span=None if anew else layer.span)
-        graph = replace(self.graph, layers=tuple(others.get(layer.name, layer) for layer in self.graph.layers))
+            others.append(replace(layer, state_bits=bits, span=None if anew else layer.span))
+        graph = self.graph.with_layers(*others)
         return with_state(graph if self.data is None else with_assumptions(graph, self.data))

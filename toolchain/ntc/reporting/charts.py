@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.ir.arrays import Array, Floats
+from ntc.ir.arrays import Array, Floats, round_gap
 from ntc.verify.events import Sweep
 
 SIDES = ("float", "integer")
@@ -35,9 +35,7 @@ class Axis:
     @property
     def ticks(self) -> list[tuple[float, str]]:
         """Round values, as a position and a label each."""
-        rough = max((self.high - self.low) / TICKS, self.whole)
-        decade = 10 ** np.floor(np.log10(rough))
-        gap = next(factor * decade for factor in (1, 2, 5, 10) if factor * decade >= rough)
+        gap = round_gap(max((self.high - self.low) / TICKS, self.whole))
         values = np.arange(np.ceil(self.low / gap), np.floor(self.high / gap + 1e-9) + 1) * gap + 0.0
         return [(at, f"{value:,.6g}") for at, value in zip(self.place(values).tolist(), values, strict=True)]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ntc.data import Data
 from ntc.engines.numpy_models import IntEngine
-from ntc.ir.arrays import OUT, Floats, Ints
+from ntc.ir.arrays import OUT, Floats, Ints, round_gap
 from ntc.ir.program import Program
 from ntc.ops.detector import VARIABLES, Detector, IntDetector, standing
 from ntc.verify.detections import Detection
@@ -108,12 +108,11 @@ def sweep(detector: Detector, program: Program, data: Data, events: Events, peri
     for batch, step, _ in engine.steps(data.inputs, lengths=data.lengths):
         standings[:, batch, step] = standing(engine.state()[detector.source][OUT])
     best, top, lead = standings
-    live = (np.arange(data.inputs.shape[1]) < data.steps[:, None])[..., None]
 
     unit = float(program[detector.source].format.step) / detector.smooth
     by_margin = detector.margin is not None
     varied, others = (lead, top >= lowered.threshold) if by_margin else (top, lead >= lowered.margin)
-    others = others & live & (best != detector.decision.background)
+    others = others & data.unpadded[..., None] & (best != detector.decision.background)
     stated = detector.margin if detector.margin is not None else detector.threshold or 0
     levels = _round_levels(np.append(varied[others] * unit, stated), by_margin)
     codes = np.append(np.ceil(np.round(levels / unit, 6)), lowered.margin if by_margin else lowered.threshold)
@@ -131,8 +130,6 @@ def sweep(detector: Detector, program: Program, data: Data, events: Events, peri
 def _round_levels(values: Floats, positive: bool) -> Floats:
     """Evenly spaced round numbers across these values."""
     low, high = 0 if positive else values.min(), values.max()
-    rough = (high - low or abs(high) or 1) / LEVELS
-    decade = 10 ** np.floor(np.log10(rough))
-    gap = next(factor * decade for factor in (1, 2, 5, 10) if factor * decade >= rough)
+    gap = round_gap((high - low or abs(high) or 1) / LEVELS)
     first, last = np.floor(np.round(np.array([low, high]) / gap, 6)).astype(int)
     return np.array([float(f"{k * gap:.6g}") for k in range(first + positive, last + 2)])

@@ -28,8 +28,8 @@ def with_labels(data: Data, labels: Array, shape: Shape) -> Data:
         raise NtcError(f"{data.path}: labels has the shape {list(labels.shape)}, and needs {needs}{hint}")
     if steps == outputs and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
         raise NtcError(f"{data.path}: the labels seem to be one-hot; save labels.argmax(1)")
-    real = np.arange(steps) < data.steps[:, None]
-    return replace(data, step_labels=_classes(data, np.where(real, by_step[..., 0], np.int64(NO_LABEL)), shape))
+    by_step = np.where(data.unpadded, by_step[..., 0], np.int64(NO_LABEL))
+    return replace(data, step_labels=_classes(data, by_step, shape))
 
 
 def with_targets(data: Data, name: str, targets: Array, shape: Shape) -> Data:
