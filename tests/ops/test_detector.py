@@ -122,8 +122,10 @@ def test_run_lists_the_detections():
         "\ufeffMonday\n\nLabel;Onset (s);Offset (s)\nUP;0,5;1\nDown;2,5;2,8\n1;19;19,5\n0;40;41\nrest;50;55\n\n",
         "0.500000\t1.000000\tup\n2.500000\t2.800000\tdown\n19.000000\t19.500000\tdown\n40.000000\t41.000000\tup\n",
         "start_ms,end_ms,label\n40000,41000,0\n500,1000,0\n2500,2800,1\n19000,19500,1",
+        "start (µs),end [us],label\n40e6,41e6,0\n5e5,1e6,0\n2.5e6,2.8e6,1\n19e6,19.5e6,1",
+        "onset\tduration\tlabel\n0.5\t0.5\tup\n2.5\t0.3\tdown\n19\t0.5\tdown\n40\t1\tup",
     ],
-    ids=["plain", "spreadsheet", "audacity", "milliseconds"],
+    ids=["plain", "spreadsheet", "audacity", "milliseconds", "microseconds", "durations"],
 )
 def test_misses_false_alarms_and_latency(table):
     score = ntc.check(stream(), events=write("events.csv", table), target="host")["events"]
@@ -145,6 +147,11 @@ def test_misses_false_alarms_and_latency(table):
 )
 def test_a_wrong_table(table, message):
     assert message in refusal("check", stream(), "--events", write("events.csv", table))
+
+
+def test_minutes_are_not_taken_for_seconds():
+    table = write("events.csv", "time (min),class\n0.05,down")
+    assert ntc.check(stream(), events=table, target="host")["events"]["found"] == 1
 
 
 def test_the_report_plots_the_margin():

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+import nir
 import numpy as np
 import pytest
 
 import ntc
-from helpers import MODELS, cli_json, generated, refusal, write
+from helpers import MODELS, cli_json, generated, ports, refusal, snntorch_lif, write, write_nir
 from ntc.build.host import load_sources
 from ntc.frontend.load import load
 
@@ -73,3 +74,13 @@ def test_init_asks_for_the_order_and_writes_it_down():
     assert "--no-time-first" in refusal(*command)
     cli_json(*command, "--no-time-first")
     assert load(Path("net.yaml")).spec.data_format.time_first is False
+
+
+def test_labels_and_targets_are_those_of_the_layer_that_follows_a_nir_model():
+    write_nir(ports(2, 2, w=nir.Linear(np.eye(2)), lif=snntorch_lif(2)))
+    head = "{name: head, type: li, decay: 0, weights: [[1, 0], [0, 1], [1, 1]]}"
+    text = f"model: model.nir\nframework: snntorch\nreset: zero\ninput: {{kind: binary}}\nlayers: [{head}]\n"
+    np.savez("d.npz", inputs=np.ones((2, 5, 2)), labels=[2, 2])
+    assert ntc.run(write("net.yaml", text), data="d.npz")["accuracy"] == 1
+    np.savez("d.npz", inputs=np.zeros((2, 5, 2)), targets=np.ones((2, 3)))
+    assert ntc.run(write("net.yaml", f"{text}class: none"), data="d.npz")["fit"]["rmse"] == 1

@@ -16,7 +16,7 @@ EVENT = np.dtype([("x", "<i2"), ("y", "<i2"), ("t", "<i8"), ("p", "?")])
 
 
 def read(path, inputs=2, **layout):
-    return read_data(Path(path), Shape(inputs, {"out": 2}, "out", format=DataFormat(**layout)))
+    return read_data(Path(path), Shape(inputs, {"out": 2}, "out", 2, format=DataFormat(**layout)))
 
 
 def table(text, inputs=2, encoding="utf-8", **layout):
@@ -323,4 +323,4 @@ def test_steps_first_is_offered_and_remembered():
 def test_channels_last_is_refused():
     np.savez("d.npz", inputs=np.ones((1, 1, 4, 4, 2)))
     with pytest.raises(NtcError, match=r"each step has the shape \[4, 4, 2\], and the model reads \[2, 4, 4\]"):
-        read_data(Path("d.npz"), Shape(32, {"out": 2}, "out", input_axes=(2, 4, 4)))
+        read_data(Path("d.npz"), Shape(32, {"out": 2}, "out", 2, input_axes=(2, 4, 4)))

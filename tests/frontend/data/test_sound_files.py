@@ -1,5 +1,6 @@
 """Sound files as data."""
 
+import re
 import tracemalloc
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from scipy.signal import resample_poly
 
 import ntc
 from helpers import cli_json, refusal, write
+from ntc.frontend.data.true_events import read_events
 from ntc.frontend.load import load
 
 RATE, HOP = 8000, 160
@@ -103,6 +105,41 @@ def test_a_model_without_a_rate_or_a_scale_asks_for_it():
         assert message in refusal("run", net, "--data", saved("a.wav", tone(440)))
 
 
+def test_a_full_scale_is_not_rounded_to_whole_numbers_on_a_guess():
+    text = "input: {size: 1, range: [-1, 1], sample_rate: 8000%s}\ndata_format: {full_scale: 1}\n"
+    text += "layers: [{name: copy, type: li, decay: 0, weights: [1]}]"
+    sound = saved("a.wav", tone(440, 0.01))
+    assert "state the input's `kind`" in refusal("run", write("net.yaml", text % ""), "--data", sound)
+    outputs = ntc.run(write("net.yaml", text % ", kind: analog"), data=sound)["outputs"]
+    assert outputs.ravel() == pytest.approx(tone(440, 0.01), abs=1e-3)
+
+
+def test_no_sound_in_a_folder_is_passed_over_in_silence(caplog):
+    saved("words/low/a.wav", tone(900))
+    saved("words/high/a.ogg", tone(3000))
+    saved("words/none/a.wav", tone(0))
+    assert re.search(r"low, in low/a\.wav", str(ntc.run(write("net.yaml", PITCH), data="words")))
+    assert "a.ogg: only WAV and FLAC" in caplog.text
+    saved("words/low/ann/b.wav", tone(900))
+    assert "b.wav: it lies below" in refusal("run", "net.yaml", "--data", "words")
+
+
+def test_an_event_belongs_to_the_file_that_it_names():
+    for name, hertz in (("low/A", 900), ("low/a", 900), ("low/b", 900), ("high/c", 3000)):
+        saved(f"words/{name}.wav", tone(hertz))
+    model = load(Path(write("net.yaml", f"{PITCH}data: words")))
+
+    def found(file):
+        table = Path(write("events.csv", f"file,start,end,class\n{file},0,0.3,low"))
+        events = read_events(table, model.data, model.shape, model.graph.class_rule.detecting, 0.02)
+        return model.data.files[events.samples[0]]
+
+    assert [found(name) for name in ("b", "B.WAV", "D:\\words\\low\\b.wav")] == ["low/b.wav"] * 3
+    assert [found(name) for name in ("low/A.wav", "low/a.wav")] == ["low/A.wav", "low/a.wav"]
+    with pytest.raises(ntc.NtcError, match="no sample"):
+        found("high/b.wav")
+
+
 def test_a_folder_for_each_class():
     for name, hertz, seconds in (("Low/a", 900, 0.3), ("Low/b", 1000, 0.5), ("high/a", 3000, 0.2), ("none/a", 0, 0.1)):
         saved(f"words/{name}.wav", tone(hertz, seconds))
@@ -118,7 +155,8 @@ def test_a_folder_for_each_class():
     table = write("events.csv", "file,start,end,class\nb.wav,0,0.5,low\nhigh\\a.wav,0,0.2,high")
     reported = cli_json("report", "net.yaml", "--events", table)
     assert (reported["events"]["found"], reported["events"]["false_alarms"]) == (2, 1)
-    assert sum(each["role"] == "data" for each in reported["hashes"]) == 4
+    hashed = [each["file"] for each in reported["hashes"] if each["role"] == "data"]
+    assert hashed == ["Low/a.wav", "Low/b.wav", "high/a.wav", "none/a.wav"]
 
 
 def test_run_does_not_hold_a_long_file(monkeypatch):

@@ -30,12 +30,11 @@ def listed_detections(model: Model, data: Data, detections: Sequence[Detection])
     ]
 
 
-def detection_lines(listed: Sequence[dict[str, Any]]) -> Lines:
+def detection_lines(listed: Sequence[dict[str, Any]], data: Data) -> Lines:
     lines = [("detections", f"{len(listed):,}")]
-    several = any(each["sample"] for each in listed)
     for each in listed:
         when = f"step {each['step']:,}" if each["seconds"] is None else f"{each['seconds']:,.2f} s"
-        where = f", in {each['file'] or 'sample ' + str(each['sample'])}" * several
+        where = f", in {each['file'] or 'sample ' + str(each['sample'])}" * (len(data) > 1)
         lines.append((f"  {when}", f"{each['name'] or 'class ' + str(each['class'])}{where}"))
     return lines
 

@@ -82,7 +82,7 @@ def run(
     lines += [] if fit is None else [("targets", str(fit))]
     if detects:
         facts["detections"] = listed = listed_detections(model, samples, score.detections)
-        lines += detection_lines(listed)
+        lines += detection_lines(listed, samples)
     lines += [("OUT OF RANGE", alert) for alert in alerts]
     runner.save_from(stepper)
     facts, lines = facts | runner.facts(), lines + runner.lines()

@@ -21,7 +21,7 @@ def with_classes(graph: Graph, shape: Shape, source: YamlSource, spec: NetSpec) 
         raise source.error("this model is taught classes, so it is no regression; choose another rule", "class")
     if rule.regression and spec.require.same_class and "same_class" in spec.require.model_fields_set:
         raise source.error("a regression has no class; limit its `relative_error`", "require", "same_class")
-    classes = outputs if spec.detector else max(outputs, 2)
+    classes = shape.output_classes
     if rule.names and len(rule.names) != classes:
         message = f"there are {len(rule.names)} names, and the model has {classes} classes; name each, in order"
         raise source.error(message, "class", "names")

@@ -152,10 +152,10 @@ def build_layers(source: YamlSource, spec: NetSpec, before: Shape | None = None,
 
     _check_widths(source, entries, inputs, output)
     plain = frozenset(layer.name for layer in layers if "v" not in layer.initial(1))
-    recorded = before or Shape(inputs, sizes, output)
+    recorded = before or Shape(inputs, sizes, output, sizes[output])
     classes = _classes(source, [entry.layers[-1] for entry in entries])
     shape = replace(recorded, classes=classes, without_membrane=recorded.without_membrane | plain)
-    shape = replace(shape, dt=tuple(entry.dt for entry in entries if entry.dt))
+    shape = replace(shape, outputs=sizes[output], dt=tuple(entry.dt for entry in entries if entry.dt))
     return Listed(shape, layers, output, _parts(entries, input_name), builder.axes.get(input_name, ()))
 
 

@@ -136,7 +136,7 @@ def _front(
     learns = any(isinstance(layer, Learner) for layer in listed.layers)
     shape = replace(shape, regression=spec.class_rule.rule.regression, learns=learns)
     shape = replace(shape, class_names=spec.class_rule.names, detects=spec.detector is not None)
-    shape = replace(shape, sampling=encoders.sampling(shape.inputs), whole_inputs=spec.input.kind != "analog")
+    shape = replace(shape, sampling=encoders.sampling(shape.inputs), input_kind=spec.input.kind)
     if not encoders.keeps_layout:
         shape = replace(shape, input_axes=(), input_parts=())
     raw, layers, parts = encoders.build(name, shape.inputs, {*shape.layers, *(layer.name for layer in listed.layers)})
@@ -159,7 +159,8 @@ def load_nir(path: Path, spec: NetSpec, source: YamlSource, data: Path | None) -
             hint = suggest(" -> ".join(edge), map(" -> ".join, file.edges))
             raise source.error(f"the model has no such edge; {hint}", "late_edges", index)
     wiring = wire(file, spec.late_edges)
-    shape = Shape(wiring.input_size, {p.node.name: p.size for p in wiring.populations}, wiring.output)
+    sizes = {p.node.name: p.size for p in wiring.populations}
+    shape = Shape(wiring.input_size, sizes, wiring.output, sizes[wiring.output])
     several = wiring.input_parts if len(wiring.input_parts) > 1 else ()
     relays = frozenset(p.node.name for p in wiring.populations if isinstance(p, Relay))
     shape = replace(shape, input_axes=wiring.input_axes, input_parts=several, without_membrane=relays)

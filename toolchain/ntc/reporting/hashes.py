@@ -12,20 +12,23 @@ from ntc.frontend.load import Model
 @dataclass(frozen=True)
 class Hash:
     role: str
-    file: str  # its name alone, so that the page does not depend on where it was made
+    file: str  # its name, within the data's folder if any, so that the page does not depend on where it was made
     sha256: str
 
 
 def hashes(net: Path, model: Model, samples: Data | None, library: Files, elf: bytes | None) -> list[Hash]:
     nir = model.conventions and model.conventions.reading.wiring.file.path
-    files = [("model", net), ("model", nir), ("data", samples and samples.path)]
-    files.append(("data that settled the model", model.data and model.data.path))
-    files += [("data", samples.path / name) for name in samples.files] if samples and samples.path.is_dir() else []
+    files = [("model", path, path.name) for path in (net, nir) if isinstance(path, Path)]
+    for role, data in (("data", samples), ("data that settled the model", model.data)):
+        if data and data.path.is_dir():
+            files += [(role, data.path / name, name) for name in data.files]
+        elif data:
+            files.append((role, data.path, data.path.name))
     found: dict[Path, Hash] = {}
-    for role, path in files:
-        if isinstance(path, Path) and not path.is_dir() and path.resolve() not in found:
+    for role, path, name in files:
+        if path.resolve() not in found:
             with path.open("rb") as file:
-                found[path.resolve()] = Hash(role, path.name, hashlib.file_digest(file, "sha256").hexdigest())
+                found[path.resolve()] = Hash(role, name, hashlib.file_digest(file, "sha256").hexdigest())
     built = [("library", name, content) for name, content in library.items()]
     built += [("firmware", "firmware.elf", elf)] if elf else []
     return [*found.values(), *(Hash(role, name, hashlib.sha256(content).hexdigest()) for role, name, content in built)]

@@ -11,7 +11,7 @@ import numpy as np
 from ntc.errors import NtcError
 from ntc.frontend.data.numbers import number, numbers
 from ntc.frontend.data.table import Table
-from ntc.frontend.data.times import compact_dates, dates, durations
+from ntc.frontend.data.times import compact_dates, dates, durations, named_units
 from ntc.ir.arrays import Floats
 
 TIME = re.compile(r"(time|timestamp|date|datetime)([ _-]\w+)?")
@@ -27,13 +27,6 @@ DATE = re.compile(
 )
 ROWS_READ = 500  # at each end of the table, to choose among the ways of reading a column
 EXCEPTIONS_MAX = 0.1  # the share of rows at which a clock may jump, as at midnight or where a counter wraps
-SECONDS = {  # in the unit that a heading names
-    r"ms|msecs?|millis|milliseconds?|time(stamp)?ms": 1e-3,
-    r"[uµμ]s|usecs?|micros|microseconds?|time(stamp)?us": 1e-6,
-    r"ns|nanoseconds?|time(stamp)?ns": 1e-9,
-    r"mins?|minutes": 60,
-    r"h|hours": 3600,
-}
 DATE_UNITS = (1, 60, 3600, 86400)  # in seconds; `dt` may be in any of them
 UNTIMED = re.compile(r"ticks?|frame")
 INTERVAL_ERROR_MAX = 0.02
@@ -149,8 +142,7 @@ class Clocks:
         interval = intervals.mean()
         slack = INTERVAL_ERROR_MAX * interval + 2 * np.ptp(intervals) / len(intervals)
 
-        words = re.findall(r"[^\W\d_]+", self._table.headings[clock.column].lower())
-        named = [seconds for unit, seconds in SECONDS.items() if any(re.fullmatch(unit, word) for word in words)]
+        named = named_units(self._table.headings[clock.column])
         units = DATE_UNITS if clock.column in self._dates else [1, *(1 / seconds for seconds in named)]
         if not any(abs(dt * unit - interval) <= slack for unit in units):
             name, right = self._table.describe(clock.column), interval / units[-1 if named else 0]

@@ -18,7 +18,7 @@ OTHER_ORDER = {
 
 
 def with_labels(data: Data, labels: Array, shape: Shape) -> Data:
-    (samples, steps), outputs = data.inputs.shape[:2], shape.layers[shape.output]
+    (samples, steps), outputs = data.inputs.shape[:2], shape.outputs
     if labels.size == samples:
         return replace(data, labels=_classes(data, labels.ravel(), shape))
     by_step = None if shape.classes else _by_step(data, labels, 1, shape)
@@ -33,7 +33,7 @@ def with_labels(data: Data, labels: Array, shape: Shape) -> Data:
 
 
 def with_targets(data: Data, name: str, targets: Array, shape: Shape) -> Data:
-    (samples, steps), outputs = data.inputs.shape[:2], shape.layers[shape.output]
+    (samples, steps), outputs = data.inputs.shape[:2], shape.outputs
     if (by_step := _by_step(data, targets, outputs, shape)) is not None:
         return replace(data, targets=by_step)
     if targets.size != samples * outputs or (samples > 1 and len(targets) != samples):
@@ -56,8 +56,7 @@ def _by_step(data: Data, values: Array, size: int, shape: Shape) -> Array | None
 
 
 def _classes(data: Data, labels: Array, shape: Shape) -> Array:
-    outputs = shape.layers[shape.output]
-    classes, optional = shape.classes or max(outputs, 2), bool(shape.classes) or labels.ndim > 1
+    classes, optional = shape.classes or shape.output_classes, bool(shape.classes) or labels.ndim > 1
     given = labels[labels != NO_LABEL] if optional else labels
     if not shape.classes and given.size and (given.min(), given.max()) == (1, classes):
         raise NtcError(f"{data.path}: the labels seem to start at 1, and classes start at 0; subtract 1")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ntc.ir.formats import Kind
 from ntc.ir.sampling import Sampling
 from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec
 
@@ -33,12 +34,13 @@ class Shape:
     inputs: int
     layers: Mapping[str, int]  # sizes by name, without the input
     output: str  # the layer that `expected` records
+    outputs: int  # of the model's answer, which may come from a layer behind that one
     classes: int = 0  # of the layers that take labels, if there are any
     regression: bool = False  # its data holds values in place of labels
     learns: bool = False
     detects: bool = False
     class_names: tuple[str, ...] = ()
-    whole_inputs: bool = True
+    input_kind: Kind | None = None  # if net.yaml states it
     without_membrane: frozenset[str] = frozenset()
     input_axes: tuple[int, ...] = ()  # as the first layer sees them, where that is a convolution or a pooling
     input_parts: tuple[tuple[str, int], ...] = ()  # the names and sizes of several inputs, in their order
@@ -46,3 +48,8 @@ class Shape:
     dt: tuple[float, ...] = ()  # the time from step to step, from each layer that states one
     sampling: Sampling | None = None
     format: DataFormat = DataFormat()  # noqa: RUF009 (it is frozen)
+
+    @property
+    def output_classes(self) -> int:
+        """That the outputs tell apart. Without a detector, a single output tells class 1 from class 0."""
+        return self.outputs if self.detects else max(self.outputs, 2)

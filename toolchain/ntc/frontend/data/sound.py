@@ -21,6 +21,7 @@ from ntc.ir.class_rule import class_index
 from ntc.ir.formats import PCM_FULL_SCALE
 
 SOUNDS = (".wav", ".wave", ".flac")
+OTHER_SOUNDS = (".mp3", ".ogg", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".wma")
 PIECE_VALUES = 2**18  # read at once
 FILTER_REACH = 10  # of `resample_poly`, in samples of the lower rate
 OVERSHOOT = 2  # of full scale, to which a float file may go and still be sound
@@ -34,7 +35,12 @@ class Sound:
     def __init__(self, path: Path, shape: Shape) -> None:
         if (sampling := shape.sampling) is None:
             raise NtcError(f"{path}: this model has no sample rate; state it, as in `input: {{sample_rate: 16000}}`")
-        if not (shape.whole_inputs or shape.format.full_scale):
+        if shape.format.full_scale and not shape.input_kind:
+            raise NtcError(
+                f"{path}: with a `full_scale`, state the input's `kind` in net.yaml: analog, or else integer or pcm "
+                "if the sound is to be rounded to whole numbers"
+            )
+        if shape.input_kind == "analog" and not shape.format.full_scale:
             raise NtcError(
                 f"{path}: the model's input is analog; state the value of the loudest possible sample in net.yaml, "
                 "as in `data_format: {full_scale: 1}`"
@@ -53,14 +59,14 @@ class Sound:
             )
         if not info.frames:
             raise NtcError(f"{path}: it holds no sound; record it again, or remove it")
-        self._path, self._shape, self._file_frames = path, shape, int(info.frames)
+        self._path, self._whole, self._file_frames = path, shape.input_kind != "analog", int(info.frames)
         self._width, self._scale = sampling.channels, shape.format.full_scale or PCM_FULL_SCALE
         self._channels = _channels(path, info.channels, sampling.channels, shape.format.channel)
         self._ratio = Fraction(sampling.rate).limit_denominator(100) / info.samplerate
         self._block = sampling.block
         frames = self._file_frames * self._ratio + shape.detects * shape.format.answer_within * sampling.rate
         self.shape = (1, math.ceil(frames / self._block), shape.inputs)
-        self.dtype = np.dtype(np.int16 if shape.whole_inputs and self._scale <= PCM_FULL_SCALE else np.float32)
+        self.dtype = np.dtype(np.int16 if self._whole and self._scale <= PCM_FULL_SCALE else np.float32)
         self._piece_steps = max(int(PIECE_VALUES * self._ratio) // shape.inputs, 1)
         self._piece = functools.lru_cache(1)(self._read_piece)
         self._warned = False
@@ -85,8 +91,7 @@ class Sound:
 
     def _steps(self, start: int, stop: int) -> Array:
         values, scale = self._resampled(start * self._block, stop * self._block), self._scale
-        whole = self._shape.whole_inputs
-        values = np.clip(np.rint(values * scale) if whole else values * scale, -scale, scale - whole)
+        values = np.clip(np.rint(values * scale) if self._whole else values * scale, -scale, scale - self._whole)
         return values.astype(self.dtype).reshape(1, stop - start, -1)
 
     def _resampled(self, start: int, stop: int) -> Floats:
@@ -154,13 +159,17 @@ def read_sounds(path: Path, shape: Shape, streamed: bool) -> Data:
 
 
 def _sound_files(folder: Path) -> list[Path]:
-    found = [*folder.glob("*"), *folder.glob("*/*")]
+    found = sorted([*folder.glob("*"), *folder.glob("*/**/*")])  # `**` alone would not enter a linked folder
     # Such as the `._NAME.wav` that macOS leaves on other systems' drives.
-    shown = (file for file in found if not any(part.startswith(".") for part in file.relative_to(folder).parts))
-    if not (files := sorted(file for file in shown if file.suffix.lower() in SOUNDS and file.is_file())):
+    shown = [file for file in found if not any(part.startswith(".") for part in file.relative_to(folder).parts)]
+    if others := [file for file in shown if file.suffix.lower() in OTHER_SOUNDS]:
+        log.warning(f"{others[0]}: only WAV and FLAC are read; files like this that are left out: {len(others):,}")
+    if not (files := [file for file in shown if file.suffix.lower() in SOUNDS and file.is_file()]):
         raise NtcError(
             f"{folder}: this folder holds no WAV files; name a data file, or a folder with one for each class"
         )
+    for file in (file for file in files if folder not in file.parents[:2]):
+        raise NtcError(f"{file}: it lies below the folders of the classes; move it up, or name a folder nearer to it")
     return files
 
 
@@ -170,7 +179,7 @@ def _labels(folder: Path, files: list[Path], shape: Shape) -> Array | None:
         return None
     if loose:
         raise NtcError(f"{loose[0]}: it lies beside the folders of the classes; move it into one, or away")
-    classes = shape.classes or max(shape.layers[shape.output], 2)
+    classes = shape.classes or shape.output_classes
     labels = [class_index(file.parent.name, shape.class_names, classes) for file in files]
     if None in labels:
         unknown = files[labels.index(None)].parent

@@ -1,4 +1,4 @@
-"""Reads the cells of a time column. Each reader gives NaN where a cell is not of its form."""
+"""Reads a time column: the unit in its heading, and its cells. A cell that is not of a reader's form gives NaN."""
 
 import contextlib
 import datetime
@@ -14,7 +14,20 @@ from ntc.ir.arrays import Floats
 DURATION = re.compile(r"(\d+(?::\d\d)*(?:[.,]\d+)?) ?(?:[mun\u00b5]?s|sec|min|h)?")  # 25:00:01, 59:02.5 or 30 ms
 TIME_OF_DAY = re.compile(r"(.*?)(?<![\d:+])([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?![\d:])(.*)")
 COMPACT_DATE = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])(\d\d)?")
+SECONDS = {  # in the unit that a heading names
+    r"ms|msecs?|millis|milliseconds?|time(stamp)?ms": 1e-3,
+    r"[uµμ]s|usecs?|micros|microseconds?|time(stamp)?us": 1e-6,
+    r"ns|nanoseconds?|time(stamp)?ns": 1e-9,
+    r"mins?|minutes": 60,
+    r"h|hours": 3600,
+}
 START = datetime.datetime(2000, 1, 1)
+
+
+def named_units(heading: str) -> list[float]:
+    """In seconds, each unit other than the second that the heading names."""
+    words = re.findall(r"[^\W\d_]+", heading.lower())
+    return [seconds for unit, seconds in SECONDS.items() if any(re.fullmatch(unit, word) for word in words)]
 
 
 def durations(cells: list[str]) -> Floats:

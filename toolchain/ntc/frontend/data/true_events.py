@@ -1,6 +1,7 @@
 """Reads a table of the events that really happened: a row for each, with its start, its end and its class."""
 
 import re
+from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -8,27 +9,30 @@ import numpy as np
 from ntc.data import Data
 from ntc.errors import NtcError, require_file, suggest
 from ntc.frontend.data.layout import Shape
+from ntc.frontend.data.sound import SOUNDS
 from ntc.frontend.data.table import Table, read_table
+from ntc.frontend.data.times import SECONDS, named_units
 from ntc.ir.arrays import Floats, Ints
 from ntc.ir.class_rule import Detecting, class_index
 from ntc.verify.events import Events
 
-UNIT = r"([ _]time)?([ _](s|sec|seconds|ms))?"
+UNIT = f"([ _]time)?([ _](s|sec|seconds|{'|'.join(SECONDS)}))?"
 ROLES = {
     "start": re.compile(f"(start|onset|begin|time|seconds){UNIT}"),
-    "end": re.compile(f"(end|offset|stop){UNIT}"),
+    "end": re.compile(f"(end|offset|stop|finish){UNIT}"),
+    "duration": re.compile(f"(duration|length){UNIT}"),
     "class": re.compile(r"class|(event[ _])?label|event|word|keyword|digit"),
     "file": re.compile(r"file[ _]?(name)?|sample|recording"),
 }
 WITHOUT_HEADER = {2: ("start", "class"), 3: ("start", "end", "class")}  # the second is Audacity's label track
-MILLISECONDS = re.compile(r"(?<![a-z])(ms|msec|millis\w*)\b", re.IGNORECASE)
 
 
 def read_events(path: Path, data: Data, shape: Shape, detecting: Detecting, period: float) -> Events:
     require_file(path)
     table = read_table(path, False, shape.format.decimal, lambda name: any(r.fullmatch(name) for r in ROLES.values()))
     columns = _columns(table)
-    starts, ends = (_seconds(table, columns.get(role, columns["start"]), shape) for role in ("start", "end"))
+    times = {role: _seconds(table, columns[role], shape) for role in ("start", "end", "duration") if role in columns}
+    starts, ends = times["start"], times.get("end", times["start"] + times.get("duration", 0))
     samples, labels = _samples(table, columns.get("file"), data), _labels(table, columns["class"], shape)
     if (wrong := (starts < 0) | (ends < starts)).any():
         raise table.error(int(wrong.argmax()), "an event starts at 0 or later, and ends no sooner; correct the row")
@@ -55,12 +59,12 @@ def _columns(table: Table) -> dict[str, int]:
 
 
 def _seconds(table: Table, column: int, shape: Shape) -> Floats:
-    times = table.numbers([column], shape.format.decimal).ravel()
-    return times / 1000 if MILLISECONDS.search(table.headings[column]) else times
+    unit = next(iter(named_units(table.headings[column])), 1)
+    return table.numbers([column], shape.format.decimal).ravel() * unit
 
 
 def _labels(table: Table, column: int, shape: Shape) -> Ints:
-    classes, texts = shape.layers[shape.output], table.text(column)
+    classes, texts = shape.output_classes, table.text(column)
     labels = [class_index(text, shape.class_names, classes) for text in texts]
     if None in labels:
         text = texts[row := labels.index(None)]
@@ -74,13 +78,24 @@ def _samples(table: Table, column: int | None, data: Data) -> Ints:
         raise NtcError(f"{table.path}: {data.path} has {len(data):,} samples; add a column `file` or `sample` for them")
     if column is None:
         return np.zeros(len(table.rows), np.int64)
-    known = {name.casefold(): k for k, name in enumerate(data.files or map(str, range(len(data))))}
-    stems = [PurePosixPath(name).stem for name in known]
-    known |= {stem: k for k, stem in enumerate(stems) if stems.count(stem) == 1}
+    names = [PurePosixPath(name) for name in data.files or map(str, range(len(data)))]
+    by_name, by_ending = {name: sample for sample, name in enumerate(names)}, defaultdict(list)
+    for sample, name in enumerate(names):
+        for ending in _endings(name):
+            by_ending[ending].append(sample)
     samples = []
     for row, text in enumerate(table.text(column)):
-        name = text.replace("\\", "/").casefold()
-        if (sample := known.get(name, known.get(PurePosixPath(name).stem))) is None:
-            raise table.error(row, f"{data.path} has no sample {text!r:.60}; correct or remove the row")
-        samples.append(sample)
+        name = PurePosixPath(text.replace("\\", "/"))
+        endings = _endings(name)  # a folder in the table counts only where the data's files lie in folders
+        fitting = [by_name[name]] if name in by_name else by_ending[endings[0] if names[0].parent.name else endings[-1]]
+        if len(fitting) != 1:
+            fault = f"{len(fitting)} samples that could be" if fitting else "no sample"
+            raise table.error(row, f"{data.path} has {fault} {text!r:.60}; correct or remove the row")
+        samples += fitting
     return np.array(samples, np.int64)
+
+
+def _endings(path: PurePosixPath) -> list[str]:
+    """The name with its folder, if it has one, and then alone; in any letter case, and without a sound's suffix."""
+    name = path.stem if path.suffix.lower() in SOUNDS else path.name
+    return [each.casefold() for each in ([f"{path.parent.name}/{name}"] if path.parent.name else []) + [name]]
