@@ -11,12 +11,11 @@ from ntc.ops.cells.floats import FUNCTIONS
 from ntc.ops.fixed import STATE_MAX, round_shift
 
 FINEST_EXPONENT = -24  # of an operand's step, so that 30 bits reach past every table's ends
+# Between entries h apart, interpolation errs by h^2 / 8 times the largest second derivative.
 SPACING_EXPONENT: dict[TableFunction, int] = {"sigmoid": -4, "tanh": -5, "exp": -5}
 ENDS = {"sigmoid": 12, "tanh": 6}  # beyond them the function is within 1.3e-5 of its limit
 EXP_WIDTH = 21  # e^21 > 2^30, so the table of exp reaches from the most that its step can hold down to one step
 EXP_TOP_MAX = 44
-ERRORS: dict[TableFunction, str] = {"sigmoid": "5e-5", "tanh": "1e-4", "exp": "1.3e-4 of its value"}
-"""From interpolating, h^2 / 8 times the largest second derivative. Rounding to the steps comes on top."""
 EXP_REMEDY = "bound what goes into exp, as in exp(min(x, 5))"
 
 

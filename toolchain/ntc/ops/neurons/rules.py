@@ -43,10 +43,6 @@ class Firing:
         return "{late}" in RESETS[self.reset]
 
     @property
-    def resets_to_value(self) -> bool:
-        return "v_reset" in RESETS[self.reset]
-
-    @property
     def subtracts(self) -> bool:
         return "* threshold" in RESETS[self.reset]
 
