@@ -89,6 +89,8 @@ def emphasised(x):
 
 
 FORMS = {
+    "centred": lambda x: log_mel(x, center=True),
+    "centred, two steps late": lambda x: log_mel(x, center=True, hop=20),
     "causal": lambda x: log_mel(F.pad(x, (24, 0))),
     "unpadded": lambda x: log_mel(x, hop=20),
     "short window": lambda x: log_mel(x, win_length=25, window=torch.blackman_window(25)),
@@ -139,3 +141,17 @@ def test_refusals(features, message):
     with pytest.raises(NtcError, match=message):
         ntc.capture(listener(lambda self, x: features(x)), sound(), "net.yaml")
     assert not list(Path().iterdir())
+
+
+def test_clipping_a_missing_rate_and_a_filter_that_rings_past_the_end_are_reported():
+    result = ntc.capture(listener(lambda self, x: log_mel(emphasised(x), center=True)), 3 * sound(), "net.yaml")
+    clipped, rate, ringing = result["warnings"]
+    assert "clipped at 1" in clipped
+    assert "`sample_rate`" in rate
+    assert "the last 1 step(s)" in ringing
+
+
+def test_a_24_bit_sensor():
+    module = listener(lambda self, x: FORMS["causal"](x))
+    written = assert_follows(module, lambda: sound(full_scale=2**23), 2**23, lambda x: x * 2**23)
+    assert written["input"]["range"] == [-(2**23), 2**23 - 1]

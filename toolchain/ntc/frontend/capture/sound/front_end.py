@@ -263,7 +263,7 @@ def _with_encoders(
             elif (key, value) in (("full_scale", PCM_FULL_SCALE), ("lag", 0)) and "range" not in stated["input"]:
                 del entry[key]
     inputs = counts.reshape(len(counts), -1, behind.encoders.block * behind.channels)
-    recording = {key: x if key == "labels" else x[:, : inputs.shape[1]] for key, x in recording.items()}
+    recording = {key: x for key, x in recording.items() if key == "labels" or not latency}  # as in `Captured`
     files = {model: stamped_npz(arrays, VERB), data: stamped_npz(recording | {"inputs": inputs}, VERB)}
     stated = {**stated, "encoder": entries}
     if found.limits:
