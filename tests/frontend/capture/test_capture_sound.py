@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from ruamel.yaml import YAML
 
 import ntc
@@ -149,6 +150,14 @@ def test_clipping_a_missing_rate_and_a_filter_that_rings_past_the_end_are_report
     assert "clipped at 1" in clipped
     assert "`sample_rate`" in rate
     assert "the last 1 step(s)" in ringing
+
+
+def test_a_sound_file_gets_the_steps_of_the_latency():
+    module, other = listener(lambda self, x: FORMS["centred"](x)), sound(1, LENGTH)
+    ntc.capture(module, sound(), "net.yaml", sample_rate=RATE)
+    soundfile.write("other.wav", (other[0] * 32768).short().numpy(), RATE)
+    got = ntc.run("net.yaml", data="other.wav", engine="float")["outputs"]
+    np.testing.assert_allclose(got, module(other).detach().numpy(), atol=1e-3)
 
 
 def test_a_24_bit_sensor():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 from ntc.data import Data
 from ntc.errors import NtcError, suggest
@@ -13,6 +14,7 @@ from ntc.frontend.conventions import Conventions
 from ntc.frontend.data.file import read_data
 from ntc.frontend.data.layout import Shape
 from ntc.frontend.data.lengths import with_latency
+from ntc.frontend.data.sound import Sound
 from ntc.frontend.encoder_list import Encoders
 from ntc.frontend.identity import Part, identity, nir_parts
 from ntc.frontend.known import with_known_as_data
@@ -253,6 +255,9 @@ def _read(path: Path, shape: Shape, spec: NetSpec, streamed: bool = False) -> Da
             f"{data.path}: under net.yaml's `latency`, the first {spec.latency:,} outputs have no target; "
             f"add `skip: {spec.latency}` to `class`"
         )
+    if isinstance(sound := cast(object, data.inputs), Sound):  # which is not in memory
+        sound.append_silence(spec.latency)
+        return data
     return with_latency(data, spec.latency)
 
 

@@ -74,6 +74,9 @@ class Sound:
     def __len__(self) -> int:
         return 1
 
+    def append_silence(self, steps: int) -> None:
+        self.shape = (1, self.shape[1] + steps, self.shape[2])
+
     def __getitem__(self, index: tuple[slice | int, slice | int]) -> Array:
         samples, steps = index
         if isinstance(steps, int):
