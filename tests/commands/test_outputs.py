@@ -12,6 +12,8 @@ import pytest
 from helpers import EXAMPLE, SIM, cli, cli_json, refusal, write
 from ntc import NtcError
 from ntc.build import firmware, project
+from ntc.verify.junit import junit_xml
+from ntc.verify.link import Link
 
 NET = "name: {name}\nlayers: [{{name: a, type: lif, decay: 0.9, reset: zero, weights: [[{weight}, 0.7]]}}]"
 
@@ -132,3 +134,8 @@ def test_junit_and_json_tell_the_same_story():
     assert [case.get("name") for case in suite] == [link["name"] for link in facts["links"]]
     assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("5", "0", "3")
     assert cli_json("check", "absent.yaml", status=2) == {"ok": False, "error": "absent.yaml: no such file"}
+
+
+def test_junit_stays_xml_whatever_a_file_is_named():
+    xml = junit_xml("net", [Link("link", False, "on <a>\x1b\udcff\ufffe é.npz")])
+    assert ElementTree.fromstring(xml).find("testcase/failure").text == r"on <a>\x1b\udcff\ufffe é.npz"

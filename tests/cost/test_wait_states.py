@@ -36,7 +36,8 @@ def test_the_boards_have_the_wait_states_of_their_clocks():
     nucleo = load_board("nucleo_f446re")
     flashes = [nucleo.adjusted(mhz * 10**6).memory.flash for mhz in (16, 30, 31, 150, 151, 180)]
     assert [flash.wait_states if flash else 0 for flash in flashes] == [0, 0, 1, 4, 5, 5]
-    assert (F446.code_cache_bytes, F446.data_cache_bytes, PICO.data_cache_bytes) == (1024, 128, 16384)
+    assert (F446.code_cache_bytes, F446.data_lines * F446.line_bytes) == (1024, 128)
+    assert (PICO.code_cache_bytes, PICO.data_lines) == (16384, None)
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ from networks import random_graph
 from ntc.board_files import default_board
 from ntc.build import firmware, platformio
 from ntc.build.elf import read_sizes
+from ntc.build.folder import read_manifest
 from ntc.build.image import Image
 from ntc.build.project import harness_files
 from ntc.engines.board import on_virtual_board
@@ -156,8 +157,10 @@ def test_a_user_extends_the_project_and_hil_flashes_it():
     cli("compile", "net.yaml", "--board", "nucleo_f446re")
     assert "my file is compiled" in refusal("flash")
     Path("build/harness/mine.c").unlink()
+    cli("compile", "net.yaml", "--board", "nucleo_f446re", "--compiler", "bundled")
     with in_qemu("nucleo_f446re", Path(built["elf"]).read_bytes()) as port:
         assert cli_json("hil", "net.yaml", "--port", port, "--flash")["bit_exact"]
+    assert read_manifest(Path("build")).compiler == "bundled"
     assert Path("sent.bin").stat().st_size == built["firmware_flash_bytes"]
 
 

@@ -87,6 +87,7 @@ def test_the_c_is_exact(keys, layer, inputs):
         ("margin: 1", "class: max", "keep only `names`"),
         ("margin: 1", "class: {names: [a, b]}", "2 names, and the model has 3"),
         ("margin: 1", "class: {names: [a, b, A]}", "two classes are named"),
+        ("margin: 1", "require: {relative_error: 0.01}", "only `same_class`"),
         ("margin: 1", "sample_steps: [5, 5]", "listens without end"),
     ],
 )
@@ -152,6 +153,12 @@ def test_a_wrong_table(table, message):
 def test_minutes_are_not_taken_for_seconds():
     table = write("events.csv", "time (min),class\n0.05,down")
     assert ntc.check(stream(), events=table, target="host")["events"]["found"] == 1
+
+
+def test_a_last_event_is_not_dropped_as_a_row_of_sums():
+    path = write("net.yaml", Path(stream()).read_text().replace("up, down", "up, max"))
+    table = write("events.csv", "class,start,end\nup,0.5,1\nmax,2.5,2.8")
+    assert ntc.check(path, events=table, target="host")["events"]["found"] == 2
 
 
 def test_the_report_plots_the_margin():

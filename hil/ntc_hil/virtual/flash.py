@@ -17,10 +17,6 @@ class Flash:
         return self.code_lines * self.line_bytes
 
     @property
-    def data_cache_bytes(self) -> int:
-        return (self.code_lines if self.data_lines is None else self.data_lines) * self.line_bytes
-
-    @property
     def read_cycles(self) -> int:
         """For which a read keeps the flash busy."""
         return self.wait_states + 1

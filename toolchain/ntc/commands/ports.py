@@ -129,6 +129,7 @@ def _upload(net: Path, data: Path | None, port: str) -> None:
             clock=last.clock_hz and last.clock_hz / 1e6,
             copy_to_ram=last.copy_to_ram,
             profile=last.profile,
+            compiler=last.compiler,
             optimize=last.optimize,
             data=data,
             output=last_build(),

@@ -37,6 +37,8 @@ def _with_detector(graph: Graph, source: YamlSource, spec: NetSpec) -> Graph:
     assert spec.detector is not None
     if graph.class_rule.by != "sum" or graph.class_rule.skip:
         raise source.error("the detector decides the classes, so there is no rule to state; keep only `names`", "class")
+    if "relative_error" in spec.require.model_fields_set:
+        raise source.error("a detector gives no values, so only `same_class` applies", "require", "relative_error")
     if spec.sample_steps:
         message = "a detector listens without end, and this model holds only for some lengths; capture one that does"
         raise source.error(message, "sample_steps")

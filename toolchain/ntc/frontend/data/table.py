@@ -110,10 +110,13 @@ def plain_name(name: str) -> str:
     return re.sub(r"\s*[(\[].*", "", name).strip().lower()
 
 
-def read_table(path: Path, single_column: bool, decimal: str | None, is_known: Callable[[str], bool]) -> Table:
+def read_table(
+    path: Path, single_column: bool, decimal: str | None, is_known: Callable[[str], bool], *, may_sum: bool = True
+) -> Table:
     """For a `single_column`, a line such as 1,5 is one number if a header or `decimal` says so.
 
     A row with a name that `is_known` is the header, rather than a title or a row of units.
+    Unless it `may_sum`, a row that starts with a word such as `Total` or `max` is one like any other.
     """
     if path.stat().st_size > limits.TABLE_BYTES:
         raise NtcError(f"{path}: past the limit of {limits.TABLE_BYTES:,} bytes for a table; save it as .npz")
@@ -128,7 +131,7 @@ def read_table(path: Path, single_column: bool, decimal: str | None, is_known: C
     if not any(NUMBER.fullmatch(cell) for cells in rows for cell in cells):
         raise NtcError(f"{path}: it holds no numbers; save a table with a row for each step, as CSV")
 
-    rows = _without_summaries(rows).without_empty_columns()
+    rows = (_without_summaries(rows) if may_sum else rows).without_empty_columns()
     width = _width(list(rows[:: len(rows) // ROWS_SURVEYED + 1])) or _width(list(rows))
     start = _first_data_row(path, rows, width)
     while start > (width == 1) and _is_damaged_step(rows.row(start - 1), rows.row(start), width):
@@ -142,7 +145,8 @@ def read_table(path: Path, single_column: bool, decimal: str | None, is_known: C
     if not len(steps):
         raise NtcError(f"{path}: it holds numbers only in comments; save a table with a row for each step, as CSV")
     _check_widths(path, steps, full_names)
-    _check_no_summary(path, steps)
+    if may_sum:
+        _check_no_summary(path, steps)
     empty_line = _empty_line(lines, int(rows.lines[start - 1]) if start else 0, steps, width)
     if width == 1 and empty_line:
         raise NtcError(

@@ -29,7 +29,7 @@ WITHOUT_HEADER = {2: ("start", "class"), 3: ("start", "end", "class")}  # the se
 
 def read_events(path: Path, data: Data, shape: Shape, detecting: Detecting, period: float) -> Events:
     require_file(path)
-    table = read_table(path, False, shape.format.decimal, lambda name: any(r.fullmatch(name) for r in ROLES.values()))
+    table = read_table(path, False, shape.format.decimal, _names_a_role, may_sum=False)
     columns = _columns(table)
     times = {role: _seconds(table, columns[role], shape) for role in ("start", "end", "duration") if role in columns}
     starts, ends = times["start"], times.get("end", times["start"] + times.get("duration", 0))
@@ -43,6 +43,10 @@ def read_events(path: Path, data: Data, shape: Shape, detecting: Detecting, peri
     order = np.lexsort((starts, samples))
     order = order[labels[order] != detecting.background]
     return Events(samples[order], starts[order], ends[order], labels[order], shape.format.answer_within)
+
+
+def _names_a_role(name: str) -> bool:
+    return any(role.fullmatch(name) for role in ROLES.values())
 
 
 def _columns(table: Table) -> dict[str, int]:
