@@ -37,6 +37,11 @@ class Format:
         return np.array([(value.low, value.high) for value in self.each or (self,)], np.int64).T
 
     @property
+    def peak(self) -> int:
+        """The largest magnitude of a code."""
+        return max(self.high, -self.low)
+
+    @property
     def holds_zero(self) -> bool:
         return bool((self.ends[0] <= 0).all() and (self.ends[1] >= 0).all())
 
@@ -53,8 +58,7 @@ class Format:
             return np.dtype(np.uint8)
         if self.kind == "pcm":
             return np.dtype(np.int16)
-        peak = max(self.high, -self.low)
-        return next(np.dtype(t) for t in (np.int8, np.int16, np.int32) if peak < np.iinfo(t).max)
+        return next(np.dtype(t) for t in (np.int8, np.int16, np.int32) if self.peak < np.iinfo(t).max)
 
     @property
     def value_bits(self) -> int:

@@ -28,7 +28,7 @@ def _variables(size: int, window: int) -> dict[str, int]:
 
 def _shift(source: Format, window: int) -> int:
     """The low bits that each value loses, so that the sums fit."""
-    peak = max(source.high, -source.low)
+    peak = source.peak
     return 0 if window * peak <= STATE_MAX else (window * peak).bit_length() - STATE_MAX.bit_length() + 1
 
 
@@ -63,7 +63,7 @@ class SlidingCount(OneSource):
         return IntSlidingCount(self.name, self.size, output, self.source, source, self.window)
 
     def prover(self, lowered: IntLayer, roundoff: float) -> Prover | None:
-        exact = lowered.format.kind != "analog" and max(lowered.format.high, -lowered.format.low) * roundoff < 1
+        exact = lowered.format.kind != "analog" and lowered.format.peak * roundoff < 1
         return MonotoneProver(self) if exact else None
 
     def __str__(self) -> str:

@@ -58,7 +58,7 @@ class Pool(OneSource):
 
     def lower(self, formats: Mapping[str, Format]) -> "IntPool":
         source, shift = formats[self.source], 0
-        while self._terms * (max(source.high, -source.low) + (1 << shift >> 1) >> shift) > STATE_MAX + 1:
+        while self._terms * (source.peak + (1 << shift >> 1) >> shift) > STATE_MAX + 1:
             shift += 1
         low, high = (self._terms * int(round_shift(np.array(end), shift)) for end in (source.low, source.high))
         kind = "analog" if shift else source.kind if self._terms == 1 else SUMMED.get(source.kind, source.kind)
@@ -67,7 +67,7 @@ class Pool(OneSource):
 
     def prover(self, lowered: IntLayer, roundoff: float) -> Prover:
         assert isinstance(lowered, IntPool)
-        whole = lowered.format.kind != "analog" and max(lowered.format.high, -lowered.format.low) * roundoff < 1
+        whole = lowered.format.kind != "analog" and lowered.format.peak * roundoff < 1
         adds = self.reduction == "sum" and self.window.taps > 1 and not whole
         rounding = self._terms * float(lowered.format.step) / 2 if lowered.shift else 0
         return MonotoneProver(self, rounding, 2 * (self._terms + 1) * roundoff if adds else 0)

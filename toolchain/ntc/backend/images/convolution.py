@@ -109,7 +109,7 @@ class Convolution:
         if codes.kind == "analog" or self.spare_load <= 0:
             return False
         if not self.synapses.traffic:
-            return max(codes.high, -codes.low) <= min(COUNT_GUESS, self.spare_load)
+            return codes.peak <= min(COUNT_GUESS, self.spare_load)
         traffic = self.synapses.traffic()
         excess = float(np.mean(traffic.loads - traffic.events)) * min(rows.taps / rows.size, 1)
         return EXCESS_MARGIN * excess <= self.spare_load

@@ -97,7 +97,7 @@ class Rows(Dense):
             return False
         if self.synapses.bits == 16:
             return self.tuning.dsp or not self.value_bits
-        return max(source.high, -source.low) <= self.lane_load
+        return source.peak <= self.lane_load
 
     @property
     def vectors(self) -> bool:
@@ -153,7 +153,7 @@ class Rows(Dense):
     @property
     def events_in_a_call(self) -> int:
         source = self.synapses.source_format
-        return self.chunk // max(source.high, -source.low) if self.chunk else self.sources
+        return self.chunk // source.peak if self.chunk else self.sources
 
     @property
     def chunk(self) -> int | None:
@@ -161,7 +161,7 @@ class Rows(Dense):
         source = self.synapses.source_format
         if self.kernel.sum_bits == 32 or (self.value_bits and self.peak <= LANE_MAX):
             return None
-        return self.lane_load if self.sources * max(source.high, -source.low) > self.lane_load else None
+        return self.lane_load if self.sources * source.peak > self.lane_load else None
 
     @property
     def chunk_events(self) -> int:
@@ -172,7 +172,7 @@ class Rows(Dense):
     def chunks(self) -> int:
         """The most such calls in a step."""
         source = self.synapses.source_format
-        return -(-self.sources // (self.lane_load // max(source.high, -source.low)))
+        return -(-self.sources // (self.lane_load // source.peak))
 
     @property
     def chunk_scans(self) -> tuple[int, int]:

@@ -40,7 +40,7 @@ def quantise(
         raise NtcError(f"layer {name!r}: there is nothing to find its axes on; {MEASURE}")
     if settings.projection is None and settings.spread is None:
         unknown = f"layer {name!r}: the scale of its features is unknown"
-        if source.kind == "analog" or max(source.high, -source.low) > SPIKES_MAX:
+        if source.kind == "analog" or source.peak > SPIKES_MAX:
             raise NtcError(f"{unknown}; {MEASURE}, or state `spread`")
         log.warning(f"{unknown}, and is taken to be that of a trained layer's spikes; {MEASURE}, or state `spread`")
 
@@ -80,7 +80,7 @@ def _scaling(name: str, projection: Projection, source: Format) -> tuple[Scaling
         if math.ldexp(gains.max(), FEATURE_BITS) > gain.high:
             raise too_fine
         return Scaling(None, _codes(gains, gain)), {"gain": gain}
-    lift = max(30 - max(source.high, -source.low).bit_length(), 0)  # a centre may lie between two codes
+    lift = max(30 - source.peak.bit_length(), 0)  # a centre may lie between two codes
     centre = Learned(-INT32_MAX, INT32_MAX, Step.near(math.ldexp(source.step, -lift)))
     unit = math.ldexp(source.step, FEATURE_BITS - lift)
     bits = min(max(SMALLEST_GAIN_BITS + math.frexp(gains.max() / gains.min())[1], GAIN_BITS), GAIN_BITS_MAX)

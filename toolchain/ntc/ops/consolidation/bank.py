@@ -98,7 +98,7 @@ class ChainBank(Bank):
 
     def lower(self, formats: Mapping[str, Format]) -> IntLayer:
         plan, source = self.plan, formats[self.source]
-        update_rms = self.update_rms or max(source.high, -source.low, 1) * float(source.step)
+        update_rms = self.update_rms or max(source.peak, 1) * float(source.step)
         ranges = plan.ranges * update_rms
         synapses = PlasticSynapses.of(self.name, self.size, plan.dynamics, plan.periods, plan.bits, ranges, self.seed)
         predicted = predict(plan, self.chain)

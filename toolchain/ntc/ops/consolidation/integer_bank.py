@@ -98,7 +98,7 @@ class IntBank(IntLayer):
 
 
 def quantise(name: str, source: str, updates: Format, synapses: PlasticSynapses, dynamics: Dynamics) -> IntBank:
-    peak = max(updates.high, -updates.low, 1)
+    peak = max(updates.peak, 1)
     gains = {
         variable.name: variable.in_fractions(feed * float(updates.step))
         for variable, feed in zip(synapses.variables, dynamics.feed, strict=True)

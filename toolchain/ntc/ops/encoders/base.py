@@ -38,7 +38,7 @@ class Encoder(OneSource):
         many is exact. It is infinite where the integers are not exact themselves.
         """
         codes = values / source.steps
-        shift = WORKING_BITS - int(max(source.high, -source.low, codes.max())).bit_length()
+        shift = WORKING_BITS - int(max(source.peak, codes.max())).bit_length()
         levels = np.rint(codes * 2.0**shift)
         if shift < 0 or levels.min() < 1:
             raise NtcError(f"encoder {self.name!r}: its {key} is far out of scale with its source, which is {source}")

@@ -82,9 +82,5 @@ class IntBlockEncoder(IntLayer):
         return CLayer(template, self, constants, buffers, scratch or {}, kernels, reads_array=self.source)
 
 
-def peak(source: Format) -> int:
-    return max(source.high, -source.low)
-
-
 def sample_bits(source: Format) -> int:
     return 16 if source.low >= -(2**15) and source.high < 2**15 else 32

@@ -14,7 +14,7 @@ from ntc.ir.arrays import OUT, Array, Floats, Ints, Signals, State
 from ntc.ir.c_layer import CLayer, Constant
 from ntc.ir.formats import Format
 from ntc.ops.encoders.base import EncoderSpec, Stream
-from ntc.ops.encoders.blocks import SAMPLES, SAMPLES_MAX, BlockEncoder, History, IntBlockEncoder, peak, sample_bits
+from ntc.ops.encoders.blocks import SAMPLES, SAMPLES_MAX, BlockEncoder, History, IntBlockEncoder, sample_bits
 from ntc.ops.fixed import round_shift
 from ntc.ops.spec import AS_NUMBER, Builder, Numbers, unquoted
 
@@ -41,7 +41,7 @@ class Decimate(BlockEncoder):
 
     def lower(self, formats: Mapping[str, Format]) -> "IntDecimate":
         source, gain = formats[self.source], float(abs(self.taps).sum())
-        narrow, wide = (math.ceil(math.log2(peak(source) * gain / most)) for most in (NARROW_MAX, WIDE_MAX))
+        narrow, wide = (math.ceil(math.log2(source.peak * gain / most)) for most in (NARROW_MAX, WIDE_MAX))
         # Otherwise it takes 16 bits, unless they are coarser than the source.
         exponent = wide if self.fine else max(wide, min(narrow, round(math.log2(gain)) - (gain > 2**0.5)))
         bits = TAP_BITS - math.ceil(math.log2(gain))

@@ -13,7 +13,7 @@ from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.formats import Format
 from ntc.ops.encoders.bands import BandsSpec
 from ntc.ops.encoders.base import Stream
-from ntc.ops.encoders.blocks import SAMPLES, BlockEncoder, History, IntBlockEncoder, peak, sample_bits
+from ntc.ops.encoders.blocks import SAMPLES, BlockEncoder, History, IntBlockEncoder, sample_bits
 from ntc.ops.encoders.levels import IntLevels, Levels
 from ntc.ops.spec import Builder, Numbers
 
@@ -69,7 +69,7 @@ class Filterbank(BlockEncoder):
 
     def lower(self, formats: Mapping[str, Format]) -> "IntFilterbank":
         source = formats[self.source]
-        shift = VALUE_BITS - (peak(source) - 1).bit_length()
+        shift = VALUE_BITS - (source.peak - 1).bit_length()
         gains = HEADROOM / np.array([_largest_gain(section) for section in self.sections])
         scaled = np.hstack([self.sections[:, :3] * gains[:, None], self.sections[:, 3:]])
         codes = np.rint(scaled * 2**COEFFICIENT_BITS).astype(np.int64)

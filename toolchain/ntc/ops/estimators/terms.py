@@ -68,7 +68,7 @@ class Selection:
 
     def peaks(self, formats: Mapping[str, Format]) -> list[float]:
         """The most that each value can be in size."""
-        return [abs(self.scale) * float(max(f.high, -f.low, 1) * f.step) for f in self._formats(formats)]
+        return [abs(self.scale) * float(max(f.peak, 1) * f.step) for f in self._formats(formats)]
 
     def tap(self, formats: Mapping[str, Format], units: Ints | int) -> Tap:
         """Gives values in steps of 2^units, which must hold the peaks."""

@@ -34,7 +34,7 @@ def quantise(name: str, classes: int, p: ReadoutSettings, formats: Mapping[str, 
         if source.kind == "analog":
             raise refuse("the scale of its features is unknown", remedy)
         log.warning(f"layer {name!r}: the scale of its features is unknown, so it may learn slowly; {remedy}")
-    peak = max(source.high, -source.low, 1)
+    peak = max(source.peak, 1)
     span = peak if p.span is None or source.kind != "analog" else min(peak, math.ceil(p.span / source.step))
     exponent = min(-math.frexp(span / CODE_MAX)[1], 31 - peak.bit_length())  # it is scaled before it saturates
     step = math.ldexp(source.step, -exponent)

@@ -54,7 +54,7 @@ class Falandays(Reservoir):
 
     def lower(self, formats: Mapping[str, Format]) -> IntFalandays:
         source = formats[self.source]
-        peak = max(source.high, -source.low, 1) * float(source.step)
+        peak = max(source.peak, 1) * float(source.step)
         drive, weight = peak * float(self.sensor_matrix.sum(axis=1).max()), float(abs(self.weights).max(initial=0))
         recurrent = float(np.bincount(self.wiring.targets, abs(self.weights), 1).max())
         rates = {"synapse_rate": self.synapse_rate, "threshold_rate": self.threshold_rate, "leak": self.leak}

@@ -65,7 +65,7 @@ class Sorn(Reservoir):
 
     def lower(self, formats: Mapping[str, Format]) -> IntSorn:
         source, input_weight = formats[self.source], float(self.sensor_matrix.sum(axis=1).max())
-        drive = input_weight * max(source.high, -source.low, 1) * float(source.step)
+        drive = input_weight * max(source.peak, 1) * float(source.step)
         fixed = (self.inhibition.sum(axis=0), self.excitation.sum(axis=0), self.thresholds, self.inhibitory_thresholds)
         # A threshold rises only below the drive and falls only above it, so it stays within one step of the drive.
         largest = self.budget + drive + sum(float(abs(values).max()) for values in fixed) + self.threshold_rate

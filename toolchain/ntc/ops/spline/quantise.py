@@ -77,7 +77,7 @@ def _spline(
 
 
 def _peak(form: Format) -> float:
-    return float(max(form.high, -form.low) * form.step)
+    return float(form.peak * form.step)
 
 
 def _gain(form: Format, codes_per_unit: float) -> Gain:

@@ -160,7 +160,7 @@ class Synapses:
         largest = 2 ** (bits - 1) - 1
         ideal = self.weights.reshape(len(self.weights), -1) * (float(source.step) / state_step)
         peaks = abs(ideal).max(axis=1)
-        shift = _shift(ideal, peaks / largest, max(source.high, -source.low))
+        shift = _shift(ideal, peaks / largest, source.peak)
         if prefer_whole and peaks.any() and np.median(peaks[peaks > 0]) >= WHOLE_PEAK_MIN:
             shift = 0
         ideal, peaks = ideal * 2.0**shift, peaks * 2.0**shift

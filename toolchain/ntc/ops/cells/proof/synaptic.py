@@ -54,7 +54,7 @@ class SynapticRounding:
     @property
     def largest(self) -> float:
         """A bound on the sum, and on any factor that one of its terms meets."""
-        source = max(max(form.high, -form.low) * float(form.step) for form in self._formats.values())
+        source = max(form.peak * float(form.step) for form in self._formats.values())
         weights = sum(float(group.weights.max() + 1) * group.fan_in for group in self._unfolded)
         return float(weights * (source + 1) + self.bias.max())
 
