@@ -13,6 +13,7 @@ from helpers import cli, cli_json, outputs_of, refusal, tool, write
 from learners import STRICT
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
+from ntc.ir.class_rule import class_index
 from ntc.verify.detections import Detection, paired
 
 SPIKES = "{name: copy, type: delay, steps: 0}"
@@ -93,6 +94,10 @@ def test_the_c_is_exact(keys, layer, inputs):
 )
 def test_mistakes(keys, more, message):
     assert message in refusal("compile", net(keys, more=more), "--target", "host")
+
+
+def test_a_name_is_found_however_its_accents_are_encoded():
+    assert class_index("CAFE\u0301 ", ("tea", "caf\xe9"), 2) == 1
 
 
 def test_detections_are_paired_by_time():

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ntc.frontend.data.layout import Shape
 from ntc.frontend.schema import NetSpec
 from ntc.frontend.yaml_source import YamlSource
-from ntc.ir.class_rule import Detecting
+from ntc.ir.class_rule import Detecting, folded_name
 from ntc.ir.graph import Graph
 from ntc.ir.names import unused_name
 from ntc.ops.detector import Detector
@@ -25,7 +25,7 @@ def with_classes(graph: Graph, shape: Shape, source: YamlSource, spec: NetSpec) 
     if rule.names and len(rule.names) != classes:
         message = f"there are {len(rule.names)} names, and the model has {classes} classes; name each, in order"
         raise source.error(message, "class", "names")
-    folded = [name.casefold() for name in rule.names]
+    folded = [folded_name(name) for name in rule.names]
     for index, name in enumerate(folded):
         if name in folded[:index]:
             raise source.error(f"two classes are named {name!r}; rename one", "class", "names", index)

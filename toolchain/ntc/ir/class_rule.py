@@ -1,6 +1,7 @@
 """How a model's outputs over a sample decide its class."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -14,9 +15,14 @@ from ntc.ir.softmax import IntSoftmax, softmax
 By = Literal["sum", "max", "last", "softmax", "none"]
 
 
+def folded_name(text: str) -> str:
+    """The same in any letter case, and however its accents are encoded: macOS splits them off in folders' names."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
 def class_index(text: str, names: Sequence[str], classes: int) -> int | None:
-    """Of the class with this name, in any letter case; or else with this number."""
-    word, folded = text.strip().casefold(), [name.casefold() for name in names]
+    """Of the class with this name, or else with this number."""
+    word, folded = folded_name(text), [folded_name(name) for name in names]
     if word in folded:
         return folded.index(word)
     number = re.fullmatch(r"(\d{1,9})([.,]0*)?", word)
