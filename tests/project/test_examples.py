@@ -12,7 +12,7 @@ from ntc.cli import app
 
 EXAMPLES = sorted(net.parent.name for net in ROOT.glob("examples/*/net.yaml"))
 WORLDS = {"lattice": "plant", "pong": "pong", "tracking": "tracking"}
-TUNABLE = ("continual", "vowels")
+TUNE_DECLINES = {"continual": None, "vowels": None, "keywords": "at least 2 samples"}
 QUICK = {
     "init": "net.yaml -o new.yaml",
     "run": "net.yaml",
@@ -54,7 +54,7 @@ def test_each_command(example):
         "init": "init writes such a file",
         "flash": "ntc compile",
         "run": None if has_data else "nothing to run",
-        "tune": None if example in TUNABLE else "nothing to tune",
+        "tune": TUNE_DECLINES.get(example, "nothing to tune"),
         "loop": None if example in WORLDS else "tracking has 62 sensors",
     }
     slow = list(SLOW) if EXHAUSTIVE else [list(SLOW)[EXAMPLES.index(example) % len(SLOW)]]

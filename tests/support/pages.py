@@ -94,6 +94,8 @@ def _run(command, words):
             cli(*arguments)
         case ["cd", folder]:
             os.chdir(folder)
+        case ["python", "keywords/train.py", *_]:
+            assert Path(words[1]).exists()  # it takes minutes; test_keywords.py runs it briefly
         case ["python", script, *_] if script.startswith("benchmarks/"):
             assert (ROOT / script).exists()  # they take minutes; other tests run a slice
         case ["python", script, *arguments] if script.endswith(".py"):

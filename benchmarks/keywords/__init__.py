@@ -1,0 +1,1 @@
+"""The keywords example on the Free Spoken Digit Dataset."""
