@@ -79,7 +79,9 @@ def test_a_budget_that_cannot_be_met_fails_and_writes_nothing(budget, tried):
 
 
 def board_with(flash, ram=0x2_0000):
+    """Without copies in RAM, which a smaller board would do without."""
     text = (BOARDS / "nucleo_f446re.toml").read_text().partition("platformio")[0]
+    text = re.sub(r"copies = \w+", "copies = 0", text)
     return write("my board.toml", text.replace("0x8_0000", str(flash)).replace("0x2_0000", str(ram)))
 
 
