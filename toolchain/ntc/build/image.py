@@ -2,6 +2,7 @@
 
 import bisect
 import re
+from collections.abc import Iterator
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
@@ -10,6 +11,7 @@ from ntc_hil.symbols import Symbol, read_symbols
 
 # Code in RAM is too far from flash for one branch, so the linker adds these: LLVM's names, and GNU's.
 VENEER = re.compile(r"__Thumb\w*?Thunk_(.+)|__(.+)_veneer")
+WIDE = 0xE8  # an instruction whose second byte is at least this has four
 
 
 class Image:
@@ -44,6 +46,16 @@ class Image:
 
     def is_code(self, address: int) -> bool:
         return self.marks[bisect.bisect(self.marks, (address, True)) - 1][1]
+
+    def instructions(self, span: range) -> Iterator[range]:
+        """The bytes of each instruction there, without the data between them."""
+        address = span.start
+        while address < span.stop:
+            is_code = self.is_code(address)
+            end = address + (4 if is_code and self.read(address + 1, 1)[0] >= WIDE else 2)
+            if is_code:
+                yield range(address, end)
+            address = end
 
     def function_at(self, address: int) -> Symbol:
         return self._functions[self._position(address) - 1]

@@ -55,13 +55,8 @@ class _Code:
 
     def _instructions(self, start: int) -> Iterator[Any]:
         """One at a time, to step over those of Helium, which capstone does not know and which leave SP alone."""
-        address, end = start, self._image.span_at(start).stop
-        while address < end:
-            size = 2
-            if self._image.is_code(address):
-                size = 4 if self._image.read(address, 2)[1] >= 0xE8 else 2
-                yield from self._disassembler.disasm(self._image.read(address, size), address)
-            address += size
+        for span in self._image.instructions(self._image.span_at(start)):
+            yield from self._disassembler.disasm(self._image.read(span.start, len(span)), span.start)
 
     def _track(self, instruction: Any, constants: dict[int, int]) -> dict[int, int]:
         """The registers that hold a literal. ARMv6-M makes a large frame by adding one to SP."""

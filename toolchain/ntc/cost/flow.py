@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -14,7 +13,6 @@ from ntc.build.image import Image
 from ntc.cost.knowledge import OPPOSITE
 from ntc.cost.nesting import Loop, Successors, nest
 from ntc.cost.walks import END
-from ntc_hil.symbols import Symbol
 from ntc_hil.virtual.timing import Timing, disassembler
 
 # The emulator cuts long runs of code at places of its own, never twice within so many bytes. A cut can cost a cycle.
@@ -201,13 +199,6 @@ class Flow:
         offsets = {int.from_bytes(self.image.read(at, width), "little") for at in range(start, stop, width)}
         return [start + 2 * offset for offset in offsets if start + 2 * offset >= stop]
 
-    def _addresses(self, function: Symbol) -> Iterator[int]:
-        address = function.address
-        while address < function.address + function.size:
-            if is_code := self.image.is_code(address):
-                yield address
-            address += 4 if is_code and self.image.read(address + 1, 1)[0] >= 0xE8 else 2
-
     def _destination(self, branch: Instruction) -> int:
         target = int(branch.decoded.operands[-1].imm)
         return self.image.beyond_veneer(target) or target
@@ -248,4 +239,5 @@ class Flow:
         function, target = self.image.function_at(decoded.address), decoded.operands[0].imm
         if not function.address < target < function.address + function.size:
             return False
-        return all(self.image.read(address, 2) != BX_LR for address in self._addresses(function))
+        spans = self.image.instructions(range(function.address, function.address + function.size))
+        return all(self.image.read(span.start, 2) != BX_LR for span in spans)
