@@ -164,3 +164,12 @@ def test_a_24_bit_sensor():
     module = listener(lambda self, x: FORMS["causal"](x))
     written = assert_follows(module, lambda: sound(full_scale=2**23), 2**23, lambda x: x * 2**23)
     assert written["input"]["range"] == [-(2**23), 2**23 - 1]
+
+
+@pytest.mark.parametrize("full_scale", [2048, 2**23])
+def test_a_sound_file_is_as_loud_for_another_sensor_as_for_the_module(full_scale):
+    module, other = listener(lambda self, x: FORMS["causal"](x)), sound(1, LENGTH, full_scale=full_scale)
+    ntc.capture(module, sound(full_scale=full_scale), "net.yaml", sample_rate=RATE, full_scale=full_scale)
+    soundfile.write("other.wav", other[0].numpy(), RATE, subtype="FLOAT")
+    got, expected = ntc.run("net.yaml", data="other.wav", engine="float")["outputs"], module(other).detach().numpy()
+    np.testing.assert_allclose(got[:, -expected.shape[1] :], expected, atol=1e-3)

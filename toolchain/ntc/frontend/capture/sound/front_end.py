@@ -116,6 +116,8 @@ def sound_capture(
     peak = max(math.ceil(scale), PCM_FULL_SCALE)
     keys = {"sample_rate": rate, "channels": counts.shape[2]}
     keys |= {"kind": "integer", "range": [-peak, peak - 1]} if peak > PCM_FULL_SCALE else {}
+    if full_scale and abs(prober.samples).max() <= 1:  # as a sound file's samples are read for training
+        keys, stated = {"kind": "pcm", **keys}, {**stated, "data_format": {"full_scale": float(full_scale)}}
     doubts += ["it has no `sample_rate`, which WAV files need; pass that to ntc.capture"] * (rate is None)
     if late := encoders.ringing + found.captured.reading.latency:
         doubts.append(
