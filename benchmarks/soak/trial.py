@@ -26,6 +26,7 @@ from ntc.frontend.load import Model, load
 from ntc.ir.arrays import Array
 from ntc.ir.program import Program
 from ntc.ir.traffic import Traffic
+from ntc.ops.cells.integer import IntCells
 from ntc.passes.memory import SPARE_BYTES, plan_memory
 from ntc.passes.traffic import tell_synapses
 from ntc.targets import load_target
@@ -38,6 +39,7 @@ from soak.entries import ARRAYS, ENCODERS, KNOWN, LAYERS, SIZES, Draft, Keys, en
 STEPS = 8  # of each of five samples
 SPIKING = ("lif", "cubalif", "if", "cell")  # most models are made of these, and most kernels are for them
 IN_IMAGES = (*SPIKING, "lif", "if", "if", "li", "li", "li", "alif", "maxpool", "maxpool", "sumpool", "sumpool")
+WEIGHTS_MAX = 500_000  # a convolution whose gain varies within a channel has a filter for each neuron
 IMAGE_EVERY = 5  # seeds, of which one is a convolutional network
 # The M7 and the M33 run the M4's kernels. The M55 needs QEMU, which is slow to start.
 TARGETS = {"host": 8, "cortex-m0plus": 32, "cortex-m3": 17, "cortex-m4": 32, "cortex-m7": 5, "cortex-m33": 5}
@@ -120,7 +122,9 @@ def write_network(seed: int, folder: Path) -> tuple[Model, Keys, int]:
         if KNOWN in text:
             _write_known(folder / KNOWN, net["input"], draft.random)
         with contextlib.suppress(NtcError):
-            if (model := load(folder / "net.yaml")).program:
+            model = load(folder / "net.yaml")
+            cells = (layer for layer in model.program.layers if isinstance(layer, IntCells))
+            if sum(group.weights.size for layer in cells for group in layer.synapses) <= WEIGHTS_MAX:
                 break
     return model, net, refused
 

@@ -7,14 +7,17 @@ import pytest
 from soak import trial
 
 from exactness import assert_clean_under_sanitizers, hard_inputs
-from helpers import tool
+from helpers import tool, virtual_m4
 from learners import net
 from ntc.codegen.context import Context
+from ntc.codegen.render import render_library
+from ntc.cost.bound import cycle_bound
 from ntc.frontend.load import load
 from ntc.ir.traffic import Traffic
 from ntc.passes.memory import SPARE_BYTES, plan_memory
 from ntc.passes.traffic import tell_synapses
 from ntc.targets import load_target
+from ntc.verify.exact import compare_exactly
 from ntc_hil.virtual import qemu
 
 
@@ -114,6 +117,14 @@ def test_the_networks_reach_each_plan():
     assert steady.program.images["b"].kept
     assert steady.program.passing == short.program.passing == ("a", "b")
     assert ("a", "v") in {(field.layer, field.variable) for field in short.program.fields}
+
+
+def test_the_bound_counts_each_passing_row_once():
+    program, inputs = planned("steady")
+    context = Context.of(program, load_target("cortex-m4"))
+    with virtual_m4(program) as board:
+        assert compare_exactly(board, inputs).ok
+    assert cycle_bound(context, render_library(context)).cycles < 4 * max(board.cycles)
 
 
 def test_four_bit_filters_take_half_a_byte():

@@ -51,7 +51,7 @@ def ram_bytes(context):
     return sum(layer.ram_bytes for layer in context.layers) + max(layer.layout.scratch.size for layer in context.layers)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 7, 26])
+@pytest.mark.parametrize("seed", [0, 1, 26, 82])
 def test_ram_is_a_word_for_each_variable_and_a_fixed_rest(seed):
     net, variables = random_network(seed)
     noise = net.random.random((1, 3, np.prod(net.nodes["input"].input_type["input"])))

@@ -112,7 +112,10 @@ class _Step:
                     most, limits[part.head] = loop_limits.of(part, counted[part.head], runs)
                     if (fetch := entry_cost(part.nodes, cached)) is not None:
                         entries.append((part.nodes, fetch))
-                    visit((part.head, *part.body), runs * max(most + part.side_entries, 1), cached or fetch is not None)
+                    passes, limit = runs * max(most + part.side_entries, 1), limits[part.head]
+                    if limit.total and not call.share:  # whose loops need the entries of one call, not their mean
+                        passes = min(passes, runs * (limit.each_entry + part.side_entries) + limit.total)
+                    visit((part.head, *part.body), passes, cached or fetch is not None)
                     continue
                 block = function.blocks[part]
                 if part in arguments:

@@ -20,7 +20,8 @@ from ntc.ops.pool import IntPool
 from ntc.ops.synapses.model import IntSynapses
 from ntc.ops.window import Window
 
-LIST_BYTES_MAX = 6144  # past this, dense synapses read an image by rows, which is slower and needs no list
+# Past this, dense synapses read an image by rows, which is slower and needs no list: as a rule, and if RAM is short.
+LIST_BYTES_MAX = 6144, 1024
 SPARE_BYTES = 20_000  # of RAM beside the variables, up to which maps are whole and work is kept from step to step
 SMALL_SHARE = 0.1  # of that, below which a map is too small to be worth passing on by rows
 WORD_BYTES = 4
@@ -29,30 +30,33 @@ Images = dict[str, Image]
 
 
 def plan_memory(program: Program, graph: Graph, spare_bytes: int = SPARE_BYTES) -> Program:
-    images = _with_input(program, _found(program))
-    images = {name: replace(image, listed=_needs_list(program, images, name)) for name, image in images.items()}
+    for list_bytes in LIST_BYTES_MAX:
+        images = _with_input(program, _found(program, list_bytes))
+        images = {name: replace(image, listed=_needs_list(program, images, name)) for name, image in images.items()}
+        images = _with_passing(program, images, spare_bytes)
+        if _working_bytes(program, images) <= spare_bytes:
+            break
     _check_widths(program, images)
-    images = _with_passing(program, images, spare_bytes)
     return replace(program, images=_with_kept_work(program, graph, images, spare_bytes))
 
 
-def _found(program: Program) -> Images:
+def _found(program: Program, list_bytes: int) -> Images:
     images: Images = {}
     for layer in program.layers:
         if isinstance(layer, IntPool):
             images[layer.name] = Image(layer.window.output(layer.size), (_through(layer.source, layer.window, False),))
-        elif isinstance(layer, IntCells) and (shape := next(_shapes(program, images, layer), None)):
+        elif isinstance(layer, IntCells) and (shape := next(_shapes(program, images, layer, list_bytes), None)):
             images[layer.name] = Image(shape, tuple(_reading(images, group, shape) for group in layer.synapses))
     return images
 
 
-def _shapes(program: Program, images: Images, layer: IntCells) -> Iterator[Shape]:
+def _shapes(program: Program, images: Images, layer: IntCells, list_bytes: int) -> Iterator[Shape]:
     """Those that the layer has a reason to take, the best first."""
     yield from (group.window.output(layer.size) for group in layer.synapses if group.window)
     for group in (group for group in layer.synapses if group.source in images):
         if group.weights.ndim == 1:
             yield images[group.source].shape
-        elif _list_bytes(program[group.source]) > LIST_BYTES_MAX:
+        elif _list_bytes(program[group.source]) > list_bytes:
             yield Shape(layer.size, 1, 1)
     if _is_one_to_one(layer):
         yield from _shapes_read(program, layer)
