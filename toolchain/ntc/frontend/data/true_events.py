@@ -13,7 +13,7 @@ from ntc.frontend.data.sound import SOUNDS
 from ntc.frontend.data.table import Table, read_table
 from ntc.frontend.data.times import SECONDS, named_units
 from ntc.ir.arrays import Floats, Ints
-from ntc.ir.class_rule import Detecting, class_index
+from ntc.ir.class_rule import Detecting, class_index, folded_name
 from ntc.verify.events import Events
 
 UNIT = f"([ _]time)?([ _](s|sec|seconds|{'|'.join(SECONDS)}))?"
@@ -102,4 +102,4 @@ def _samples(table: Table, column: int | None, data: Data) -> Ints:
 def _endings(path: PurePosixPath) -> list[str]:
     """The name with its folder, if it has one, and then alone; in any letter case, and without a sound's suffix."""
     name = path.stem if path.suffix.lower() in SOUNDS else path.name
-    return [each.casefold() for each in ([f"{path.parent.name}/{name}"] if path.parent.name else []) + [name]]
+    return [folded_name(each) for each in ([f"{path.parent.name}/{name}"] if path.parent.name else []) + [name]]
