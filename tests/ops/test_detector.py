@@ -15,6 +15,7 @@ from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.frontend.load import load
 from ntc.ir.class_rule import class_index
 from ntc.verify.detections import Detection, paired
+from ntc.verify.precision import kept_share
 
 SPIKES = "{name: copy, type: delay, steps: 0}"
 MEMBRANES = "{name: scores, type: li, weights: [1, 1, 1], decay: 0}"
@@ -184,6 +185,16 @@ def test_the_gate_counts_detections_and_not_steps():
     assert cli_json("check", net("margin: 0.05", layer % 16, inputs, more), "--target", "host")["class_share"] == 1
     failed = cli("check", net("margin: 0.05", layer % 4, inputs, more), "--target", "host", status=1).stdout
     assert "the same class on 50.0% of 20 detections" in failed
+
+
+def test_a_sample_is_kept_only_with_all_its_detections():
+    """Both samples report the first class most often, and 4 bits turn the second class of the last into the first."""
+    series = np.zeros((2, 100, 2))
+    series[:, 5::20, 1] = series[1, 50, 0] = 1
+    np.save("stream.npy", series)
+    layer = "{name: s, type: li, decay: 0, weights: [[0.9, 7.3], [1, -7.3]], precision: {weights: 4}}"
+    model = load(Path(net("margin: 0.05", layer, "size: 2, kind: binary")))
+    assert kept_share(model.graph, model.program, model.samples(Path("stream.npy")), "class") == 0.5
 
 
 def built_and_run(code):

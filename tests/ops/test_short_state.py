@@ -183,7 +183,7 @@ def test_convolutions_keep_their_classes_with_weights_in_the_membranes_units(cas
     keys |= {"reset": "subtract_next"} if framework == "snntorch" else {}
     loaded = load(Path(write("net.yaml", json.dumps(keys | {"precision": {"weights": 8, "state": 16}}))))
     seen = observe(loaded.graph, loaded.program, loaded.data)
-    assert np.mean(seen.integer_class == seen.float_class) >= share
+    assert np.mean(seen.same_class) >= share
     assert not seen.flagged.any()
     groups = (group for layer in loaded.program.layers for group in getattr(layer, "synapses", ()))
     assert {group.shift for group in groups if group.window} == {0}

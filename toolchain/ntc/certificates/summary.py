@@ -71,7 +71,7 @@ def observed_facts(verdicts: list[Verdict], seen: Outcomes) -> list[dict[str, bo
     return [
         {
             "identical_spikes": bool(seen.identical[row]),
-            "same_class": bool(seen.integer_class[row] == seen.float_class[row]),
+            "same_class": bool(seen.same_class[row]),
             "class_confirmed": bool(seen.integer_class[row] == verdict.reference_class),
             "flagged": bool(seen.flagged[row]),
         }

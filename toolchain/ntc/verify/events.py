@@ -62,7 +62,8 @@ def score_events(detections: Sequence[Detection], events: Events, data: Data, pe
             open_events[fits.argmax()] = False
             latencies.append(float(now - events.ends[fits.argmax()]))
     found, false = len(latencies), len(detections) - len(latencies)
-    hourly = false * HOUR / (int(data.steps.sum()) * period)
+    added = len(data.files) * events.answer_within  # the silence behind each sound file
+    hourly = false * HOUR / max(int(data.steps.sum()) * period - added, period)
     median = float(np.median(latencies)) if found else None
     return EventScore(
         len(open_events), found, len(open_events) - found, false, hourly, median, max(latencies, default=None)

@@ -17,7 +17,7 @@ class Outcomes:
     """Each array has one value per sample."""
 
     identical: Array  # whether all layers have the same spikes
-    float_class: Ints
+    same_class: Array
     integer_class: Ints
     flagged: Array  # whether an input was out of range, or something saturated
 
@@ -38,4 +38,4 @@ def observe(graph: Graph, program: Program, data: Data) -> Outcomes:
         flagged[batch] |= program.input.format.excludes(inputs[batch, step]).any(axis=1) & live
         if (last := ends[batch] == step).any():
             flagged[batch] |= in_int.flags().any(axis=1) & last
-    return Outcomes(identical, float_score.classes, score.classes, flagged)
+    return Outcomes(identical, score.agrees(float_score), score.classes, flagged)

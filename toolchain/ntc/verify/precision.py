@@ -44,7 +44,7 @@ def by_layer(widths: Widths, part: Part) -> dict[str, int]:
 def kept_share(graph: Graph, program: Program, data: Data, keep: str) -> float:
     """Against the float model. A sample that sets a flag keeps nothing."""
     seen = observe(graph, program, data)
-    kept = seen.identical if keep == "spikes" else seen.integer_class == seen.float_class
+    kept = seen.identical if keep == "spikes" else seen.same_class
     return float(np.mean(kept & ~seen.flagged))
 
 

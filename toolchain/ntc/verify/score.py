@@ -60,6 +60,16 @@ class Score:
             return paired(self.detections, other.detections, detecting.slack)
         return np.stack([self.decisions, other.decisions])
 
+    def agrees(self, other: "Score") -> Array:
+        """Whether each sample has the same class in the other run; for a detector, the same detections."""
+        if (detecting := self.rule.detecting) is None:
+            return np.equal(self.classes, other.classes)
+        runs: list[tuple[list[Detection], list[Detection]]] = [([], []) for _ in self._ends]
+        for side, score in enumerate((self, other)):
+            for each in score.detections:
+                runs[each.sample][side].append(each)
+        return np.array([np.equal(*paired(*run, detecting.slack)).all() for run in runs])
+
     @property
     def accuracy(self) -> float | None:
         """Over the decisions that have a label."""
