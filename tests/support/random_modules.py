@@ -164,6 +164,8 @@ class RandomModule(nn.Module):
         self.centred = nn.Conv1d(INPUTS, INPUTS, 3, padding=1) if chance(0.15) else None
         if not self.sound:
             self.between, self.over_time = pick([(pick(NOT_COMPILED), None), (None, pick(NOT_CAUSAL))])
+        # Their first steps may fit no repeated step, as each pads what the other gives.
+        self.stacks_windows = sum(part is not None for part in (self.centred, self.causal, self.over_time)) > 1
         self.head, self.leaky, self.rule = nn.Linear(sizes[-1], CLASSES), chance(0.6), pick(RULES)
         self.head_last = self.rule is RULES[2] and chance(0.5)
         self.axes, self.order = pick(

@@ -108,6 +108,9 @@ IDIOMS = {
     "difference": lambda self, x: lif(self.fc(x.diff(dim=1, prepend=x[:, :1]))),
     "unfolded": lambda self, x: lif(self.fc(F.pad(x, (0, 0, 3, 0)).unfold(1, 4, 1).sum(-1))),
     "layers_after_a_sum": lambda self, x: self.head(self.back(lif(self.fc(x)).sum(1)).relu()),
+    "late_layers_after_a_sum": lambda self, x: self.head(F.pad(lif(self.fc(x)), (0, 0, 4, -4)).sum(1).clamp(2, 9)),
+    "centred_layers_after_a_sum": lambda self, x: self.head(centred(self, x).sum(1).clamp(2, 9)),
+    "padded_difference": lambda self, x: self.head(lif(self.fc(F.pad(x.diff(dim=1), (0, 0, 1, 0))))).amax(1),
     "log_of_softmaxes": lambda self, x: (self.head(lif(self.fc(x))).softmax(2).mean(1) + 1e-8).log(),
     "pooled_peak": lambda self, x: F.adaptive_max_pool1d(self.head(lif(self.fc(x))).transpose(1, 2), 1).flatten(1),
 }

@@ -1,6 +1,7 @@
 """Random modules in plain PyTorch are captured with their own outputs, or refused with the cause."""
 
 import importlib
+import re
 from pathlib import Path
 
 import numpy as np
@@ -26,11 +27,13 @@ def _short_probe(monkeypatch):
 def test_a_random_module(seed):
     module = RandomModule(seed).eval()
     sample, _ = module.sample(3, 12)
-    if not module.sound:
-        with pytest.raises(ntc.NtcError, match=r"`\w+` in RandomModule|not causal"):
-            ntc.capture(module, sample, axes=module.axes)
+    try:
+        result = ntc.capture(module, sample, axes=module.axes)
+    except ntc.NtcError as error:
+        assert not module.sound or module.stacks_windows, str(error)
+        assert re.search(r"`\w+` in (RandomModule|'[\w.]+' \()|result 0 is not causal", str(error)), str(error)
         return
-    assert not [doubt for doubt in ntc.capture(module, sample, axes=module.axes)["warnings"] if "is 0" not in doubt]
+    assert module.sound and not [doubt for doubt in result["warnings"] if "is 0" not in doubt]
 
     new, inputs = module.sample(6, 25)
     with torch.no_grad():

@@ -31,7 +31,7 @@ class Repeated:
     instances: dict[int, Value] = field(default_factory=dict)  # by their own steps
     early: dict[tuple[int, int], Floats] = field(default_factory=dict)  # by step and operand, where part is constant
     first: int = 0  # the step at which it first ran. Behind a centred window, that is not 0.
-    waits: bool = False  # for that step, while something reads it
+    waits: bool = False  # for that step while something reads it, and has no state behind it that waits in its place
     start: Floats | None = None  # what a cell reads of it before the first step, if not 0
 
     def seen(self, steps: int) -> Array | None:
@@ -40,7 +40,8 @@ class Repeated:
         shown = [row for row in rows if row is not None]
         if self.lag or len(shown) < len(rows):
             return None
-        return np.stack([np.zeros_like(shown[0])] * self.first + shown, axis=1)
+        waiting = np.zeros_like(shown[0]) if self.start is None else np.broadcast_to(self.start, shown[0].shape)
+        return np.stack([waiting] * self.first + shown, axis=1)
 
     def seen_at(self, step: int) -> Array | None:
         seen = self.instances[step].seen if step in self.instances else {}
@@ -170,7 +171,7 @@ class Step:
             if min(node.instances, default=self.steps) <= self._absent.get(source, -1):
                 raise self._uneven(node, self._absent[source])
             node.first = max(min([node.first, *node.instances]), 0)
-            node.waits = self._absent.get(source, -1) >= 0
+            node.waits = self._absent.get(source, -1) >= 0 and not any(map(self.is_state, self._behind(source)))
         self.root.first = max((node.first for node in self.nodes.values()), default=0)
         for node, step in self._apart:
             if step > node.first:

@@ -125,8 +125,8 @@ def _reduction(signal: Signal, last: int, steps: int, trace: Trace, name: str) -
     totals = [term for term in flat.terms if _summands(trace.rewound(term.source, steps)[0])]
     if totals and ranked is not signal and flat.size > 1 and not np.ptp(flat.offset):
         flat = Signal(flat.terms, 0 * flat.offset)  # as in log(p + 1e-8)
-    if (len(flat.terms) > 1 or not totals) and (outputs := with_running_totals(signal, trace, steps)):
-        return Reading(outputs, ClassRule("last"))
+    if (len(flat.terms) > 1 or not totals) and (found := with_running_totals(signal, trace, steps, last)):
+        return Reading(found[0], ClassRule("last"), latency=found[1])
     if not totals:
         if last < steps - 1 and not _is_state(flat):
             raise Misfit(f"{name} is the output of step {last} of {steps}, not of the last")
