@@ -67,6 +67,12 @@ class TimeOperation(Operation):
 
     def _mixed(self, x: Marked, axis: int, matrix: Array) -> Array:
         """[steps of the result, the other axes], where `matrix` is [steps of the result, steps]."""
+        if not np.allclose(matrix[2:, 1:], matrix[1:-1, :-1], atol=0):  # found here, as following it is slow
+            if np.triu(matrix, matrix.shape[1] // 2).any():
+                raise Misfit(
+                    f"{self._where} {NOT_CAUSAL.format(step=0, later=np.flatnonzero(matrix[0]).max(initial=0))}"
+                )
+            raise Misfit(f"{self._where} has other weights for each step; ntc needs the same at every step")
         slices, arrange = self._slices(x, axis)
         self._note_padding(slices, overhangs=False)
         size, rows = slices[0][0].size, len(slices[0][1])
