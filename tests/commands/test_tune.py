@@ -112,6 +112,16 @@ def test_a_model_that_does_not_fit_is_told_its_shortfall_and_a_command_that_mend
     assert not Path("none.yaml").exists()
 
 
+def test_cycles_are_those_of_the_board():
+    layer = {"name": "a", "type": "lif", "decay": 0.9, "reset": "zero", "weights": np.eye(4).tolist()}
+    np.savez("data.npz", inputs=np.ones((4, 5, 4)))
+    write("net.yaml", json.dumps({"data": "data.npz", "layers": [layer]}))
+    facts = cli_json("tune", "net.yaml", "--board", "pico")
+    assert facts["cost_on"] == "pico"
+    assert facts["cycles"]["max"] == cli_json("hil", "tuned.yaml", "--port", "sim://pico")["cycles"]["max"]
+    assert "cannot estimate the cycles" in refusal("tune", "net.yaml", "--board", "teensy41", "--max-cycles", 9000)
+
+
 def test_a_budget_alone_gets_the_widths_that_fit_and_says_what_they_keep():
     facts = cli_json("tune", wide_network(), "--max-flash", 20_000)
     assert facts["weights"] == {"wide": 4, "narrow": 16}

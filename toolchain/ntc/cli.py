@@ -199,7 +199,7 @@ def tune(
     share: Annotated[float | None, typer.Option(help="The share of samples that must keep it, 0 to 1.")] = None,
     board: Annotated[str | None, typer.Option(help="A board that the model must fit.")] = None,
     max_flash: Annotated[int | None, typer.Option(help="The model's budget, in bytes.")] = None,
-    max_cycles: Annotated[int | None, typer.Option(help="The budget of estimated Cortex-M4 cycles a step.")] = None,
+    max_cycles: Annotated[int | None, typer.Option(help="The budget of estimated cycles a step.")] = None,
     output: Annotated[Path, _output("The file to write.")] = Path("tuned.yaml"),
     as_json: Json = False,
 ) -> None:

@@ -85,12 +85,16 @@ def _unicorn(net: Path, data: Path | None, place: str, draw: int) -> PortSetup:
     built_for = subject.board
     if built_for and (built_for.core == board.core if is_core else built_for.path.samefile(board.path)):
         board = built_for  # with the options of `compile`
-    # The virtual board has one kind of UART, and takes the rest of a board as data.
-    elf = subject.elf(default_board(board.target))
-    if board != default_board(board.target):
-        sizes = read_sizes(elf)
+    setup = virtual(subject, board, **({"count": "instructions"} if option else {}))
+    if setup.elf and board != default_board(board.target):
+        sizes = read_sizes(setup.elf)
         check_fit(subject.context, board, {"flash": sizes.flash_bytes, "RAM": sizes.ram_bytes})
-    options = {"count": "instructions"} if option else {}
+    return setup
+
+
+def virtual(subject: Subject, board: Board, **options: str) -> PortSetup:
+    """The virtual board has one kind of UART and room for any model. It takes the rest of a board as data."""
+    elf = subject.elf(default_board(board.target))
     program, flash = subject.context.program, board.memory.flash
     return PortSetup(subject, lambda: on_virtual_board(program, board.core, elf, flash, **options), elf, board.clock_hz)
 

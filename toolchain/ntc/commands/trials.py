@@ -5,29 +5,36 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ntc.board_files import Board
+from ntc.board_files import Board, default_board
 from ntc.build import firmware
 from ntc.build.fit import DoesNotFitError
 from ntc.commands.compile import linked
 from ntc.commands.hil import run_on_port
-from ntc.commands.ports import set_up
+from ntc.commands.ports import virtual
 from ntc.commands.sample_runner import SampleRunner
-from ntc.commands.subject import generate
+from ntc.commands.subject import generate, open_subject
 from ntc.errors import NtcError
+from ntc.targets import load_target
 from ntc.verify.precision import Widths, by_layer
+from ntc_hil.virtual import timing
+from ntc_hil.virtual.machine import CORES
 
-PORT = "sim://cortex-m4"
+DEFAULT_CORE = "cortex-m4"
+
+
+def has_cycles(board: Board) -> bool:
+    return board.core in CORES and CORES[board.core].timing is not timing.INSTRUCTIONS
 
 
 @dataclass(frozen=True)
 class Cost:
-    """On the Cortex-M4."""
-
     flash_bytes: int
     cycles: dict[str, Any]
+    cost_on: str  # a board or a core
 
     def __str__(self) -> str:
-        return f"{self.flash_bytes:,} B of flash, {self.cycles['max']:,} {self.cycles['source']} cycles a step at most"
+        cycles = f"{self.cycles['max']:,} {self.cycles['source']} cycles a step at most"
+        return f"{self.flash_bytes:,} B of flash, {cycles}, on {self.cost_on}"
 
 
 @dataclass(frozen=True)
@@ -83,10 +90,12 @@ class Trials:
 
     def cost(self, widths: Widths) -> Cost:
         if (key := frozenset(widths.items())) not in self._costs:
-            setup = set_up(self.write(widths), self.timed, PORT, upload=False)
-            samples = setup.subject.samples
-            run = run_on_port(setup, PORT, SampleRunner.of(setup.subject.model, samples), samples)
-            self._costs[key] = Cost(run["flash_bytes"], run["cycles"])
+            own = self.board if self.board and has_cycles(self.board) else None
+            board, name = (own, own.name) if own else (default_board(load_target(DEFAULT_CORE)), DEFAULT_CORE)
+            subject = open_subject(self.write(widths), self.timed, board)
+            runner = SampleRunner.of(subject.model, subject.samples)
+            run = run_on_port(virtual(subject, board), f"sim://{name}", runner, subject.samples)
+            self._costs[key] = Cost(run["flash_bytes"], run["cycles"], name)
         return self._costs[key]
 
     def cost_before(self) -> Cost | None:

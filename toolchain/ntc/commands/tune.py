@@ -10,7 +10,7 @@ from ntc.certificates.network import Network
 from ntc.certificates.samples import certify_samples, work
 from ntc.commands.gates import agreement_link
 from ntc.commands.result import PathName, Result, optional_path
-from ntc.commands.trials import Refusal, Trials, describe, width_facts
+from ntc.commands.trials import Refusal, Trials, describe, has_cycles, width_facts
 from ntc.data import Data
 from ntc.errors import NtcError, require_at_least, suggest
 from ntc.files import check_writable, write_stamped
@@ -57,6 +57,11 @@ def tune(
     _check_options(keep, share)
     require_at_least(1, max_flash=max_flash, max_cycles=max_cycles)
     named = None if board is None else load_board(os.fspath(board))
+    if named and max_cycles and not has_cycles(named):
+        raise NtcError(
+            f"ntc cannot estimate the cycles of {named.name}'s {named.core}; "
+            "leave out --max-cycles, and measure them with `ntc hil`"
+        )
     check_writable(output, "tune")
     model = load(net, optional_path(data))
     samples = _checked_samples(net, model, model.samples(optional_path(data)), keep)
