@@ -139,3 +139,9 @@ def test_junit_and_json_tell_the_same_story():
 def test_junit_stays_xml_whatever_a_file_is_named():
     xml = junit_xml("net", [Link("link", False, "on <a>\x1b\udcff\ufffe é.npz")])
     assert ElementTree.fromstring(xml).find("testcase/failure").text == r"on <a>\x1b\udcff\ufffe é.npz"
+
+
+def test_a_value_of_the_wrong_kind_is_named_for_what_it_is():
+    assert "--board pico" in refusal("compile", net(), "--target", "pico")
+    comma = write("comma.yaml", "layers:\n- name: o\n  type: li\n  weights: [1]\n  decay: 0,8")
+    assert "comma.yaml:5:3: '0,8' is neither a number" in refusal("compile", comma)

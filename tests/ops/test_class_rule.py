@@ -50,7 +50,7 @@ def test_run_follows_the_rule(rule, wanted, engine):
     assert (result["classes"].tolist(), result["accuracy"]) == ([wanted], 1)
 
 
-@pytest.mark.parametrize(("rule", "message"), [("peak", "by cannot be 'peak'"), ("{skp: 1}", "did you mean 'skip'")])
+@pytest.mark.parametrize(("rule", "message"), [("peak", "class cannot be 'peak'"), ("{skp: 1}", "did you mean 'skip'")])
 def test_a_wrong_rule_is_named(rule, message):
     with pytest.raises(ntc.NtcError, match=f"net.yaml:2:.*{message}"):
         ntc.run(passing_on(rule, [SAMPLE]))

@@ -21,6 +21,7 @@ def explain(model: type[pydantic.BaseModel], failure: pydantic.ValidationError) 
 def _explain(model: type[pydantic.BaseModel], fault: dict[str, Any]) -> str:
     place: Place = fault["loc"]
     key = next((part for part in reversed(place) if isinstance(part, str)), "the file")
+    key = "class" if place[-2:] == ("class", "by") else key  # `class: max` is short for `class: {by: max}`
     value = f"{fault['input']!r:.60}"
     match fault["type"]:
         case "extra_forbidden" | "invalid_key":

@@ -36,6 +36,8 @@ def target_names() -> list[str]:
 
 def load_target(name: str) -> Target:
     if name.lower() not in target_names():
+        if (BOARDS / f"{name.lower()}.toml").is_file():
+            raise NtcError(f"{name} is a board, not a target; use `ntc compile --board {name}`")
         raise NtcError(f"unknown target {name!r}; {suggest(name, target_names())}")
     facts = tomllib.loads((BOARDS / "cores" / f"{name.lower()}.toml").read_text())
     firmware = Core(**facts["firmware"]) if "firmware" in facts else None

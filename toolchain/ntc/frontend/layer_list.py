@@ -85,7 +85,10 @@ class ListBuilder:
 
     def _from_file(self, reference: str) -> Array:
         name, key = split_reference(reference)
-        file = NumpyFile(self.source.path.parent / name)
+        path = self.source.path.parent / name
+        if not (path.suffix[1:].isalpha() or path.exists()):
+            raise NtcError(f"{reference!r} is neither a number, such as 0.5, nor a .npy or .npz file")
+        file = NumpyFile(path)
         if key is None and len(file.names) == 1:
             return file.read(file.names[0])
         if key is None or key not in file.names:
