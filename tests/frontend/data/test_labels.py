@@ -9,6 +9,7 @@ import pytest
 import ntc
 from helpers import MODELS, cli_json, generated, ports, refusal, snntorch_lif, write, write_nir
 from ntc.build.host import load_sources
+from ntc.files import stamped_npz
 from ntc.frontend.load import load
 
 DETECTOR = "data: d.npz\nlayers: [{name: o, type: lif, weights: [2], decay: 0.5, reset: zero}]"
@@ -65,6 +66,34 @@ def test_without_labels_the_wrong_order_shows_in_what_is_alike(samples):
     assert f"60 samples of {samples} steps, but" in refusal("run", "net.yaml")
     for first, steps in (("true", 60), ("false", samples)):
         assert ntc.run(write("net.yaml", f"data_format: {{time_first: {first}}}\n{ECHO}"))["shape"][1] == steps
+
+
+@pytest.mark.parametrize("latency", [0, 2])
+def test_a_captured_model_takes_other_data_with_the_steps_first(latency):
+    classes, net = np.arange(9) % 5, f"latency: {latency}\n{ECHO}"
+    Path("d.npz").write_bytes(stamped_npz({"inputs": one_hot(classes[:7], 4), "labels": classes[:7]}, "capture"))
+    np.savez("labelled.npz", inputs=one_hot(classes, 4).swapaxes(0, 1), labels=classes)
+    np.savez("bare.npz", inputs=one_hot(classes, 4).swapaxes(0, 1))
+    for file in ("labelled.npz", "bare.npz"):
+        assert "{time_first: true}" in refusal("run", write("net.yaml", net), "--data", file)
+        advised = write("advised.yaml", f"data_format: {{time_first: true}}\n{net}")
+        assert ntc.run(advised, data=file)["classes"].tolist() == classes.tolist()
+        assert ntc.run(advised)["classes"].tolist() == classes[:7].tolist()
+
+
+@pytest.mark.parametrize("time_first", [False, True])
+@pytest.mark.parametrize("shape", [(7, 5), (1, 5, 7)])
+def test_the_remedy_for_a_wrong_shape_works(shape, time_first):
+    np.savez("d.npz", inputs=(x := np.ones(shape)))
+    message = refusal("run", write("net.yaml", f"data_format: {{time_first: {str(time_first).lower()}}}\n{ECHO}"))
+    assert f"has the shape {list(shape)}" in message
+    np.savez("d.npz", inputs=eval(message[message.rindex(" x") :], {"x": x}))
+    assert ntc.run("net.yaml")["outputs"].shape == (1, 7, 5)
+
+
+def test_one_hot_labels_are_named_as_such():
+    np.savez("d.npz", inputs=one_hot([0, 1, 4], 7), labels=np.eye(5)[[0, 1, 4]])
+    assert "argmax" in refusal("run", write("net.yaml", ECHO))
 
 
 def test_init_asks_for_the_order_and_writes_it_down():

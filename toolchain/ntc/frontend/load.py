@@ -22,6 +22,7 @@ from ntc.frontend.layer_list import INPUT, Listed, build_layers, redrawn
 from ntc.frontend.nir_file import read_nir
 from ntc.frontend.nir_order import back_edges
 from ntc.frontend.nir_wiring import Relay, wire
+from ntc.frontend.numpy_files import is_captured
 from ntc.frontend.ranges import block_input, input_layer
 from ntc.frontend.schema import NIR_KEYS, NetSpec
 from ntc.frontend.settle import as_computed, require_stated, settle
@@ -64,8 +65,7 @@ class Model:
         """The data at `path`, or else the model's own. See `read_sounds` for `streamed`."""
         if path is None or (self.data is not None and self.data.path.resolve() == path.resolve()):
             return self.data
-        shape = replace(self.shape, known_columns=self.data.columns if self.data else ())
-        data = _read(path, shape, self.spec, streamed)
+        data = _read(path, _for_other_files(self.shape, self.data, self.spec), self.spec, streamed)
         return _scored(self.graph, self.shape, _as_sent(data, self.conventions))
 
 
@@ -213,7 +213,7 @@ def _model(
     columns = tuple((name, 1) for name in spec.data_format.columns or (own.columns if own else ()))
     layout = InputLayout(input_axes, shape.input_parts or columns, shape.sampling)
     graph = replace(with_classes(graph, shape, source, spec), sample_steps=spec.sample_steps, input_layout=layout)
-    other_files = replace(shape, known_columns=own.columns if own else ())
+    other_files = _for_other_files(shape, own, spec)
     stated = spec.input.range, spec.input.ranges
     given = Given(
         own,
@@ -225,6 +225,14 @@ def _model(
     graph = prepare(graph, given)
     own = None if own is None else _scored(graph, shape, _as_sent(own, conventions))
     return Model(graph, shape, own, conventions, spec, identity(parts) if shape.learns else 0)
+
+
+def _for_other_files(shape: Shape, own: Data | None, spec: NetSpec) -> Shape:
+    """With what the model's own data says of how to read them."""
+    if own is None:
+        return shape
+    steps = own.inputs.shape[1] - spec.latency if is_captured(own.path) else None
+    return replace(shape, known_columns=own.columns, captured_steps=steps)
 
 
 def step_range(limits: tuple[int, int]) -> str:

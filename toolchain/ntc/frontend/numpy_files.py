@@ -72,6 +72,13 @@ class NumpyFile:
         return np.asarray(values)
 
 
+def is_captured(path: Path) -> bool:
+    """Whether `ntc.capture` wrote this file. Its arrays then have their samples first, whatever the module took."""
+    with contextlib.suppress(*_UNREADABLE), zipfile.ZipFile(path) as archive:
+        return archive.comment.startswith(b"ntc-capture-")
+    return False
+
+
 def split_reference(reference: str) -> tuple[str, str | None]:
     """The file and any key of an array that net.yaml gives as FILE or FILE.npz:KEY."""
     stem, keyed, key = reference.partition(".npz:")

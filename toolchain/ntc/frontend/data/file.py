@@ -11,7 +11,7 @@ import numpy as np
 
 from ntc.data import Data
 from ntc.errors import NtcError, suggest
-from ntc.frontend.data.axes import check_samples_come_first
+from ntc.frontend.data.axes import check_samples_come_first, wrong_shape
 from ntc.frontend.data.columns import table_arrays
 from ntc.frontend.data.events import event_lists, frames
 from ntc.frontend.data.labels import with_labels, with_targets
@@ -20,7 +20,7 @@ from ntc.frontend.data.lengths import checked_lengths, with_lengths
 from ntc.frontend.data.shd import read_shd
 from ntc.frontend.data.sound import SOUNDS, read_sounds
 from ntc.frontend.file_types import HDF5, file_type
-from ntc.frontend.numpy_files import NumpyFile
+from ntc.frontend.numpy_files import NumpyFile, is_captured
 from ntc.ir.arrays import OUT, Array
 
 TABLES = (".csv", ".tsv", ".txt")
@@ -40,6 +40,7 @@ class _Arrays:
     read: Callable[[str], Array]
     columns: tuple[str, ...] = ()
     axes_assumed: bool = False
+    swapped: bool = False  # the file has the steps first
 
 
 def _open(path: Path, shape: Shape) -> _Arrays:
@@ -73,7 +74,8 @@ def _open(path: Path, shape: Shape) -> _Arrays:
             else values
         )
 
-    return _Arrays(path, ["inputs"] if file.names == [""] else file.names, read, (), shape.format.time_first is None)
+    names, time_first = ["inputs"] if file.names == [""] else file.names, shape.format.time_first
+    return _Arrays(path, names, read, axes_assumed=time_first is None, swapped=bool(time_first))
 
 
 def _inputs(file: _Arrays, shape: Shape) -> Array:
@@ -90,9 +92,7 @@ def _inputs(file: _Arrays, shape: Shape) -> Array:
         values = file.read(names[name])
         lead = arrays[0].shape[:2] if arrays else values.shape[:2]
         if values.ndim < 2 or math.prod(values.shape[2:]) != size or values.shape[:2] != lead:
-            raise NtcError(
-                f"{file.path}: {name} has the shape {list(values.shape)}, and this model needs [samples, steps, {size}]"
-            )
+            raise wrong_shape(f"{file.path}: {name}", values.shape, size, file.swapped)
         given, axes = values.shape[2:], shape.input_axes
         if len(given) == len(axes) and [n for n in given if n > 1] != [n for n in axes if n > 1]:
             raise NtcError(
@@ -105,6 +105,8 @@ def _inputs(file: _Arrays, shape: Shape) -> Array:
 def read_data(path: Path, shape: Shape, streamed: bool = False) -> Data:
     if path.is_dir() or (path.suffix.lower() in SOUNDS and path.is_file()):
         return read_sounds(path, shape, streamed)
+    if is_captured(path):
+        shape = replace(shape, format=shape.format.model_copy(update={"time_first": False}))
     file = _open(path, shape)
     names = {name.lower(): name for name in file.names}
     inputs = _inputs(file, shape)
@@ -137,7 +139,7 @@ def read_data(path: Path, shape: Shape, streamed: bool = False) -> Data:
         data = with_targets(data, answers, given, shape) if shape.regression else with_labels(data, given, shape)
     if lengths is None:
         if file.axes_assumed:
-            check_samples_come_first(data, shape.learns)
+            check_samples_come_first(data, shape)
         return data
     if shape.learns and np.ptp(lengths):
         raise NtcError(

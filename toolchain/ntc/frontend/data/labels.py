@@ -21,13 +21,14 @@ def with_labels(data: Data, labels: Array, shape: Shape) -> Data:
     (samples, steps), outputs = data.inputs.shape[:2], shape.outputs
     if labels.size == samples:
         return replace(data, labels=_classes(data, labels.ravel(), shape))
+    one_hot = labels.shape[:2] == (samples, shape.classes or outputs) and np.isin(labels, (0, 1)).all()
+    if one_hot and (labels.sum(axis=1) == 1).all():
+        raise NtcError(f"{data.path}: the labels seem to be one-hot; save labels.argmax(1)")
     by_step = None if shape.classes else _by_step(data, labels, 1, shape)
     if by_step is None:
         hint = f". {OTHER_ORDER[bool(shape.format.time_first)]}" if labels.size == steps else ""
         needs = f"[{samples}]: a class each" + f", or [{samples}, {steps}] for one at each step" * (not shape.classes)
         raise NtcError(f"{data.path}: labels has the shape {list(labels.shape)}, and needs {needs}{hint}")
-    if steps == outputs and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
-        raise NtcError(f"{data.path}: the labels seem to be one-hot; save labels.argmax(1)")
     by_step = np.where(data.unpadded, by_step[..., 0], np.int64(NO_LABEL))
     return replace(data, step_labels=_classes(data, by_step, shape))
 

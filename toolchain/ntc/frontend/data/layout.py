@@ -45,6 +45,7 @@ class Shape:
     input_axes: tuple[int, ...] = ()  # as the first layer sees them, where that is a convolution or a pooling
     input_parts: tuple[tuple[str, int], ...] = ()  # the names and sizes of several inputs, in their order
     known_columns: tuple[str, ...] = ()  # of the model's own table; another with these names is put in this order
+    captured_steps: int | None = None  # of the model's own samples, if `ntc.capture` wrote them
     dt: tuple[float, ...] = ()  # the time from step to step, from each layer that states one
     sampling: Sampling | None = None
     format: DataFormat = DataFormat()  # noqa: RUF009 (it is frozen)
