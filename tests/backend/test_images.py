@@ -95,6 +95,7 @@ def planned(name, bits=8):
         *((name, "cortex-m4", 8) for name in NETWORKS),
         ("flips", "cortex-m0plus", 4),
         ("flips", "cortex-m55", 16),
+        ("steady", "cortex-m0plus", 4),
         ("short of RAM", "cortex-m0plus", 8),
     ],
 )

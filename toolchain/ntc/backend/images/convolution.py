@@ -155,7 +155,7 @@ class Convolution:
         if not self.has_kernel:
             return 1
         halves = self.tuning.dsp and self.synapses.bits == 16 and self.source.format.value_bits <= 16
-        return {"plain": 2 if halves else 1, "nibbles": 4, "bytes": 4, "pairs": 2}[self.packing]
+        return {"plain": 2 if halves else 1, "nibbles": 4 if self.lanes else 2, "bytes": 4, "pairs": 2}[self.packing]
 
     @property
     def tap_length(self) -> int:
@@ -182,7 +182,7 @@ class Convolution:
     @property
     def row_elements(self) -> int:
         """The same, in elements of their array."""
-        return self.row_weights // {"plain": 1, "nibbles": 4, "bytes": 1, "pairs": 2}[self.packing]
+        return self.row_weights // {"plain": 1, "nibbles": 2, "bytes": 1, "pairs": 2}[self.packing]
 
     @property
     def pitch(self) -> int:
@@ -349,8 +349,8 @@ class Convolution:
     def _packed(self, weights: Ints) -> tuple[Array, str]:
         match self.packing:
             case "nibbles":
-                fours = np.pad(weights + NIBBLE_START, (0, -len(weights) % 4)).reshape(-1, 4)
-                return (fours << [0, 4, 8, 12]).sum(axis=1).astype(np.uint16), ", plus 8, four to an element"
+                twos = np.pad(weights + NIBBLE_START, (0, len(weights) % 2)).reshape(-1, 2)
+                return (twos << [0, 4]).sum(axis=1).astype(np.uint8), ", plus 8, two to a byte"
             case "bytes":
                 return weights.reshape(-1, 2, 2).transpose(0, 2, 1).astype(np.int8), ", as 0, 2, 1, 3"
             case "pairs":

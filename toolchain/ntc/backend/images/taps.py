@@ -127,7 +127,7 @@ class Adder:
             for half in (0, 1):
                 two = a.lsr(spread, 8) if half else spread
                 yield partial(self._plus, a.sub(a.and_(two, mask), starts_in_halves), factor)
-        elif plan.unit == 2:
+        elif plan.packing == "plain" and plan.unit == 2:
             two, times = a.load(weights), factor if isinstance(factor, Value) else self._number(factor)
             yield from (partial(a.emit, mnemonic, two, times) for mnemonic in ("smlabb", "smlatb"))
         else:
@@ -141,10 +141,9 @@ class Adder:
                     Address(weights.base, _plus(weights, n * plan.synapses.bits // 8)), LOADS[plan.synapses.bits]
                 )
             return
-        four = a.load(weights, "ldrh")
-        for n in range(plan.unit):
-            nibble = a.ubfx(four, 4 * n, 4) if a.isa.thumb2 else a.lsr(a.lsl(four, 28 - 4 * n), 28)
-            yield a.sub(nibble, NIBBLE_START)
+        two = a.load(weights, "ldrb")
+        yield a.sub(a.and_(two, 15), NIBBLE_START)
+        yield a.sub(a.lsr(two, 4), NIBBLE_START)
 
     def _of_bytes(self, four: Value, factor: Factor) -> Iterator[Addition]:
         a = self._a
