@@ -165,8 +165,10 @@ class RandomModule(nn.Module):
         if not self.sound:
             self.between, self.over_time = pick([(pick(NOT_COMPILED), None), (None, pick(NOT_CAUSAL))])
         # Their first steps may fit no repeated step, as each pads what the other gives.
-        self.stacks_windows = sum(part is not None for part in (self.centred, self.causal, self.over_time)) > 1
+        self.may_be_refused = sum(part is not None for part in (self.centred, self.causal, self.over_time)) > 1
         self.head, self.leaky, self.rule = nn.Linear(sizes[-1], CLASSES), chance(0.6), pick(RULES)
+        # A first step that is all padding leaves a constant among the softmaxes.
+        self.may_be_refused |= self.over_time is OVER_TIME[4] and self.rule in (RULES[7], RULES[12])
         self.head_last = self.rule is RULES[2] and chance(0.5)
         self.axes, self.order = pick(
             [("batch,steps", (0, 1, 2)), ("steps,batch", (1, 0, 2)), ("batch,...,steps", (0, 2, 1))]

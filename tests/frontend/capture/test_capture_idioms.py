@@ -147,6 +147,13 @@ def test_a_centred_window_is_a_latency_that_the_data_and_the_header_follow():
         ntc.run("net.yaml", data="new.npz")
 
 
+def test_slips_in_the_call_are_named():
+    module, sample = built(lambda self, x: lif(self.fc(x[:, :, :]))), torch.randn(4, INPUTS, 14)
+    assert "load_state_dict" in refusal(module.state_dict(), sample)
+    assert "name `labels=`" in refusal(module, sample, output=torch.zeros(4))
+    assert "cannot be multiplied" in refusal(module, sample)
+
+
 @pytest.mark.parametrize("twice", [False, True])
 def test_padding_between_layers_is_warned_of_though_the_sample_keeps_its_classes(twice):
     def forward(self, x):

@@ -30,7 +30,7 @@ def test_a_random_module(seed):
     try:
         result = ntc.capture(module, sample, axes=module.axes)
     except ntc.NtcError as error:
-        assert not module.sound or module.stacks_windows, str(error)
+        assert not module.sound or module.may_be_refused, str(error)
         assert re.search(r"`\w+` in (RandomModule|'[\w.]+' \()|result 0 is not causal", str(error)), str(error)
         return
     assert module.sound and not [doubt for doubt in result["warnings"] if "is 0" not in doubt]

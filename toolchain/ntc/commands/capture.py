@@ -1,4 +1,5 @@
 import logging
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -36,7 +37,10 @@ def capture(
     The model's arrays and the recording go beside it. docs/capture.md explains the options.
     """
     if "torch" not in sys.modules or not isinstance(module, sys.modules["torch"].nn.Module):
-        raise NtcError(f"capture takes a torch.nn.Module, not a {type(module).__name__}; for a NIR file, use ntc.init")
+        remedy = "load weights with load_state_dict" if isinstance(module, Mapping) else "for a NIR file, use ntc.init"
+        raise NtcError(f"capture takes a torch.nn.Module, not a {type(module).__name__}; {remedy}")
+    if not isinstance(output, str | os.PathLike):
+        raise NtcError(f"the third argument is the file to write, not a {type(output).__name__}; name `labels=`")
     if steps is not None and not (isinstance(steps, int | np.integer) and steps > 0):
         raise NtcError(f"steps is {steps!r}; give a whole number above 0")
     net = Path(output)

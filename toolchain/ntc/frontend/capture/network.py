@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ntc.errors import NtcError
-from ntc.frontend.capture.blame import blamed, for_module
+from ntc.frontend.capture.blame import ModuleFailure, blamed, for_module
 from ntc.frontend.capture.borrow import borrowed
 from ntc.frontend.capture.exports import ExportWatcher
 from ntc.frontend.capture.frameworks import folded_batches
@@ -155,6 +155,9 @@ def _refusal(failures: list[Failure], shape: tuple[int, ...]) -> NtcError:
         if failure.error.__cause__ is None and failure.way.layout in USUAL_LAYOUTS and not failure.way.stepped:
             reasons.setdefault(failure.way.layout.name, failure.error)
     lines = "".join(f"\n    with axes={name!r}, {error}" for name, error in reasons.items())
+    whole = next((x.error for x in failures if not x.way.stepped and isinstance(x.error, ModuleFailure)), None)
+    if whole and first.way.stepped and isinstance(first.error, ModuleFailure) and str(whole) not in lines:
+        lines = f"\n    on the whole sample, {whole}{lines}"
     refusal = NtcError(f"the module cannot be captured on this sample of shape {list(shape)}:{lines}")
     refusal.__cause__ = first.error.__cause__  # the traceback of the user's own code
     return refusal

@@ -186,7 +186,7 @@ class Operation:
             return self.bmm(*(Marked(*(part.swapaxes(1, 2) for part in x)) for x in (b, a))).swapaxes(1, 2)
         weights = self._constant(b)
         self._require(bool((weights == weights[0]).all()), "has other weights for each sample or step")
-        return self._apply(a, Dense(weights[0].T.copy()), a.values.shape[-1]).reshape(*a.values.shape[:2], -1)
+        return self.mm(as_rows(a, a.values.shape[-1]), self._marks.get(weights[0])).reshape(*a.values.shape[:2], -1)
 
     def convolution(
         self,
