@@ -28,6 +28,7 @@ DATE = re.compile(
 ROWS_READ = 500  # at each end of the table, to choose among the ways of reading a column
 EXCEPTIONS_MAX = 0.1  # the share of rows at which a clock may jump, as at midnight or where a counter wraps
 DATE_UNITS = (1, 60, 3600, 86400)  # in seconds; `dt` may be in any of them
+UNSTATED_UNITS = [1, 1e-3, 1e-6, 1e-9]  # in seconds; loggers write each of these under a plain `timestamp`
 UNTIMED = re.compile(r"ticks?|frame")
 INTERVAL_ERROR_MAX = 0.02
 PAUSE = 3  # times the usual change: a longer one says nothing about the rate
@@ -82,6 +83,20 @@ class Clock:
     def backwards(self) -> bool:
         return len(self.falls) > len(self.rises)
 
+    @property
+    def interval(self) -> float:
+        """A coarse clock repeats its value, and then only the mean of its changes tells the interval."""
+        return float(self._ordinary_intervals.mean())
+
+    def moves_by(self, interval: float) -> bool:
+        ordinary = self._ordinary_intervals
+        slack = INTERVAL_ERROR_MAX * self.interval + 2 * np.ptp(ordinary) / len(ordinary)
+        return bool(abs(interval - self.interval) <= slack)
+
+    @property
+    def _ordinary_intervals(self) -> Floats:
+        return _ordinary(-self.intervals if self.backwards else self.intervals)
+
 
 class Clocks:
     """Among `columns` of a table, whose `samples` are runs of rows."""
@@ -132,25 +147,38 @@ class Clocks:
 
     def check_interval(self, ignored: list[int], dt: float) -> None:
         """Refuses a table whose clock does not move by `dt` from row to row."""
+        if (clock := self._timing(ignored)) is None:
+            return
+        named = named_units(self._table.headings[clock.column])
+        units = DATE_UNITS if clock.column in self._dates else [1, *(1 / seconds for seconds in named)]
+        if not any(clock.moves_by(dt * unit) for unit in units):
+            raise self._contradiction(clock, "dt", dt, clock.interval / units[-1 if named else 0])
+
+    def check_rate(self, ignored: list[int], rate: float) -> None:
+        """Refuses a table whose clock does not show so many rows a second."""
+        if (clock := self._timing(ignored)) is None:
+            return
+        units = (
+            [1] if clock.column in self._dates else named_units(self._table.headings[clock.column]) or UNSTATED_UNITS
+        )
+        if not any(clock.moves_by(1 / rate / seconds) for seconds in units):
+            rates = (1 / clock.interval / seconds for seconds in units)
+            nearest = min(rates, key=lambda shown: abs(math.log(shown / rate)))
+            raise self._contradiction(clock, "sample_rate", rate, nearest)
+
+    def _timing(self, ignored: list[int]) -> Clock | None:
+        """The finest of those that tell a time and not a count, if it moves."""
         names = self._table.names
         times = [c for c in (*self._times, *self._perhaps) if c in ignored and not UNTIMED.fullmatch(names[c])]
         clock = max(map(self._read, times), key=lambda clock: clock.changes, default=None)
-        if clock is None or not clock.changes:
-            return
-        # A coarse clock repeats its value, and then only the mean of its changes tells the interval.
-        intervals = _ordinary(-clock.intervals if clock.backwards else clock.intervals)
-        interval = intervals.mean()
-        slack = INTERVAL_ERROR_MAX * interval + 2 * np.ptp(intervals) / len(intervals)
+        return clock if clock and clock.changes else None
 
-        named = named_units(self._table.headings[clock.column])
-        units = DATE_UNITS if clock.column in self._dates else [1, *(1 / seconds for seconds in named)]
-        if not any(abs(dt * unit - interval) <= slack for unit in units):
-            name, right = self._table.describe(clock.column), interval / units[-1 if named else 0]
-            raise NtcError(
-                f"{self._table.path}: column {name} moves by {interval:.4g} from row to row, and net.yaml says "
-                f"`dt: {dt:g}`; set `dt: {right:.4g}`. If the column is in another unit, name it as in `time_ms`; "
-                "if it only counts rows, name it `step`"
-            )
+    def _contradiction(self, clock: Clock, key: str, stated: float, right: float) -> NtcError:
+        return NtcError(
+            f"{self._table.path}: column {self._table.describe(clock.column)} moves by {clock.interval:.4g} from row "
+            f"to row, and net.yaml says `{key}: {stated:g}`; set `{key}: {float(f'{right:.4g}'):g}`. If the column is "
+            "in another unit, name it as in `time_ms`; if it only counts rows, name it `step`"
+        )
 
     def check_no_gap(self, ignored: list[int], backwards: bool) -> None:
         """Refuses a table whose clock shows that rows are missing or out of place."""

@@ -1,7 +1,8 @@
-"""Gives the columns of a table their meaning: a row is a step, or an event."""
+"""Gives the columns of a table their meaning: a row is a step, a sample within a step's block, or an event."""
 
 import itertools
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,28 @@ SUMMED_MIN = 3  # values that make up a sum, before it is no coincidence
 
 def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str, ...]]:
     """As a .npz file would hold them, and the names of the input columns if they have any."""
+    if shape.sampling is None or shape.sampling.block == 1:
+        return _row_arrays(path, shape)
+    arrays, columns = _row_arrays(path, replace(shape, inputs=shape.sampling.channels))
+    return _in_blocks(path, arrays, shape.sampling.block), columns
+
+
+def _in_blocks(path: Path, arrays: dict[str, Array], block: int) -> dict[str, Array]:
+    """Rows that do not fill a last block are left out. Zeros behind them would be a jump, for a sensor with a bias."""
+    samples, rows = arrays["inputs"].shape[:2]
+    lengths = arrays.get("lengths", np.full(samples, rows))
+    if lengths.min() < block:
+        raise NtcError(
+            f"{path}: sample {lengths.argmin()} has {lengths.min():,} rows, and one step takes a block of {block:,}; "
+            "record for longer, or remove it"
+        )
+    blocks = {"inputs": arrays["inputs"][:, : rows - rows % block].reshape(samples, rows // block, -1)}
+    if "expected" in arrays:
+        blocks["expected"] = arrays["expected"][:, block - 1 :: block]
+    return arrays | blocks | {"lengths": lengths // block}
+
+
+def _row_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str, ...]]:
     given = set(map(plain_name, (*(shape.format.columns or ()), *shape.known_columns)))
 
     def is_known(name: str) -> bool:
@@ -63,6 +86,8 @@ def table_arrays(path: Path, shape: Shape) -> tuple[dict[str, Array], tuple[str,
             samples = _oldest_first(table, samples, named(SAMPLE))
         for dt in shape.dt:
             clocks.check_interval(unread, dt)
+        if shape.sampling:
+            clocks.check_rate(unread, shape.sampling.rate)
         if shape.format.gaps == "refuse":
             clocks.check_no_gap(unread, backwards)
             # A step that has lost its values would still have its time, its number or its label.
@@ -179,8 +204,9 @@ def _counted(table: Table, chosen: list[int], ignored: list[int], shape: Shape) 
         if len(chosen) < shape.inputs and (empty := [n for c, n in enumerate(names) if n and c not in filled]):
             found += f", nothing under {empty[0]!r}"
         halves = ' If 1,5 is one number, add `data_format: {decimal: ","}`.' * (shape.inputs == 1 and len(chosen) == 2)
+        row = "holds one value of each channel" if shape.sampling and shape.sampling.block > 1 else "is one step"
         raise NtcError(
-            f"{table.path}: it has {found}, and the model takes {shape.inputs}.{halves} A row is one step; "
+            f"{table.path}: it has {found}, and the model takes {shape.inputs}.{halves} A row {row}; "
             "to pick columns by their header, add `data_format: {columns: [NAME, ...]}` to net.yaml"
         )
     return chosen
