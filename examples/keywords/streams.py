@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.signal import lfilter, resample_poly
 
 Sound = NDArray[np.float32]
+SOUNDS = (".wav", ".wave", ".flac")
 COUNT = 1 / 32768
 LONGEST_SECONDS = 2.5
 TRIM_DB = 35  # a word ends where it stays this far below its loudest step
@@ -33,7 +34,7 @@ class Stream:
 
 def read_words(folder: Path) -> tuple[list[str], list[Word]]:
     """The classes' names, with numbers in their order, and the words without the silence around them."""
-    files = sorted(file for file in folder.rglob("*") if file.suffix.lower() == ".wav" and file.name[0] != ".")
+    files = _sound_files(folder)
     classes = [file.stem.split("_")[0] if file.parent == folder else file.parent.name for file in files]
     names = sorted(set(classes), key=lambda name: name.zfill(9) if name.isdigit() else name)
     if not files or min(map(classes.count, names)) < 2 or "background" in map(str.lower, names):
@@ -44,19 +45,33 @@ def read_words(folder: Path) -> tuple[list[str], list[Word]]:
     for name, file in zip(classes, files, strict=True):
         if len(sound := read_sound(file)) < HOP or len(sound := _trimmed(sound)) > LONGEST_SECONDS * RATE:
             raise SystemExit(f"{file}: it must hold one word, of at most {LONGEST_SECONDS} s; cut or remove it")
+        if not np.ptp(sound):
+            raise SystemExit(f"{file}: it is silent; record it again, or remove it")
         words.append(Word(names.index(name), sound))
     return names, words
 
 
+def _sound_files(folder: Path) -> list[Path]:
+    found = sorted([*folder.glob("*"), *folder.glob("*/**/*")])  # `**` alone would not enter a linked folder
+    shown = [file for file in found if not any(part.startswith(".") for part in file.relative_to(folder).parts)]
+    files = [file for file in shown if file.suffix.lower() in SOUNDS]
+    for file in (file for file in files if folder not in file.parents[:2]):
+        raise SystemExit(f"{file}: it lies below the folders of the words; move it up into the folder of its word")
+    if others := [file for file in shown if file.suffix.lower() not in SOUNDS and file.is_file()]:
+        print(f"Only WAV and FLAC are read. Files left out: {len(others):,}, such as {others[0]}")
+    return files
+
+
 def read_sound(file: Path) -> Sound:
-    """The first channel."""
+    """The loudest channel, as a recorder with one microphone may leave either one empty."""
     try:
         frames, rate = soundfile.read(file, always_2d=True)
     except soundfile.LibsndfileError as error:
         raise SystemExit(f"{file}: this is no sound file ({error.error_string}); save it as WAV") from None
     if rate < RATE:
         raise SystemExit(f"{file}: its sample rate is {rate} Hz; record at {RATE} Hz or more")
-    return np.asarray(resample_poly(frames[:, 0], *Fraction(RATE, rate).as_integer_ratio()), np.float32)
+    loudest = frames[:, np.square(frames).sum(axis=0).argmax()]
+    return np.asarray(resample_poly(loudest, *Fraction(RATE, rate).as_integer_ratio()), np.float32)
 
 
 def _trimmed(sound: Sound) -> Sound:

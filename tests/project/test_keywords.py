@@ -64,3 +64,36 @@ def test_training_leaves_an_existing_folder_alone(monkeypatch, capsys):
     with pytest.raises(SystemExit):
         train(monkeypatch, "recordings")
     assert "choose another --output" in capsys.readouterr().err
+
+
+@pytest.fixture
+def read_words(monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.syspath_prepend(FOLDER)
+    return runpy.run_path(str(FOLDER / "streams.py"))["read_words"]
+
+
+def recorded(path, gains=(1,)):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, np.outer(0.5 * np.sin(np.arange(2000)) * np.hanning(2000), gains), RATE)
+
+
+def test_training_reads_a_folder_as_people_keep_it(read_words, capsys):
+    for name in ("words/go/1.WAV", "words/go/2.flac", "words/.trash/1.wav", "elsewhere/1.wav"):
+        recorded(name)
+    recorded("elsewhere/right only.wav", gains=(0, 1))
+    Path("words/stop").symlink_to(Path("elsewhere").resolve())
+    Path("words/go/3.m4a").touch()
+    names, words = read_words(Path("words"))
+    assert (names, [word.label for word in words]) == (["go", "stop"], [0, 0, 1, 1])
+    assert all(word.sound.max() > 0.4 for word in words)
+    assert "3.m4a" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("name", "gain", "fault"), [("anna/1.wav", 1, "lies below"), ("3.wav", 0, "is silent")])
+def test_training_refuses_a_file_that_would_teach_a_wrong_class(read_words, name, gain, fault):
+    recorded("words/go/1.wav")
+    recorded("words/go/2.wav")
+    recorded(f"words/go/{name}", gains=(gain,))
+    with pytest.raises(SystemExit, match=f"{name}: it {fault}"):
+        read_words(Path("words"))
