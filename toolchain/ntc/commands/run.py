@@ -77,7 +77,8 @@ def run(
         "alerts": alerts,
     }
     lengths = step_range((samples.steps.min(), samples.steps.max()))
-    lines = [("ran", f"{len(samples):,} {lengths} on the {engine} engine")]
+    ran = f"{len(samples):,} {lengths}" if len(samples) > 1 else f"one sample of {samples.steps[0]:,} steps"
+    lines = [("ran", f"{ran} on the {engine} engine")]
     lines += [] if accuracy is None else [("accuracy", f"{accuracy:.1%}{' of steps' * (score.unit == 'step')}")]
     lines += [] if fit is None else [("targets", str(fit))]
     if detects:
