@@ -78,6 +78,13 @@ def write_held_out(words: list[Word], names: list[str], folder: Path) -> None:
         csv.writer(file).writerows([("start", "end", "class"), *((a, b, names[k]) for a, b, k in whole.events)])
 
 
+def best_row(sweep: list[dict[str, float]]) -> dict[str, float]:
+    """The middle of those with the fewest errors. The highest would miss words less clear than those held out."""
+    errors = [row["misses"] + row["false_alarms"] for row in sweep]
+    tied = [row for row, count in zip(sweep, errors, strict=True) if count == min(errors)]
+    return tied[len(tied) // 2]
+
+
 def export(net: Keywords, names: list[str], folder: Path, sample: Path) -> None:
     sound = read_sound(sample)[: SAMPLE_SECONDS * RATE]
     path, whole_steps = folder / "net.yaml", sound[None, : len(sound) // HOP * HOP]
@@ -92,7 +99,7 @@ def export(net: Keywords, names: list[str], folder: Path, sample: Path) -> None:
     with_margin(1)
     held_out = {"data": folder / "held_out.wav", "events": folder / "held_out.csv"}
     sweep = ntc.check(path, **held_out, target="host")["events"]["sweep"]
-    best = min(reversed(sweep), key=lambda row: row["misses"] + row["false_alarms"])
+    best = best_row(sweep)
     with_margin(best["margin"])
     print(f"wrote {path}, with a margin of {best['margin']}. Of the {best['events']} held-out words it finds", end=" ")
     print(f"{best['found']}, with {best['false_alarms']} false alarms.")

@@ -97,3 +97,10 @@ def test_training_refuses_a_file_that_would_teach_a_wrong_class(read_words, name
     recorded(f"words/go/{name}", gains=(gain,))
     with pytest.raises(SystemExit, match=f"{name}: it {fault}"):
         read_words(Path("words"))
+
+
+def test_the_margin_keeps_clear_of_both_kinds_of_error(monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.syspath_prepend(FOLDER)
+    sweep = [{"margin": k, "misses": max(k - 8, 0), "false_alarms": max(2 - k, 0)} for k in range(11)]
+    assert runpy.run_path(str(FOLDER / "train.py"))["best_row"](sweep)["margin"] == 5
