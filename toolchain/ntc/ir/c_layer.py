@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ntc.ir.arrays import Array
 
@@ -18,6 +19,12 @@ class Constant:
     run: int = 1  # neighbouring neurons that share each value
     align: int = 1  # bytes of which its offset in the struct is a multiple
 
+    @staticmethod
+    def of(values: ArrayLike, meaning: str, dtype: DTypeLike = np.int32) -> "Constant":
+        """One number, or the rows of an array end to end."""
+        table = np.array(values, dtype)
+        return Constant(table.ravel() if table.ndim else table, meaning)
+
 
 @dataclass(frozen=True)
 class Buffer:
@@ -26,6 +33,10 @@ class Buffer:
     dtype: np.dtype[Any]
     length: int
     meaning: str
+
+    @staticmethod
+    def of(length: int, meaning: str, dtype: DTypeLike = np.int32) -> "Buffer":
+        return Buffer(np.dtype(dtype), length, meaning)
 
 
 @dataclass(frozen=True)

@@ -89,8 +89,8 @@ class IntSlidingCount(IntLayer):
 
     def in_c(self) -> CLayer:
         variables = {
-            "row": Buffer(np.dtype(np.int32), 1, "of the ring, to be written next"),
-            "totals": Buffer(np.dtype(np.int32), self.size, "of the ring's rows"),
+            "row": Buffer.of(1, "of the ring, to be written next"),
+            "totals": Buffer.of(self.size, "of the ring's rows"),
             "ring": Buffer(self.source_format.dtype, self.variables["ring"], "the latest inputs, a row for each step"),
         }
         return CLayer("ops/count.c.j2", self, variables=variables)

@@ -128,7 +128,7 @@ class IntDelay(IntLayer):
 
     def in_c(self) -> CLayer:
         taps = self.taps
-        row = {"row": Buffer(np.dtype(np.int32), 1, "of the ring, to be written next")}
+        row = {"row": Buffer.of(1, "of the ring, to be written next")}
         constants = {"steps": per_neuron(taps.steps, "of delay")}
         if self.format.kind != "binary" or taps.rows > BIT_ROWS_MAX:
             ring = Buffer(self.format.dtype, self.variables["ring"], "the latest inputs, a row for each step")

@@ -110,13 +110,13 @@ class IntDetector(IntLayer):
 
     def in_c(self) -> CLayer:
         constants = {
-            "threshold": Constant(np.asarray(self.threshold, np.int32), "that the best score must reach"),
+            "threshold": Constant.of(self.threshold, "that the best score must reach"),
             "margin": Constant(np.asarray(self.margin, np.uint32), "by which it must lead the next best"),
-            "hold_off": Constant(np.asarray(self.decision.hold_off, np.int32), "steps of silence after a detection"),
+            "hold_off": Constant.of(self.decision.hold_off, "steps of silence after a detection"),
         }
         variables = {
-            "wait": Buffer(np.dtype(np.int32), 1, "steps until the hold-off ends"),
-            "reported": Buffer(np.dtype(np.int32), 1, "the class that was reported and still holds, plus 1; or 0"),
+            "wait": Buffer.of(1, "steps until the hold-off ends"),
+            "reported": Buffer.of(1, "the class that was reported and still holds, plus 1; or 0"),
         }
         return CLayer("ops/detector.c.j2", self, constants, variables)
 

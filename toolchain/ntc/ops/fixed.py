@@ -27,6 +27,12 @@ def divide(values: Ints, divisors: Ints) -> Ints:
     return np.asarray(np.sign(values) * (abs(values) // divisors))
 
 
+def held(values: Ints, low: int, high: int) -> tuple[Ints, Ints]:
+    """The values within low..high, and how many along the last axis were not."""
+    inside = np.minimum(np.maximum(values, low), high)
+    return inside, (inside != values).sum(axis=-1)
+
+
 @dataclass(frozen=True)
 class Factor:
     """mantissa / 2^shift, to 15 bits. One below 2^14 scales values up to 2^47 within 64 bits."""

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ntc.ir.arrays import Ints
-from ntc.ops.fixed import INT32_MAX, divide, round_shift
+from ntc.ops.fixed import INT32_MAX, divide, held, round_shift
 
 # Fraction bits. The formats do not depend on the model, as every feature is measured in spreads.
 FEATURE_BITS = 12
@@ -35,12 +35,6 @@ def nearest_quotient(values: Ints, divisors: Ints | int) -> Ints:
     return np.asarray(np.sign(values) * ((abs(values) + divisors // 2) // divisors))
 
 
-def held(values: Ints, limit: int) -> tuple[Ints, int]:
-    """Within -limit..limit, and how many were not."""
-    within = np.minimum(np.maximum(values, -limit), limit)
-    return within, int(np.count_nonzero(within != values))
-
-
 def absorb(root: Ints, sample: Ints, keep: int, first: int) -> int:
     """Makes R'R into keep^2 R'R + sample sample', in place, by one Givens rotation a row. Returns how often it clipped.
 
@@ -56,8 +50,8 @@ def absorb(root: Ints, sample: Ints, keep: int, first: int) -> int:
         # With `keep` folded in there is one rounding, which the sample's part dithers.
         rotation = np.array([[round_shift(cos * keep, UNIT_BITS), sin], [-round_shift(sin * keep, UNIT_BITS), cos]])
         rest = np.array([root[i, i + 1 :], sample[i + 1 :]])
-        (root[i, i + 1 :], sample[i + 1 :]), count = held(round_shift(rotation @ rest, UNIT_BITS), ROOT_MAX)
-        clipped += count
+        (root[i, i + 1 :], sample[i + 1 :]), counts = held(round_shift(rotation @ rest, UNIT_BITS), -ROOT_MAX, ROOT_MAX)
+        clipped += int(counts.sum())
     return clipped
 
 
@@ -68,7 +62,7 @@ def solve(roots: Ints, targets: Ints) -> Ints:
 
     def substitute(i: int, known: slice, factors: Ints) -> None:
         rest = (unknowns[:, :, i] << SOLVE_BITS) - (unknowns[:, :, known] @ factors[:, :, None])[:, :, 0]
-        unknowns[:, :, i] = held(divide(rest, coarse[:, i, i, None]), CODE_MAX)[0]
+        unknowns[:, :, i] = held(divide(rest, coarse[:, i, i, None]), -CODE_MAX, CODE_MAX)[0]
 
     for i in range(size):
         substitute(i, slice(i), coarse[:, :i, i])

@@ -25,14 +25,13 @@ from ntc.ops.classifier.arithmetic import (
     UNIT_BITS,
     WEIGHT_MAX,
     absorb,
-    held,
     nearest_quotient,
     solve,
     square_root,
 )
 from ntc.ops.classifier.settings import AXIS_BITS, TOTAL_MAX, WINDOW_MAX, WINDOW_TEST
 from ntc.ops.classifier.triangle import packed, unpacked
-from ntc.ops.fixed import INT32_MAX, divide, round_shift
+from ntc.ops.fixed import INT32_MAX, divide, held, round_shift
 
 MEAN_LIFT = MEAN_BITS - FEATURE_BITS
 DEVIATION_SHIFT = MEAN_BITS + UNIT_BITS - ROOT_BITS
@@ -169,11 +168,12 @@ class IntClassifier(IntLayer):
         count = own["counts"][label] = min(int(own["counts"][label]) + 1, self.memory)
         pooled = own["labels"][0] = min(int(own["labels"][0]) + 1, self.pool)
         share, mean = UNIT**2 // pooled, own["means"].reshape(self.size, -1)[label]
-        window, far = held(window, CODE_MAX)
+        window, far = held(window, -CODE_MAX, CODE_MAX)
         deviation = window - mean
         mean += nearest_quotient(deviation, count)
-        sample, large = held(round_shift(deviation * square_root(share - share // count), DEVIATION_SHIFT), ROOT_MAX)
-        clipped = far + large + absorb(root, sample, square_root(UNIT**2 - share), 0)
+        weighed = round_shift(deviation * square_root(share - share // count), DEVIATION_SHIFT)
+        sample, large = held(weighed, -ROOT_MAX, ROOT_MAX)
+        clipped = int(far + large) + absorb(root, sample, square_root(UNIT**2 - share), 0)
         for _ in range(self.renewals):
             turn = int(own["turn"][0])
             sample = round_shift((np.arange(self.features) == turn) * self.renewal * square_root(share), UNIT_BITS)
@@ -182,24 +182,18 @@ class IntClassifier(IntLayer):
         own[CLIPPED][0] = min(own[CLIPPED][0] + clipped, INT32_MAX)
 
     def in_c(self) -> CLayer:
-        def words(length: int, meaning: str) -> Buffer:
-            return Buffer(np.dtype(np.int32), length, meaning)
-
-        def word(value: int, meaning: str) -> Constant:
-            return Constant(np.array(value, np.int32), meaning)
-
         tables = self.start | {"centre": self.scaling.centre, "gain": self.scaling.gain}
         constants = {
-            "memory": word(self.memory, "the most labels that a mean stands for"),
-            "pool": word(self.pool, "the same for the covariance"),
-            "renewal": word(self.renewal, "the deviation that renews a feature's ridge, in Q26"),
+            "memory": Constant.of(self.memory, "the most labels that a mean stands for"),
+            "pool": Constant.of(self.pool, "the same for the covariance"),
+            "renewal": Constant.of(self.renewal, "the deviation that renews a feature's ridge, in Q26"),
             **{name: per_neuron(codes, MEANINGS[name]) for name, codes in tables.items() if codes is not None},
         }
-        scratch = {"features": words(self.features, "of this step; or the middle of the classes")}
+        scratch = {"features": Buffer.of(self.features, "of this step; or the middle of the classes")}
         if self.axes is not None:
             constants["axes"] = Constant(self.axes.astype(np.int16).ravel(), "[features][sources], in Q12")
         if self.axes is not None and self.scaling.centre is not None:
-            scratch["values"] = words(len(self.scaling.gain), "the sources, in spreads")
+            scratch["values"] = Buffer.of(len(self.scaling.gain), "the sources, in spreads")
         context = ClassifierInC(
             self.source,
             self.features,
@@ -213,10 +207,10 @@ class IntClassifier(IntLayer):
             "ops/classifier.c.j2",
             context,
             constants,
-            variables={name: words(length, MEANINGS[name]) for name, length in self.variables.items()},
+            variables={name: Buffer.of(length, MEANINGS[name]) for name, length in self.variables.items()},
             scratch=scratch,
             caches={
-                "bias": words(self.size, "added to each score"),
+                "bias": Buffer.of(self.size, "added to each score"),
                 "weights": Buffer(np.dtype(np.int16), self.size * self.features, "[classes][features]"),
                 "shifts": Buffer(np.dtype(np.uint8), self.size, "take each class's weighted sum to a score"),
             },

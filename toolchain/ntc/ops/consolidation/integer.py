@@ -141,8 +141,8 @@ class PlasticSynapses:
     @property
     def buffers(self) -> dict[str, Buffer]:
         return {
-            CLOCK: Buffer(np.dtype(np.int32), 1, "ticks so far, modulo 2^31"),
-            CLIPPED: Buffer(np.dtype(np.int32), 1, "stores that were clipped; the count saturates"),
+            CLOCK: Buffer.of(1, "ticks so far, modulo 2^31"),
+            CLIPPED: Buffer.of(1, "stores that were clipped; the count saturates"),
         }
 
     @property
@@ -151,7 +151,7 @@ class PlasticSynapses:
         for variable in self.variables:
             for term in variable.terms:
                 meaning = f"the change of {variable.name} per code of {term.source}, in Q{32 - term.lift}"
-                constants[f"{variable.name}_by_{term.source}"] = Constant(np.array(term.coefficient, np.int32), meaning)
+                constants[f"{variable.name}_by_{term.source}"] = Constant.of(term.coefficient, meaning)
         return constants
 
     def __str__(self) -> str:

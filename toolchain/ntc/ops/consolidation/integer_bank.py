@@ -81,9 +81,9 @@ class IntBank(IntLayer):
     def in_c(self) -> CLayer:
         constants = self.synapses.constants
         for name, gain in self.gains.items():
-            constants[f"{name}_gain"] = Constant(np.array(gain, np.int32), f"the change of {name} per unit of x, Q32")
+            constants[f"{name}_gain"] = Constant.of(gain, f"the change of {name} per unit of x, Q32")
         for name, share in self.shares.items():
-            constants[f"{name}_share"] = Constant(np.array(share, np.int32), f"the weight per code of {name}")
+            constants[f"{name}_share"] = Constant.of(share, f"the weight per code of {name}")
         return CLayer(
             "ops/bank.c.j2",
             self,

@@ -77,7 +77,7 @@ class IntDelta(IntLayer):
 
     def in_c(self) -> CLayer:
         meanings = {"started": "1 after the first step", "level": f"in source codes / 2^{self.shift}"}
-        variables = {name: Buffer(np.dtype(np.int32), size, meanings[name]) for name, size in self.variables.items()}
+        variables = {name: Buffer.of(size, meanings[name]) for name, size in self.variables.items()}
         scratch = {"change": Buffer(np.dtype(np.int8), len(self.threshold), "1 for a rise, -1 for a fall")}
         constants = {"threshold": per_neuron(self.threshold, "in the units of the level")}
         # An input cannot both rise and fall, so a list of both is never full.

@@ -134,7 +134,7 @@ class IntFilterbank(IntBlockEncoder):
     def in_c(self) -> CLayer:
         meaning = f"b0, b1, b2, -a1 and -a2 of each band, in Q{COEFFICIENT_BITS}"
         constants = {"biquad": Constant(self.coefficients.ravel().astype(np.int32), meaning), **self.levels.constants}
-        outputs = Buffer(np.dtype(np.int32), self.variables[FILTERED], "each filter's last output, and the one before")
+        outputs = Buffer.of(self.variables[FILTERED], "each filter's last output, and the one before")
         return self.c_layer("ops/filterbank.c.j2", constants, {FILTERED: outputs}, self.levels.scratch)
 
     def __str__(self) -> str:

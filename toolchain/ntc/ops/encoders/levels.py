@@ -130,8 +130,8 @@ class IntLevels:
     def constants(self) -> dict[str, Constant]:
         constants = {
             "bias": Constant(self.biases.astype(np.int32), f"log2 of each band's unit, in Q{LOG_BITS}"),
-            "floor": Constant(np.array(self.floor, np.int32), f"log2 of the floor, in Q{LOG_BITS}"),
-            "gain": Constant(np.array(self.gain, np.int32), f"from log2 to the output's codes, in Q{GAIN_BITS}"),
+            "floor": Constant.of(self.floor, f"log2 of the floor, in Q{LOG_BITS}"),
+            "gain": Constant.of(self.gain, f"from log2 to the output's codes, in Q{GAIN_BITS}"),
         }
         if self.offsets.any():
             # As words, so that the struct needs no wider alignment.
@@ -146,4 +146,4 @@ class IntLevels:
 
     @property
     def scratch(self) -> dict[str, Buffer]:
-        return {} if self.cosines is None else {"level": Buffer(np.dtype(np.int32), self.bands, "of each band")}
+        return {} if self.cosines is None else {"level": Buffer.of(self.bands, "of each band")}

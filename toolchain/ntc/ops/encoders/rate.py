@@ -75,7 +75,7 @@ class IntRate(IntLayer):
             "full": per_neuron(self.full, f"the value that always spikes, in source codes / 2^{self.shift}"),
             "seed": Constant(np.array(self.seed, np.uint32), "of the random numbers"),
         }
-        variables = {CLOCK: Buffer(np.dtype(np.int32), 1, "steps so far")}
+        variables = {CLOCK: Buffer.of(1, "steps so far")}
         return CLayer("ops/rate.c.j2", self, constants, variables)
 
     def __str__(self) -> str:

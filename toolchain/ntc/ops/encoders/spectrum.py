@@ -176,7 +176,7 @@ class IntSpectrum(IntBlockEncoder):
             **self.levels.constants,
         }
         scratch = {
-            "bins": Buffer(np.dtype(np.int32), fft.size + 4, "real and imaginary parts, and a spare bin"),
+            "bins": Buffer.of(fft.size + 4, "real and imaginary parts, and a spare bin"),
             "energy": Buffer(np.dtype(np.uint32), 2 * self.levels.bands, "of each band, in two words"),
             **self.levels.scratch,
         }

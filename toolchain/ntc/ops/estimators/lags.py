@@ -53,7 +53,7 @@ class IntLags(IntLayer):
         return _step(state, self.tap(signals))
 
     def in_c(self) -> CLayer:
-        scratch = {"values": Buffer(np.dtype(np.int32), self.tap.count, "this step's")}
+        scratch = {"values": Buffer.of(self.tap.count, "this step's")}
         return CLayer("estimators/lags.c.j2", self, {"scale": self.tap.constant}, scratch=scratch)
 
     def __str__(self) -> str:

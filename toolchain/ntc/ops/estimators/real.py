@@ -163,7 +163,7 @@ class RealStruct:
     def buffers(self) -> dict[str, Buffer]:
         mantissas, exponents = self.variables
         return {
-            mantissas: Buffer(np.dtype(np.int32), self.count, "each stands for mantissa * 2^exponent"),
+            mantissas: Buffer.of(self.count, "each stands for mantissa * 2^exponent"),
             exponents: Buffer(np.dtype(np.int16), self.count, "of those"),
         }
 

@@ -306,52 +306,46 @@ class IntRidge(IntLayer):
         return self.coefficient_unit + self.solver.fraction_bits
 
     def in_c(self) -> CLayer:
-        def constant(values: object, meaning: str, dtype: type = np.int32) -> Constant:
-            return Constant(np.array(values, dtype), meaning)
-
-        def buffer(length: int, meaning: str, dtype: type = np.int32) -> Buffer:
-            return Buffer(np.dtype(dtype), length, meaning)
-
         constants = {
-            "rate": constant(self.rate, "the newest sample's share of the moments, in Q32"),
-            "share": constant(self.share, "of the diagonal that is the ridge, in Q31"),
-            "warmup": constant(self.warmup, "samples to learn from before it emits anything"),
-            "skip": constant(self.skip, "steps after init or clear that it ignores"),
-            "units": constant(self.units, "each group's values come in steps of 2^unit", np.int8),
+            "rate": Constant.of(self.rate, "the newest sample's share of the moments, in Q32"),
+            "share": Constant.of(self.share, "of the diagonal that is the ridge, in Q31"),
+            "warmup": Constant.of(self.warmup, "samples to learn from before it emits anything"),
+            "skip": Constant.of(self.skip, "steps after init or clear that it ignores"),
+            "units": Constant.of(self.units, "each group's values come in steps of 2^unit", np.int8),
         }
         constants |= {f"scale{index}": term.tap.constant for index, term in enumerate(self.terms)}
         if self.prediction:
             constants |= {f"query{index}": term.tap.constant for index, term in enumerate(self.prediction.terms)}
             constants |= {"target": self.prediction.target.constant} if self.prediction.target else {}
         if self.verdicts:
-            constants["judging_period"] = constant(self.judging_period, "in steps")
-            constants["rounding_noise"] = constant(self.rounding_noise, "above what rounding leaves in a moment")
+            constants["judging_period"] = Constant.of(self.judging_period, "in steps")
+            constants["rounding_noise"] = Constant.of(self.rounding_noise, "above what rounding leaves in a moment")
         if self.structs:
-            constants["groups"] = constant(self.groups.of_channel, "of each regressor, and of the target", np.uint8)
+            constants["groups"] = Constant.of(self.groups.of_channel, "of each regressor, and of the target", np.uint8)
         lengths = self.variables
         scratch = {
-            "values": buffer(self.unknowns + 1, "the regressors and the target; then the solver's coefficients"),
-            "ridges": buffer(self.unknowns, "0 for a coefficient that is held"),
+            "values": Buffer.of(self.unknowns + 1, "the regressors and the target; then the solver's coefficients"),
+            "ridges": Buffer.of(self.unknowns, "0 for a coefficient that is held"),
         }
         if not self.sweeps:
-            scratch["work"] = buffer(lengths["moments"] - 1, "a copy of the moments for the solver")
+            scratch["work"] = Buffer.of(lengths["moments"] - 1, "a copy of the moments for the solver")
         if self.verdicts:
-            scratch["reals"] = buffer(2 * triangle(self.regressors + 1), "the moments as mantissas and exponents")
+            scratch["reals"] = Buffer.of(2 * triangle(self.regressors + 1), "the moments as mantissas and exponents")
         return CLayer(
             "estimators/ridge.c.j2",
             self,
             constants,
             variables={
-                "coefficients": buffer(self.unknowns, f"in steps of 2^{self.coefficient_unit}"),
-                "moments": buffer(lengths["moments"], "of the regressors and the target: a lower triangle, in Q30"),
-                "exponents": buffer(len(self.units), "of the range that each group's values have there", np.int8),
-                "seen": buffer(1, "samples that it has learned from, up to a limit"),
-                CLOCK: buffer(1, "varies the rounding of the moments"),
-                CLIPPED: buffer(1, "how often the solver clamped a coefficient"),
-                "pinned": buffer(1, "steps on end with a coefficient at its span, or too small for its step"),
-                "age": buffer(1, "steps since init or clear, up to `skip`"),
+                "coefficients": Buffer.of(self.unknowns, f"in steps of 2^{self.coefficient_unit}"),
+                "moments": Buffer.of(lengths["moments"], "of the regressors and the target: a lower triangle, in Q30"),
+                "exponents": Buffer.of(len(self.units), "of the range that each group's values have there", np.int8),
+                "seen": Buffer.of(1, "samples that it has learned from, up to a limit"),
+                CLOCK: Buffer.of(1, "varies the rounding of the moments"),
+                CLIPPED: Buffer.of(1, "how often the solver clamped a coefficient"),
+                "pinned": Buffer.of(1, "steps on end with a coefficient at its span, or too small for its step"),
+                "age": Buffer.of(1, "steps since init or clear, up to `skip`"),
             }
-            | {name: buffer(length, VERDICTS[name], np.int8) for name, length in self.verdicts.items()}
+            | {name: Buffer.of(length, VERDICTS[name], np.int8) for name, length in self.verdicts.items()}
             | {name: array for struct in self.structs for name, array in struct.buffers.items()},
             scratch=scratch,
             kernels=(

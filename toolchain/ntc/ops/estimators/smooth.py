@@ -92,17 +92,17 @@ class IntSmooth(IntLayer):
     def in_c(self) -> CLayer:
         constants = {
             "scale": self.tap.constant,
-            "rate": Constant(np.array(self.rate, np.int32), "the newest sample's share, in Q31"),
+            "rate": Constant.of(self.rate, "the newest sample's share, in Q31"),
         }
         if self.gain:
-            constants["gain"] = Constant(np.array(self.gain[0], np.int32), "from sample - average to the derivative")
+            constants["gain"] = Constant.of(self.gain[0], "from sample - average to the derivative")
         meanings = {"average": "over the window", "carry": "what rounding dropped from the average, in Q31"}
         return CLayer(
             "estimators/smooth_layer.c.j2",
             self,
             constants,
-            {name: Buffer(np.dtype(np.int32), self.size, meaning) for name, meaning in meanings.items()},
-            scratch={"values": Buffer(np.dtype(np.int32), self.size, "this step's samples")},
+            {name: Buffer.of(self.size, meaning) for name, meaning in meanings.items()},
+            scratch={"values": Buffer.of(self.size, "this step's samples")},
             kernels=(SMOOTH,),
         )
 

@@ -101,24 +101,23 @@ class IntIdentify(IntLayer):
         return after | {OUT: outputs, "pinned": pinned, FLAGS: flags}
 
     def in_c(self) -> CLayer:
-        word = np.dtype(np.int32)
         numbers = {
             "units": (self.units, "the value and the drive come in steps of 2^unit"),
             "output_units": (self.output_units, "likewise of a, b and the offset"),
             "forgetting": (self.forgetting, "1 / memory, as a mantissa and an exponent"),
             "per_time": (self.per_time, "1 / dt, likewise"),
         }
-        constants = {key: Constant(np.array(values, word), meaning) for key, (values, meaning) in numbers.items()}
+        constants = {key: Constant.of(values, meaning) for key, (values, meaning) in numbers.items()}
         counters = {
-            "started": Buffer(word, 1, "0 until the first sample"),
-            "pinned": Buffer(word, 1, "steps on end with a determined law that its outputs cannot hold"),
+            "started": Buffer.of(1, "0 until the first sample"),
+            "pinned": Buffer.of(1, "steps on end with a determined law that its outputs cannot hold"),
         }
         return CLayer(
             "identify/step.c.j2",
             self,
             {"scale": self.tap.constant, **constants},
             LAW.buffers | RECENT.buffers | counters,
-            scratch={"values": Buffer(word, 2, "the value and the drive")},
+            scratch={"values": Buffer.of(2, "the value and the drive")},
             kernels=(*REALS, self.kernel),
         )
 

@@ -5,7 +5,6 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, per_neuron
 from ntc.ir.learned import CLIPPED
@@ -103,57 +102,53 @@ def c_layer(layer: "IntLattice") -> CLayer:
 def _graph(layer: "IntLattice") -> dict[str, Constant]:
     links = layer.topology
     return {
-        "degree": _constant(links.degrees, "by node. Its links follow those of the node before", np.uint8),
-        "neighbour": _constant(links.neighbour, "by link", np.uint16),
-        "edge": _constant(links.edge, "by link", np.uint16),
+        "degree": Constant.of(links.degrees, "by node. Its links follow those of the node before", np.uint8),
+        "neighbour": Constant.of(links.neighbour, "by link", np.uint16),
+        "edge": Constant.of(links.edge, "by link", np.uint16),
     }
 
 
 def _estimation(p: constants.Estimation) -> dict[str, Constant]:
     return {
         "widen": per_neuron(p.tap.scales, "from the source's codes to the windows'", len(p.tap.scales) // 2),
-        "widen_shift": _constant(p.tap.shift, "the fractional bits of widen", np.uint32),
+        "widen_shift": Constant.of(p.tap.shift, "the fractional bits of widen", np.uint32),
         **_factor("slope", p.slope, "from an observation's lead over its window to the target"),
-        "target_max": _constant(p.target_max, "no target passes this; predictions are clamped to it"),
-        "window_rate": _constant(p.window_rate, "Q31"),
-        "fast_rate": _constant(p.fast_rate, "Q32"),
-        "slow_rate": _constant(p.slow_rate, "Q32"),
-        "slow_every": _constant(p.slow_every, "steps", np.uint32),
-        "clock_period": _constant(p.clock_period, "a multiple of slow_every"),
-        "top_scale": _constant(p.top_scale, "at which values enter the moments unshifted"),
-        "lowest_scale": _constant(p.lowest_scale, "of the moments"),
-        "ridge_floor": _constant(p.floor, "at the lowest scale"),
-        **{f"{kind}_ridge": _constant(p.ridge_shares[kind], "of the trace, by degree, Q31") for kind in ESTIMATORS},
+        "target_max": Constant.of(p.target_max, "no target passes this; predictions are clamped to it"),
+        "window_rate": Constant.of(p.window_rate, "Q31"),
+        "fast_rate": Constant.of(p.fast_rate, "Q32"),
+        "slow_rate": Constant.of(p.slow_rate, "Q32"),
+        "slow_every": Constant.of(p.slow_every, "steps", np.uint32),
+        "clock_period": Constant.of(p.clock_period, "a multiple of slow_every"),
+        "top_scale": Constant.of(p.top_scale, "at which values enter the moments unshifted"),
+        "lowest_scale": Constant.of(p.lowest_scale, "of the moments"),
+        "ridge_floor": Constant.of(p.floor, "at the lowest scale"),
+        **{f"{kind}_ridge": Constant.of(p.ridge_shares[kind], "of the trace, by degree, Q31") for kind in ESTIMATORS},
         **_factor("noise_gain", p.noise_gain, "white noise's mean square in a regressor, over that in the target"),
-        "first_weight": _constant(p.first_weight, "of the slow memory, past which a fit is judged, Q30"),
-        "rounding_noise": _constant(p.rounding_noise, "above what rounding leaves in a slow moment"),
-        "sweeps": _constant(p.sweeps, "of the solver, for each sample", np.uint32),
+        "first_weight": Constant.of(p.first_weight, "of the slow memory, past which a fit is judged, Q30"),
+        "rounding_noise": Constant.of(p.rounding_noise, "above what rounding leaves in a slow moment"),
+        "sweeps": Constant.of(p.sweeps, "of the solver, for each sample", np.uint32),
     }
 
 
 def _shaping(chemistry: constants.Chemistry, turning: constants.Turning) -> dict[str, Constant]:
     return {
-        "diffusion": _constant(chemistry.diffusion, "per step, Q30"),
-        "decay": _constant(chemistry.decay, "per step, Q30"),
-        "wind": _constant(chemistry.wind, "along each link, per step, Q30"),
-        "threshold": _constant(chemistry.threshold, "past which an observation releases chemical"),
+        "diffusion": Constant.of(chemistry.diffusion, "per step, Q30"),
+        "decay": Constant.of(chemistry.decay, "per step, Q30"),
+        "wind": Constant.of(chemistry.wind, "along each link, per step, Q30"),
+        "threshold": Constant.of(chemistry.threshold, "past which an observation releases chemical"),
         **_factor("release", chemistry.release, "from that excess to the square root of the release, Q29"),
-        "start_angles": _constant(turning.start_angles, "Q28"),
-        "heading": _constant(turning.heading, "the wind's direction, Q28"),
-        "pull": _constant(turning.pull, "toward the neighbours, Q28"),
-        "drift": _constant(turning.drift, "toward the heading, Q28"),
-        "gate": _constant(turning.gate, "the share of the strongest chemical past which a node turns, Q15"),
-        "gate_slope": _constant(turning.gate_slope, "1 / (1 - gate), Q15"),
-        "wait": _constant(turning.wait, "the age at which the gate starts to open"),
-        "ramp": _constant(turning.ramp, "the steps that it takes to open"),
-        "ramp_slope": _constant(turning.ramp_slope, "1 / ramp, Q30"),
+        "start_angles": Constant.of(turning.start_angles, "Q28"),
+        "heading": Constant.of(turning.heading, "the wind's direction, Q28"),
+        "pull": Constant.of(turning.pull, "toward the neighbours, Q28"),
+        "drift": Constant.of(turning.drift, "toward the heading, Q28"),
+        "gate": Constant.of(turning.gate, "the share of the strongest chemical past which a node turns, Q15"),
+        "gate_slope": Constant.of(turning.gate_slope, "1 / (1 - gate), Q15"),
+        "wait": Constant.of(turning.wait, "the age at which the gate starts to open"),
+        "ramp": Constant.of(turning.ramp, "the steps that it takes to open"),
+        "ramp_slope": Constant.of(turning.ramp_slope, "1 / ramp, Q30"),
     }
 
 
-def _constant(values: ArrayLike, meaning: str, dtype: DTypeLike = np.int32) -> Constant:
-    return Constant(np.array(values, dtype), meaning)
-
-
 def _factor(name: str, factor: Factor, meaning: str) -> dict[str, Constant]:
-    shift = _constant(factor.shift, f"the fractional bits of {name}", np.uint32)
-    return {name: _constant(factor.mantissa, meaning), f"{name}_shift": shift}
+    shift = Constant.of(factor.shift, f"the fractional bits of {name}", np.uint32)
+    return {name: Constant.of(factor.mantissa, meaning), f"{name}_shift": shift}

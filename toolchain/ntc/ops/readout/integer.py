@@ -113,15 +113,12 @@ class IntReadout(IntLayer):
         return after | {name: np.zeros_like(state[name]) for name in ("totals", "scores", "steps")}
 
     def in_c(self) -> CLayer:
-        def buffer(dtype: type, length: int, meaning: str) -> Buffer:
-            return Buffer(np.dtype(dtype), length, meaning)
-
         constants = self.synapses.constants | {
-            "gain": Constant(np.array(self.gain, np.int32), "the learning rate"),
+            "gain": Constant.of(self.gain, "the learning rate"),
             "centre": Constant(self.centre.astype(np.int16), "each feature's mean, until a checkpoint brings its own"),
         }
         for name, factor in self.factors.items():
-            constants[f"{name}_scale"] = Constant(np.array(factor.mantissa, np.int32), f"of the {name} part of a score")
+            constants[f"{name}_scale"] = Constant.of(factor.mantissa, f"of the {name} part of a score")
         if self.bias.any():
             constants["bias"] = Constant(self.bias.astype(np.int32), "added to each score, in Q16")
         if self.trained is not None:
@@ -131,15 +128,15 @@ class IntReadout(IntLayer):
             ReadoutInC(self),
             constants,
             variables={
-                "totals": buffer(np.int32, self.features, "of each feature over the window"),
-                "scores": buffer(np.int32, self.size, "summed over the window, in Q16"),
-                "steps": buffer(np.int32, 1, "in the window"),
-                "centre": buffer(np.int16, self.features, "subtracted from each feature"),
+                "totals": Buffer.of(self.features, "of each feature over the window"),
+                "scores": Buffer.of(self.size, "summed over the window, in Q16"),
+                "steps": Buffer.of(1, "in the window"),
+                "centre": Buffer.of(self.features, "subtracted from each feature", np.int16),
                 **self.synapses.buffers,
             },
-            scratch={"features": buffer(np.int16, self.features, "the value of each event")},
+            scratch={"features": Buffer.of(self.features, "the value of each event", np.int16)},
             records=self.synapses.records,
-            caches={"offsets": buffer(np.int64, self.size, "each class's weights times the centre")},
+            caches={"offsets": Buffer.of(self.size, "each class's weights times the centre", np.int64)},
         )
 
     def __str__(self) -> str:

@@ -116,14 +116,14 @@ class IntReservoir(IntLayer):
     def _constants(self) -> dict[str, Constant]:
         wiring = self.wiring
         constants = {
-            **{name: word(on, "after init") for name, on in zip(CONTROLS, self.adapts, strict=True)},
-            "sensor_gain": word(self.sensor_gain.mantissa, "from an input to its effect, over 2^sensor_shift"),
+            **{name: Constant.of(on, "after init") for name, on in zip(CONTROLS, self.adapts, strict=True)},
+            "sensor_gain": Constant.of(self.sensor_gain.mantissa, "from an input to its effect, over 2^sensor_shift"),
             "sensor_shift": Constant(np.array(self.sensor_gain.shift, np.uint32), "see sensor_gain"),
             "sensor_nodes": self._nodes(wiring.sensors, f"the {wiring.sensors.shape[1]} nodes that each sensor feeds"),
             "first_out": self._edges(wiring.starts(wiring.sources), "each node's first outgoing edge"),
             "target": self._nodes(wiring.padded(wiring.targets), "of each edge"),
-            WEIGHTS: word(wiring.padded(self.weights), "after init"),
-            THRESHOLDS: word(self.thresholds, "after init"),
+            WEIGHTS: Constant.of(wiring.padded(self.weights), "after init"),
+            THRESHOLDS: Constant.of(self.thresholds, "after init"),
         }
         if self.format != BINARY:
             constants["effector_nodes"] = self._nodes(wiring.effectors, "the nodes that each effector reads")
@@ -149,16 +149,6 @@ class IntReservoir(IntLayer):
             f"{self.name}: {what} with {self.wiring.edges} edges, from {self.source}, "
             f"in steps of 2^{-self.codes.bits}; emits {self.format}"
         )
-
-
-def word(values: Array | int, meaning: str) -> Constant:
-    return Constant(np.array(values, np.int32).reshape(-1 if np.ndim(values) else ()), meaning)
-
-
-def held(values: Ints, low: int, high: int) -> tuple[Ints, Ints]:
-    """The values within their range, and how many of each row were not."""
-    inside = np.minimum(np.maximum(values, low), high)
-    return inside, (inside != values).sum(axis=1)
 
 
 def _effector_share(wiring: Wiring) -> int:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ntc.ir.arrays import Ints, Signals, State
-from ntc.ir.c_layer import Buffer, CLayer
+from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.learned import Learned
-from ntc.ops.fixed import decay, round_shift
+from ntc.ops.fixed import decay, held, round_shift
 from ntc.ops.reservoirs.codes import ACTIVATION_MAX, LEVEL_MAX, NARROW_DEGREE, RATE_BITS, WEIGHT_MAX
-from ntc.ops.reservoirs.integer import INT32, UINT16, IntReservoir, held, word
+from ntc.ops.reservoirs.integer import INT32, UINT16, IntReservoir
 from ntc.ops.reservoirs.model import INTRINSIC, SPIKES, SYNAPTIC, THRESHOLDS, WEIGHTS
 
 ACTIVATION = "activation"
@@ -61,10 +61,10 @@ class IntFalandays(IntReservoir):
         degree = max(NARROW_DEGREE, 1 << (self.wiring.in_degree - 1).bit_length())
         gains = np.pad(self.synapse_gains, (0, degree + 1 - len(self.synapse_gains)))
         constants = {
-            "loss": word(self.loss, "-leak, Q31"),
-            "floor": word(self.target, "the lowest threshold"),
-            "threshold_gain": word(self.threshold_gain, f"the rate of the thresholds, Q{RATE_BITS}"),
-            "synapse_gain": word(gains, f"the rate of the synapses over k, for each k, Q{RATE_BITS}"),
+            "loss": Constant.of(self.loss, "-leak, Q31"),
+            "floor": Constant.of(self.target, "the lowest threshold"),
+            "threshold_gain": Constant.of(self.threshold_gain, f"the rate of the thresholds, Q{RATE_BITS}"),
+            "synapse_gain": Constant.of(gains, f"the rate of the synapses over k, for each k, Q{RATE_BITS}"),
         }
         limits = {"activation_max": ACTIVATION_MAX, "threshold_max": LEVEL_MAX, "weight_max": WEIGHT_MAX}
         return CLayer(

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ntc.ir.arrays import Ints, Signals, State
-from ntc.ir.c_layer import Buffer, CLayer
+from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.connection import Connection
 from ntc.ir.learned import Learned
-from ntc.ops.fixed import round_shift
+from ntc.ops.fixed import held, round_shift
 from ntc.ops.reservoirs.codes import LEVEL_MAX, WEIGHT_MAX
-from ntc.ops.reservoirs.integer import INT32, UINT8, IntReservoir, held, word
+from ntc.ops.reservoirs.integer import INT32, UINT8, IntReservoir
 from ntc.ops.reservoirs.model import INTRINSIC, SPIKES, SYNAPTIC, THRESHOLDS, WEIGHTS
 
 INHIBITORY = "inhibitory"
@@ -75,14 +75,14 @@ class IntSorn(IntReservoir):
         wiring, inhibitory = self.wiring, len(self.inhibition)
         by_target = np.argsort(wiring.targets, kind="stable")
         constants = {
-            "budget": word(self.budget, "the sum of each node's weights"),
-            "timing_step": word(self.timing_step, "the change of a weight for one pair of spikes"),
-            "rise": word(self.rise, "of a threshold, after a spike"),
-            "fall": word(self.fall, "of a threshold, after none"),
-            "sensor_share": word(self.sensor_shares, f"of each of sensor_nodes, Q{SHARE_BITS}"),
-            "inhibition": word(self.inhibition, "from each inhibitory node, to each excitatory one"),
-            "excitation": word(self.excitation, "from each excitatory node, to each inhibitory one"),
-            "inhibitory_threshold": word(self.inhibitory_thresholds, "fixed"),
+            "budget": Constant.of(self.budget, "the sum of each node's weights"),
+            "timing_step": Constant.of(self.timing_step, "the change of a weight for one pair of spikes"),
+            "rise": Constant.of(self.rise, "of a threshold, after a spike"),
+            "fall": Constant.of(self.fall, "of a threshold, after none"),
+            "sensor_share": Constant.of(self.sensor_shares, f"of each of sensor_nodes, Q{SHARE_BITS}"),
+            "inhibition": Constant.of(self.inhibition, "from each inhibitory node, to each excitatory one"),
+            "excitation": Constant.of(self.excitation, "from each excitatory node, to each inhibitory one"),
+            "inhibitory_threshold": Constant.of(self.inhibitory_thresholds, "fixed"),
             "first_in": self._edges(wiring.starts(wiring.targets), "where each node's part of edge_in begins"),
             "edge_in": self._edges(wiring.padded(by_target), "the edges by target"),
             "source_in": self._nodes(wiring.padded(wiring.sources[by_target]), "of each of edge_in"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ntc.ir.arrays import Signals, State
 from ntc.ir.c_layer import Buffer, CLayer, Constant
@@ -47,8 +48,8 @@ class Gain:
         return rounded(code * self.mantissa, self.shift)
 
 
-def wide(values: object, meaning: str) -> Constant:
-    return Constant(np.array(values, np.int64), meaning)
+def wide(values: ArrayLike, meaning: str) -> Constant:
+    return Constant.of(values, meaning, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,14 +150,14 @@ class IntSpline(IntLayer):
             "slope": wide(self.fit.slope, f"the penalty on first differences, times 36, in tau, Q{SUM_BITS}"),
             "bend": wide(self.fit.bend, "and on second differences"),
             "memory": wide(self.fit.memory, f"the time that a cell keeps, in tau, Q{SUM_BITS}"),
-            "solve_every": Constant(np.array(self.solve_every, np.int32), "samples"),
+            "solve_every": Constant.of(self.solve_every, "samples"),
         }
         band = (coefficient_count(self.cells) + LIVE - 1) * (LIVE + 1)
         return CLayer(
             self.template,
             self,
             constants,
-            variables={key: Buffer(np.dtype(np.int32), size, meanings[key]) for key, size in self.variables.items()},
+            variables={key: Buffer.of(size, meanings[key]) for key, size in self.variables.items()},
             scratch={"band": Buffer(np.dtype(np.int64), band, "the normal equations")},
             kernels=(SplineKernel(),),
         )
