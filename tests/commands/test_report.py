@@ -22,7 +22,7 @@ from ntc.reporting import scope
 from ntc.reporting.chain import chain, headline
 from ntc.reporting.charts import line_chart, margin_histogram
 from ntc.reporting.conventions import FIXED, SETTLED, STATED, rules
-from ntc.reporting.operations import Tally
+from ntc.reporting.operations import OperationCounts
 from ntc.reporting.rasters import rasters
 from ntc.reporting.survey import survey
 
@@ -74,7 +74,7 @@ def surveyed(path, inputs, labels=None):
 
 
 def metrics(path, inputs, labels=None):
-    return Tally.total(surveyed(path, inputs, labels)[0].tallies.values()).metrics(len(inputs))
+    return OperationCounts.total(surveyed(path, inputs, labels)[0].operations.values()).metrics(len(inputs))
 
 
 @pytest.fixture(scope="module")
@@ -226,7 +226,7 @@ def test_a_readout_is_counted_with_the_weights_of_each_moment_and_its_curve_rise
     labels = np.arange(40) % 2
     seen, _ = surveyed(path, np.eye(2)[labels][:, None], labels)
     # Each of the two inputs meets zeros until it has been taught once, and then one weight.
-    assert seen.tallies["head"].effective_acs == 38 and seen.tallies["head"].zero_weights == 2
+    assert seen.operations["head"].effective_acs == 38 and seen.operations["head"].zero_weights == 2
     accuracy, _, weights = seen.learning.charts()
     for points in accuracy.lines.values():  # only the second sample is missed, and leaves the window of 5 after a while
         heights = [accuracy.height - float(point.split(",")[1]) for point in points.split()]
@@ -241,10 +241,10 @@ def test_the_spikes_inside_a_reservoir_are_drawn_and_counted():
     engine = IntEngine(load(path).program)
     spikes = np.concatenate([engine.state()["brain"]["spikes"] for _ in engine.steps(inputs)])
     seen, drawn = surveyed(path, inputs)
-    tally = seen.tallies["brain"]
-    assert 0 < spikes.sum() == tally.activations - tally.zero_activations
-    assert tally.effective_acs == 6 * wiring.sensors.size + spikes[:-1, wiring.sources].sum()
-    assert tally.weights - tally.zero_weights == wiring.sensors.size + wiring.edges
+    counts = seen.operations["brain"]
+    assert 0 < spikes.sum() == counts.activations - counts.zero_activations
+    assert counts.effective_acs == 6 * wiring.sensors.size + spikes[:-1, wiring.sources].sum()
+    assert counts.weights - counts.zero_weights == wiring.sensors.size + wiring.edges
     assert [raster.title for raster in drawn.layers] == ["input", "brain, spikes"]
     assert [trace.title for trace in drawn.traces] == ["brain, value 0", "brain, value 1"]
 

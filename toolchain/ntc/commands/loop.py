@@ -9,7 +9,7 @@ from ntc.checkpoints.files import check_replaceable, read_checkpoint, write_chec
 from ntc.closed_loop.agents import Agents
 from ntc.closed_loop.checked_board import DivergedError
 from ntc.closed_loop.run_files import RunFiles
-from ntc.closed_loop.tally import Tally
+from ntc.closed_loop.scoreboard import Scoreboard
 from ntc.closed_loop.trials import Watcher, play
 from ntc.closed_loop.world_batch import WorldBatch, world_seed
 from ntc.commands.batches import BatchPlan, OnBoard, OnEngine
@@ -70,7 +70,7 @@ def loop(
     if save:
         check_replaceable(Path(save), program)
 
-    tally, difference, learned = Tally(program, networks, trials), None, b""
+    scoreboard, difference, learned = Scoreboard(program, networks, trials), None, b""
     with (
         contextlib.closing(plan.batches(bool(run_files.paths), maker.takes("graph"))) as batches,
         progress("Running trials", networks * trials * PACE) as advance,
@@ -85,29 +85,29 @@ def loop(
             except DivergedError as error:
                 difference = error.at(batch.networks[0] * trials + batch.trials[0])
                 break
-            tally.add(batch.places, outcome, worlds.world)
+            scoreboard.add(batch.places, outcome, worlds.world)
             run_files.close(agents, worlds, batch.places, outcome)
             learned = batch.engine_groups[0].engine.save() if save else learned
             advance(0 if length else agents.size * PACE)
 
     own_facts, own_lines = plan.report(difference)
-    facts = {"hash": program.hash_text, "world": maker.name, "engine": engine, **tally.facts(), **own_facts}
+    facts = {"hash": program.hash_text, "world": maker.name, "engine": engine, **scoreboard.facts(), **own_facts}
     title = f"{program.name} in {maker.name}, on {port or f'the {engine} engine'}"
     lines = [("model", f"{title}, hash {program.hash_text}"), *own_lines]
     if difference:
         return Result(False, facts, lines)
-    lines += tally.lines(integer=engine != "float")
-    for tick in sorted({switch.tick for switch in schedule if switch.tick >= tally.ticks.max()}):
+    lines += scoreboard.lines(integer=engine != "float")
+    for tick in sorted({switch.tick for switch in schedule if switch.tick >= scoreboard.ticks.max()}):
         log.warning(f"every trial was over before the switch at tick {tick:,}")
-    if ticks and worlds.length and tally.ticks.max() <= worlds.length < ticks:
+    if ticks and worlds.length and scoreboard.ticks.max() <= worlds.length < ticks:
         log.warning(f"{maker.name} ends a trial after {worlds.length:,} ticks, so --ticks {ticks} had no effect")
     if save:
         kept = write_checkpoint(Path(save), learned, program, start)
         facts |= {"checkpoint": str(save), "kept": kept and str(kept)}
         lines.append(("saved", str(save)))
-    run_files.write(title, tally.scores, [switch.tick for switch in schedule])
+    run_files.write(title, scoreboard.scores, [switch.tick for switch in schedule])
     files = {option: str(path) for option, path in run_files.paths.items()}
-    return Result(not tally.alerts, facts | {"files": files}, lines + [("wrote", path) for path in files.values()])
+    return Result(not scoreboard.alerts, facts | {"files": files}, lines + [("wrote", path) for path in files.values()])
 
 
 def _settings(options: Mapping[str, object] | Sequence[str]) -> Mapping[str, object]:

@@ -24,7 +24,7 @@ from ntc.reporting.conventions import rules
 from ntc.reporting.diagram import diagram
 from ntc.reporting.hashes import hashes
 from ntc.reporting.layers import layer_rows
-from ntc.reporting.operations import Tally
+from ntc.reporting.operations import OperationCounts
 from ntc.reporting.page import render_page
 from ntc.reporting.rasters import rasters
 from ntc.reporting.scope import Scope
@@ -69,8 +69,8 @@ def report(
 
     runner = SampleRunner.of(model, scope.shown)
     seen = survey(model, scope.shown, runner.play, runner.in_order)
-    metrics = {name: tally.metrics(len(scope.shown)) for name, tally in seen.tallies.items()}
-    overall = Tally.total(seen.tallies.values()).metrics(len(scope.shown))
+    metrics = {name: counts.metrics(len(scope.shown)) for name, counts in seen.operations.items()}
+    overall = OperationCounts.total(seen.operations.values()).metrics(len(scope.shown))
     ratios = np.array([sample["r_cert"] for sample in certified["samples"]])
     spiking = any(map(spike_variable, model.graph.layers))
     page = render_page(

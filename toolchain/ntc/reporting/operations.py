@@ -15,7 +15,7 @@ from ntc.ir.protocols import spike_variable
 
 
 @dataclass
-class Tally:
+class OperationCounts:
     """Of a layer or a network. Weights are those of its last step, and the rest is summed over all steps."""
 
     weights: int = 0
@@ -27,8 +27,8 @@ class Tally:
     zero_activations: int = 0
 
     @staticmethod
-    def total(tallies: Iterable["Tally"]) -> "Tally":
-        return Tally(*map(sum, zip(*map(dataclasses.astuple, tallies), strict=True)))
+    def total(operations: Iterable["OperationCounts"]) -> "OperationCounts":
+        return OperationCounts(*map(sum, zip(*map(dataclasses.astuple, operations), strict=True)))
 
     def metrics(self, samples: int) -> dict[str, float | None]:
         """Operations are per sample. None stands where there is nothing to count."""
@@ -43,29 +43,29 @@ class Tally:
 class CountingEngine(IntEngine):
     def __init__(self, graph: Graph, program: Program) -> None:
         super().__init__(program)
-        self.tallies = {layer.name: Tally() for layer in program.layers}
+        self.operations = {layer.name: OperationCounts() for layer in program.layers}
         self.counted: slice | Array = slice(None)  # the instances whose next step is no padding
         self._spikes = {layer.name: spike_variable(layer) for layer in graph.layers}
         self._formats = {layer.name: layer.format for layer in program.layers}
         self._known: dict[str, tuple[list[Array], tuple[Connection, ...]]] = {}
 
     def _step_layer(self, layer: IntLayer, signals: Signals) -> State:
-        tally, connections = self.tallies[layer.name], self._connections(layer)
-        tally.weights = sum(connection.weights for connection in connections)
-        tally.zero_weights = sum(connection.zeros for connection in connections)
+        counts, connections = self.operations[layer.name], self._connections(layer)
+        counts.weights = sum(connection.weights for connection in connections)
+        counts.zero_weights = sum(connection.zeros for connection in connections)
         for connection in connections:
             values = self._weighed(connection, signals)[self.counted]
             active = values != 0
             effective = (active * connection.fan_out).sum(axis=1)
             multiplies = (active & (abs(values) != 1)).any(axis=1)
-            tally.dense += connection.dense * len(values)
-            tally.effective_macs += int(effective[multiplies].sum())
-            tally.effective_acs += int(effective[~multiplies].sum())
+            counts.dense += connection.dense * len(values)
+            counts.effective_macs += int(effective[multiplies].sum())
+            counts.effective_acs += int(effective[~multiplies].sum())
         after = super()._step_layer(layer, signals)
         if spikes := self._spikes[layer.name]:
             emitted = after[spikes][self.counted]
-            tally.activations += emitted.size
-            tally.zero_activations += emitted.size - int(np.count_nonzero(emitted))
+            counts.activations += emitted.size
+            counts.zero_activations += emitted.size - int(np.count_nonzero(emitted))
         return after
 
     def _weighed(self, connection: Connection, signals: Signals) -> Array:

@@ -10,7 +10,7 @@ from ntc.frontend.load import Model
 from ntc.ir.arrays import OUT, Array, Floats, State
 from ntc.progress import progress
 from ntc.reporting.learning import LearningLog
-from ntc.reporting.operations import CountingEngine, Tally
+from ntc.reporting.operations import CountingEngine, OperationCounts
 from ntc.reporting.signals import signals
 from ntc.verify.agreement import Play
 from ntc.verify.difference import Difference
@@ -25,7 +25,7 @@ class Survey:
     largest_error: Difference  # of the output
     float_extremes: Extremes
     code_extremes: Extremes
-    tallies: dict[str, Tally]
+    operations: dict[str, OperationCounts]
     learning: LearningLog
 
 
@@ -58,7 +58,7 @@ def survey(model: Model, data: Data, play: Play, in_order: bool) -> Survey:
                 largest = _at(errors, batch, step, (graph.output, OUT), floats, integers)
             advance(len(floats))
     assert largest is not None
-    return Survey(first, largest, float_extremes, code_extremes, in_int.tallies, log)
+    return Survey(first, largest, float_extremes, code_extremes, in_int.operations, log)
 
 
 def _at(

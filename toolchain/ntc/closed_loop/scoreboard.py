@@ -12,7 +12,7 @@ from ntc.ir.program import Flag, Program
 NETWORKS_SHOWN = 8
 
 
-class Tally:
+class Scoreboard:
     """Every array is [networks, trials]. A trial that has not run has NaN."""
 
     def __init__(self, program: Program, networks: int, trials: int) -> None:
