@@ -227,9 +227,7 @@ class Operation:
         return self._mapped(lambda signal: signal.through(pool).times(scale), as_rows(x, size)).reshape(self._shape)
 
     def adaptive_avg_pool2d(self, x: Marked, output_size: list[int]) -> Array:
-        kernel, left = np.divmod(x.values.shape[-2:], output_size)
-        self._require(not left.any(), "has windows of unequal size")
-        return self.avg_pool2d(x, kernel.tolist())
+        return self.avg_pool2d(x, self._equal_windows(x, output_size))
 
     def max_pool2d(
         self,
@@ -251,9 +249,7 @@ class Operation:
         return self.max_pool2d(*args)
 
     def adaptive_max_pool2d(self, x: Marked, output_size: list[int]) -> Array:
-        kernel, left = np.divmod(x.values.shape[-2:], output_size)
-        self._require(not left.any(), "has windows of unequal size")
-        return self.max_pool2d(x, kernel.tolist())
+        return self.max_pool2d(x, self._equal_windows(x, output_size))
 
     def amax(self, x: Marked, dim: Sequence[int] | int = (), keepdim: bool = False) -> Array:
         """Over a layer's features, it is a pooling."""
@@ -267,7 +263,7 @@ class Operation:
         results = array(self._result).reshape(shape).transpose(order).reshape(-1, size)
         rows = as_rows(x, size * width, order)
         marks = self._values(lambda make, x: make(values.MAX_POOL, x, size=size, detail=window), [rows], results)
-        return _from_rows(marks, shape, order).reshape(self._shape)
+        return from_rows(marks, shape, order).reshape(self._shape)
 
     def max(self, x: Marked, dim: Sequence[int] | int = (), keepdim: bool = False) -> Array:
         return self.amax(x, dim)
@@ -290,7 +286,7 @@ class Operation:
 
         route, scale = Route(targets, np.arange(inputs), (outputs, inputs)), outputs / inputs if average else 1
         marks = self._mapped(lambda signal: signal.through(route).times(scale), as_rows(x, inputs, outer + inner))
-        return _from_rows(marks, kept, outer + inner).reshape(self._shape)
+        return from_rows(marks, kept, outer + inner).reshape(self._shape)
 
     def _elementwise(self, combine: Callable[..., Signal], *given: Marked | Array) -> Array:
         operands = [x if isinstance(x, Marked) else self._marks.get(x) for x in given]
@@ -312,7 +308,7 @@ class Operation:
         width = math.prod(shape[axis] for axis in order[len(outer) :])
         results = np.broadcast_to(result, self._shape).reshape(shape).transpose(order).reshape(-1, width)
         marks = marks_of([as_rows(x, width, order) for x in operands], results)
-        return _from_rows(marks, shape, order).reshape(self._shape)
+        return from_rows(marks, shape, order).reshape(self._shape)
 
     def _arranged(self, operands: list[Marked]) -> tuple[list[Marked], list[int]]:
         """In a shape whose axes each hold either features or samples and steps, and the axes of the latter."""
@@ -339,6 +335,12 @@ class Operation:
 
     def _apply(self, x: Marked, linear: Map, width: int | None = None, offset: Any = 0) -> Array:
         return self._mapped(lambda signal: signal.through(linear).plus(offset), as_rows(x, width or x.values.shape[-1]))
+
+    def _equal_windows(self, x: Marked, output_size: list[int]) -> list[int]:
+        """The kernel of an adaptive pooling."""
+        kernel, left = np.divmod(x.values.shape[-2:], output_size)
+        self._require(not left.any(), "has windows of unequal size")
+        return list(map(int, kernel))
 
     def _window(self, x: Marked, kernel: Sequence[int], stride: Sequence[int], padding: Sequence[int]) -> Window:
         channels, height, width = x.values.shape[-3:]
@@ -390,5 +392,5 @@ def as_rows(x: Marked, width: int, order: Sequence[int] | None = None) -> Marked
     return Marked(*(part.transpose(order or range(part.ndim)).reshape(-1, width) for part in x))
 
 
-def _from_rows(marks: Array, shape: Sequence[int], order: Sequence[int]) -> Array:
+def from_rows(marks: Array, shape: Sequence[int], order: Sequence[int]) -> Array:
     return marks.reshape([shape[axis] for axis in order]).transpose(np.argsort(order).tolist())

@@ -10,7 +10,7 @@ from ntc.frontend.capture import values
 from ntc.frontend.capture.axes import time_axis
 from ntc.frontend.capture.maps import Convolution, Dense, Map, Scale, Window
 from ntc.frontend.capture.marks import Marked
-from ntc.frontend.capture.operations import Operation, as_rows, pair
+from ntc.frontend.capture.operations import Operation, as_rows, from_rows, pair
 from ntc.frontend.capture.signals import NOT_CAUSAL, Misfit, Signal
 from ntc.ir.arrays import Array, Floats
 
@@ -33,8 +33,7 @@ class TimeOperation(Operation):
             (signal,), places = self._marks.read(self._where, Marked(*step))
             slices.append((signal, places))
         order = [other - 1 for other in outer + inner]
-        shape = [x.marks.shape[other + 1] for other in order]
-        return slices, lambda marks: marks.reshape(shape).transpose(np.argsort(order).tolist())
+        return slices, lambda marks: from_rows(marks, x.marks.shape[1:], order)
 
     def _filtered(self, taps: Sequence[tuple[Slice, Map]], offset: Array, rows: int) -> Array:
         """The marks of a sum of maps of some steps, [rows, features]."""
@@ -158,21 +157,11 @@ class TimeOperation(Operation):
             x, weight, None, list(pair(stride or kernel)), list(pair(padding)), [1, 1], False, [], channels
         )
 
-    def convolution(
-        self,
-        x: Marked,
-        weight: Marked,
-        bias: Marked | None,
-        stride: list[int],
-        padding: list[int],
-        dilation: list[int],
-        transposed: bool,
-        output_padding: list[int],
-        groups: int,
-    ) -> Array:
+    def convolution(self, x: Marked, weight: Marked, bias: Marked | None, *geometry: Any) -> Array:
+        stride, padding, dilation, transposed, _, groups = geometry
         axis = time_axis(self._marks, x, range(2, x.marks.ndim))
         if axis is None or transposed:
-            return super().convolution(x, weight, bias, stride, padding, dilation, transposed, output_padding, groups)
+            return super().convolution(x, weight, bias, *geometry)
         spatial, kernel = (
             [k for k in range(x.marks.ndim - 2) if k != axis - 2],
             self._constant(weight).astype(np.float64),
