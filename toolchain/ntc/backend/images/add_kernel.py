@@ -1,6 +1,6 @@
 """The assembly that adds a map's events to a convolution's sums: those of some rows, or all that changed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -86,6 +86,22 @@ class _Events:
                 a.bics(word, TOP_BIT, to=word)
             a.branch(again, "ne")
 
+    @contextmanager
+    def each_unequal_word(self, at: Value, most: int, compare: Callable[[], None]) -> Iterator[None]:
+        """Takes `at`, in bytes, down to 0. The block runs where `compare` finds a difference, and must restore `at`."""
+        a = self.a
+        with a.loop(most, "for each word, from the last") as next_word:
+            compare()
+            a.branch(found := Label(), "ne")
+            a.place(scan := Label())
+            a.subs(at, WORD_BYTES, to=at)
+            a.branch(next_word, "pl")
+            a.branch(done := Label())
+            a.place(found)
+            yield
+            a.branch(scan)
+        a.place(done)
+
     def split(self, bit: Value) -> tuple[Value, Value]:
         source = self.plan.source
         return self.a.lsr(bit, source.pitch_shift, to="its line"), self.a.and_(bit, source.pitch - 1)
@@ -152,21 +168,16 @@ class _Rows(_Events):
         a = self.a
         bits, at = a.load(self.bits), a.lsl(self.fourth, 2, to="the bytes that are left")
         a.sub(at, WORD_BYTES, to=at)
-        with a.loop(self.plan.words_spanned, "for each word, from the last") as next_word:
-            a.cmp(word := a.load(Address(bits, at), to="word"), 0)
-            a.branch(found := Label(), "ne")
-            a.place(scan := Label())
-            a.subs(at, WORD_BYTES, to=at)
-            a.branch(next_word, "pl")
-            a.branch(done := Label())
+        word = Value("word")
 
-            a.place(found)
+        def compare() -> None:
+            a.cmp(a.load(Address(bits, at), to=word, remark="word"), 0)
+
+        with self.each_unequal_word(at, self.plan.words_spanned, compare):
             kept = a.stacked(at)
             self._word(word, a.lsl(at, 3, to="the word's first bit"))
             a.load(self.bits, to=bits)
             a.load(kept, to=at)
-            a.branch(scan)
-        a.place(done)
 
     def _surveyed_words(self) -> None:
         """Most words are 0, and this finds the others without a branch for each."""
@@ -245,15 +256,13 @@ class _Flips(_Events):
         sums, weights, seen = (a.stacked(pointer) for pointer in (self.sums, self.weights, self.fourth))
         at = a.constant((plan.source.words - 1) * WORD_BYTES, "the bytes that are left")
         bits, old_bits = a.load(self.bits), a.load(seen)
-        with a.loop(plan.source.words, "for each word, from the last") as next_word:
-            a.cmp(now := a.load(Address(bits, at), to="now"), before := a.load(Address(old_bits, at), to="before"))
-            a.branch(found := Label(), "ne")
-            a.place(scan := Label())
-            a.subs(at, WORD_BYTES, to=at)
-            a.branch(next_word, "pl")
-            a.branch(done := Label())
+        now, before = Value("now"), Value("before")
 
-            a.place(found)
+        def compare() -> None:
+            a.load(Address(bits, at), to=now, remark="now")
+            a.cmp(now, a.load(Address(old_bits, at), to=before, remark="before"))
+
+        with self.each_unequal_word(at, plan.source.words, compare):
             a.store(now, Address(old_bits, at))
             kept, ended = a.stacked(at), a.stacked(a.bic(before, now), "ended")
             begun, record = a.bic(now, before, to="begun"), a.add(a.load(self.stacked["words"]), lsl(at, 2))
@@ -269,8 +278,6 @@ class _Flips(_Events):
             a.place(unread)
             for slot, value in ((self.bits, bits), (seen, old_bits), (kept, at)):
                 a.load(slot, to=value)
-            a.branch(scan)
-        a.place(done)
 
     def _word(self, word: Value, first: Value, places: list[Address], sign: int) -> None:
         a, plan, axis = self.a, self.plan, self.plan.window.rows

@@ -8,13 +8,12 @@ from typing import Literal
 import numpy as np
 
 from ntc.backend.images.maps import WORD_BITS, Map
+from ntc.backend.images.sums import Feeder
 from ntc.backend.synapses.plan import LANE_MAX, signed, whole_words
 from ntc.backend.tuning import Tuning
 from ntc.ir.arrays import Array, Ints
 from ntc.ir.c_layer import Buffer, Constant, per_neuron
 from ntc.ir.image import Reading
-from ntc.ops.fixed import INT32_MAX
-from ntc.ops.synapses.model import IntSynapses
 from ntc.ops.window import Axis, Window
 
 Packing = Literal["plain", "nibbles", "bytes", "pairs"]
@@ -33,7 +32,7 @@ COUNT_GUESS = 64  # without data, larger values than this are taken to overflow 
 
 
 @dataclass(frozen=True, eq=False)
-class Convolution:
+class Convolution(Feeder):
     """The sums of a row lie [column][channel].
 
     The portable C has whole sums. Assembly keeps them in 16-bit lanes where it can, two to a word. The low lane
@@ -42,8 +41,6 @@ class Convolution:
 
     method = "convolution"
 
-    tag: str  # tells apart the names of the sets that enter one layer
-    synapses: IntSynapses
     window: Window
     source: Map
     tuning: Tuning
@@ -74,15 +71,6 @@ class Convolution:
     def shared(self) -> bool:
         """Whether all positions have the same filters."""
         return self.synapses.repeats == self.window.positions
-
-    @property
-    def peak(self) -> int:
-        """No partial sum passes it."""
-        return int(self.synapses.sums.magnitude.max())
-
-    @property
-    def sum_bits(self) -> int:
-        return 32 if self.peak <= INT32_MAX else 64
 
     @property
     def has_kernel(self) -> bool:
@@ -295,7 +283,7 @@ class Convolution:
         return self.row_length // 2 if self.lanes else self.row_length
 
     def scratch(self) -> dict[str, Buffer]:
-        sums = {f"sums{self.tag}": Buffer(signed(self.sum_bits), self.row_length, "of one row, [column][channel]")}
+        sums = self._row_of_sums(self.row_length)
         lanes = Buffer(np.dtype(np.uint32), self.kernel_row_length, "the same for the assembly, two to a word")
         return sums | ({f"lanes{self.tag}": lanes} if self.lanes and not self.kept else {})
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from ntc.backend.images.cells import cells_by_rows
-from ntc.backend.images.place import UINT32, Place
+from ntc.backend.images.place import Place
 from ntc.backend.images.pool import pool_by_rows
-from ntc.backend.layout import WORD_BYTES, scratch_struct
+from ntc.backend.layout import UINT32, WORD_BYTES, scratch_struct
 from ntc.backend.tuning import Tuning
 from ntc.ir.c_layer import Buffer, CLayer
 from ntc.ir.program import IntLayer, Program

@@ -4,15 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from ntc.backend.images.maps import Map
-from ntc.backend.layout import Layout
+from ntc.backend.layout import UINT32, Layout
 from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.image import Image, Shape
 from ntc.ir.program import Program
-
-UINT32 = np.dtype(np.uint32)
 
 
 @dataclass(frozen=True, eq=False)

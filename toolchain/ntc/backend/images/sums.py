@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from ntc.backend.images.maps import Map
-from ntc.backend.synapses.plan import LANE_START, SynapsesInC, signed
+from ntc.backend.synapses.plan import LANE_START, SynapsesInC, bits_to_hold, signed
 from ntc.ir.c_layer import Buffer, Constant, per_neuron
-from ntc.ops.fixed import INT32_MAX
 from ntc.ops.synapses.model import IntSynapses
 
 
@@ -48,23 +47,32 @@ class RowSums(SynapsesInC):
 
 
 @dataclass(frozen=True, eq=False)
-class Gathered:
-    """Sums that a loop of C puts in the row's order."""
+class Feeder:
+    """A set of synapses that enters an image."""
 
-    tag: str
+    tag: str  # tells apart the names of the sets that enter one layer
     synapses: IntSynapses
-    row_length: int
 
     @property
     def peak(self) -> int:
-        return int(self.synapses.sums.magnitude.max())
+        return self.synapses.peak
 
     @property
     def sum_bits(self) -> int:
-        return 32 if self.peak <= INT32_MAX else 64
+        return bits_to_hold(self.peak)
+
+    def _row_of_sums(self, length: int) -> dict[str, Buffer]:
+        return {f"sums{self.tag}": Buffer(signed(self.sum_bits), length, "of one row, [column][channel]")}
+
+
+@dataclass(frozen=True, eq=False)
+class Gathered(Feeder):
+    """Sums that a loop of C puts in the row's order."""
+
+    row_length: int
 
     def scratch(self) -> dict[str, Buffer]:
-        return {f"sums{self.tag}": Buffer(signed(self.sum_bits), self.row_length, "of one row, [column][channel]")}
+        return self._row_of_sums(self.row_length)
 
 
 @dataclass(frozen=True, eq=False)

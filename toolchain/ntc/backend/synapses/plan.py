@@ -51,7 +51,7 @@ class SynapsesInC(ABC):
     @property
     def peak(self) -> int:
         """No partial sum passes it."""
-        return int(self.synapses.sums.magnitude.max())
+        return self.synapses.peak
 
     @property
     def lane_load(self) -> int:
@@ -60,7 +60,7 @@ class SynapsesInC(ABC):
 
     @property
     def sum_bits(self) -> int:
-        return 32 if self.peak <= INT32_MAX else 64
+        return bits_to_hold(self.peak)
 
     @property
     def padded_size(self) -> int:
@@ -142,6 +142,10 @@ class OneToOne(SynapsesInC):
 def named_by_content(kernel: K) -> K:
     """Layers with the same code get the same name, and so share it."""
     return replace(kernel, name=f"{kernel.name}_{zlib.crc32(repr(kernel).encode()):08x}")
+
+
+def bits_to_hold(peak: int) -> int:
+    return 32 if peak <= INT32_MAX else 64
 
 
 def signed(bits: int) -> np.dtype[Any]:

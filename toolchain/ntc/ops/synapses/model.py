@@ -238,6 +238,11 @@ class IntSynapses:
         return Interval(*_extremes(self.weights, self.repeats, self.source_format.low, self.source_format.high))
 
     @property
+    def peak(self) -> int:
+        """No partial sum passes it."""
+        return int(self.sums.magnitude.max())
+
+    @property
     def currents(self) -> Interval:
         return Interval(self._scale(self.sums.low), self._scale(self.sums.high))
 
@@ -256,4 +261,4 @@ class IntSynapses:
     @cached_property
     def _weights_for_numpy(self) -> Array:
         """NumPy multiplies float matrices far faster, and below 2^53 they hold every integer exactly."""
-        return self.weights.astype(np.float64) if self.sums.magnitude.max() < 2**53 else self.weights
+        return self.weights.astype(np.float64) if self.peak < 2**53 else self.weights
