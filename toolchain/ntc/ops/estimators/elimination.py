@@ -9,16 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ntc.ir.arrays import Ints
-from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, Solver, bit_length, whole_rows
+from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, Solver, bit_length, reciprocal, whole_rows
 from ntc.ops.fixed import round_shift
 
 
 def quotient(numbers: Ints, divisor: Ints) -> Ints:
     """Within 2 and 2^-28 of its size, up to 2^30; a larger one stays larger. Needs a divisor in 1..2^32 - 1."""
     bits = bit_length(divisor)
-    near_one = divisor << (32 - bits)
-    inverse = (2**32 - 1) // ((near_one >> 16) + 1) << 14  # 2^62 / near_one, from below
-    inverse += inverse * ((2**62 - near_one * inverse) >> 31) >> 31  # Newton's step, from 14 bits
+    inverse = reciprocal(divisor << (32 - bits))
     return round_shift(np.clip(numbers >> (bits - 1), -(2**32), 2**32) * inverse, 31)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from ntc.ir.arrays import Floats, State
 from ntc.ir.c_layer import Buffer, Kernel
 from ntc.ir.learned import Learned
-from ntc.ops.estimators.solver import BIT_LENGTH
+from ntc.ops.estimators.solver import BIT_LENGTH, reciprocal
 
 BITS = 30
 MANTISSA_MAX = 2**BITS - 1
@@ -101,9 +101,7 @@ def inverse(number: Number) -> Number:
         return 1 / number if number else 0.0
     if not number.mantissa:
         return number
-    near_one = abs(number.mantissa) << 2
-    rough = (2**32 - 1) // ((near_one >> 16) + 1) << 14  # 2^62 / near_one to 14 bits, from below
-    fine = rough + (rough * ((2**62 - near_one * rough) >> 31) >> 31)  # Newton's step
+    fine = reciprocal(abs(number.mantissa) << 2)
     return Real(fine if number.mantissa > 0 else -fine, -2 * BITS - number.exponent)
 
 

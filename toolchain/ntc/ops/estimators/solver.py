@@ -6,6 +6,7 @@ The C twins are in `templates/estimators`. A layer lists those that it calls in 
 import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,10 +19,19 @@ ENTRY_MAX = 2**30  # of C and r
 SHARE_BITS = 31
 HOLD = 0  # as a coefficient's ridge: it stays as it is
 
+Whole = TypeVar("Whole", int, Ints)
+
 
 def bit_length(values: Ints) -> Ints:
     """Of values in 0..2^53."""
     return np.asarray(np.frexp(values)[1], np.int64)
+
+
+def reciprocal(near_one: Whole) -> Whole:
+    """2^62 / near_one, from below, for one in 2^31..2^32 - 1. A division gives 14 bits, and Newton's step the rest."""
+    rough = (2**32 - 1) // ((near_one >> 16) + 1) << 14
+    fine: Whole = rough + (rough * ((2**62 - near_one * rough) >> 31) >> 31)
+    return fine
 
 
 def ridge_of(diagonal: Ints, share: int) -> Ints:

@@ -17,6 +17,7 @@ import numpy as np
 
 from ntc.ir.arrays import State
 from ntc.ops.estimators.averages import triangle
+from ntc.ops.estimators.factors import at
 from ntc.ops.estimators.real import Member, Number, RealStruct, inverse, like, toward
 
 LAST_DRIVE, DRIVE, INSTRUMENT, VALUE, CHANGE = CHANNELS = range(5)  # the value is that of step t - 1
@@ -88,10 +89,6 @@ RECENT = RealStruct(
         "windows": Member("the last drive, this one, the instrument, the last value, its change", len(CHANNELS)),
     },
 )
-
-
-def at(row: int, column: int) -> int:
-    return triangle(row) + column
 
 
 def is_determined(law: SimpleNamespace) -> bool:
