@@ -11,6 +11,7 @@ import numpy as np
 from ntc.backend import limits
 from ntc.backend.images.maps import reciprocal
 from ntc.codegen.context import Context
+from ntc.codegen.lines import broken
 from ntc.codegen.names import comment, string_literal
 from ntc.ir.arrays import Array
 from ntc.resources import TEMPLATES
@@ -29,6 +30,7 @@ LIBRARY = {
 CONVERTER = {"{}_float.h": "float.h"}  # for the caller; no file of the library includes it
 LEARNER_LIBRARY = {"{}_checkpoint.c": "checkpoint.c", "{}_store.c": "store.c"}
 INDENT = " " * 8
+PER_ROW = {1: 16, 2: 12, 4: 8, 8: 4}  # numbers in a line of a table, by their bytes
 
 
 def _ctype(dtype: np.dtype[Any]) -> str:
@@ -36,7 +38,7 @@ def _ctype(dtype: np.dtype[Any]) -> str:
 
 
 def _rows(values: Array) -> str:
-    texts, per_row = list(map(str, values.tolist())), 8 if values.itemsize > 2 else 16
+    texts, per_row = list(map(str, values.tolist())), PER_ROW[values.itemsize]
     starts = range(0, len(texts), per_row)
     return "\n".join(INDENT + ", ".join(texts[start : start + per_row]) + "," for start in starts)
 
@@ -68,7 +70,8 @@ def environment() -> jinja2.Environment:
 
 def render(template: str, context: Context, **more: object) -> bytes:
     text = environment().get_template(f"{template}.j2").render(context.variables() | more)
-    return limits.numbered(text).strip().encode() + b"\n"
+    text = limits.numbered(text).strip()
+    return (broken(text) if template.startswith("library/") else text).encode() + b"\n"
 
 
 def _library_templates(context: Context) -> dict[str, str]:
