@@ -6,6 +6,7 @@ python benchmarks/certificate_sweep.py
 import argparse
 from collections import Counter
 
+from compiled import print_head, print_row
 from soundness.judge import FAULTS
 from soundness.sweep import RANDOM, sweep
 
@@ -19,15 +20,14 @@ def share(counts: Counter[str], part: str, whole: str) -> str:
     return f"{counts[part] / counts[whole]:.4f}" if counts[whole] else "-"
 
 
-def row(name: str, counts: Counter[str]) -> str:
-    cells = [
+def cells(counts: Counter[str]) -> list[str]:
+    return [
         *(f"{counts[key]:,}" for key in ("networks", "inputs", "identical")),
         share(counts, "certified", "identical"),
         share(counts, "certified by the absolute envelope", "in depth, identical"),
         share(counts, "class certified", "same class"),
         *(f"{count:,}" for count in (sum(counts[fault] for fault in FAULTS), *(counts[key] for key in ABLATIONS))),
     ]
-    return "| " + " | ".join([name, *cells]) + " |"
 
 
 def main() -> None:
@@ -45,10 +45,9 @@ def main() -> None:
 
     everything = sum(totals.values(), Counter[str]())
     columns = ["Networks", "Inputs", "Identical", "Recall", "Recall, absolute", "Recall, class", "Faults"]
-    print("| " + " | ".join(["Family", *columns, *(key.capitalize() for key in ABLATIONS)]) + " |")
-    print("|---" + "|--:" * (len(columns) + len(ABLATIONS)) + "|")
+    print_head("Family", *columns, *(key.capitalize() for key in ABLATIONS))
     for name, counts in totals.items():
-        print(row(name, counts))
+        print_row(name, *cells(counts))
     print()
     for key in ("networks", "networks in C", "inputs", "in depth", "silent", "saturated", *FAULTS):
         print(f"{key}: {everything[key]:,}")

@@ -9,10 +9,15 @@ import argparse
 import functools
 import json
 import re
+import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # so that the package is found when its folder is run
+
+from compiled import print_head, print_row
 
 import ntc
 from ntc.certificates.network import Network
@@ -62,7 +67,7 @@ def float_runs(net: Path) -> float:
     return float(min(certificates) / min(runs))
 
 
-def row(case: Path) -> str:
+def row(case: Path) -> list[str]:
     cells = []
     with tempfile.TemporaryDirectory() as scratch:
         initialise(case, settled := Path(scratch, "net.yaml"))
@@ -80,7 +85,7 @@ def row(case: Path) -> str:
             ]
             cells += [" / ".join(f"{round(100 * share, 1):g}" for share in pair) for pair in pairs]
         cost = float_runs(settled)
-    return "| " + " | ".join([case.name, str(len(result["samples"])), *cells, f"{cost:.1f}"]) + " |"
+    return [case.name, str(len(result["samples"])), *cells, f"{cost:.1f}"]
 
 
 def main() -> None:
@@ -90,11 +95,11 @@ def main() -> None:
     if not models:
         parser.error("the folder has no */model.nir")
     columns = ["Samples", *(f"{what}, {bits} bits" for bits in WIDTHS for what in ("Spikes", "Class")), "Float runs"]
-    print("| " + " | ".join(["Model", *columns]) + " |\n|---" + "|--:" * len(columns) + "|")
+    print_head("Model", *columns)
     refused = []
     for model in models:
         try:
-            print(row(model.parent), flush=True)
+            print_row(*row(model.parent))
         except ntc.NtcError as error:
             refused.append(f"{model.parent.name} does not compile: {error}")
     print("", *refused, sep="\n")
