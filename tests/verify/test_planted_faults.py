@@ -81,6 +81,6 @@ def test_a_wrong_output_beside_a_right_state():
 
 
 def test_a_fault_in_the_tuned_kernel_alone():
-    small_build("net_kernels.c", r"#15(.*takes the weights' offsets off)", r"#17\1")
+    small_build("net_kernels.c", r"(lsls r\d, r\d), #15", r"\1, #17")
     assert [link["ok"] for link in cli_json("check", "build", status=1)["links"][3:]] == [True, False]
     assert cli_json("hil", "--port", SIM, status=1)["spike_agreement"] == 0
