@@ -44,6 +44,7 @@ def trials(random: np.random.Generator) -> Iterator[tuple[str, float, Floats, Fl
         0.002,
         *sampled(np.where(before, moving, moving / [1, 20]), -LAW),
     )
+    yield "Both rest, at 0.3", 0.05, *sampled(np.where(before, moving, 0.3))
 
 
 def report(runs: int = 20) -> bool:

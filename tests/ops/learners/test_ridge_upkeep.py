@@ -51,16 +51,25 @@ def test_a_level_beside_the_intercept_causes_no_bias(level, ridge_of):
 
 
 @pytest.mark.parametrize("intercept", [False, True])
-@pytest.mark.parametrize(("level", "noise"), [(0, 0.05), (1, 0.05), (1, 0)])
+@pytest.mark.parametrize(("level", "noise"), [(0, 0.05), (0.3, 0.05), (1, 0.05), (1, 0)])
 def test_idle_time_loses_no_law_and_a_new_one_is_then_learned(level, noise, intercept):
     found, in_c = regression(intercept=intercept, ridge_of="diagonal")
     idle = samples(np.vstack([excited(600), np.full((4000, 2), level)]), noise=noise)
     inputs = np.hstack([idle, samples(excited(800), law=[-1, 3], noise=noise)])
-    for engine in (in_c, FloatEngine(found.graph))[: 1 + level * intercept]:
+    for engine in (in_c, FloatEngine(found.graph))[: 1 + (level == 1) * intercept]:
         laws = outputs_of(engine, inputs)[0, :, :2]
-        # A level is data too: it teaches the sum of the coefficients, so the first takes on the noise of that.
-        assert (abs(laws[600:4600] - laws[599]) < [noise if level * noise else 0.02, 0.02]).all()
+        assert abs(laws[600:4600] - laws[599]).max() < 0.02
         assert laws[-1] == pytest.approx([-1, 3], abs=0.05)
+
+
+def test_a_regressor_that_rests_at_a_level_is_held_there_while_the_other_learns():
+    regressors = excited(2000)
+    regressors[600:, 0] = 0.3
+    inputs, in_c = samples(regressors, noise=0.05), regression()[1]
+    laws = outputs_of(in_c, inputs)[0]
+    assert abs(laws[600:, 0] - laws[599, 0]).max() < 0.02
+    assert (laws[800] == laws[-1]).tolist() == [True, False]
+    assert compare_exactly(in_c, inputs[:, 450:850]).difference is None
 
 
 def test_a_law_that_changes_while_the_regressors_rest_is_followed_and_so_is_noise_if_asked():
@@ -120,6 +129,7 @@ def test_c_holds_and_frees_a_coefficient_at_the_same_steps(keys):
     regressors[150:300, 1] = 0
     inputs = samples(regressors, noise=0.05)
     laws = outputs_of(in_c, inputs)[0]
+    assert np.count_nonzero(np.diff(laws[230:300, 1])) <= 1  # held by then, but it may go back to its earlier mean
     assert (laws[270] == laws[299])[:2].tolist() == [False, True]
     assert laws[299, 1] != laws[-1, 1]
     assert compare_exactly(in_c, inputs).difference is None

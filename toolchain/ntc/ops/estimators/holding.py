@@ -7,6 +7,9 @@ below what it was learned from, unless the data shows what noise cannot cause:
 - Noise does not go with the target. A movement that does is a signal, however small.
 - Noise adds no more to the law's error at rest than it did in motion.
 
+To the moments, a level that a regressor rests at is movement too, and its noise would keep the coefficient wandering.
+So a coefficient is also held while its regressor's swing, about its recent level, has faded and the law still fits.
+
 While no law fits as well as the last one did, the moments mix two laws, or hold a fault such as a stuck sensor. The
 coefficients follow them, but one that is then held goes back to its value before.
 
@@ -50,6 +53,9 @@ RECORD = RealStruct(
         "noise": Member("the law's error then"),
         "kept": Member("the coefficient's mean over the last half of a memory in which the law fitted"),
         "waited": Member("memories for which the movement has lasted since then"),
+        "level": Member("the regressor's mean in the last quarter of a memory"),
+        "swing": Member("its variance in that time"),
+        "usual_swing": Member("the same while the coefficient was learned"),
     },
 )
 
@@ -124,10 +130,13 @@ def judged(
     for j in reversed(range(size)):
         record, own = records[j], moments[at(j, j)]
         if not record.usual > 0:
-            record.recent = own
+            record.recent, record.level = own, sample[j]
         elif not glitch:
             moved = toward(record.recent, min(own_sample[j] * own_sample[j], sample[j] * sample[j]), quick)
             record.recent = min(moved, max(record.recent, record.usual * C.half)) if outlier else moved
+            deviation = sample[j] - record.level
+            record.level += deviation * quick
+            record.swing = toward(record.swing, deviation * deviation, quick)
         held[j], trusted = _holds(record, fit, own, law[j], best[j], changes[j])
         faded = record.usual * C.faded
         best[j] = (record.kept if record.recent < faded else law[j]) if held[j] else solved(moments, best, j)
@@ -140,6 +149,15 @@ def judged(
     return Verdict([number for record in records for number in vars(record).values()], held, best, determined)
 
 
+def _rests(record: SimpleNamespace, fit: _Fit, best: Number) -> bool:
+    """Whether the regressor's swing has faded, by more than the law's error has, to what could be noise."""
+    return bool(
+        record.swing < record.usual_swing * C.faded
+        and record.swing * record.noise < record.usual_swing * fit.error
+        and best * best * record.swing < fit.least * C.plain
+    )
+
+
 def _holds(
     record: SimpleNamespace, fit: _Fit, own: Number, present: Number, best: Number, change: Number
 ) -> tuple[bool, bool]:
@@ -147,6 +165,9 @@ def _holds(
     zero, lasting = like(own, 0), own < record.recent * C.leeway
     movement = own if lasting else record.recent * C.leeway
     still, fits = movement < record.usual * C.fallen, fit.error < record.noise * C.misfit
+    if fit.guarded and fits and _rests(record, fit, best):
+        record.waited = zero
+        return True, not fit.tangled
     explained, gained = best * best * movement, change * change * movement
     if fit.guarded and (fit.tangled or not (fits or record.waited > C.patience)):
         if not fit.tangled:
@@ -165,7 +186,7 @@ def _holds(
         elif not fit.least * C.plain < explained:
             return True, True
     if afresh:
-        record.usual, record.noise, record.waited = movement, fit.error, zero
+        record.usual, record.usual_swing, record.noise, record.waited = movement, record.swing, fit.error, zero
     # However slowly a signal fades, the usual movement does not follow it down into the noise.
     signal, plain = record.kept * record.kept * record.usual, record.noise * C.plain
     if record.usual < movement:
@@ -173,5 +194,7 @@ def _holds(
     elif not plain < signal < plain * C.margin:
         record.usual = toward(record.usual, movement, fit.share * C.falls)
     record.noise = toward(record.noise, fit.error, fit.share)
+    pace = C.rises if record.usual_swing < record.swing else C.falls
+    record.usual_swing = toward(record.usual_swing, record.swing, fit.share * pace)
     record.kept = present if afresh or waited else toward(record.kept, present, fit.share * C.kept_pace)
     return False, True
