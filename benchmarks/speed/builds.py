@@ -38,7 +38,7 @@ def build(
     **context: object,
 ) -> bytes:
     """The ELF, which is kept for the next run. Later flags override ntc's."""
-    tables = Tables(Memory(), 0) if tables is None else tables
+    tables = Tables(Memory()) if tables is None else tables
     helpers = {"packing": packing, "tap_offsets": _tap_offsets}
     source = TEMPLATES.get_template(template).render(tables=tables, floats=floats, **helpers, **context)
     script = TEMPLATES.get_template("link.ld.j2").render(code_in_ram=tables.placement.code_section)

@@ -26,10 +26,9 @@ from speed.running import Cost, Expected, play, run_peer
 from speed.workloads import Workload
 
 # The tuned C starts from the first value of each setting, and keeps every change that gains.
-SETTINGS = {"tile": (4, 3, 2, 1), "events": (2, 4, 1), "neurons": (8, 4, 16, 64)}
+SETTINGS = {"tile": (4, 3, 2, 1), "events": (2, 4, 1), "neurons": (16, 4, 64), "rows": (0, 2, 3, 4, 6)}
 DENSE_FLAGS = ("-O2 -fno-unroll-loops", "-O3")
 TRIAL_STEPS = 100  # a tuning is chosen on the first sample, up to so many steps
-NEURON_BYTES = 12  # of RAM, about, that a peer needs for a value of a layer
 
 # The cost of a dense peer hardly depends on its input, so it runs the first sample only for about so many MACs.
 DENSE_MACS = 2_000_000
@@ -118,8 +117,7 @@ CONTENDERS: dict[str, tuple[str, Callable[[Workload, Chip], Cost]]] = {
 
 
 def _build(template: str, chip: Chip, flags: list[str], layers: list[Layer], **context: Any) -> bytes:
-    tables = Tables(chip.memory, NEURON_BYTES * sum(layer.size for layer in layers))
-    return build(template, chip.core, flags, tables, layers=layers, **context)
+    return build(template, chip.core, flags, Tables(chip.memory), layers=layers, **context)
 
 
 @functools.lru_cache(maxsize=1)

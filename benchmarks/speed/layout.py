@@ -27,10 +27,13 @@ class UnsupportedError(Exception):
 
 
 class Tables(dict[str, Array]):
-    """The constant arrays of one build, by their names in C. They go to RAM by the rule for ntc's own."""
+    """The constant arrays of one build, by their names in C.
 
-    def __init__(self, memory: Memory, ram_bytes: int) -> None:
-        self._tuning, self._ram_bytes, self._hot = Tuning(memory=memory), ram_bytes, set[str]()
+    They go to RAM by the rule for ntc's own, but with more room: a peer's state is not counted against it.
+    """
+
+    def __init__(self, memory: Memory) -> None:
+        self._tuning, self._hot = Tuning(memory=memory), set[str]()
 
     def add(self, values: Array, dtype: Any, cold: bool = False) -> str:
         """A cold one is seldom read, and stays in flash."""
@@ -42,7 +45,7 @@ class Tables(dict[str, Array]):
 
     @property
     def placement(self) -> Placement:
-        return place(self._tuning, {name: self[name].nbytes for name in self if name in self._hot}, self._ram_bytes)
+        return place(self._tuning, {name: self[name].nbytes for name in self if name in self._hot}, 0)
 
 
 @dataclass(eq=False)

@@ -20,10 +20,11 @@ class Tuning:
     tile: int  # words of a row whose sums stay in registers
     events: int  # in a turn of the loop over them
     neurons: int  # in a turn of theirs
+    rows: int  # that a pass adds to sums in memory, in place of tiles; or 0
     intrinsics: bool = False  # UXTAB16 and SMLAD, from <arm_acle.h>
 
     def __str__(self) -> str:
-        return f"{self.tile}/{self.events}/{self.neurons}" + ", intrinsics" * self.intrinsics
+        return f"{self.tile}/{self.events}/{self.neurons}/{self.rows}" + ", intrinsics" * self.intrinsics
 
 
 def packs(layer: Layer, group: Group) -> bool:
