@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", metavar="NAME")
     parser.add_argument("--chips", nargs="+", choices=list(CHIPS), default=list(CHIPS))
     parser.add_argument("--contenders", nargs="+", choices=list(CONTENDERS), default=list(CONTENDERS))
-    parser.add_argument("--weights", type=int, choices=(8, 16), default=8)
+    parser.add_argument("--weights", type=int, choices=(4, 8, 16), default=8)
     parser.add_argument("--samples", type=int, default=10)
     parser.add_argument(
         "--keep", type=float, default=1, metavar="SHARE", help="prune each matrix to its largest weights"

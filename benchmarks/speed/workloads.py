@@ -49,7 +49,8 @@ class Workload:
 
     @property
     def weight_bits(self) -> int:
-        return max(group.bits for layer in self.neurons for group in layer.parameters.synapses)
+        """That the peers store."""
+        return max(8, *(group.bits for layer in self.neurons for group in layer.parameters.synapses))
 
     @property
     def dense_macs(self) -> int:

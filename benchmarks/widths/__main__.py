@@ -1,6 +1,6 @@
-"""Prints the table of docs/figures.md: agreement, estimated cycles and memory at each weight width.
+"""Prints the table of README.md: agreement, estimated cycles and memory at each weight width.
 
-python benchmarks/models.py
+python benchmarks/widths
 """
 
 import tempfile
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import ntc
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 TIMED_SAMPLES = 10
 
 
