@@ -92,14 +92,15 @@ def test_the_lowest_code_fills_no_lane(kind, core):
     [("analog", "cortex-m4", "size"), ("analog", "cortex-m0plus", "speed"), ("binary", "host", "speed")],
 )
 def test_four_bits_take_half_a_byte(kind, core, optimize):
+    """The matrices are too large to be widened for speed."""
     random, window = np.random.default_rng(0), Window.of((3, 3, 5), (3, 3), dilation=(1, 1 + (optimize == "speed")))
     dense, first = random.normal(0, 0.3, (299, 45)), Input("input", 45, kind, *RANGES[kind])
     sets = {
-        "dense": Synapses("input", dense[:23]),
+        "dense": Synapses("input", dense[:95]),
         "pruned": Synapses("input", dense * (random.random(dense.shape) < 0.01)),
         "diagonal": Synapses("input", dense[0]),
         "filters": Synapses("input", dense[:5, :27], window, window.positions),
-        "of_membranes": Synapses("dense", dense[:7, :23]),
+        "of_membranes": Synapses("dense", random.normal(0, 0.1, (47, 95))),
     }
 
     def context(bits):
