@@ -1,8 +1,9 @@
 """Prints the table of README.md: agreement, estimated cycles and memory at each weight width.
 
-python benchmarks/widths
+python benchmarks/widths [MODEL ...]
 """
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -28,12 +29,15 @@ def row(model: Path, framework: str, bits: int) -> str:
 def main() -> None:
     models = {ROOT / "examples/vowels/vowels.nir": "snntorch"}
     models |= {path: path.parent.name.split("_")[0] for path in sorted(ROOT.glob("tests/models/*/model.nir"))}
+    named = {path.parent.name: path for path in models}
+    if unknown := set(sys.argv[1:]) - named.keys():
+        raise SystemExit(f"there is no model {', '.join(sorted(unknown))}; choose from {', '.join(named)}")
     cycles = "Estimated cycles, mean | Estimated cycles, max"
     print(f"| Model | Weight bits | Same class | Identical spikes | {cycles} | RAM (B) | Stack (B) | Flash (B) |")
     print("|---" + "|--:" * 8 + "|")
-    for model, framework in models.items():
+    for model in map(named.__getitem__, sys.argv[1:] or named):
         for bits in (8, 16, 32):
-            print(row(model, framework, bits), flush=True)
+            print(row(model, models[model], bits), flush=True)
 
 
 if __name__ == "__main__":
