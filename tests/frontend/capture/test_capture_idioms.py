@@ -171,6 +171,8 @@ def test_padding_between_layers_is_warned_of_though_the_sample_keeps_its_classes
         (lambda self, x: lif(self.fc(x - x.mean(1, keepdim=True)))[:, -1], "is not causal"),
         (lambda self, x: lif(self.fc(x.mT.matmul(torch.arange(196.0).view(14, 14)).mT)), "is not causal"),
         (lambda self, x: lif(self.fc(x.mT.matmul(torch.arange(196.0).view(14, 14).triu()).mT)), "for each step"),
+        (lambda self, x: lif(self.fc(x.roll(-1, 1))).amax(1), "first ones again"),
+        (lambda self, x: lif(self.fc(x)).roll(-1, 1).sum(1), "first ones again"),
         (lambda self, x: lif((self.fc(x) * 1j).imag), "`mul` in Net.forward computes with complex numbers"),
     ],
 )

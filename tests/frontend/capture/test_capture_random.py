@@ -33,9 +33,11 @@ def test_a_random_module(seed):
         assert not module.sound or module.may_be_refused, str(error)
         assert re.search(r"`\w+` in (RandomModule|'[\w.]+' \()|result 0 is not causal", str(error)), str(error)
         return
-    assert module.sound and not [doubt for doubt in result["warnings"] if "is 0" not in doubt]
+    limits = load(Path("net.yaml")).spec.sample_steps
+    assert module.sound and (module.may_be_refused or not limits)
+    assert len([doubt for doubt in result["warnings"] if "is 0" not in doubt]) == bool(limits)
 
-    new, inputs = module.sample(6, 25)
+    new, inputs = module.sample(6, limits[1] if limits else 25)
     with torch.no_grad():
         theirs = module.double()(new.double()).numpy()
     model = load(Path("net.yaml"))

@@ -11,7 +11,7 @@ from ntc.frontend.capture.axes import time_axis
 from ntc.frontend.capture.maps import Convolution, Dense, Map, Scale, Window
 from ntc.frontend.capture.marks import Marked
 from ntc.frontend.capture.operations import Operation, as_rows, from_rows, pair
-from ntc.frontend.capture.signals import NOT_CAUSAL, Misfit, Signal
+from ntc.frontend.capture.signals import NOT_CAUSAL, WRAPS, Misfit, Signal
 from ntc.ir.arrays import Array, Floats
 
 Slice = tuple[Signal, Array]
@@ -50,6 +50,8 @@ class TimeOperation(Operation):
         if last and (overhangs or not slices[-1][0].terms):
             lasting = any(term.delay or isinstance(term.source, values.Value) for term in last.terms)
             self._trace.pads_between |= bool(lasting or last.offset.any())
+        elif last and last.source and not isinstance(last.source, values.Value) and slices[1:]:
+            self._trace.pads_between |= bool(slices[-1][1][0] <= slices[-2][1][0])  # the input's end is repeated
 
     def _integrated(self, slices: Sequence[Slice], gain: Floats, decay: Floats) -> list[Slice]:
         """A kernel that decays geometrically over the whole sample is a leaky integrator."""
@@ -90,6 +92,8 @@ class TimeOperation(Operation):
         count = len(steps) if max(steps) < 0 else steps.index(max(steps)) + 1
         if 2 * count <= len(steps):
             raise Misfit(f"what {self._where} takes {NOT_CAUSAL.format(step=count - 1, later=max(steps))}")
+        if any(0 <= 2 * step < max(steps) for step in steps[count:]):
+            raise Misfit(f"what {self._where} takes {WRAPS}")
         in_turn = all(step in (-1, max(steps) - behind) for behind, step in enumerate(steps[:count][::-1]))
         self._require(in_turn, "skips or repeats steps")
         places, signals = slices[count - 1][1], [signal for signal, _ in slices[:count]]

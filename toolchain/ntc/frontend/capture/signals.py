@@ -17,6 +17,7 @@ NOT_CAUSAL = (
     "is not causal: at step {step} it depends on step {later} of the input. ntc takes a window of a fixed length, "
     "on a sample that is over twice as long as the window looks ahead"
 )
+WRAPS = "is not causal: its last steps read the sample's first ones again; shift with zeros instead of rolling"
 
 
 class Misfit(NtcError):

@@ -144,6 +144,15 @@ class Trace:
         waiting = ((site, [step for step, _ in runs]) for site, runs in self.runs.items())
         return next((site for site, own in waiting if 2 * own.count(steps - 1) > len(own) >= steps), None)
 
+    def wraps(self, steps: int) -> Site | None:
+        """A site that reaches further back after the input's end than before, as behind a `roll` over time."""
+        for site, runs in self.runs.items():
+            delays = [(step, term.delay) for step, value in runs for x in value.operands for term in x.terms]
+            usual = max((delay for step, delay in delays if step < steps - 1), default=steps)
+            if any(delay > usual + 1 for _, delay in delays):
+                return site
+        return None
+
     def rewound(self, value: Source, steps: int) -> tuple[Source, int]:
         """Behind a centred window a site runs on after the input's end. Its last regular value, and those runs."""
         runs = self.runs.get(value.site, []) if isinstance(value, Value) else []

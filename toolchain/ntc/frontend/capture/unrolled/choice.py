@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ntc.errors import NtcError, suggest
 from ntc.frontend.capture.marks import Marked
 from ntc.frontend.capture.returned import Key, Returned
-from ntc.frontend.capture.signals import Misfit, Signal, Source
+from ntc.frontend.capture.signals import WRAPS, Misfit, Signal, Source
 from ntc.frontend.capture.unrolled.first_steps import settle_first_steps
 from ntc.frontend.capture.unrolled.fold import Step, direct
 from ntc.frontend.capture.unrolled.layers import Layers
@@ -46,6 +46,8 @@ def read_output(
 
     def read(pieces: list[Marked], origin: str, name: str) -> Unrolled:
         reading = read_result(pieces, watcher.marks, watcher.trace, steps, name)
+        if reading.latency and (site := watcher.trace.wraps(steps)):
+            raise Misfit(f"{site} {WRAPS}")
         step = Step(reading.steps, watcher.trace, name)
         if not step.remembers:
             raise Misfit("the module holds no neuron: nothing is kept from one step to the next, so pass its state on")
