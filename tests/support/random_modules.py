@@ -168,7 +168,11 @@ class RandomModule(nn.Module):
         self.may_be_refused = sum(part is not None for part in (self.centred, self.causal, self.over_time)) > 1
         self.head, self.leaky, self.rule = nn.Linear(sizes[-1], CLASSES), chance(0.6), pick(RULES)
         # A first step that is all padding leaves a constant in the total.
-        self.may_be_refused |= self.over_time is OVER_TIME[4] and self.rule in (RULES[7], RULES[8], RULES[12])
+        self.may_be_refused |= self.over_time in (shifted, OVER_TIME[4]) and self.rule in (
+            RULES[7],
+            RULES[8],
+            RULES[12],
+        )
         self.head_last = self.rule is RULES[2] and chance(0.5)
         self.axes, self.order = pick(
             [("batch,steps", (0, 1, 2)), ("steps,batch", (1, 0, 2)), ("batch,...,steps", (0, 2, 1))]
