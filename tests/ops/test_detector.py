@@ -232,6 +232,20 @@ def test_no_decision_where_nothing_fired_and_flags_that_clear_alone():
     assert printed == "-1,0,0 1,1,3 1,0,3 "
 
 
+def test_taking_the_flags_loses_no_spike_that_a_limit_held_back():
+    cells = "name: c, type: if, reset: subtract, fire: '>=', multi_spike: true, max_spikes: 2, floor: -1, span: 16"
+    layer = f"{{{cells}, weights: [[[[1.1]]]], convolution: {{shape: [1, 1, 2]}}}}"
+    cli("compile", write("net.yaml", f"input: {{kind: count, range: [0, 5]}}\nlayers: [{layer}]"), "--target", "host")
+    printed = built_and_run("""
+        net_state_t state; net_input_t input[2] = {5, 0}; net_output_t output[2];
+        net_init(&state);
+        for (int k = 0; k < 4; k++, input[0] = 0) {
+            net_step(&state, input, output);
+            printf("%d,%d ", net_take_flags(&state) != 0, output[0]);
+        }""")
+    assert printed == "1,2 1,2 0,1 0,0 "
+
+
 def test_the_header_gives_the_order_of_the_inputs():
     pool = "{name: p, type: sumpool, shape: [2, 4, 6], kernel: 2}"
     cli("compile", write("net.yaml", f"input: {{kind: binary}}\nlayers: [{pool}]"), "--target", "host")

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from ntc.backend.cells.specialise import Facts
-from ntc.backend.cells.statements import Check, Emit, Schedule, Store
+from ntc.backend.cells.statements import Check, Emit, Schedule, Store, read_by
 from ntc.ir.step import Compare, Count, Extreme, Fixed, Sum
 from ntc.ops.cells.arithmetic import ONE
 from ntc.ops.cells.integer import IntCells
@@ -50,6 +52,33 @@ def resting(layer: IntCells, schedule: Schedule) -> Resting | None:
     if stays is None or not any(isinstance(s, Emit) and (s.certain or not stays) for s in schedule.firing):
         return None
     return Resting(stays)
+
+
+@dataclass(frozen=True)
+class Band:
+    """Where the variable of every neuron lies between steps, unless a count of spikes was limited."""
+
+    floor: int
+    threshold: int  # the least that fires
+
+
+def band(layer: IntCells, schedule: Schedule, at_rest: Resting) -> Band | None:
+    """None unless the step needs only the variable plus its input, and without a spike only floors that."""
+    (name,), spike = layer.variables, schedule.spike
+    constants = {s.name: s.values for s in schedule.statements if isinstance(s, Fixed)}
+    stores = [s.variable for s in schedule.firing if isinstance(s, Store)]
+    if (
+        not spike
+        or schedule.screen
+        or at_rest.fires_again == "always"
+        or not stores
+        or name in read_by(schedule.firing)
+    ):
+        return None
+    match [statement for statement in schedule.head + schedule.quiet if not isinstance(statement, Fixed)]:
+        case [Sum(), Extreme() as floor, Store()] if not (np.ptp(constants[floor.right]) or np.ptp(spike.threshold)):
+            return Band(int(constants[floor.right].max()), int(spike.threshold.max()))
+    return None
 
 
 def _only_adds(statement: object, variable: str, spike: Compare) -> bool:

@@ -10,7 +10,7 @@ from ntc.backend.arm.code import Address, Label, Value, lsl
 from ntc.backend.arm.frame import ARGUMENT_REGISTERS
 from ntc.backend.arm.kernel import AssemblyKernel
 from ntc.backend.images.convolution import DE_BRUIJN, MARK_BITS, Convolution
-from ntc.backend.images.maps import WORD_BITS
+from ntc.backend.images.maps import WORD_BITS, Map
 from ntc.backend.images.taps import Adder, Factor
 from ntc.backend.layout import WORD_BYTES
 from ntc.backend.synapses.plan import named_by_content
@@ -111,10 +111,10 @@ class _Events:
     ) -> tuple[_Event, Value]:
         """Also gives its last column, less `folded`. It jumps to `end` if the event reaches none."""
         a, plan, axis = self.a, self.plan, self.plan.window.columns
-        filters = _advanced(a, weights, line, axis.taps * plan.tap_bytes) if line else weights
+        filters = advanced(a, weights, line, axis.taps * plan.tap_bytes) if line else weights
         tap, columns = None, None
         if not plan.unrolled:
-            record = _advanced(a, a.load(self.stacked["reach"]), across, REACH_BYTES)
+            record = advanced(a, a.load(self.stacked["reach"]), across, REACH_BYTES)
             column, tap, columns = (a.load(Address(record, 2 * n), "ldrh") for n in range(3))
             if not axis.spans.all():
                 a.cmp(columns, 0)
@@ -123,8 +123,8 @@ class _Events:
             column = a.add(across, axis.before) if axis.before > self.folded else across
             if axis.stride > 1:
                 tap, column = a.and_(column, axis.stride - 1), a.lsr(column, axis.stride.bit_length() - 1)
-        sums = _advanced(a, sums, column, plan.position_bytes)
-        filters = _advanced(a, filters, tap, plan.tap_bytes) if tap else filters
+        sums = advanced(a, sums, column, plan.position_bytes)
+        filters = advanced(a, filters, tap, plan.tap_bytes) if tap else filters
         return _Event(filters, sums, tap if plan.unrolled and axis.taps % axis.stride else None, columns), column
 
     def add(self, event: _Event, factor: Factor, ahead: tuple[int, int] = (0, 0)) -> None:
@@ -233,7 +233,7 @@ class _Rows(_Events):
         if self.excess:
             a = self.a
             size = a.sub(a.eor(value, sign := a.asr(value, 31)), sign) if self.plan.source.format.low < 0 else value
-            a.store(a.sub(a.add(a.load(self.excess), size), 1), self.excess)
+            add_excess(a, self.excess, size, self.plan.source)
 
     def _return(self) -> None:
         a, result, pitch = self.a, self.marks, self.plan.source.pitch
@@ -310,7 +310,13 @@ class _Flips(_Events):
         )
 
 
-def _advanced(a: Assembler, pointer: Value, count: Value, size: int) -> Value:
+def add_excess(a: Assembler, total: Address, size: Value, source: Map) -> None:
+    """What an event has above 1. A negative input that was clamped to 0 is an event too, and must take nothing off."""
+    before, excess = a.load(total), a.sub(size, 1)
+    a.store(a.add(before, a.bic(excess, a.asr(excess, 31)) if source.format.dtype.kind == "i" else excess), total)
+
+
+def advanced(a: Assembler, pointer: Value, count: Value, size: int) -> Value:
     if size.bit_count() == 1:
         return a.add(pointer, lsl(count, size.bit_length() - 1))
     return a.mla(a.constant(size), count, pointer)

@@ -10,7 +10,7 @@ from ntc.backend.cells.constants import Constants, numbers, with_fewer_threshold
 from ntc.backend.cells.job import Job, has_assembly
 from ntc.backend.cells.loop import neurons_in_a_turn
 from ntc.backend.cells.portable import Printer, Surroundings
-from ntc.backend.cells.resting import Resting, resting
+from ntc.backend.cells.resting import Band, Resting, band, resting
 from ntc.backend.cells.schedule import schedule
 from ntc.backend.cells.statements import Emit, Schedule, Store
 from ntc.backend.images.add_kernel import add_kernel
@@ -19,7 +19,11 @@ from ntc.backend.images.order import by_position, goes_by_channel, of_neurons
 from ntc.backend.images.pair_loop import PairKernels, pair_kernels
 from ntc.backend.images.place import Place
 from ntc.backend.images.row_loop import Turn, row_kernel
+from ntc.backend.images.scatter import Scatter
+from ntc.backend.images.scatter_kernel import scatter_kernel
+from ntc.backend.images.settle import settle_kernel
 from ntc.backend.images.sums import RowSums, Scaled, Whole
+from ntc.backend.layout import UINT32
 from ntc.backend.synapses.choice import plan
 from ntc.backend.tuning import Tuning
 from ntc.ir.arrays import Array, Ints
@@ -55,6 +59,15 @@ class CellsByRows:
     @property
     def guarded(self) -> bool:
         return _guarded(self.feeds)
+
+    @property
+    def scatter(self) -> Scatter | None:
+        return self.feeds[0] if isinstance(self.feeds[0], Scatter) else None
+
+    @property
+    def redoes_steps(self) -> bool:
+        """Whether the portable C must stand by for whole steps."""
+        return bool(self.scatter and (self.scatter.guarded or (self.scatter.band and self.fires_again)))
 
     @property
     def kept_lanes(self) -> list[str]:
@@ -93,6 +106,9 @@ def cells_by_rows(layer: IntCells, place: Place, tuning: Tuning) -> CLayer:
     at_rest = resting(layer, scheduled) if _has_one_convolution(place) else None
     feeds = tuple(_feeds(layer, place, tuning, assembled, rests=at_rest is not None))
     at_rest = at_rest if isinstance(feeds[0], Convolution) and feeds[0].marks else None
+    if at_rest and isinstance(feeds[0], Convolution) and not place.image.passing:
+        feeds = (Scatter.choose(feeds[0], _band(layer, scheduled, at_rest)),)
+    scatter = feeds[0] if isinstance(feeds[0], Scatter) else None
     scheduled = _for_map(scheduled, place)
     if place.image.forgets:
         layer = replace(layer, code=replace(layer.code, variables=()))
@@ -105,6 +121,8 @@ def cells_by_rows(layer: IntCells, place: Place, tuning: Tuning) -> CLayer:
     lasting = {
         name: buffer for feed in feeds if isinstance(feed, Convolution) for name, buffer in feed.lasting().items()
     }
+    if at_rest and at_rest.fires_again == "limited":
+        lasting["limited"] = Buffer(UINT32, 1, "not 0 if a limited count may have left a neuron at its threshold")
     scratch = {name: buffer for feed in feeds for name, buffer in feed.scratch().items()}
     weights = {name: constant for feed in feeds for name, constant in feed.constants().items()}
 
@@ -134,10 +152,14 @@ def cells_by_rows(layer: IntCells, place: Place, tuning: Tuning) -> CLayer:
     job, fields = job_for(1)
     turn = _turn(job, shape, periodic, at_rest is not None) if assembled else Turn(1, 1, periodic, False)
     job, fields = job_for(turn.positions) if turn.positions > 1 else (job, fields)
-    kernels = [row_kernel(job, place.output, turn)] if assembled and (not pairs or pairs.watch) else []
+    if scatter and scatter.band:
+        kernels = [settle_kernel(job, place.output, scatter.band)]
+    else:
+        kernels = [row_kernel(job, place.output, turn)] if assembled and (not pairs or pairs.watch) else []
     kernels += filter(None, (pairs.update, pairs.watch)) if pairs else ()
     kernel, marked = (kernels[0], job.marked) if assembled else (None, None)
     adders: dict[str, Kernel] = {f.tag: add_kernel(f) for f in feeds if isinstance(f, Convolution) and f.has_kernel}
+    adders |= {scatter.tag: scatter_kernel(scatter)} if scatter else {}
     portable = tuple(
         _sums(feed, sums.synapses, shape, tuning, False) for feed, sums in zip(feeds, job.plans, strict=True)
     )
@@ -156,6 +178,13 @@ def cells_by_rows(layer: IntCells, place: Place, tuning: Tuning) -> CLayer:
             kernels=(*dense, *adders.values(), *kernels),
         )
     )
+
+
+def _band(layer: IntCells, scheduled: Schedule, at_rest: Resting) -> Band | None:
+    """For 16-bit neurons that differ in nothing but their scales."""
+    unscaled = [replace(group, scales=np.ones_like(group.scales)) for group in layer.synapses]
+    alike = not any(np.ptp(number.values) for number in numbers(scheduled.statements, unscaled))
+    return band(layer, scheduled, at_rest) if alike and layer.state_bits == 16 else None
 
 
 def _guarded(feeds: tuple[Feed, ...]) -> bool:
@@ -206,6 +235,8 @@ def _sums(feed: Feed, group: IntSynapses, shape: Shape, tuning: Tuning, in_assem
     sums = RowSums(tag, group, tuning, f"sums{tag}", feed.sum_bits, feed.peak, feed.pitch, feed.margin)
     if not in_assembly:
         return sums
+    if isinstance(feed, Scatter):
+        return replace(sums, array="lanes", bits=16, row_length=feed.row_length, in_scratch=True)
     return replace(sums, array=feed.kernel_sums, bits=8 * feed.kernel_bytes, row_length=feed.row_length * feed.kept)
 
 

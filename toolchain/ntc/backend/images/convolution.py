@@ -309,9 +309,7 @@ class Convolution(Feeder):
             constants[f"words{self.tag}"] = Constant(self._word_records().astype(np.uint32).ravel(), meaning)
         if self.has_kernel and not self.unrolled:
             meaning = "for each column of the source: the last column that it reaches, by which tap, and how many"
-            constants[f"reach{self.tag}"] = Constant(
-                whole_words(_reach(self.window.columns).astype(np.uint16)), meaning
-            )
+            constants[f"reach{self.tag}"] = Constant(whole_words(reach(self.window.columns).astype(np.uint16)), meaning)
         if self.has_kernel and self.tuning.thumb1:
             shifts = np.argsort([(DE_BRUIJN << bit) % 2**32 >> 27 for bit in range(WORD_BITS)])
             constants["lowest_bit"] = Constant(shifts.astype(np.uint8), "by the top of its product with 0x077CB531")
@@ -319,7 +317,7 @@ class Convolution(Feeder):
 
     def _word_records(self) -> Ints:
         rows, words = np.divmod(np.arange(self.source.words), self.source.row_words)
-        last, tap, count = _reach(self.window.rows)[rows].T
+        last, tap, count = reach(self.window.rows)[rows].T
         back = np.maximum(count - 1, 0)
         first, tap = last - back, tap + back * self.window.rows.stride
         return np.column_stack(
@@ -346,7 +344,7 @@ class Convolution(Feeder):
         return weights.astype(signed(self.synapses.bits)), ""
 
 
-def _reach(axis: Axis) -> Ints:
+def reach(axis: Axis) -> Ints:
     """For each source: the last output that it reaches, by which tap, and how many it reaches."""
     at = np.arange(axis.size) + axis.before
     last = np.minimum(at // axis.stride, axis.outputs - 1)

@@ -71,7 +71,7 @@ class _RowMemory(Memory):
         self._start, self._shape = start, output.shape
         self._sums = [plan for plan in job.plans if isinstance(plan, RowSums)]
         super().__init__(start.a, job, *bases)
-        empties = {plan.empty for plan in self._sums if plan.lanes or not plan.lasting}
+        empties = {plan.empty for plan in self._sums if plan.lanes or not plan.row_length}
         self._empty = {word: start.a.constant(word, "empty sums") for word in empties}
 
     def _find_arrays(self, state: Value, scratch: Value) -> None:
@@ -87,7 +87,7 @@ class _RowMemory(Memory):
     def block(self, neurons: int, last: bool) -> Iterator[None]:
         with super().block(neurons, last):
             yield
-            for plan in (plan for plan in self._sums if not plan.lasting):
+            for plan in (plan for plan in self._sums if not plan.row_length):
                 walker = self.walker(f"sums{plan.tag}")
                 for offset in range(0, neurons * walker.pace, WORD_BYTES):
                     self._a.store(self._empty[plan.empty], Address(walker.pointer, offset - walker.moved))

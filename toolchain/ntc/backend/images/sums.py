@@ -19,7 +19,8 @@ class RowSums(SynapsesInC):
     largest: int  # magnitude
     pitch: int
     margin: int = 0
-    row_length: int = 0  # if the array lasts from step to step, and holds all rows
+    row_length: int = 0  # if the array holds all rows. Those that read it then do not clear it
+    in_scratch: bool = False  # even so
 
     @property
     def sum_bits(self) -> int:
@@ -35,7 +36,7 @@ class RowSums(SynapsesInC):
 
     @property
     def lasting(self) -> bool:
-        return self.row_length > 0
+        return self.row_length > 0 and not self.in_scratch
 
     @property
     def empty(self) -> int:
