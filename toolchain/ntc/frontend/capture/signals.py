@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -100,6 +100,9 @@ class Signal:
     def through(self, linear: Map) -> "Signal":
         terms = tuple(extended for term in self.terms if (extended := term.through(linear)))
         return Signal(terms, linear(self.offset) if self.offset.any() else np.zeros(linear.size))
+
+    def through_all(self, maps: Iterable[Map]) -> "Signal":
+        return functools.reduce(Signal.through, maps, self)
 
     def times(self, factors: Floats | float) -> "Signal":
         return self if np.all(factors == 1) else self.through(Scale(factors * np.ones(self.size)))

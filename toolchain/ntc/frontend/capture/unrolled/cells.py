@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ntc.frontend.capture.signals import CLOCK, Signal, Source, bias_from
-from ntc.frontend.capture.unrolled.fold import Repeated, Step, direct, offset_at, steady_offset
+from ntc.frontend.capture.unrolled.fold import Repeated, Step, direct, offset_at, reached_from, steady_offset
 from ntc.ir.arrays import Floats
 from ntc.ir.equation import COMPARISONS
 
@@ -38,23 +38,14 @@ class Network:
             node is not None
             and node.value.is_linear
             and not node.waits
-            and source not in self._reached_linearly(source)
+            and source not in reached_from(source, self._linear_sources)  # a loop of weights alone needs a layer too
             and not self.step.is_state(source)
         )
 
-    def _reached_linearly(self, source: Source) -> set[Source]:
-        """A loop of weights alone needs a layer too."""
-        reached, pending = set[Source](), [source]
-        while pending:
-            sources = {term.source for operand in self.step.nodes[pending.pop()].operands for term in operand.terms}
-            new = {
-                s
-                for s in sources - reached
-                if s in self.step.nodes and self.step.nodes[s].value.is_linear and not self.step.is_state(s)
-            }
-            reached |= new
-            pending += new
-        return reached
+    def _linear_sources(self, source: Source) -> set[Source]:
+        nodes = self.step.nodes
+        sources = {term.source for operand in nodes[source].operands for term in operand.terms}
+        return {s for s in sources if s in nodes and nodes[s].value.is_linear and not self.step.is_state(s)}
 
     def _is_fed(self, source: Source) -> bool:
         """Whether it is a sum of synapses and nothing else."""
@@ -73,7 +64,7 @@ class Network:
             node = self.step.nodes[term.source]
             part = node.value.combined(list(map(self.opened, node.operands)))
             part = part.delayed(term.delay) if term.delay else part
-            total = total.plus(functools.reduce(Signal.through, term.maps, part))
+            total = total.plus(part.through_all(term.maps))
         return total
 
 

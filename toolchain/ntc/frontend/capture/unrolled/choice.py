@@ -1,6 +1,5 @@
 """Reads a traced run as layers, from the one result of the module that is its output."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ntc.errors import NtcError, suggest
@@ -8,7 +7,7 @@ from ntc.frontend.capture.marks import Marked
 from ntc.frontend.capture.returned import Key, Returned
 from ntc.frontend.capture.signals import WRAPS, Misfit, Signal, Source
 from ntc.frontend.capture.unrolled.first_steps import settle_first_steps
-from ntc.frontend.capture.unrolled.fold import Step, direct
+from ntc.frontend.capture.unrolled.fold import Step, direct, direct_sources, reached_from
 from ntc.frontend.capture.unrolled.layers import Layers
 from ntc.frontend.capture.unrolled.result import Reading, read_result, with_first_bias
 from ntc.frontend.capture.values import Site, Value
@@ -105,7 +104,7 @@ def _only(returned: Returned, watcher: Watcher, steps: int) -> Key:
             values[key] = terms[0].source
     spikes = [key for key, value in values.items() if value.is_spike]
     if len(spikes) == 1 and len(values) == len(returned):
-        inside = _sites_behind([values[spikes[0]]])
+        inside = _sites_behind(values[spikes[0]])
         if all(value.site in inside for value in values.values()):
             return spikes[0]
 
@@ -118,12 +117,7 @@ def _only(returned: Returned, watcher: Watcher, steps: int) -> Key:
     raise NtcError(f"the module returns several results; say which is the output: {choices}")
 
 
-def _sites_behind(values: Iterable[Value]) -> set[Site]:
-    """Of all that they depend on neuron by neuron."""
-    reached, pending = set(values), list(values)
-    while pending:
-        terms = filter(None, map(direct, pending.pop().operands))
-        new = {term.source for term in terms if isinstance(term.source, Value)} - reached
-        reached |= new
-        pending += new
-    return {value.site for value in reached}
+def _sites_behind(value: Value) -> set[Site]:
+    """Its own, and those of all that it depends on neuron by neuron."""
+    behind = reached_from(value, lambda own: direct_sources(own.operands) if isinstance(own, Value) else set())
+    return {own.site for own in (value, *behind) if isinstance(own, Value)}

@@ -5,7 +5,7 @@ The latest of each such chain stands for it. In the first steps some operands ar
 reached them; `first_steps` accounts for those.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -59,6 +59,20 @@ def direct(signal: Signal) -> Tap | None:
         return None
     offset = steady_offset(signal) if signal.terms[1:] else signal.offset
     return None if source.operator == MAX_POOL or offset.any() else terms[0]
+
+
+def direct_sources(operands: Iterable[Signal]) -> set[Source]:
+    return {term.source for term in map(direct, operands) if term}
+
+
+def reached_from(start: Source, read_by: Callable[[Source], set[Source]]) -> set[Source]:
+    """It holds `start` only if a loop leads back there."""
+    reached, pending = set[Source](), [start]
+    while pending:
+        new = read_by(pending.pop()) - reached
+        reached |= new
+        pending += new
+    return reached
 
 
 def steady_offset(signal: Signal) -> Floats:
@@ -198,13 +212,7 @@ class Step:
     def _behind(self, source: Source) -> set[Source]:
         """All that it depends on neuron by neuron."""
         if source not in self._reached:
-            reached, pending = set[Source](), [source]
-            while pending:
-                terms = filter(None, map(direct, self.nodes[pending.pop()].operands))
-                new = {term.source for term in terms} - reached
-                reached |= new
-                pending += new
-            self._reached[source] = reached
+            self._reached[source] = reached_from(source, lambda own: direct_sources(self.nodes[own].operands))
         return self._reached[source]
 
     def is_state(self, source: Source) -> bool:

@@ -154,9 +154,7 @@ def _reduction(signal: Signal, last: int, steps: int, trace: Trace, name: str) -
     maps = () if peaks or (_only_scales(term) and not flat.offset.any()) else maps
 
     def mapped(summand: Signal) -> Signal:
-        for linear in maps:
-            summand = summand.through(linear)
-        return summand.plus(flat.offset * averages)
+        return summand.through_all(maps).plus(flat.offset * averages)
 
     # Steps that a delay has left constant show in a stack, and not in a running total.
     delay = steps - 1 - last + term.delay
@@ -211,10 +209,7 @@ def _flattened(signal: Signal, trace: Trace, steps: int) -> Signal:
         part, value = Signal.of(term.source), term.source
         if isinstance(value, Value) and value.is_linear and not is_total(value) and follows_total(value, depth=4):
             part = value.combined([_flattened(operand, trace, steps) for operand in value.operands])
-        part = part.earlier(term.delay)
-        for linear in term.maps:
-            part = part.through(linear)
-        flat = flat.plus(part)
+        flat = flat.plus(part.earlier(term.delay).through_all(term.maps))
     return flat
 
 

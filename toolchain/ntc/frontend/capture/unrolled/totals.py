@@ -40,10 +40,7 @@ def with_running_totals(result: Signal, trace: Trace, steps: int, last: int) -> 
                     raise _NotOfTotals
                 if source not in known:
                     known[source] = remade(source, depth)
-                part = known[source]
-                for linear in maps:
-                    part = part.through(linear)
-                total = total.plus(part)
+                total = total.plus(known[source].through_all(maps))
             return total
 
         return replaced(result, 0)
