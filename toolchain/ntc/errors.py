@@ -6,7 +6,11 @@ from pathlib import Path
 
 from ntc_hil.errors import NtcError
 
-__all__ = ["NtcError", "require_at_least", "require_file", "silenced", "suggest"]
+__all__ = ["NtcError", "amount", "require_at_least", "require_file", "silenced", "suggest"]
+
+
+def amount(count: int, noun: str) -> str:
+    return f"one {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 from ntc.commands.sample_runner import SampleRunner
 from ntc.data import Data
+from ntc.errors import amount
 from ntc.frontend.load import Model
 from ntc.passes.rounding_data import unseen
 from ntc.passes.state_widths import StateWidths
@@ -27,7 +28,7 @@ def framework_link(model: Model, samples: Data | None) -> Link:
             where = f"{match.where}{lateness(model.graph, data)}"
             return Link(FRAMEWORK, False, f"{_origin(data, samples)}first differs at {where}")
         rounded = f", {len(match.rounded)} of them up to float32 rounding" if match.rounded else ""
-        link = Link(FRAMEWORK, True, f"{_origin(data, samples)}{len(data):,} samples{rounded}")
+        link = Link(FRAMEWORK, True, f"{_origin(data, samples)}{amount(len(data), 'sample')}{rounded}")
     return link
 
 

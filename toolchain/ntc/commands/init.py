@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from ntc.commands.result import PathName, Result, optional_path
-from ntc.errors import NtcError
+from ntc.errors import NtcError, amount
 from ntc.files import check_writable, relative_path, write_stamped
 from ntc.frontend.load import load_nir
 from ntc.frontend.nir_metadata import metadata_summary
@@ -44,7 +44,7 @@ def init(
     evidence, rounded = "its defaults; no recording has confirmed them", None
     if loaded.data is not None and loaded.data.recordings:
         rounded = list((loaded.conventions.match or match_recording(loaded.graph, loaded.data)).rounded)
-        evidence = f"they reproduce the recording, over {len(loaded.data):,} samples"
+        evidence = f"they reproduce the recording, over {amount(len(loaded.data), 'sample')}"
         evidence += f" ({len(rounded)} up to float32 rounding)" if rounded else ""
     lines = [
         ("conventions", f"{name}: {evidence}"),

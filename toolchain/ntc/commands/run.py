@@ -12,7 +12,7 @@ from ntc.commands.sample_runner import SampleRunner
 from ntc.engines.base import Engine, IntegerEngine
 from ntc.engines.host import HostEngine
 from ntc.engines.numpy_models import FloatEngine, IntEngine
-from ntc.errors import NtcError, suggest
+from ntc.errors import NtcError, amount, suggest
 from ntc.files import check_writable, stamped_npz, write_stamped
 from ntc.frontend.load import Model, step_range
 from ntc.frontend.load import load as load_model
@@ -77,8 +77,7 @@ def run(
         "alerts": alerts,
     }
     lengths = step_range((samples.steps.min(), samples.steps.max()))
-    ran = f"{len(samples):,} {lengths}" if len(samples) > 1 else f"one sample of {samples.steps[0]:,} steps"
-    lines = [("ran", f"{ran} on the {engine} engine")]
+    lines = [("ran", f"{amount(len(samples), 'sample')} of {lengths} on the {engine} engine")]
     lines += [] if accuracy is None else [("accuracy", f"{accuracy:.1%}{' of steps' * (score.unit == 'step')}")]
     lines += [] if fit is None else [("targets", str(fit))]
     if detects:

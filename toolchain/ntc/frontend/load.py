@@ -236,11 +236,7 @@ def _for_other_files(shape: Shape, own: Data | None, spec: NetSpec) -> Shape:
 
 
 def step_range(limits: tuple[int, int]) -> str:
-    return (
-        f"samples of {limits[0]:,} steps"
-        if limits[0] == limits[1]
-        else f"samples of {limits[0]:,} to {limits[1]:,} steps"
-    )
+    return f"{limits[0]:,} steps" if limits[0] == limits[1] else f"{limits[0]:,} to {limits[1]:,} steps"
 
 
 def _read(path: Path, shape: Shape, spec: NetSpec, streamed: bool = False) -> Data:
@@ -250,7 +246,7 @@ def _read(path: Path, shape: Shape, spec: NetSpec, streamed: bool = False) -> Da
         steps = shortest if shortest < spec.sample_steps[0] else longest
         raise NtcError(
             f"{data.path}: {'its' if shortest == longest else 'some'} samples have {steps:,} steps, and net.yaml's "
-            f"`sample_steps` says that the model holds only for {step_range(spec.sample_steps)}; "
+            f"`sample_steps` says that the model holds only for samples of {step_range(spec.sample_steps)}; "
             "cut the data, or capture at this length"
         )
     if shortest + spec.latency <= spec.class_rule.skip:

@@ -10,6 +10,7 @@ from ntc.checkpoints.format import RefusedCheckpointError, Status
 from ntc.engines.base import IntegerEngine
 from ntc.engines.numpy_models import IntEngine
 from ntc.engines.switches import Switch
+from ntc.errors import amount
 from ntc.ir.arrays import FLAGS, OUT, Array, Ints
 from ntc.ir.learned import NO_LABEL
 from ntc.ir.program import Field, Program
@@ -34,7 +35,7 @@ class Exactness:
             return f"first differs at {self.difference}"
         where = "every state word" if self.labels is None else "every state word and checkpoint byte"
         taught = f" with {self.labels:,} labels" if self.labels else ""
-        samples = "one sample" if self.samples == 1 else f"{self.samples:,} samples"
+        samples = amount(self.samples, "sample")
         return f"bit-exact in {where}, over {self.steps:,} steps of {samples}{taught}"
 
 

@@ -92,5 +92,5 @@ def _doubts(captured: Captured, graph: Graph, request: Request, limits: tuple[in
     if limits:
         yield (
             "the module depends on the step's number or on the sample's length, so the model holds only for "
-            f"{step_range(limits)}. ntc refuses other data, and the firmware must reset the state that often"
+            f"samples of {step_range(limits)}. ntc refuses other data, and the firmware must reset the state that often"
         )
