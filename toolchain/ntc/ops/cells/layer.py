@@ -21,11 +21,11 @@ from ntc.ops.cells import losses
 from ntc.ops.cells.dynamics import Dynamics
 from ntc.ops.cells.floats import Evaluation, RoundedEvaluation
 from ntc.ops.cells.form import Form
-from ntc.ops.cells.groups import SHORT_SPAN, Sizes
 from ntc.ops.cells.integer import IntCells
 from ntc.ops.cells.proof.prover import CellsProver
 from ntc.ops.cells.quantise import WHOLE_SPAN, Quantised, quantise
 from ntc.ops.cells.simplify import simplify
+from ntc.ops.cells.sizes import SHORT_SPAN, Sizes
 from ntc.ops.input import COUNT_MAX
 from ntc.ops.synapses.compensation import Compensation, compensates
 from ntc.ops.synapses.model import SynapticSum

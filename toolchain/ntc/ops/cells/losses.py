@@ -13,8 +13,8 @@ from ntc.ops.cells import tables, timers
 from ntc.ops.cells.dynamics import Dynamics
 from ntc.ops.cells.floats import Evaluation
 from ntc.ops.cells.form import Form
-from ntc.ops.cells.groups import SHORT_SPAN, Sizes
 from ntc.ops.cells.quantise import Quantised
+from ntc.ops.cells.sizes import SHORT_SPAN, Sizes
 from ntc.ops.fixed import SHORT_MAX
 
 THRESHOLD_STEPS_MIN = {32: 256, 16: 16}  # by the width of the state

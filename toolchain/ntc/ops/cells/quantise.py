@@ -9,9 +9,9 @@ from ntc.errors import NtcError
 from ntc.ir.formats import BINARY, Format
 from ntc.ir.step import Count, Limit, Round, Step, Table
 from ntc.ops.cells import tables
-from ntc.ops.cells.groups import Sizes
 from ntc.ops.cells.ranges import Bounds, prove
 from ntc.ops.cells.rounding import SHORT_STEPS, Rounding
+from ntc.ops.cells.sizes import Sizes
 from ntc.ops.fixed import INT32_MAX, SHORT_MAX, STATE_MAX
 from ntc.ops.synapses.compensation import Compensation
 from ntc.ops.synapses.model import IntSynapses

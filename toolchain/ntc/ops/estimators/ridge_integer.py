@@ -18,7 +18,7 @@ from ntc.ops.estimators.judging import Case, judged_in_turn
 from ntc.ops.estimators.ranging import EXPONENT_MAX, RANGING, Groups, shifted
 from ntc.ops.estimators.real import REALS, ZERO, Real, RealStruct
 from ntc.ops.estimators.regression import SEEN_MAX, judged_channels, settling_samples
-from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, Solver, diagonal_of, ridge_of
+from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, RIDGE_OF, Solver, diagonal_of, ridge_of
 from ntc.ops.estimators.terms import Tap
 from ntc.ops.fixed import round_shift
 from ntc.ops.generator import CLOCK, CLOCK_MASK, ticked
@@ -349,6 +349,7 @@ class IntRidge(IntLayer):
             | {name: array for struct in self.structs for name, array in struct.buffers.items()},
             scratch=scratch,
             kernels=(
+                RIDGE_OF,
                 *self.solver.up_to(self.unknowns).kernels,
                 *(kernel.up_to(self.channels) for kernel in (RANGING, MOMENTS)),
                 *REALS * bool(self.structs),

@@ -15,6 +15,7 @@ from ntc.ir.c_layer import Kernel
 from ntc.ops.fixed import INT32_MAX, round_shift
 
 BIT_LENGTH = Kernel("bit_length", "estimators/bit_length.c.j2")
+RIDGE_OF = Kernel("ridge_of", "estimators/ridge_of.c.j2")
 ENTRY_MAX = 2**30  # of C and r
 SHARE_BITS = 31
 HOLD = 0  # as a coefficient's ridge: it stays as it is

@@ -12,6 +12,7 @@ from ntc.ops.estimators.averages import MOMENTS, SMOOTH, triangle
 from ntc.ops.estimators.factors import FACTOR
 from ntc.ops.estimators.holding import DETERMINED
 from ntc.ops.estimators.real import REALS, Real
+from ntc.ops.estimators.solver import RIDGE_OF
 from ntc.ops.fixed import Factor
 from ntc.ops.generator import CLOCK
 from ntc.ops.lattice import constants
@@ -95,7 +96,7 @@ def c_layer(layer: "IntLattice") -> CLayer:
     }
     tables = _graph(layer) | _estimation(layer.estimation) | _shaping(layer.chemistry, layer.turning)
     sweep, size = constants.SWEEP.up_to(context.degree), context.sample_length
-    kernels = (SMOOTH, MOMENTS.up_to(size), *sweep.kernels, UNIT_VECTOR, *REALS, FACTOR.up_to(size))
+    kernels = (SMOOTH, MOMENTS.up_to(size), RIDGE_OF, *sweep.kernels, UNIT_VECTOR, *REALS, FACTOR.up_to(size))
     return CLayer("lattice/step.c.j2", context, tables, variables, scratch, kernels)
 
 

@@ -11,11 +11,11 @@ from ntc.errors import NtcError
 from ntc.ir.arrays import OUT, Floats, describe
 from ntc.ir.program import IntLayer
 from ntc.ops.cells.dynamics import Dynamics
-from ntc.ops.cells.groups import PROVED_GAIN_MAX
 from ntc.ops.cells.integer import IntCells
 from ntc.ops.cells.layer import SPAN_HEADROOM, Cells, power_of_two_above, short_span
 from ntc.ops.cells.parse import parse
 from ntc.ops.cells.quantise import Quantised
+from ntc.ops.cells.sizes import PROVED_GAIN_MAX
 from ntc.ops.neurons.integer import IntNeurons, rounded_numbers
 from ntc.ops.neurons.rules import Emit, Firing
 from ntc.ops.neurons.snap import snap
