@@ -35,6 +35,7 @@ def arithmetic_in(node):
     if isinstance(node, nodes.Mul) and is_text(node.left):
         return []
     computes = isinstance(node, ARITHMETIC) and not is_text(node.left)
+    computes |= isinstance(node, nodes.Filter) and node.name in ("min", "max", "sum")
     return [node.lineno] * computes + [line for child in node.iter_child_nodes() for line in arithmetic_in(child)]
 
 
@@ -43,6 +44,7 @@ def test_the_templates_of_c_do_no_arithmetic():
     names = jinja.list_templates(filter_func=lambda name: name.endswith((".c.j2", ".h.j2")) or name.count(".") == 1)
     found = {name: arithmetic_in(jinja.parse((TEMPLATES / name).read_text())) for name in names if name.endswith("j2")}
     assert "ops/kept.j2" in found and arithmetic_in(jinja.parse('{{ "%d" % (a + 1) }}')) == [1]
+    assert arithmetic_in(jinja.parse("{{ [a, 32] | min }}")) == [1]
     assert {name: lines for name, lines in found.items() if lines} == {}
 
 

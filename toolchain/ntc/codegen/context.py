@@ -64,6 +64,11 @@ class LayerContext:
         """Scratch is shared between layers, and not counted."""
         return self.layout.state.size
 
+    def elements_to_start(self, variable: str) -> int:
+        """An array may be shorter than its variable, if it packs it, or longer, if it is padded."""
+        length = self.lengths[variable]
+        return min(length, self.variables[variable].length) if variable in self.variables else length
+
     def constant(self, name: str, owner: str = "p->") -> str:
         """A constant's value for neuron `j`, whether the neurons share it or not."""
         constant = self.constants[name]

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ntc.ir.arrays import Array
+from ntc.ir.c_layer import WORD_BITS
 from ntc.ir.formats import Format
 from ntc.ir.program import IntLayer
-from ntc.ops.input import WORD_BITS, IntInput
+from ntc.ops.input import IntInput
 
 WORD = np.dtype("<u4")
 

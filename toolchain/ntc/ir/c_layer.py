@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ntc.ir.arrays import Array
 
+WORD_BITS = 32
+
 
 @dataclass(frozen=True, eq=False)
 class Constant:

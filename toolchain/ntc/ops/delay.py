@@ -13,7 +13,7 @@ from pydantic import Field
 from ntc import limits
 from ntc.errors import NtcError
 from ntc.ir.arrays import OUT, Array, Floats, Ints, Signals, State, describe
-from ntc.ir.c_layer import Buffer, CLayer, Constant, per_neuron
+from ntc.ir.c_layer import WORD_BITS, Buffer, CLayer, Constant, per_neuron
 from ntc.ir.formats import Format
 from ntc.ir.graph import OneSource
 from ntc.ir.program import IntLayer
@@ -124,7 +124,12 @@ class IntDelay(IntLayer):
     @property
     def words(self) -> int:
         """That hold one value's spikes, where those are kept as bits."""
-        return -(-self.taps.rows // 32)
+        return -(-self.taps.rows // WORD_BITS)
+
+    @property
+    def word_spikes(self) -> int:
+        """The most in one of those words."""
+        return min(self.taps.rows, WORD_BITS)
 
     def in_c(self) -> CLayer:
         taps = self.taps
@@ -135,7 +140,7 @@ class IntDelay(IntLayer):
             constants |= {} if taps.one_each else {"picks": per_neuron(taps.picks, "the value that each output delays")}
             return CLayer("ops/delay.c.j2", self, constants, row | {"ring": ring})
 
-        bits = next((bits for bits in (8, 16) if taps.rows <= bits), 32)
+        bits = next((bits for bits in (8, 16) if taps.rows <= bits), WORD_BITS)
         words = self.words
         ring = Buffer(np.dtype(f"uint{bits}"), taps.width * words, "each value's spikes, the latest in the lowest bit")
         if not taps.one_each:

@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from ntc.ir.arrays import EXTERNAL, FLAGS, OUT, Array, Signals, State
-from ntc.ir.c_layer import CLayer, per_neuron
+from ntc.ir.c_layer import WORD_BITS, CLayer, per_neuron
 from ntc.ir.formats import Format, Kind
 from ntc.ir.graph import Layer
 from ntc.ir.program import Flag, IntLayer
@@ -19,7 +19,6 @@ from ntc.ops.input_proof import InputProver
 COUNT_MAX = 32_766  # a count travels as the 16-bit value of an event
 INTEGER_MAX = 2**26  # twice a 24-bit converter's range, with room to spare
 INPUT_HEADROOM = 2
-WORD_BITS = 32  # of a packed input
 FINE_BITS = 31  # of an analog input that 16 bits would not serve; the difference of two codes still fits 32
 GROUP = 32  # bytes that the C tests for zero at once
 

@@ -10,10 +10,9 @@ from ntc.backend.cells.addends import Addend, addends
 from ntc.backend.cells.job import Job
 from ntc.backend.cells.memory import Memory
 from ntc.backend.cells.statements import Check, Floor, Statement
+from ntc.ir.c_layer import WORD_BITS
 from ntc.ir.program import Flag
 from ntc.ir.step import Compare, Count, Extreme, Fixed, Product, Select, Sum
-
-WORD_BITS = 32
 
 
 class Operations:

@@ -167,6 +167,17 @@ class _Passes:
         a.place(done)
         return events_end
 
+    def parting_pass(self, all_events: Address, events_end: Value, loop: Loop, parted: Callable[[Value], Sums]) -> None:
+        """The last pass, if there were events. `parted` gets what takes the weights' offsets off both lanes."""
+        a, done = self.a, Label()
+        a.cmp(events := a.load(all_events), events_end)
+        a.branch(done, "eq")
+        start = self.value_offsets(a.constant(LANE_START, "keeps the low lane from borrowing"), events, events_end)
+        end = a.mov(self.sums)
+        self.rewind()
+        self.each_word(loop, end, lambda: parted(start))
+        a.place(done)
+
     def add_odd(self, odd: Value, word: Value) -> Value:
         return self.a.uxtab16(odd, ror(word, 8)) if self.k.weight_bits == 8 else self.a.add(odd, asr(word, 16))
 
@@ -268,7 +279,7 @@ class _Values(_Passes):
         loop = k.loop(VALUE_ROWS, 3)
         events_end = self.whole_passes(VALUE_ROWS, loop, lambda rows, xs: self._added(rows, xs, self.load_sums()))
         if all_events:
-            self._part_sums(a.load(all_events), events_end)
+            self.parting_pass(all_events, events_end, k.loop(3, 4), lambda start: self.parted(self.load_sums(), start))
 
     def _added(self, rows: list[Value], values: list[Value], sums: Sums | None) -> Sums:
         a = self.a
@@ -288,16 +299,6 @@ class _Values(_Passes):
                 sums = a.smulbb(word, x), a.smultb(word, x)
         assert sums
         return sums
-
-    def _part_sums(self, events: Value, events_end: Value) -> None:
-        a, done = self.a, Label()
-        a.cmp(events, events_end)
-        a.branch(done, "eq")
-        start = self.value_offsets(a.constant(LANE_START, "keeps the low lane from borrowing"), events, events_end)
-        end = a.mov(self.sums)
-        self.rewind()
-        self.each_word(self.k.loop(3, 4), end, lambda: self.parted(self.load_sums(), start))
-        a.place(done)
 
 
 class _Nibbles(_Passes):
@@ -345,7 +346,7 @@ class _NibbleValues(_Passes):
     """Values on 4-bit weights. It sums whole words, and three of their four pairs of weights apart."""
 
     def write(self) -> None:
-        a, k, whole_passes, done = self.a, self.k, Label(), Label()
+        a, k, whole_passes = self.a, self.k, Label()
         first = self.left_over(NIBBLE_VALUE_ROWS)
         self.keep_for_whole_passes(first, end := self.end_of_sums())
         all_events, self.mask = a.stacked(self.events), a.constant(NIBBLE_LANES, "one pair of weights")
@@ -358,14 +359,7 @@ class _NibbleValues(_Passes):
         a.place(whole_passes)
         loop = k.loop(NIBBLE_VALUE_ROWS, 4)
         events_end = self.whole_passes(NIBBLE_VALUE_ROWS, loop, lambda rows, xs: self._added(rows, xs, self._load()))
-
-        a.cmp(events := a.load(all_events), events_end)
-        a.branch(done, "eq")
-        start = self.value_offsets(a.constant(LANE_START, "keeps the low lane from borrowing"), events, events_end)
-        end = a.mov(self.sums)
-        self.rewind()
-        self.each_word(k.loop(3, 8), end, lambda: self._parted(start))
-        a.place(done)
+        self.parting_pass(all_events, events_end, k.loop(3, 8), self._parted)
 
     def _load(self) -> list[Value]:
         return [*self.load_sums(), *self.load_sums(8)]

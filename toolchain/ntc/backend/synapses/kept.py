@@ -14,9 +14,9 @@ import numpy as np
 from ntc.backend.layout import event_dtype
 from ntc.backend.synapses.plan import Dense, SynapsesInC, signed
 from ntc.ir.arrays import Array
-from ntc.ir.c_layer import Buffer, Constant, Kernel
+from ntc.ir.c_layer import WORD_BITS, Buffer, Constant, Kernel
 from ntc.ir.traffic import Traffic
-from ntc.ops.input import WORD_BITS, PackedInput
+from ntc.ops.input import PackedInput
 
 GAIN_MIN = 0.05  # of the layer's cycles, to be worth the RAM and the code
 LOSS_MAX = 0.15  # of them, in a step that looks for changes in vain

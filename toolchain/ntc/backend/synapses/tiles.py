@@ -36,6 +36,11 @@ class TileKernel(Kernel):
         return self.tile // 2 if self.weight_bits == 4 else self.tile
 
     @property
+    def element_bits(self) -> int:
+        """Of the array of weights, in which two of 4 bits share a byte."""
+        return max(self.weight_bits, 8)
+
+    @property
     def row_words(self) -> int:
         """Of one source."""
         return self.tile * self.weight_bits // 32
