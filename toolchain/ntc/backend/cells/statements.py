@@ -70,6 +70,15 @@ class Schedule:
         tests = (test for test in (self.screen, self.spike) if test)
         return (*self.head, *tests, *self.quiet, *self.screened, *self.firing)
 
+    @property
+    def emits(self) -> bool:
+        return any(isinstance(statement, Emit) for statement in self.statements)
+
+    @property
+    def flags(self) -> bool:
+        """Whether it may set one."""
+        return any(map(_may_flag, self.statements))
+
     def mapped(self, change: Callable[[Statement], Statement]) -> "Schedule":
         """With each statement changed into one of its type."""
         spike, screen = (test and change(test) for test in (self.spike, self.screen))
@@ -81,7 +90,11 @@ class Schedule:
 
 
 def has_effect(statement: Statement) -> bool:
-    return isinstance(statement, Store | Emit | Check) or (isinstance(statement, Count) and statement.limit > 0)
+    return isinstance(statement, Store | Emit) or _may_flag(statement)
+
+
+def _may_flag(statement: Statement) -> bool:
+    return isinstance(statement, Check) or (isinstance(statement, Count) and statement.limit > 0)
 
 
 def read_by(statements: Iterable[Statement]) -> set[str]:

@@ -10,10 +10,11 @@ from ntc.backend.arm.code import Address, Label, Value, lsl
 from ntc.backend.arm.frame import ARGUMENT_REGISTERS
 from ntc.backend.arm.kernel import AssemblyKernel
 from ntc.backend.images.convolution import DE_BRUIJN, MARK_BITS, Convolution
-from ntc.backend.images.maps import WORD_BITS, Map
+from ntc.backend.images.maps import Map
 from ntc.backend.images.taps import Adder, Factor
 from ntc.backend.layout import WORD_BYTES
 from ntc.backend.synapses.plan import named_by_content
+from ntc.ir.c_layer import WORD_BITS
 
 LOADS = {"uint8": "ldrb", "int8": "ldrsb", "int16": "ldrsh", "int32": "ldr"}
 REACH_BYTES = 6  # of a record of the convolution's table `reach`
@@ -238,7 +239,7 @@ class _Rows(_Events):
     def _return(self) -> None:
         a, result, pitch = self.a, self.marks, self.plan.source.pitch
         if result and self.marks_words:
-            for shift in (shift for shift in (16, 8, 4, 2, 1) if shift >= pitch):  # the word's channels, into its top
+            for shift in self.plan.source.folds:  # the word's channels, into its top
                 result = a.orr(result, lsl(result, shift))
             result = a.lsr(result, WORD_BITS - pitch) if pitch < WORD_BITS else result
             result = a.lsl(result, self.folded) if self.folded else result

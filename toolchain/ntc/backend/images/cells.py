@@ -12,7 +12,7 @@ from ntc.backend.cells.loop import neurons_in_a_turn
 from ntc.backend.cells.portable import Printer, Surroundings
 from ntc.backend.cells.resting import Band, Resting, band, resting
 from ntc.backend.cells.schedule import schedule
-from ntc.backend.cells.statements import Emit, Schedule, Store
+from ntc.backend.cells.statements import Emit, Schedule, Store, read_by
 from ntc.backend.images.add_kernel import add_kernel
 from ntc.backend.images.convolution import Convolution
 from ntc.backend.images.order import by_position, goes_by_channel, of_neurons
@@ -81,6 +81,13 @@ class CellsByRows:
     def leaves_gaps(self) -> bool:
         """Whether some neurons may put out nothing, not even a zero."""
         return not any(isinstance(statement, Emit) for statement in self.schedule.head)
+
+    @property
+    def indexes_state(self) -> bool:
+        """Whether a neuron reads or writes a variable of its own, or a sum that lasts."""
+        statements = self.schedule.statements
+        loads = not read_by(statements).isdisjoint(self.layer.variables)
+        return loads or any(isinstance(s, Store) for s in statements) or any(sums.lasting for sums in self.sums)
 
     @property
     def position_words(self) -> int:

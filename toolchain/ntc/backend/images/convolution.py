@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from ntc.backend.images.maps import WORD_BITS, Map
+from ntc.backend.images.maps import Map
 from ntc.backend.images.sums import Feeder
 from ntc.backend.synapses.plan import LANE_MAX, signed, whole_words
 from ntc.backend.tuning import Tuning
 from ntc.ir.arrays import Array, Ints
-from ntc.ir.c_layer import Buffer, Constant, per_neuron
+from ntc.ir.c_layer import WORD_BITS, Buffer, Constant, per_neuron
 from ntc.ir.image import Reading
 from ntc.ops.window import Axis, Window
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.ir.c_layer import Buffer
+from ntc.ir.c_layer import WORD_BITS, Buffer
 from ntc.ir.formats import Format
 from ntc.ir.image import Reading, Shape
 from ntc.ir.program import Program
 
-WORD_BITS = 32
 SHORT_INDEX_BITS = 15  # an index with no more is divided by one 32-bit multiplication
 
 
@@ -73,6 +72,11 @@ class Map:
     @property
     def pitch_shift(self) -> int:
         return self.pitch.bit_length() - 1
+
+    @property
+    def folds(self) -> list[int]:
+        """The shifts that lay all the channels of a word over one another."""
+        return [shift for shift in (16, 8, 4, 2, 1) if shift >= self.pitch]
 
     @property
     def row_words(self) -> int:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ntc.backend.images.maps import WORD_BITS, Map
+from ntc.backend.images.maps import Map
 from ntc.backend.images.place import Place
-from ntc.ir.c_layer import CLayer
+from ntc.ir.c_layer import WORD_BITS, CLayer
 from ntc.ops.pool import IntPool
 
 UNROLLED_TAPS = 9

@@ -10,10 +10,11 @@ from ntc.backend.arm.kernel import AssemblyKernel
 from ntc.backend.cells.job import Job
 from ntc.backend.cells.loop import Loop
 from ntc.backend.cells.memory import Memory, Part, Walker
-from ntc.backend.images.maps import WORD_BITS, Map
+from ntc.backend.images.maps import Map
 from ntc.backend.images.sums import RowSums
 from ntc.backend.layout import WORD_BYTES, Layout
 from ntc.backend.synapses.plan import LANE_START, SynapsesInC, named_by_content
+from ntc.ir.c_layer import WORD_BITS
 
 PARAMETERS = ("void *self", "const void *params", "void *scratch", "uint32_t turns", "uint32_t row")
 STORES = {1: "strb", 2: "strh", 4: "str"}

@@ -7,10 +7,9 @@ import numpy as np
 
 from ntc.backend.cells.resting import Band
 from ntc.backend.images.convolution import UNROLLED_WORDS, Convolution, Packing, reach
-from ntc.backend.images.maps import WORD_BITS
 from ntc.backend.layout import UINT32, WORD_BYTES
 from ntc.backend.synapses.plan import LANE_MAX
-from ntc.ir.c_layer import Buffer, Constant
+from ntc.ir.c_layer import WORD_BITS, Buffer, Constant
 
 ROW_WORDS_MAX = 80  # that an event adds to in one row
 WEIGHTS_MAX = 8192  # each takes two bytes

@@ -7,10 +7,10 @@ from ntc.backend.arm.assembler import Assembler, stack_argument
 from ntc.backend.arm.code import Address, Label, Value, lsl
 from ntc.backend.arm.kernel import AssemblyKernel
 from ntc.backend.images.add_kernel import LOADS, TOP_BIT, add_excess, advanced
-from ntc.backend.images.maps import WORD_BITS
 from ntc.backend.images.scatter import Scatter
 from ntc.backend.layout import WORD_BYTES
 from ntc.backend.synapses.plan import named_by_content
+from ntc.ir.c_layer import WORD_BITS
 
 PARAMETERS = "void *targets", "const void *weights", "const uint32_t *bits", "uint32_t *marks", "const uint32_t *reach"
 COLUMN_BYTES, ROW_BYTES = 8, 16  # of the records in the table `reach`

@@ -15,12 +15,13 @@ from ntc.backend.cells.pairs import LANE_BITS, SIGNS
 from ntc.backend.cells.resting import Band
 from ntc.backend.cells.statements import Schedule
 from ntc.backend.images.add_kernel import advanced
-from ntc.backend.images.maps import WORD_BITS, Map
+from ntc.backend.images.maps import Map
 from ntc.backend.images.pair_loop import LANE_BYTES
 from ntc.backend.images.row_loop import STORES
 from ntc.backend.images.scatter_kernel import each_bit, set_aside
 from ntc.backend.layout import WORD_BYTES
 from ntc.backend.synapses.plan import named_by_content
+from ntc.ir.c_layer import WORD_BITS
 from ntc.ir.program import Flag
 
 
