@@ -66,9 +66,11 @@ def test_a_coarse_number_type_is_named():
     assert "bfloat16" in refusal(module, spikes(60, 16, 8), axes="steps,batch")
 
 
-@pytest.mark.parametrize(("after", "named"), [("Identity", "node '2' is"), ("AvgPool2d", "the path into '2':")])
-def test_a_layer_that_is_too_wide_is_named_as_in_the_module(after, named):
-    module = nn.Sequential(nn.Conv2d(1, 16, 1), getattr(nn, after)(2), snn.Leaky(0.9, init_hidden=True))
+@pytest.mark.parametrize(
+    ("channels", "after", "named"), [(16, "Identity", "node '2' is"), (257, "AvgPool2d", "the path into '2':")]
+)
+def test_a_layer_that_is_too_wide_is_named_as_in_the_module(channels, after, named):
+    module = nn.Sequential(nn.Conv2d(1, channels, 1), getattr(nn, after)(8), snn.Leaky(0.9, init_hidden=True))
     assert refusal(module, spikes(3, 1, 1, 64, 64), axes="steps,batch").startswith(named)
 
 
