@@ -91,14 +91,14 @@ def test_from_init_to_the_virtual_board(case):
         assert cli_json("compile", write("net.yaml", text), "--board", "nucleo_f446re")["firmware_ram_bytes"] <= 128_000
 
 
-@pytest.mark.parametrize(("weights", "budget"), [(8, 24_000), (16, 42_000)])
+@pytest.mark.parametrize(("weights", "budget"), [(8, 9_500), (16, 16_000)])
 def test_mnist_stays_within_its_cycles_and_ram(weights, budget):
     """The estimate is a count, the same on every machine."""
     folder = MODELS / "snntorch_mnist_rate"
     cli("init", folder / "model.nir", "--data", folder / "data.npz", "--framework", "snntorch", "--weights", weights)
     facts = cli_json("hil", "net.yaml", "--port", SIM, "--samples", 40)
     assert (facts["bit_exact"], facts["samples"], facts["cycles"]["source"]) == (True, 40, "estimated")
-    assert 10_000 < facts["cycles"]["mean"] <= budget
+    assert budget / 2 < facts["cycles"]["mean"] <= budget
     assert facts["ram_bytes"] + facts["stack_bytes"] < facts["firmware_ram_bytes"] < 10_000
 
 
