@@ -131,7 +131,8 @@ def test_the_reported_sizes_are_those_of_the_elf(compiler):
     assert (facts["firmware_flash_bytes"], facts["firmware_ram_bytes"]) == (text + data, data + bss)
     with Path(facts["elf"]).open("rb") as stream:
         sizes = {s.name: s["st_size"] for s in ELFFile(stream).get_section_by_name(".symtab").iter_symbols()}
-    assert facts["ram_bytes"] == sizes["ntc_state"]
+    assert facts["ram_bytes"] == sizes["ntc_state"] + facts["copied_bytes"]
+    assert 0 <= facts["copied_bytes"] - sum(n for name, n in sizes.items() if name.endswith("_params")) < 80
     assert 0 <= facts["flash_bytes"] - sum(n for name, n in sizes.items() if name.startswith("vowels_")) < 80  # padding
 
 

@@ -250,6 +250,9 @@ def test_the_header_gives_the_order_of_the_inputs():
     pool = "{name: p, type: sumpool, shape: [2, 4, 6], kernel: 2}"
     cli("compile", write("net.yaml", f"input: {{kind: binary}}\nlayers: [{pool}]"), "--target", "host")
     assert built_and_run('printf("%d %d %d", NET_INPUT_CHANNELS, NET_INPUT_HEIGHT, NET_INPUT_WIDTH);') == "2 4 6"
+    pool = "{name: p, type: sumpool, shape: [2, 6], kernel: 2}"
+    cli("compile", write("net.yaml", f"input: {{kind: signed}}\nlayers: [{pool}]"), "--target", "host")
+    assert built_and_run('printf("%d %d %d", NET_INPUT_CHANNELS, NET_INPUT_WIDTH, NET_INPUT_LENGTH);') == "2 6 12"
     write("data.csv", "time,ay,ax\n0,1,0\n1,0,1")
     cli("compile", write("net.yaml", f"input: {{size: 2}}\ndata: data.csv\nlayers: [{SPIKES}]"), "--target", "host")
     assert "/* Input 0 is ay. */\n/* Input 1 is ax. */" in Path("build/src/net.h").read_text()

@@ -15,7 +15,7 @@ from ntc.files import write_all
 from ntc_hil import zig
 
 # A 64-bit sum that is cut on its way into a function is right on ordinary data, so no comparison would show it.
-C_FLAGS = ("-std=c99", "-Werror=shorten-64-to-32")
+C_FLAGS = ("-std=c99", "-Werror=shorten-64-to-32", "-Werror=macro-redefined")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ntc.ir.sampling import Sampling
 
-AXIS_NAMES = {2: ("channels", "length"), 3: ("channels", "height", "width")}
+AXIS_NAMES = {2: ("channels", "width"), 3: ("channels", "height", "width")}
 
 
 @dataclass(frozen=True)
