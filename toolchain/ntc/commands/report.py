@@ -30,6 +30,7 @@ from ntc.reporting.rasters import rasters
 from ntc.reporting.scope import Scope
 from ntc.reporting.survey import survey
 from ntc.targets import DEFAULT_TARGET, load_target
+from ntc.verify.selftest import selftest_file
 from ntc_hil.virtual.machine import CORES
 
 PROFILE_LABELS = ("by layer", "")  # of the lines of `hil` that the table of layers shows
@@ -54,7 +55,10 @@ def report(
     scope = Scope.of(model, subject.samples, samples)
     scored = against_events(model, scope.given, optional_path(events))
     source = net / read_manifest(net).net if net.is_dir() else net
-    digests = hashes(source, model, scope.given, subject.library, setup.elf or subject.built_elf)
+    selftest = selftest_file(subject.context)
+    if net.is_dir():
+        selftest = {name: (net / name).read_bytes() for name in selftest if (net / name).exists()}
+    digests = hashes(source, model, scope.given, subject.library | selftest, setup.elf or subject.built_elf)
 
     # The board goes first, as it may not answer.
     board = run_on_port(setup, port, SampleRunner.of(model, scope.on_board), scope.on_board)
