@@ -1,6 +1,8 @@
 """What the import layers in pyproject.toml cannot hold."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 from jinja2 import nodes
@@ -67,5 +69,7 @@ def test_each_test_module_is_in_the_folder_of_a_part():
 
 def test_no_test_module_needs_pytorch_to_be_collected():
     """The README's install has none. Use `pytest.importorskip`."""
-    needs = re.compile(r"^(from|import) (torch|snntorch|ntc\.nn)\b", re.MULTILINE)
-    assert [path.name for path in (ROOT / "tests").rglob("test_*.py") if needs.search(path.read_text())] == []
+    # SciPy goes first, since on import it takes any entry for torch to be the module.
+    code = "import sys, pytest, scipy.signal; sys.modules['torch'] = None; sys.exit(pytest.main(['--co', '-qq']))"
+    collected = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert collected.returncode == 0, collected.stdout

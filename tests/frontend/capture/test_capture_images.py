@@ -6,6 +6,7 @@ import pytest
 
 import ntc
 from capture_helpers import (
+    F,
     assert_bit_exact,
     assert_captures,
     lively,
@@ -19,15 +20,14 @@ from capture_helpers import (
 )
 from ntc.frontend.load import load
 
-pad = torch.nn.functional.pad if torch else None
 GAINS = [0.5, 1.0, 2.0]
 
 BEFORE = {  # the shape of the input, and how it becomes [3, rows, columns]
-    "uneven padding": ((3, 6, 8), lambda x: pad(x, (0, 1, 2, 1))),
+    "uneven padding": ((3, 6, 8), lambda x: F.pad(x, (0, 1, 2, 1))),
     "channels last": ((6, 8, 3), lambda x: x.permute(0, 3, 1, 2)),
     "channels last, scaled and padded": (
         (6, 8, 3),
-        lambda x: pad((x * x.new(GAINS)).permute(0, 3, 1, 2), (0, 1, 0, 1)),
+        lambda x: F.pad((x * x.new(GAINS)).permute(0, 3, 1, 2), (0, 1, 0, 1)),
     ),
     "channels within rows": ((6, 3, 8), lambda x: x.transpose(1, 2)),
     "transposed": ((3, 8, 6), lambda x: x.transpose(2, 3)),
