@@ -11,9 +11,10 @@ from exactness import STRICT
 from helpers import tool
 from ntc.backend.tuning import Tuning
 from ntc.codegen.render import environment
-from ntc.ops.estimators.averages import MOMENTS, NEAREST, SMOOTH, average_moments, pairs, smooth, triangle
+from ntc.ops.estimators.averages import MOMENTS, NEAREST, SMOOTH, average_moments, smooth
 from ntc.ops.estimators.elimination import Elimination, quotient
 from ntc.ops.estimators.solver import BIT_LENGTH, ENTRY_MAX, HOLD, Sweep, widest_limit
+from ntc.ops.estimators.triangles import pairs, triangle
 
 SWEEPS = {size: Sweep.of(20, widest_limit(size)) for size in (1, 2, 4, 25)}
 ELIMINATIONS = {size: Elimination.of(20, min(widest_limit(size), 2**30 - size)) for size in (1, 3, 8)}

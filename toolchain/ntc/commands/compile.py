@@ -8,13 +8,13 @@ from typing import Any
 from ntc.backend.tuning import Optimize
 from ntc.board_files import Board, default_board, load_board
 from ntc.build import firmware, project
-from ntc.build.elf import Sizes, read_sizes
-from ntc.build.fit import DoesNotFitError, check_fit
+from ntc.build.fit import DoesNotFitError
 from ntc.build.folder import DEFAULT_FOLDER, Manifest, publish
 from ntc.build.host import load_sources
 from ntc.codegen.render import Files
 from ntc.commands.gates import agreement_link
 from ntc.commands.result import Lines, PathName, Result, optional_path
+from ntc.commands.sizes import linked, size_lines
 from ntc.commands.subject import Subject, generate
 from ntc.cost.bound import cycle_bound
 from ntc.errors import NtcError, require_at_least
@@ -136,17 +136,6 @@ def _choice_lines(layer: IntLayer) -> Lines:
     return [("", facts)] * bool(facts) + [("pin", pin)] * bool(layer.pin)
 
 
-def linked(subject: Subject, board: Board, compiler: str) -> tuple[bytes, Sizes]:
-    """Raises `DoesNotFitError`."""
-    if board.bare_metal:
-        elf = firmware.link(subject.context, subject.library, board, compiler)
-        return elf, read_sizes(elf)
-    # The Arduino core is a download, so the library is sized in firmware for the same processor.
-    sizes = read_sizes(elf := firmware.link(subject.context, subject.library, None, compiler))
-    check_fit(subject.context, board, {"flash": sizes.flash_bytes, "RAM": sizes.ram_bytes})
-    return elf, dataclasses.replace(sizes, firmware_flash_bytes=None, firmware_ram_bytes=None)
-
-
 def _firmware(subject: Subject, named: Board | None, compiler: str) -> tuple[Files, dict[str, Any], Lines]:
     context = subject.context
     board = named or default_board(context.target)
@@ -167,16 +156,3 @@ def _host(subject: Subject) -> tuple[Files, dict[str, Any], Lines]:
     flash = sum(layer.flash_bytes for layer in context.layers)
     lines = [("RAM", f"{ram:,} B of state"), ("flash", f"{flash:,} B of parameters, without code")]
     return {}, {"flash_bytes": flash, "ram_bytes": ram}, lines
-
-
-def size_lines(sizes: Sizes) -> Lines:
-    def line(model: int, whole: int | None) -> str:
-        return f"{model:,} B for the model" + (f"; {whole:,} B with the test harness" if whole else "")
-
-    return [
-        ("RAM", line(sizes.ram_bytes, sizes.firmware_ram_bytes)),
-        *[("", f"{sizes.copied_bytes:,} B of that are copies from flash, for speed; --copy-to-ram 0 makes none")]
-        * bool(sizes.copied_bytes),
-        ("flash", line(sizes.flash_bytes, sizes.firmware_flash_bytes)),
-        ("stack bound", f"{sizes.stack_bound_bytes:,} B for any input, with this compiler"),
-    ]

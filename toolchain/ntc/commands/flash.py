@@ -9,8 +9,8 @@ from ntc.build import destination, drives, platformio
 from ntc.build.elf import read_sizes
 from ntc.build.folder import last_build
 from ntc.build.project import OFFLINE_INI, VENDOR_INI
-from ntc.commands.compile import size_lines
 from ntc.commands.result import PathName, Result
+from ntc.commands.sizes import size_lines
 from ntc.commands.subject import open_subject
 from ntc.errors import NtcError
 

@@ -13,8 +13,8 @@ from ntc.closed_loop.scoreboard import Scoreboard
 from ntc.closed_loop.trials import Watcher, play
 from ntc.closed_loop.world_batch import WorldBatch, world_seed
 from ntc.commands.batches import BatchPlan, OnBoard, OnEngine
+from ntc.commands.engine_names import known_engine
 from ntc.commands.result import PathName, Result, optional_path
-from ntc.commands.run import known_engine
 from ntc.engines.switches import read_switch
 from ntc.errors import NtcError, require_at_least
 from ntc.progress import progress

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from ntc.build.folder import read_manifest
+from ntc.commands.board_run import run_on_port
 from ntc.commands.certify import certify_model
 from ntc.commands.check import check_subject
 from ntc.commands.detecting import against_events
 from ntc.commands.gates import measure, model_links
-from ntc.commands.hil import run_on_port
 from ntc.commands.ports import set_up
 from ntc.commands.result import Lines, PathName, Result, optional_path
 from ntc.commands.sample_runner import SampleRunner

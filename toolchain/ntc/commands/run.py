@@ -7,12 +7,13 @@ import numpy as np
 from ntc.build.host import load_shared
 from ntc.codegen.context import Context
 from ntc.commands.detecting import detection_lines, listed_detections
+from ntc.commands.engine_names import known_engine
 from ntc.commands.result import PathName, Result, optional_path
 from ntc.commands.sample_runner import SampleRunner
 from ntc.engines.base import Engine, IntegerEngine
 from ntc.engines.host import HostEngine
 from ntc.engines.numpy_models import FloatEngine, IntEngine
-from ntc.errors import NtcError, amount, suggest
+from ntc.errors import NtcError, amount
 from ntc.files import check_writable, stamped_npz, write_stamped
 from ntc.frontend.load import Model, step_range
 from ntc.frontend.load import load as load_model
@@ -20,8 +21,6 @@ from ntc.ir.arrays import Array
 from ntc.targets import load_target
 from ntc.verify.ranges import RangeWatch
 from ntc.verify.score import Score
-
-ENGINES = ("float", "int", "c")
 
 
 def run(
@@ -90,12 +89,6 @@ def run(
         return Result(not alerts, facts | arrays, lines)
     write_stamped(Path(output), stamped_npz(arrays, "run"), "run")
     return Result(not alerts, {**facts, "file": str(output)}, [*lines, ("wrote", str(output))])
-
-
-def known_engine(name: str) -> str:
-    if name.lower() not in ENGINES:
-        raise NtcError(f"unknown engine {name!r}; {suggest(name, ENGINES)}")
-    return name.lower()
 
 
 def _engine(model: Model, name: str, checkpoints: bool) -> Engine:

@@ -8,18 +8,16 @@ from typing import Any
 from ntc.board_files import Board, default_board
 from ntc.build import firmware
 from ntc.build.fit import DoesNotFitError
-from ntc.commands.compile import linked
-from ntc.commands.hil import run_on_port
+from ntc.commands.board_run import run_on_port
 from ntc.commands.ports import virtual
 from ntc.commands.sample_runner import SampleRunner
+from ntc.commands.sizes import linked
 from ntc.commands.subject import generate, open_subject
 from ntc.errors import NtcError
-from ntc.targets import load_target
+from ntc.targets import DEFAULT_TARGET, load_target
 from ntc.verify.precision import Widths, by_layer
 from ntc_hil.virtual import timing
 from ntc_hil.virtual.machine import CORES
-
-DEFAULT_CORE = "cortex-m4"
 
 
 def has_cycles(board: Board) -> bool:
@@ -91,7 +89,7 @@ class Trials:
     def cost(self, widths: Widths) -> Cost:
         if (key := frozenset(widths.items())) not in self._costs:
             own = self.board if self.board and has_cycles(self.board) else None
-            board, name = (own, own.name) if own else (default_board(load_target(DEFAULT_CORE)), DEFAULT_CORE)
+            board, name = (own, own.name) if own else (default_board(load_target(DEFAULT_TARGET)), DEFAULT_TARGET)
             subject = open_subject(self.write(widths), self.timed, board)
             runner = SampleRunner.of(subject.model, subject.samples)
             run = run_on_port(virtual(subject, board), f"sim://{name}", runner, subject.samples)

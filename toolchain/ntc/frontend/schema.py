@@ -9,8 +9,7 @@ from ntc.ir.class_rule import By, ClassRule
 from ntc.ir.formats import PCM_FULL_SCALE, Kind
 from ntc.ops.detector import DetectorSpec
 from ntc.ops.neurons.spec import LayerOptions, Rules
-from ntc.ops.neurons.weighted import Precision
-from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Size, Spec, listed
+from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Precision, Size, Spec, listed
 from ntc.verify.requirement import Requirement
 
 FORMAT = 1

@@ -12,12 +12,13 @@ from pydantic import Field
 
 from ntc import limits
 from ntc.errors import NtcError
-from ntc.ir.arrays import OUT, Array, Floats, Ints, Signals, State, describe
+from ntc.ir.arrays import OUT, Array, Floats, Ints, Signals, State
 from ntc.ir.c_layer import WORD_BITS, Buffer, CLayer, Constant, per_neuron
 from ntc.ir.formats import Format
 from ntc.ir.graph import OneSource
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
+from ntc.ir.readable import describe
 from ntc.ops.monotone_proof import MonotoneProver
 from ntc.ops.spec import Builder, LayerSpec, Name, Numbers
 

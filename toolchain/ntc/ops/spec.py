@@ -57,6 +57,15 @@ class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+class Precision(Spec):
+    weights: WeightBits = 16
+    state: StateBits = 32
+
+    def overridden(self, own: "Precision | None") -> "Precision":
+        """By the widths that a layer states."""
+        return self.model_copy(update=own.model_dump(exclude_unset=True)) if own else self
+
+
 class Builder(Protocol):
     """What the front end offers to a layer's spec. Places are relative to the layer's entry."""
 

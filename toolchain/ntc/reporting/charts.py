@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.ir.arrays import Array, Floats, round_gap
+from ntc.ir.arrays import Array, Floats
+from ntc.ir.readable import round_gap
 from ntc.verify.events import Sweep
 
 SIDES = ("float", "integer")

@@ -7,8 +7,9 @@ import numpy as np
 
 from ntc.data import Data
 from ntc.engines.numpy_models import IntEngine
-from ntc.ir.arrays import OUT, Floats, Ints, round_gap
+from ntc.ir.arrays import OUT, Floats, Ints
 from ntc.ir.program import Program
+from ntc.ir.readable import round_gap
 from ntc.ops.detector import VARIABLES, Detector, IntDetector, standing
 from ntc.verify.detections import Detection
 

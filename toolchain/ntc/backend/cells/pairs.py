@@ -18,7 +18,7 @@ from ntc.backend.synapses.plan import LANE_MAX, LANE_START, SynapsesInC
 from ntc.ir.arrays import Ints
 from ntc.ir.step import FACTOR_BITS, Compare, Extreme, Fixed, Operation, Select, Sum
 from ntc.ops.cells.integer import IntCells
-from ntc.ops.fixed import Interval
+from ntc.ops.interval import Interval
 
 LANE_BITS = 16
 SIGNS = 0x80008000

@@ -13,7 +13,7 @@ from ntc.ops.cells.arithmetic import ONE, Scaling
 from ntc.ops.cells.integer import IntCells
 from ntc.ops.cells.intervals import Values
 from ntc.ops.cells.ranges import IntegerIntervals, counted
-from ntc.ops.fixed import Interval
+from ntc.ops.interval import Interval
 
 OPERAND_FIELDS = ("operand", "left", "right", "condition", "chosen", "otherwise")
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ntc.ir.arrays import Array
 from ntc.ir.step import Compare, Extreme, Operation, Select, Step
-from ntc.ops.fixed import Interval
+from ntc.ops.interval import Interval
 
 SPLITS_MAX = 5  # past them, a comparison gives an unknown bit, and both sides of a choice are joined
 BEYOND = 2**62  # more than any end of an interval of codes

@@ -15,7 +15,7 @@ import numpy as np
 from ntc.ir.arrays import Floats, Ints
 from ntc.ir.step import Extreme, Limit, Select, Step, Sum
 from ntc.ops.cells.arithmetic import ONE
-from ntc.ops.fixed import Interval
+from ntc.ops.interval import Interval
 
 CHOICES_MAX = 4
 STEPS_MAX = 2**14

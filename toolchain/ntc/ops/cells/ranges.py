@@ -16,7 +16,8 @@ from ntc.ops.cells.arithmetic import ONE, Scaling, divided, rounded
 from ntc.ops.cells.intervals import IntervalStep, Values
 from ntc.ops.cells.oscillation import linear_bounds
 from ntc.ops.cells.tables import EXP_WIDTH, looked_up
-from ntc.ops.fixed import INT32_MAX, STATE_MAX, Interval, rescale
+from ntc.ops.fixed import INT32_MAX, STATE_MAX, rescale
+from ntc.ops.interval import Interval
 
 NARROWING_STEPS = 32  # these take back most of what widening overshoots
 HORIZON = 4096  # steps that `safe_steps` looks ahead

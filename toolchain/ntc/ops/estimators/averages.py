@@ -3,13 +3,11 @@
 The C twins are in `templates/estimators`. A layer lists those that it calls in `CLayer.kernels`.
 """
 
-import functools
 from dataclasses import dataclass
-
-import numpy as np
 
 from ntc.ir.arrays import Ints
 from ntc.ir.c_layer import Kernel
+from ntc.ops.estimators.triangles import pairs
 
 SMOOTH = Kernel("smooth", "estimators/smooth.c.j2")
 SMOOTH_BITS = 31  # of the rate of `smooth`, and of its carry
@@ -36,18 +34,6 @@ def smooth(average: Ints, carry: Ints, sample: Ints, rate: Ints | int) -> tuple[
     """
     move = (sample - average) * rate + carry
     return average + (move >> SMOOTH_BITS), move & (2**SMOOTH_BITS - 1)
-
-
-def triangle(size: int) -> int:
-    """The entries in so many rows of a lower triangle."""
-    return size * (size + 1) // 2
-
-
-@functools.cache
-def pairs(size: int) -> tuple[Ints, Ints]:
-    """The row and the column of each entry of a lower triangle, by rows."""
-    rows, columns = np.tril_indices(size)
-    return rows, columns
 
 
 def average_moments(moments: Ints, values: Ints, rate: int, rounding: Ints | int = NEAREST) -> Ints:

@@ -8,10 +8,11 @@ import numpy as np
 
 from ntc.ir.arrays import Ints
 from ntc.ir.c_layer import Kernel
-from ntc.ops.estimators.averages import MOMENT_BITS, triangle
+from ntc.ops.estimators.averages import MOMENT_BITS
 from ntc.ops.estimators.ranging import shifted
 from ntc.ops.estimators.real import Member, Number, Real, RealStruct, inverse
 from ntc.ops.estimators.solver import ENTRY_MAX
+from ntc.ops.estimators.triangles import triangle
 
 CENTRING = Kernel("centring", "estimators/centring.c.j2")
 MEAN_MAX = 2**29  # of a value's code too, so that a deviation stays within 2^30

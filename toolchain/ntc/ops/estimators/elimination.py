@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ntc.ir.arrays import Ints
-from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, Solver, bit_length, reciprocal, whole_rows
+from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, Solver, bit_length, reciprocal
+from ntc.ops.estimators.triangles import whole_rows
 from ntc.ops.fixed import round_shift
 
 

@@ -5,15 +5,11 @@ The moments are a lower triangle, by rows, of the channels: the regressors and t
 
 from types import SimpleNamespace
 
-from ntc.ops.estimators.averages import triangle
 from ntc.ops.estimators.real import Number, RealKernel, inverse, like
+from ntc.ops.estimators.triangles import at, triangle
 
 VANISHED = 2.0**-400  # a smaller mean square counts as 0, as floats could not square its inverse
 FACTOR = RealKernel("factor", "estimators/factors.c.j2", (), SimpleNamespace(vanished=VANISHED))
-
-
-def at(row: int, column: int) -> int:
-    return triangle(row) + column
 
 
 def factor(moments: list[Number], sample: list[Number]) -> None:

@@ -20,8 +20,9 @@ import math
 from dataclasses import dataclass
 from types import SimpleNamespace
 
-from ntc.ops.estimators.factors import at, factor, solved
+from ntc.ops.estimators.factors import factor, solved
 from ntc.ops.estimators.real import Member, Number, RealKernel, RealStruct, like, toward
+from ntc.ops.estimators.triangles import at
 
 DETERMINED = "determined"
 C = SimpleNamespace(

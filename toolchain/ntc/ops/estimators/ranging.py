@@ -11,8 +11,9 @@ import numpy as np
 
 from ntc.ir.arrays import Array, Ints
 from ntc.ir.c_layer import Kernel
-from ntc.ops.estimators.averages import MOMENT_BITS, pairs
-from ntc.ops.estimators.solver import ENTRY_MAX, bit_length, diagonal_of
+from ntc.ops.estimators.averages import MOMENT_BITS
+from ntc.ops.estimators.solver import ENTRY_MAX, bit_length
+from ntc.ops.estimators.triangles import diagonal_of, pairs
 
 EXPONENT_MAX = 120
 LOW = 2**24  # a mean square below this is an RMS below an eighth of the range

@@ -9,16 +9,15 @@ from ntc.ir.arrays import OUT, Array, Floats, Signals, State
 from ntc.ir.formats import Format
 from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer
-from ntc.ops.estimators.averages import MOMENT_BITS, pairs, triangle
+from ntc.ops.estimators.averages import MOMENT_BITS
 from ntc.ops.estimators.centring import NEAR_MEAN_BITS, about_means, intercept_entries
-from ntc.ops.estimators.factors import at
 from ntc.ops.estimators.holding import DETERMINED, rounding_noise
 from ntc.ops.estimators.judging import Case, judged_in_turn
 from ntc.ops.estimators.ranging import EXPONENT_MAX
 from ntc.ops.estimators.regression import SEEN_MAX, Regression, judged_channels, settling_samples
 from ntc.ops.estimators.ridge_quantise import quantise
-from ntc.ops.estimators.solver import diagonal_of
 from ntc.ops.estimators.terms import Selection
+from ntc.ops.estimators.triangles import at, diagonal_of, pairs, triangle
 
 HEADROOM_BITS = 2  # from an RMS to its range
 VANISHED = 1e-30  # a mean square, as a fraction of the least range, that says nothing of its coefficient

@@ -10,16 +10,17 @@ from ntc.ir.arrays import FLAGS, OUT, Array, Ints, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
 from ntc.ir.program import Flag, IntLayer
-from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, MOMENTS, average_moments, triangle
+from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, MOMENTS, average_moments
 from ntc.ops.estimators.centring import CENTRING, NEAR_MEAN_BITS, SHARE_BITS, centred, migrated
-from ntc.ops.estimators.factors import FACTOR, at
+from ntc.ops.estimators.factors import FACTOR
 from ntc.ops.estimators.holding import DETERMINED, JUDGE
 from ntc.ops.estimators.judging import Case, judged_in_turn
 from ntc.ops.estimators.ranging import EXPONENT_MAX, RANGING, Groups, shifted
 from ntc.ops.estimators.real import REALS, ZERO, Real, RealStruct
 from ntc.ops.estimators.regression import SEEN_MAX, judged_channels, settling_samples
-from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, RIDGE_OF, Solver, diagonal_of, ridge_of
+from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, RIDGE_OF, Solver, ridge_of
 from ntc.ops.estimators.terms import Tap
+from ntc.ops.estimators.triangles import at, diagonal_of, triangle
 from ntc.ops.fixed import round_shift
 from ntc.ops.generator import CLOCK, CLOCK_MASK, ticked
 

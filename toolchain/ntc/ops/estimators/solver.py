@@ -3,7 +3,6 @@
 The C twins are in `templates/estimators`. A layer lists those that it calls in `CLayer.kernels`.
 """
 
-import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,6 +11,7 @@ import numpy as np
 
 from ntc.ir.arrays import Ints
 from ntc.ir.c_layer import Kernel
+from ntc.ops.estimators.triangles import diagonal_of, whole_rows
 from ntc.ops.fixed import INT32_MAX, round_shift
 
 BIT_LENGTH = Kernel("bit_length", "estimators/bit_length.c.j2")
@@ -38,19 +38,6 @@ def reciprocal(near_one: Whole) -> Whole:
 def ridge_of(diagonal: Ints, share: int) -> Ints:
     """A share, in Q31, of an entry of the diagonal or of their sum. It is at least 1, so never HOLD."""
     return np.maximum(round_shift(diagonal * share, SHARE_BITS), 1)
-
-
-@functools.cache
-def diagonal_of(size: int) -> Ints:
-    """Where each row of a lower triangle ends."""
-    return np.cumsum(np.arange(1, size + 1)) - 1
-
-
-@functools.cache
-def whole_rows(size: int) -> Ints:
-    """Where each entry of a symmetric matrix lies in its lower triangle."""
-    j, k = np.ogrid[:size, :size]
-    return np.asarray(diagonal_of(size)[np.maximum(j, k)] - abs(j - k))
 
 
 def widest_limit(size: int) -> int:

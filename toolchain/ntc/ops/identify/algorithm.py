@@ -16,9 +16,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from ntc.ir.arrays import State
-from ntc.ops.estimators.averages import triangle
-from ntc.ops.estimators.factors import at
 from ntc.ops.estimators.real import Member, Number, RealStruct, inverse, like, toward
+from ntc.ops.estimators.triangles import at, triangle
 
 LAST_DRIVE, DRIVE, INSTRUMENT, VALUE, CHANGE = CHANNELS = range(5)  # the value is that of step t - 1
 HALVINGS_MAX = 10  # of the plant's state in one step; a faster plant reads as that fast

@@ -14,8 +14,9 @@ any other.
 from dataclasses import dataclass
 from types import SimpleNamespace
 
-from ntc.ops.estimators.factors import at, factor, solved
+from ntc.ops.estimators.factors import factor, solved
 from ntc.ops.estimators.real import Member, Number, RealStruct, inverse, like, toward
+from ntc.ops.estimators.triangles import at
 from ntc.ops.lattice.topology import Topology
 
 C = SimpleNamespace(  # Errors, movements, doubts and sizes are all squares.

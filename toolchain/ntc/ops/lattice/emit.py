@@ -8,11 +8,12 @@ import numpy as np
 
 from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, per_neuron
 from ntc.ir.learned import CLIPPED
-from ntc.ops.estimators.averages import MOMENTS, SMOOTH, triangle
+from ntc.ops.estimators.averages import MOMENTS, SMOOTH
 from ntc.ops.estimators.factors import FACTOR
 from ntc.ops.estimators.holding import DETERMINED
 from ntc.ops.estimators.real import REALS, Real
 from ntc.ops.estimators.solver import RIDGE_OF
+from ntc.ops.estimators.triangles import triangle
 from ntc.ops.fixed import Factor
 from ntc.ops.generator import CLOCK
 from ntc.ops.lattice import constants

@@ -8,10 +8,11 @@ from ntc.ir.arrays import OUT, Ints, Signals, State
 from ntc.ir.c_layer import CLayer
 from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
 from ntc.ir.program import IntLayer
-from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, SMOOTH_BITS, average_moments, smooth, triangle
+from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, SMOOTH_BITS, average_moments, smooth
 from ntc.ops.estimators.holding import DETERMINED
 from ntc.ops.estimators.real import Real
-from ntc.ops.estimators.solver import HOLD, SHARE_BITS, bit_length, diagonal_of, ridge_of
+from ntc.ops.estimators.solver import HOLD, SHARE_BITS, bit_length, ridge_of
+from ntc.ops.estimators.triangles import diagonal_of, triangle
 from ntc.ops.fixed import INT32_MAX, rescale, round_shift
 from ntc.ops.generator import CLOCK, CLOCK_MASK
 from ntc.ops.lattice.conductances import Node, Turn, fitted, leaks_of

@@ -10,8 +10,9 @@ from ntc.ir.formats import Format
 from ntc.ir.graph import OneSource
 from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer
-from ntc.ops.estimators.averages import MOMENT_BITS, pairs
+from ntc.ops.estimators.averages import MOMENT_BITS
 from ntc.ops.estimators.holding import DETERMINED, rounding_noise
+from ntc.ops.estimators.triangles import pairs
 from ntc.ops.generator import CLOCK
 from ntc.ops.lattice.conductances import Node, Turn, fitted, leaks_of
 from ntc.ops.lattice.parameters import (

@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from ntc.errors import NtcError
-from ntc.ir.arrays import OUT, Floats, describe
+from ntc.ir.arrays import OUT, Floats
 from ntc.ir.program import IntLayer
+from ntc.ir.readable import describe
 from ntc.ops.cells.dynamics import Dynamics
 from ntc.ops.cells.integer import IntCells
 from ntc.ops.cells.layer import SPAN_HEADROOM, Cells, power_of_two_above, short_span

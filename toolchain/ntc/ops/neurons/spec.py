@@ -9,13 +9,14 @@ from pydantic import BeforeValidator, Field
 from ntc.ops.input import COUNT_MAX
 from ntc.ops.neurons.model import Neurons
 from ntc.ops.neurons.rules import Emit, Fire, Firing, Reset
-from ntc.ops.neurons.weighted import Precision, WeightedSpec
+from ntc.ops.neurons.weighted import WeightedSpec
 from ntc.ops.spec import (
     ANY_CASE,
     Builder,
     Number,
     Numbers,
     Positive,
+    Precision,
     Spec,
 )
 

@@ -4,18 +4,9 @@ import numpy as np
 
 from ntc.ir.arrays import Floats
 from ntc.ops.neurons.model import Neurons
-from ntc.ops.spec import Builder, LayerSpec, Spec, StateBits, WeightBits
+from ntc.ops.spec import Builder, LayerSpec, Precision, StateBits, WeightBits
 from ntc.ops.synapses.model import Synapses
 from ntc.ops.synapses.spec import SynapsesSpec, each_neuron
-
-
-class Precision(Spec):
-    weights: WeightBits = 16
-    state: StateBits = 32
-
-    def overridden(self, own: "Precision | None") -> "Precision":
-        """By the widths that a layer states."""
-        return self.model_copy(update=own.model_dump(exclude_unset=True)) if own else self
 
 
 class WeightedSpec(SynapsesSpec, LayerSpec):

@@ -11,7 +11,8 @@ from ntc.errors import NtcError
 from ntc.ir.arrays import Array, Floats, Ints, Signals
 from ntc.ir.formats import Format
 from ntc.ir.traffic import Traffic
-from ntc.ops.fixed import INT32_MAX, Interval, round_shift
+from ntc.ops.fixed import INT32_MAX, round_shift
+from ntc.ops.interval import Interval
 from ntc.ops.synapses.grids import TOLERANCE, Grid, find_grid
 from ntc.ops.window import Window
 

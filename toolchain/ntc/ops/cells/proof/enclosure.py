@@ -11,7 +11,7 @@ from ntc.ir.step import Compare, Count, Extreme, Fixed, Limit, Operation, Round,
 from ntc.ops.cells.intervals import IntervalStep, either
 from ntc.ops.cells.proof.integer import IntegerSide
 from ntc.ops.cells.proof.reference import MAGNITUDE_MAX, NOTHING, OWN_ROUNDOFF, Reference
-from ntc.ops.fixed import Interval
+from ntc.ops.interval import Interval
 
 
 def widened(bound: Interval, radius: Floats) -> Interval:
