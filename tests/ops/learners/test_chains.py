@@ -240,7 +240,7 @@ def test_cppcheck_finds_nothing():
         ({"conductances": 3, "schedule": "multirate"}, "too fast for a multirate schedule"),
         ({"update_rms": 1e-9}, "thousands of times the range"),
         ({"update_rms": 1e12}, "rounds to zero"),
-        ({"from": "bank"}, "its own weights"),
+        ({"from": "bank"}, "cannot read itself"),
         ({"from": "nothing"}, "no layer is named 'nothing'"),
         (
             {"bits_per_synapse": 16, "chosen": {"capacitances": [1, 2], "conductances": [1], "bits": 8, "fast": 0}},

@@ -311,7 +311,7 @@ def test_certify_declines_and_says_why(kind):
         (brain("sorn", preset=None), "give the number of `sensors`"),
         (brain("sorn", emit="spikes", effectors=3), "no effectors"),
         (brain("falandays", adapt=["synapse"]), "synapses"),
-        (brain("falandays", **{"from": "brain"}), "its own sensors"),
+        (brain("falandays", **{"from": "brain"}), "cannot read itself"),
     ],
 )
 def test_what_cannot_work_is_refused(layer, message):

@@ -7,12 +7,12 @@ function that it reaches by a call or a jump. This holds for compiled C without 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import capstone
 from capstone import arm_const as arm
 
 from ntc.build.image import Image
 from ntc.errors import NtcError
 from ntc_hil.symbols import Symbol
+from ntc_hil.virtual.timing import disassembler
 
 ALIGNMENT_SLACK = 16  # a function that sets SP from a register may have rounded it down
 VENEER_FRAME = 8
@@ -34,8 +34,6 @@ def stack_bounds(image: Image, functions: Sequence[Symbol]) -> list[int]:
 class _Code:
     def __init__(self, image: Image) -> None:
         self._image = image
-        self._disassembler = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS)
-        self._disassembler.detail = True
         self._scanned: dict[int, tuple[int, set[int]]] = {}
 
     def scan(self, start: int) -> tuple[int, set[int]]:
@@ -56,7 +54,7 @@ class _Code:
     def _instructions(self, start: int) -> Iterator[Any]:
         """One at a time, to step over those of Helium, which capstone does not know and which leave SP alone."""
         for span in self._image.instructions(self._image.span_at(start)):
-            yield from self._disassembler.disasm(self._image.read(span.start, len(span)), span.start)
+            yield from disassembler().disasm(self._image.read(span.start, len(span)), span.start)
 
     def _track(self, instruction: Any, constants: dict[int, int]) -> dict[int, int]:
         """The registers that hold a literal. ARMv6-M makes a large frame by adding one to SP."""

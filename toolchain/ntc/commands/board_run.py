@@ -9,6 +9,7 @@ from typing import Any
 from ntc.build import firmware
 from ntc.build.elf import read_sizes
 from ntc.commands.exact_links import STRESS_STEPS
+from ntc.commands.gates import range_link
 from ntc.commands.ports import PortSetup
 from ntc.commands.result import Lines, PathName, Result
 from ntc.commands.sample_runner import SampleRunner
@@ -72,7 +73,7 @@ def run_on_port(
     origin = "on made-up inputs, as there is no data, " if chosen is None else ""
     links = [*gates, Link("integer == board", exactness.ok, f"{origin}{exactness}")]
     if alerts is not None:
-        links.append(Link("declared ranges", not alerts, "; ".join(alerts) or "all were kept"))
+        links.append(range_link(alerts))
     if max_cycles is not None:
         links.append(cycle_budget(cycles, max_cycles))
     if max_ram is not None:

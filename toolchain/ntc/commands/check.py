@@ -45,7 +45,12 @@ def check_subject(
     """The target's kernels run the first few of the samples `emulated`."""
     program, samples = subject.context.program, subject.samples
     exact = exact_links(subject, samples, emulated)
-    links = [*gates, range_link(agreement), *(link for link, _ in exact), *links_without_data(subject, emulated)]
+    links = [
+        *gates,
+        range_link(agreement.alerts if agreement else None),
+        *(link for link, _ in exact),
+        *links_without_data(subject, emulated),
+    ]
     if junit is not None:
         write_stamped(Path(junit), junit_xml(program.name, links), "check")
 

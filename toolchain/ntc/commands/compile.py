@@ -120,10 +120,8 @@ def compile(
 
 def _with_tuning(error: DoesNotFitError, net: Path, board: PathName, data: Path | None, has_data: bool) -> NtcError:
     words = ["ntc", "tune", str(net), "--board", os.fspath(board), *(["--data", str(data)] if data else [])]
-    advice = f"`{shlex.join(words)}` looks for narrower weights and state that fit" + " (give it --data)" * (
-        not has_data
-    )
-    return NtcError(f"{error.finding} {advice}")
+    advice = f"`{shlex.join(words)}` looks for narrower weights and state that fit"
+    return NtcError(f"{error.finding} {advice}" + ("" if has_data else " (give it --data)"))
 
 
 def _choices(layer: IntLayer) -> dict[str, object]:

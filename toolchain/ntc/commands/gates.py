@@ -1,4 +1,6 @@
-"""The two links that concern the model alone. Every command that vouches for a model judges them on all its data."""
+"""The links that concern the model alone. Every command that vouches for a model judges them on all its data."""
+
+from collections.abc import Sequence
 
 from ntc.commands.sample_runner import SampleRunner
 from ntc.data import Data
@@ -43,15 +45,11 @@ def agreement_link(model: Model, samples: Data | None, measured: Agreement | Non
     return link
 
 
-def range_link(agreement: Agreement | None) -> Link:
+def range_link(alerts: Sequence[str] | None) -> Link:
     name = "declared ranges"
-    if agreement is None:
+    if alerts is None:
         return Link(name, None, "there is no data")
-    return Link(
-        name,
-        not agreement.alerts,
-        "; ".join(agreement.alerts) or "no input was clamped, and nothing saturated",
-    )
+    return Link(name, not alerts, "; ".join(alerts) or "no input was clamped, and nothing saturated")
 
 
 def measure(model: Model, data: Data) -> Agreement:

@@ -32,7 +32,7 @@ def _fault(subject: Subject, other: Model, emulated: Data | None) -> str | None:
     samples = subject.model.data
     assert samples is not None  # as they settled it
     agreement = measure(other, samples)
-    for link in (range_link(agreement), agreement_link(other, samples, agreement)):
+    for link in (range_link(agreement.alerts), agreement_link(other, samples, agreement)):
         if link.ok is False:
             return link.detail
     # Data also calibrates learners, so even in float the two may differ.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
@@ -19,3 +19,7 @@ Signals = Mapping[str, Array]
 OUT = "out"
 FLAGS = "flags"
 EXTERNAL = ""  # no layer has an empty name
+
+
+def zero_state(batch: int, sizes: Mapping[str, int], dtype: DTypeLike = np.float64) -> State:
+    return {name: np.zeros((batch, size), dtype) for name, size in sizes.items()}

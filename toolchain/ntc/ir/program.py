@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ntc.ir.arrays import FLAGS, OUT, Ints, Signals, State
+from ntc.ir.arrays import FLAGS, OUT, Ints, Signals, State, zero_state
 from ntc.ir.c_layer import CLayer
 from ntc.ir.class_rule import SUM, ClassRule
 from ntc.ir.connection import Connection
@@ -100,7 +100,7 @@ class IntLayer(ABC):
 
     def initial(self, batch: int) -> State:
         sizes = {FLAGS: 1, OUT: self.size, **dict.fromkeys(self.controls, 1), **self.variables}
-        return {name: np.zeros((batch, size), np.int64) for name, size in sizes.items()}
+        return zero_state(batch, sizes, np.int64)
 
     @abstractmethod
     def step(self, state: State, signals: Signals) -> State:

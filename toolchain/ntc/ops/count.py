@@ -9,7 +9,7 @@ from pydantic import Field
 
 from ntc import limits
 from ntc.errors import NtcError
-from ntc.ir.arrays import OUT, Array, Signals, State
+from ntc.ir.arrays import OUT, Array, Signals, State, zero_state
 from ntc.ir.c_layer import Buffer, CLayer
 from ntc.ir.formats import Format, Kind
 from ntc.ir.graph import Layer, OneSource
@@ -18,7 +18,7 @@ from ntc.ir.proof import Prover
 from ntc.ops.fixed import STATE_MAX, round_shift
 from ntc.ops.monotone_proof import MonotoneProver
 from ntc.ops.neurons.spec import NeuronsSpec
-from ntc.ops.spec import Builder, LayerSpec, Name, Positive, Size
+from ntc.ops.spec import Builder, OneSourceSpec, Positive, Size
 
 
 def _variables(size: int, window: int) -> dict[str, int]:
@@ -47,7 +47,7 @@ class SlidingCount(OneSource):
 
     def initial(self, batch: int) -> State:
         sizes = {OUT: self.size, **_variables(self.size, self.window)}
-        return {name: np.zeros((batch, size)) for name, size in sizes.items()}
+        return zero_state(batch, sizes)
 
     def step(self, state: State, signals: Signals) -> State:
         return _step(state, signals[self.source])
@@ -99,15 +99,14 @@ class IntSlidingCount(IntLayer):
         return f"{self.name}: {self.source}, counted over {self.window} steps; emits {self.format}"
 
 
-class CountSpec(LayerSpec):
+class CountSpec(OneSourceSpec):
     types: ClassVar[tuple[str, ...]] = ("count",)
 
-    source: Name | None = Field(None, alias="from")
     window: Size | None = None
     decay: Annotated[Positive, Field(lt=1)] | None = None
 
     def build(self, builder: Builder) -> Layer:
-        source = self.source or builder.previous
+        source = self.source_name(builder)
         size = builder.size_of(source, "from")
         if (self.window is None) == (self.decay is None):
             raise builder.error("a count needs either a `window` in steps, or a `decay` such as 0.99")

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from pydantic import Field
 
 from ntc import limits
 from ntc.errors import NtcError
-from ntc.ir.arrays import OUT, Array, Floats, Ints, Signals, State
+from ntc.ir.arrays import OUT, Array, Floats, Ints, Signals, State, zero_state
 from ntc.ir.c_layer import WORD_BITS, Buffer, CLayer, Constant, per_neuron
 from ntc.ir.formats import Format
 from ntc.ir.graph import OneSource
@@ -20,7 +19,7 @@ from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
 from ntc.ir.readable import describe
 from ntc.ops.monotone_proof import MonotoneProver
-from ntc.ops.spec import Builder, LayerSpec, Name, Numbers
+from ntc.ops.spec import Builder, Numbers, OneSourceSpec
 
 STEP_TOLERANCE = 1e-5  # relative: a delay in seconds is stored in float32
 BIT_ROWS_MAX = 256  # up to this length spikes are kept as bits, which all move at each step
@@ -95,7 +94,7 @@ class Delay(OneSource):
         return Delay(name, len(taps), source, Taps(width, *np.divmod(taps, rows))), spread
 
     def initial(self, batch: int) -> State:
-        return {name: np.zeros((batch, size)) for name, size in {OUT: self.size, **self.taps.variables}.items()}
+        return zero_state(batch, {OUT: self.size, **self.taps.variables})
 
     def step(self, state: State, signals: Signals) -> State:
         return self.taps.step(state, signals[self.source])
@@ -158,14 +157,13 @@ class IntDelay(IntLayer):
         return f"{self.name}: {self.source}, {describe(self.taps.steps)} steps late; emits {self.format}"
 
 
-class DelaySpec(LayerSpec):
+class DelaySpec(OneSourceSpec):
     types: ClassVar[tuple[str, ...]] = ("delay",)
 
-    source: Name | None = Field(None, alias="from")
     steps: Numbers
 
     def build(self, builder: Builder) -> Delay:
-        source, steps = self.source or builder.previous, builder.array(self.steps, "steps").ravel()
+        source, steps = self.source_name(builder), builder.array(self.steps, "steps").ravel()
         size = builder.size_of(source, "from") if len(steps) == 1 else len(steps)
         builder.expect_source(source, size, "steps", remedy="give one number of steps, or one for each value")
         try:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from ntc import limits
 from ntc.errors import NtcError, suggest
-from ntc.ir.arrays import OUT, Array, Signals, State
+from ntc.ir.arrays import OUT, Array, Signals, State, zero_state
 from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.class_rule import class_index
 from ntc.ir.formats import BINARY, Format
@@ -71,7 +71,7 @@ class Detector(OneSource):
         return round(threshold * self.smooth, LEVEL_DIGITS), round((self.margin or 0) * self.smooth, LEVEL_DIGITS)
 
     def initial(self, batch: int) -> State:
-        return {name: np.zeros((batch, size)) for name, size in {OUT: self.size, **VARIABLES}.items()}
+        return zero_state(batch, {OUT: self.size, **VARIABLES})
 
     def step(self, state: State, signals: Signals) -> State:
         return self.decision.on_scores(state, signals[self.source], *self.levels)

@@ -1,7 +1,9 @@
 """Fixed-point rules that operators share. Each rounding is defined once here, and once in the C templates."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -12,9 +14,12 @@ STATE_MAX = 2**30 - 1  # `decay` doubles its operand in 32 bits
 SHORT_MAX = 2**15 - 2  # of 16-bit state. With a code to spare, a membrane that is emitted makes 16-bit events
 
 
-def round_shift(values: Ints, bits: int) -> Ints:
+def round_shift(values: Ints, bits: Ints | int) -> Ints:
     """values / 2^bits, rounded to nearest with ties upward."""
     return (values + (1 << bits >> 1)) >> bits
+
+
+round_int = cast(Callable[[int, int], int], round_shift)  # the same for one of Python's integers, of any size
 
 
 def rescale(values: Ints, exponent: int) -> Ints:
@@ -31,6 +36,11 @@ def held(values: Ints, low: int, high: int) -> tuple[Ints, Ints]:
     """The values within low..high, and how many along the last axis were not."""
     inside = np.minimum(np.maximum(values, low), high)
     return inside, (inside != values).sum(axis=-1)
+
+
+def count_up(counter: Ints, more: Ints | int) -> Ints:
+    """It stays at the highest int32."""
+    return np.asarray(np.minimum(counter + more, INT32_MAX))
 
 
 @dataclass(frozen=True)

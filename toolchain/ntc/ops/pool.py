@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
 
 from ntc import limits
 from ntc.errors import NtcError
@@ -14,9 +13,9 @@ from ntc.ir.formats import Format, Kind
 from ntc.ir.graph import OneSource
 from ntc.ir.program import IntLayer
 from ntc.ir.proof import Prover
-from ntc.ops.fixed import STATE_MAX, round_shift
+from ntc.ops.fixed import STATE_MAX, round_int, round_shift
 from ntc.ops.monotone_proof import MonotoneProver
-from ntc.ops.spec import Builder, LayerSpec, Name
+from ntc.ops.spec import Builder, OneSourceSpec
 from ntc.ops.window import Window
 from ntc.ops.window_spec import Wholes, WindowSpec
 
@@ -58,9 +57,9 @@ class Pool(OneSource):
 
     def lower(self, formats: Mapping[str, Format]) -> "IntPool":
         source, shift = formats[self.source], 0
-        while self._terms * (source.peak + (1 << shift >> 1) >> shift) > STATE_MAX + 1:
+        while self._terms * round_int(source.peak, shift) > STATE_MAX + 1:
             shift += 1
-        low, high = (self._terms * int(round_shift(np.array(end), shift)) for end in (source.low, source.high))
+        low, high = (self._terms * round_int(end, shift) for end in (source.low, source.high))
         kind = "analog" if shift else source.kind if self._terms == 1 else SUMMED.get(source.kind, source.kind)
         output = Format(kind, low, high, source.step * 2**shift)
         return IntPool(self.name, self.size, output, self.source, self.window, self.reduction, shift)
@@ -97,14 +96,13 @@ class IntPool(IntLayer):
         return f"{self.name}: the {self.reduction} over {self.window} from {self.source}; emits {self.format}"
 
 
-class PoolSpec(LayerSpec, WindowSpec):
+class PoolSpec(OneSourceSpec, WindowSpec):
     types: ClassVar[tuple[str, ...]] = ("sumpool", "maxpool")
 
-    source: Name | None = Field(None, alias="from")
     kernel: Wholes
 
     def build(self, builder: Builder) -> Pool:
-        source = self.source or builder.previous
+        source = self.source_name(builder)
         try:
             window = Window.of(self.shape, self.kernel, self.stride or self.kernel, self.padding, self.dilation)
             pool = Pool.of(self.name, source, window, "sum" if self.type == "sumpool" else "max")

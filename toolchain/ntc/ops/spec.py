@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 import ntc.ops
@@ -48,6 +49,7 @@ StateBits = Annotated[Literal[16, 32], AS_NUMBER]
 Size = Annotated[int, Field(ge=1, le=limits.LAYER_SIZE, strict=True), AS_NUMBER]
 Number = Annotated[float, Field(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE, strict=True), AS_NUMBER]
 Positive = Annotated[float, Field(gt=0, le=limits.MAGNITUDE, strict=True), AS_NUMBER]
+NotNegative = Annotated[Number, Field(ge=0)]
 Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True), AS_NUMBER]
 Numbers = Any  # a number, a list, `file.npy` or `file.npz:key`; `Builder.array` checks it
 ANY_CASE = BeforeValidator(_lower_case)
@@ -105,6 +107,28 @@ class LayerSpec(Spec, ABC):
 
     @abstractmethod
     def build(self, builder: Builder) -> Layer: ...
+
+
+class SourceKey(Spec):
+    source: Name | None = Field(None, alias="from")
+
+    def source_name(self, builder: Builder) -> str:
+        return self.source or builder.previous
+
+
+class OneSourceSpec(SourceKey, LayerSpec):
+    def other_source(self, builder: Builder) -> str:
+        """For a layer that has no use for its own last output."""
+        if self.source == self.name:
+            raise builder.error(f"a layer of type {self.type} cannot read itself; name another layer", "from")
+        return self.source_name(builder)
+
+
+def one_or_each(builder: Builder, values: Floats, size: int, each: str, *place: str) -> Floats:
+    """`size` values, from so many or from a single one. `each` says what a value belongs to."""
+    if values.size not in (1, size):
+        raise builder.error(f"{place[-1]} has {values.size} values; give 1, or {size}: one per {each}", *place)
+    return np.broadcast_to(values.ravel(), size)
 
 
 def layer_specs() -> dict[str, type[LayerSpec]]:

@@ -71,7 +71,7 @@ class RoundingSamples:
 
     @cached_property
     def _measured(self) -> dict[str, tuple[Compensation, ...]]:
-        data, engine = self.data[self.used].first_steps(STEPS_MAX // SAMPLES_MIN), _Listener(self.graph)
+        data, engine = self.data[self.used].first_steps(STEPS_MAX // SAMPLES_MIN), _FilteringEngine(self.graph)
         # A set of synapses that cannot keep every frame keeps those with the lowest draws. Padding has none.
         running = data.unpadded
         draws = np.full(running.shape, np.inf)
@@ -84,7 +84,7 @@ class RoundingSamples:
         return {name: tuple(Compensation(np.concatenate(own)) for own in kept) for name, kept in frames.items()}
 
 
-class _Listener(FloatEngine):
+class _FilteringEngine(FloatEngine):
     """Filters what each set of synapses reads, as an error in its weights would linger in the cells."""
 
     def __init__(self, graph: Graph) -> None:

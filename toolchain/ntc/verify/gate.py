@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ntc.data import Data
+from ntc.errors import amount
 from ntc.ir.graph import Graph
 from ntc.ir.program import Program
 from ntc.verify.answers import Answers
@@ -57,7 +58,7 @@ class Gate:
         parts = []
         if self.same_class is not None:
             unit = answers.score.unit
-            samples = f"{answers.active:,} {unit}s" if answers.active > 1 else f"one {unit}"
+            samples = amount(answers.active, unit)
             samples += " with any output" * (answers.active < answers.score.beside(answers.float_score).shape[1])
             excused = answers.changed == 1 and answers.class_share < self.same_class
             limit = f"one {unit} alone fails nothing" if excused else f"{100 * self.same_class:g}% required"

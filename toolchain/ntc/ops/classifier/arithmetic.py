@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ntc.ir.arrays import Ints
-from ntc.ops.fixed import INT32_MAX, divide, held, round_shift
+from ntc.ops.fixed import INT32_MAX, divide, held, round_int, round_shift
 
 # Fraction bits. The formats do not depend on the model, as every feature is measured in spreads.
 FEATURE_BITS = 12
@@ -41,9 +41,9 @@ def absorb(root: Ints, sample: Ints, keep: int, first: int) -> int:
     It skips the rows before `first`, so there the sample must be 0 and `keep` 1. Unlike an update of the covariance
     or of its inverse, rounding cannot make this one indefinite.
     """
-    clipped, half = 0, UNIT // 2
+    clipped = 0
     for i in range(first, len(sample)):
-        old, new = max((int(root[i, i]) * keep + half) >> UNIT_BITS, DIAGONAL_MIN), int(sample[i])
+        old, new = max(round_int(int(root[i, i]) * keep, UNIT_BITS), DIAGONAL_MIN), int(sample[i])
         length = square_root(old * old + new * new)
         cos, sin = nearest_quotient(np.array([old, new]) * UNIT, length)
         root[i, i], clipped = min(length, ROOT_MAX), clipped + (length > ROOT_MAX)

@@ -31,7 +31,7 @@ from ntc.ops.classifier.arithmetic import (
 )
 from ntc.ops.classifier.settings import AXIS_BITS, TOTAL_MAX, WINDOW_MAX, WINDOW_TEST
 from ntc.ops.classifier.triangle import packed, unpacked
-from ntc.ops.fixed import INT32_MAX, divide, held, round_shift
+from ntc.ops.fixed import count_up, divide, held, round_shift
 
 MEAN_LIFT = MEAN_BITS - FEATURE_BITS
 DEVIATION_SHIFT = MEAN_BITS + UNIT_BITS - ROOT_BITS
@@ -120,7 +120,7 @@ class IntClassifier(IntLayer):
         if self.axes is not None:
             stages.append(round_shift(features @ self.axes.T, AXIS_BITS))
             features = np.clip(stages[1], -FEATURE_MAX, FEATURE_MAX)
-        scores = _shifted((state["weights"] @ features[..., None])[..., 0], state["shifts"]) + state["bias"]
+        scores = round_shift((state["weights"] @ features[..., None])[..., 0], state["shifts"]) + state["bias"]
         y = np.clip(scores, -CODE_MAX, CODE_MAX)
         saturated = np.hstack([y != scores, abs(np.hstack(stages)) > FEATURE_MAX]).any(axis=1, keepdims=True)
 
@@ -146,11 +146,11 @@ class IntClassifier(IntLayer):
         middle = divide((means * taught).sum(axis=1, keepdims=True), np.maximum(taught.sum(axis=1, keepdims=True), 1))
         exact = solve(unpacked(state), ((means - middle) >> TARGET_SHIFT) * taught)
         dropped = np.frexp(abs(exact).max(axis=2) // WEIGHT_MAX)[1].astype(np.int64)
-        weights, shifts = _shifted(exact, dropped[..., None]), SCORE_SHIFT - dropped
-        distances = _shifted((weights * (means - middle)).sum(axis=2), shifts + MEAN_LIFT)
+        weights, shifts = round_shift(exact, dropped[..., None]), SCORE_SHIFT - dropped
+        distances = round_shift((weights * (means - middle)).sum(axis=2), shifts + MEAN_LIFT)
         spare = -(2**SCORE_BITS) - np.maximum(distances.max(axis=1, keepdims=True), 0)
         bias = np.where(
-            taught[..., 0], -_shifted((weights * (means + middle)).sum(axis=2), shifts + MEAN_LIFT + 1), spare
+            taught[..., 0], -round_shift((weights * (means + middle)).sum(axis=2), shifts + MEAN_LIFT + 1), spare
         )
         return state | {"weights": weights, "shifts": shifts, "bias": np.clip(bias, -CODE_MAX, CODE_MAX)}
 
@@ -179,7 +179,7 @@ class IntClassifier(IntLayer):
             sample = round_shift((np.arange(self.features) == turn) * self.renewal * square_root(share), UNIT_BITS)
             clipped += absorb(root, sample, UNIT, turn)
             own["turn"][0] = (turn + 1) % self.features
-        own[CLIPPED][0] = min(own[CLIPPED][0] + clipped, INT32_MAX)
+        own[CLIPPED][:] = count_up(own[CLIPPED], clipped)
 
     def in_c(self) -> CLayer:
         tables = self.start | {"centre": self.scaling.centre, "gain": self.scaling.gain}
@@ -219,11 +219,6 @@ class IntClassifier(IntLayer):
     def __str__(self) -> str:
         axes = "" if self.axes is None else f" on {self.features} axes"
         return f"{self.name}: classifier of {self.size} classes from {self.source}{axes}; emits {self.format}"
-
-
-def _shifted(values: Ints, bits: Ints) -> Ints:
-    """`round_shift`, with its own shift for each value."""
-    return np.asarray((values + (1 << bits >> 1)) >> bits)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from ntc.errors import NtcError
-from ntc.ir.arrays import OUT, Array, Floats, Ints, Signals, State
+from ntc.ir.arrays import OUT, Array, Floats, Ints, Signals, State, zero_state
 from ntc.ir.formats import Format
 from ntc.ir.learned import NO_LABEL
 from ntc.ir.learner import Activity, Learner
@@ -90,7 +90,7 @@ class Classifier(Learner, ClassifierSettings):
     def initial(self, batch: int) -> State:
         sizes = {OUT: self.size, "totals": self.features, "steps": 1, "solved": 1}
         sizes |= {"weights": self.size * self.features, "bias": self.size}
-        state: State = {name: np.zeros((batch, size)) for name, size in sizes.items()}
+        state = zero_state(batch, sizes)
         return state | {name: np.tile(values, (batch, 1)) for name, values in self._at_start.items()}
 
     def step(self, state: State, signals: Signals) -> State:

@@ -7,15 +7,14 @@ from pydantic import Field
 from ntc import limits
 from ntc.ops.classifier.model import Classifier
 from ntc.ops.classifier.settings import FEATURES_MAX, MEMORY_MAX
-from ntc.ops.spec import AS_NUMBER, Builder, LayerSpec, Name, Positive, Size
+from ntc.ops.spec import AS_NUMBER, Builder, Name, OneSourceSpec, Positive, Size
 
 Labels = Annotated[int, Field(ge=1, le=MEMORY_MAX, strict=True), AS_NUMBER]
 
 
-class ClassifierSpec(LayerSpec):
+class ClassifierSpec(OneSourceSpec):
     types: ClassVar[tuple[str, ...]] = ("classifier",)
 
-    source: Name | None = Field(None, alias="from")
     classes: Size
     known: Name | None = None
     known_weight: Labels = 3
@@ -25,9 +24,7 @@ class ClassifierSpec(LayerSpec):
     spread: Annotated[Positive, Field(ge=1e-9, le=1e9)] | None = None
 
     def build(self, builder: Builder) -> Classifier:
-        source = self.source or builder.previous
-        if source == self.name:
-            raise builder.error("a classifier cannot read itself; name another layer", "from")
+        source = self.other_source(builder)
         inputs = builder.size_of(source, "from")
         builder.expect_source(source, inputs, "from")
         features = self.axes or inputs

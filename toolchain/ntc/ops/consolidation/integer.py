@@ -12,7 +12,7 @@ from ntc.ir.c_layer import Buffer, Constant, Records
 from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
 from ntc.ops.consolidation.chain import Dynamics
 from ntc.ops.consolidation.plan import is_due
-from ntc.ops.fixed import INT32_MAX
+from ntc.ops.fixed import INT32_MAX, count_up
 from ntc.ops.generator import CLOCK, draws, ticked
 
 WIDE_BITS = 16  # past this, a variable gives up a bit of its change's fraction for each further bit of code
@@ -116,7 +116,7 @@ class PlasticSynapses:
     def advance(self, state: State, drives: dict[str, Ints]) -> State:
         """One tick. `drives` holds the updates of the variables that take any, in their fractions."""
         after, clock = dict(state), state[CLOCK]
-        clipped = state[CLIPPED].copy()
+        clipped = np.zeros_like(state[CLIPPED])
 
         def moved(variable: Variable, before: State, random: Ints, due: Ints | bool) -> Ints:
             change = sum((before[t.source] << t.lift) * t.coefficient for t in variable.terms)
@@ -131,7 +131,7 @@ class PlasticSynapses:
                 after[variable.name] = moved(variable, after, draws(self.seed, 2 * clock + 1, self.count), due)
         random = draws(self.seed, 2 * clock, self.count * len(self.fast)).reshape(len(clock), self.count, -1)
         after |= {variable.name: moved(variable, after, random[..., k], True) for k, variable in enumerate(self.fast)}
-        return after | {CLOCK: ticked(clock), CLIPPED: np.minimum(clipped, COUNTER.high)}
+        return after | {CLOCK: ticked(clock), CLIPPED: count_up(state[CLIPPED], clipped)}
 
     @property
     def records(self) -> Records:

@@ -11,12 +11,12 @@ from ntc.errors import NtcError
 from ntc.ir.arrays import FLAGS, OUT, Signals, State
 from ntc.ir.c_layer import CLayer, Constant
 from ntc.ir.formats import Format
-from ntc.ir.learned import CLIPPED, COUNTER, Learned
+from ntc.ir.learned import CLIPPED, Learned
 from ntc.ir.learner import FREEZE
 from ntc.ir.program import Flag, IntLayer
 from ntc.ops.consolidation.chain import Dynamics
 from ntc.ops.consolidation.integer import PlasticSynapses, lift_for
-from ntc.ops.fixed import STATE_MAX, rescale
+from ntc.ops.fixed import STATE_MAX, count_up, rescale
 
 GAIN_MIN = 2**20  # where an update has more than 16 bits, it gives up its lowest until the gains reach this
 
@@ -69,7 +69,7 @@ class IntBank(IntLayer):
         drives = {name: updates * gain for name, gain in self.gains.items()}
         after = self.synapses.advance(state | {CLIPPED: 0 * state[CLIPPED]}, drives)
         flagged = self.flags_clipping & (after[CLIPPED] > 0) & (state[FREEZE] == 0)
-        after[CLIPPED] = np.minimum(state[CLIPPED] + after[CLIPPED], COUNTER.high)
+        after[CLIPPED] = count_up(state[CLIPPED], after[CLIPPED])
         if state[FREEZE].any():
             after = state | {name: np.where(state[FREEZE], state[name], after[name]) for name in self.learned}
         weights = np.asarray(sum(after[name] * share for name, share in self.shares.items()))

@@ -12,7 +12,17 @@ from ntc.ops.consolidation.chain import Chain
 from ntc.ops.consolidation.choice import BITS_MAX, BITS_MIN, STATES_MAX, STATES_MIN, scheduled, within_budget
 from ntc.ops.consolidation.plan import EXACT, Plan
 from ntc.ops.consolidation.prediction import predict
-from ntc.ops.spec import ANY_CASE, AS_NUMBER, Builder, LayerSpec, Name, Numbers, Positive, Seed, Size, Spec
+from ntc.ops.spec import (
+    ANY_CASE,
+    AS_NUMBER,
+    Builder,
+    Numbers,
+    OneSourceSpec,
+    Positive,
+    Seed,
+    Size,
+    Spec,
+)
 
 DEVIATIONS = 8.0
 AUTO_DEVIATIONS = 5.0  # under random updates, that clips less than one store in a million
@@ -77,15 +87,12 @@ class Chosen(Spec):
         return Plan(chain, widths(builder, self.bits, len(chain), "chosen", "bits"), deviations, fast=self.fast)
 
 
-class BankSpec(LayerSpec):
+class BankSpec(OneSourceSpec):
     synapses: Size
-    source: Name | None = Field(None, alias="from")
     seed: Seed = 0
 
     def connect(self, builder: Builder) -> str:
-        source = self.source or builder.previous
-        if source == self.name:
-            raise builder.error("a bank cannot take its own weights as updates; name another layer", "from")
+        source = self.other_source(builder)
         remedy = "a bank takes one update for each synapse, so make the two sizes equal"
         builder.expect_source(source, self.synapses, "synapses", remedy=remedy)
         return source

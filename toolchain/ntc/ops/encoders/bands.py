@@ -6,16 +6,14 @@ from fractions import Fraction
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
 
 from ntc.ir.arrays import Floats
 from ntc.ops.encoders.base import EncoderSpec, Stream
 from ntc.ops.encoders.blocks import Samples
 from ntc.ops.encoders.levels import Levels
-from ntc.ops.spec import ANY_CASE, Builder, Number, Positive
+from ntc.ops.spec import ANY_CASE, Builder, NotNegative, Positive
 
 Scale = Literal["mel", "htk", "linear"]
-NotNegative = Annotated[Number, Field(ge=0)]
 
 # Slaney's mel scale is linear up to the knee, and logarithmic above it.
 KNEE_HZ, KNEE_MEL, MELS_PER_NEPER = 1000, 15, 27 / math.log(6.4)

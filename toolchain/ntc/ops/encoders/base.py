@@ -11,7 +11,7 @@ from ntc.errors import NtcError
 from ntc.ir.arrays import Floats, Ints
 from ntc.ir.formats import Format
 from ntc.ir.graph import OneSource
-from ntc.ops.spec import ANY_CASE, Builder, Spec
+from ntc.ops.spec import ANY_CASE, Builder, Spec, one_or_each
 
 WORKING_BITS = 30  # so that the difference of two values fits 32 bits
 
@@ -69,9 +69,7 @@ class EncoderSpec(Spec, ABC):
         return replace(source, full_scale=None)
 
     def each(self, builder: Builder, key: str, inputs: int, *, positive: bool = True) -> Floats:
-        values = builder.array(getattr(self, key), key).ravel()
-        if len(values) not in (1, inputs):
-            raise builder.error(f"{key} has {len(values)} values; give 1, or {inputs}: one per input", key)
+        values = one_or_each(builder, builder.array(getattr(self, key), key), inputs, "input", key)
         if positive and values.min() <= 0:
             raise builder.error(f"{key} must be above 0", key)
-        return np.broadcast_to(values, inputs)
+        return values

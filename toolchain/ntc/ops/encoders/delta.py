@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
-from ntc.ir.arrays import OUT, Array, Floats, Ints, Signals, State
+from ntc.ir.arrays import OUT, Array, Floats, Ints, Signals, State, zero_state
 from ntc.ir.c_layer import Buffer, CLayer, per_neuron
 from ntc.ir.formats import BINARY, Format
 from ntc.ir.program import IntLayer
@@ -39,7 +39,7 @@ class Delta(Encoder):
 
     def initial(self, batch: int) -> State:
         sizes = {OUT: self.size, "started": 1, "level": len(self.threshold)}
-        return {name: np.zeros((batch, size)) for name, size in sizes.items()}
+        return zero_state(batch, sizes)
 
     def step(self, state: State, signals: Signals) -> State:
         return self.rule.step(state, signals[self.source], self.threshold)

@@ -15,6 +15,7 @@ SMOOTH_BITS = 31  # of the rate of `smooth`, and of its carry
 MOMENT_BITS = 30  # values and their moments are in Q30, within +-1
 MOMENT_RATE_BITS = 32
 NEAREST = 2**31  # as the `rounding` of moments
+GOLDEN = 0x9E3779B9  # 2^32 over the golden ratio, so that its multiples spread evenly over 32 bits
 SCRAMBLE = 40_503  # makes a second rounding word from that one; being odd, it keeps NEAREST
 
 
@@ -34,6 +35,11 @@ def smooth(average: Ints, carry: Ints, sample: Ints, rate: Ints | int) -> tuple[
     """
     move = (sample - average) * rate + carry
     return average + (move >> SMOOTH_BITS), move & (2**SMOOTH_BITS - 1)
+
+
+def rounding_at(clock: Ints) -> Ints:
+    """A `rounding` of moments that spreads evenly from step to step."""
+    return clock * GOLDEN % 2**32
 
 
 def average_moments(moments: Ints, values: Ints, rate: int, rounding: Ints | int = NEAREST) -> Ints:

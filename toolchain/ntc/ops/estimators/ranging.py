@@ -14,6 +14,7 @@ from ntc.ir.c_layer import Kernel
 from ntc.ops.estimators.averages import MOMENT_BITS
 from ntc.ops.estimators.solver import ENTRY_MAX, bit_length
 from ntc.ops.estimators.triangles import diagonal_of, pairs
+from ntc.ops.fixed import round_shift
 
 EXPONENT_MAX = 120
 LOW = 2**24  # a mean square below this is an RMS below an eighth of the range
@@ -35,7 +36,7 @@ def shifted(values: Ints, bits: Ints, limit: int) -> Ints:
     """values * 2^bits, rounded to nearest and held within +-limit. Needs values within +-2^30."""
     down = np.minimum(np.maximum(-bits, 0), ALL_BITS)
     up = np.minimum(np.maximum(bits, 0), ALL_BITS - 1)
-    return np.minimum(np.maximum(((values << up) + (1 << down >> 1)) >> down, -limit), limit)
+    return np.minimum(np.maximum(round_shift(values << up, down), -limit), limit)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from ntc.ir.arrays import Floats, State
 from ntc.ir.c_layer import Buffer, Kernel
 from ntc.ir.learned import Learned
 from ntc.ops.estimators.solver import BIT_LENGTH, reciprocal
+from ntc.ops.fixed import round_int
 
 BITS = 30
 MANTISSA_MAX = 2**BITS - 1
@@ -50,18 +51,18 @@ class Real:
     def code(self, unit: int, limit: int) -> int:
         """In steps of 2^unit, rounded to nearest and held within +-limit."""
         bits = self.exponent - unit
-        return max(min(self.mantissa << bits if bits >= 0 else _shifted_down(self.mantissa, -bits), limit), -limit)
+        return max(min(self.mantissa << bits if bits >= 0 else round_int(self.mantissa, -bits), limit), -limit)
 
     def __add__(self, other: Number) -> "Real":
         other = Real.of(other)
         if not (self.mantissa and other.mantissa):
             return self if self.mantissa else other
         large, small = (self, other) if self.exponent >= other.exponent else (other, self)
-        return Real(large.mantissa + _shifted_down(small.mantissa, large.exponent - small.exponent), large.exponent)
+        return Real(large.mantissa + round_int(small.mantissa, large.exponent - small.exponent), large.exponent)
 
     def __mul__(self, other: Number) -> "Real":
         other = Real.of(other)
-        return Real(_shifted_down(self.mantissa * other.mantissa, BITS - 1), self.exponent + other.exponent + BITS - 1)
+        return Real(round_int(self.mantissa * other.mantissa, BITS - 1), self.exponent + other.exponent + BITS - 1)
 
     def __neg__(self) -> "Real":
         return Real(-self.mantissa, self.exponent)
@@ -86,10 +87,6 @@ class Real:
     def __str__(self) -> str:
         """As C initialises one."""
         return f"{{{self.mantissa}, {self.exponent}}}"
-
-
-def _shifted_down(code: int, bits: int) -> int:
-    return (code + (1 << bits >> 1)) >> bits
 
 
 ZERO = Real(0, 0)

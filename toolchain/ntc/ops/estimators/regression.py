@@ -43,7 +43,7 @@ class Regression:
     warmup: int  # it emits 0 until it has learned from so many samples
     skip: int  # steps after init or clear that it ignores
     holds: bool  # whether it keeps a coefficient that the recent data cannot teach
-    tells: bool  # whether a last output says that the recent data determines the law
+    emits_determined: bool  # whether a last output says that the recent data determines the law
 
     @cached_property
     def unknowns(self) -> int:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.ir.arrays import OUT, Array, Floats, Signals, State
+from ntc.ir.arrays import OUT, Array, Floats, Signals, State, zero_state
 from ntc.ir.formats import Format
-from ntc.ir.learner import Learner
+from ntc.ir.learner import FREEZE, Learner
 from ntc.ir.program import IntLayer
 from ntc.ops.estimators.averages import MOMENT_BITS
 from ntc.ops.estimators.centring import NEAR_MEAN_BITS, about_means, intercept_entries
@@ -53,7 +53,7 @@ class Ridge(Learner, Regression):
 
     @property
     def controls(self) -> tuple[str, ...]:
-        return ("freeze",)
+        return (FREEZE,)
 
     @property
     def identity(self) -> Mapping[str, Array]:
@@ -61,15 +61,15 @@ class Ridge(Learner, Regression):
         return {"terms": np.array(terms), "form": np.array([self.intercept, self.by_trace])}
 
     def initial(self, batch: int) -> State:
-        sizes = {OUT: self.size, "freeze": 1, "coefficients": self.unknowns, "moments": triangle(self.unknowns + 1)}
+        sizes = {OUT: self.size, FREEZE: 1, "coefficients": self.unknowns, "moments": triangle(self.unknowns + 1)}
         sizes |= {"exponents": len(self.groups.starts), "seen": 1, "age": 1, **self.verdicts}
         sizes |= {name: size for struct in self.structs for name, size in struct.variables.items()}
-        return {name: np.zeros((batch, size)) for name, size in sizes.items()}
+        return zero_state(batch, sizes)
 
     def step(self, state: State, signals: Signals) -> State:
         z, y = self._values(self.regressors, signals), self.target(signals)
         ready, after = state["age"] >= self.skip, state | {"age": np.minimum(state["age"] + 1, self.skip)}
-        learns = ready & (state["freeze"] == 0)
+        learns = ready & (state[FREEZE] == 0)
         taught = self._taught(state, np.hstack([z, y]))
         after |= {name: np.where(learns, taught[name], state[name]) for name in taught}
         warm = ready & (state["seen"] >= self.warmup)
@@ -79,7 +79,7 @@ class Ridge(Learner, Regression):
             law, asked = (after, self._values(self.query, signals)) if self.query else (state, z)
             prediction = (law["coefficients"] * asked).sum(axis=1, keepdims=True)
             output = y - prediction if self.emit == "residual" else prediction
-        return after | {OUT: (np.hstack([output, after[DETERMINED]]) if self.tells else output) * warm}
+        return after | {OUT: (np.hstack([output, after[DETERMINED]]) if self.emits_determined else output) * warm}
 
     def _values(self, terms: tuple[Selection, ...], signals: Signals) -> Floats:
         parts = [term(signals) for term in terms]

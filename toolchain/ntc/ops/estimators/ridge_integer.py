@@ -9,8 +9,9 @@ import numpy as np
 from ntc.ir.arrays import FLAGS, OUT, Array, Ints, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
+from ntc.ir.learner import FREEZE
 from ntc.ir.program import Flag, IntLayer
-from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, MOMENTS, average_moments
+from ntc.ops.estimators.averages import GOLDEN, MOMENT_BITS, MOMENT_RATE_BITS, MOMENTS, average_moments, rounding_at
 from ntc.ops.estimators.centring import CENTRING, NEAR_MEAN_BITS, SHARE_BITS, centred, migrated
 from ntc.ops.estimators.factors import FACTOR
 from ntc.ops.estimators.holding import DETERMINED, JUDGE
@@ -21,7 +22,7 @@ from ntc.ops.estimators.regression import SEEN_MAX, judged_channels, settling_sa
 from ntc.ops.estimators.solver import ENTRY_MAX, HOLD, RIDGE_OF, Solver, ridge_of
 from ntc.ops.estimators.terms import Tap
 from ntc.ops.estimators.triangles import at, diagonal_of, triangle
-from ntc.ops.fixed import round_shift
+from ntc.ops.fixed import count_up, round_shift
 from ntc.ops.generator import CLOCK, CLOCK_MASK, ticked
 
 COEFFICIENT_MAX = 2**30
@@ -58,7 +59,7 @@ class IntRidge(IntLayer):
     The coefficients keep one format, in the user's units. For the solver they are brought to the moments' ranges.
     """
 
-    golden: ClassVar[int] = 0x9E3779B9  # its multiples spread evenly over 32 bits
+    golden: ClassVar[int] = GOLDEN
     patience: ClassVar[int] = 256  # steps on end out of format before the flag; the first solutions may be wild
     coefficient_max: ClassVar[int] = COEFFICIENT_MAX
     intercept_bits: ClassVar[int] = INTERCEPT_BITS
@@ -80,7 +81,7 @@ class IntRidge(IntLayer):
     verdicts: Mapping[str, int]  # empty if it holds no coefficient
     judging_period: int
     rounding_noise: int
-    tells: bool
+    emits_determined: bool
     prediction: Prediction | None
     span: float = field(compare=False)
     structs: tuple[RealStruct, ...] = field(compare=False)
@@ -114,7 +115,7 @@ class IntRidge(IntLayer):
 
     @property
     def controls(self) -> tuple[str, ...]:
-        return ("freeze",)
+        return (FREEZE,)
 
     @property
     def variables(self) -> dict[str, int]:
@@ -176,11 +177,11 @@ class IntRidge(IntLayer):
         parts = [term.tap(signals) for term in self.terms]
         values = np.hstack([*parts[:-1], *[0 * parts[-1]] * self.intercept, parts[-1]])
         ready, after = state["age"] >= self.skip, state | {"age": np.minimum(state["age"] + 1, self.skip)}
-        learns = ready & (state["freeze"] == 0)
+        learns = ready & (state[FREEZE] == 0)
         taught = self._taught(state, values)
         after |= {name: np.where(learns, taught[name], state[name]) for name in taught}
         warm = ready & (state["seen"] >= self.warmup)
-        told = [after[DETERMINED] * warm] if self.tells else []
+        told = [after[DETERMINED] * warm] if self.emits_determined else []
         if self.prediction is None:
             return after | {OUT: np.hstack([after["coefficients"] * warm, *told])}
 
@@ -250,7 +251,7 @@ class IntRidge(IntLayer):
         return {"moments": moments, names[0]: means, names[1]: np.broadcast_to(units, means.shape)}, deviations
 
     def _taught(self, state: State, values: Ints) -> State:
-        rounding, taught = state[CLOCK] * self.golden % 2**32, {"moments": state["moments"]}
+        rounding, taught = rounding_at(state[CLOCK]), {"moments": state["moments"]}
         if self.intercept:
             taught, values = self._centred(state, values, rounding)
         moments, exponents, values, silent = self.groups.follow(
@@ -282,7 +283,7 @@ class IntRidge(IntLayer):
             "exponents": exponents,
             "seen": np.minimum(state["seen"] + 1, SEEN_MAX),
             CLOCK: ticked(state[CLOCK]),
-            CLIPPED: np.minimum(state[CLIPPED] + clipped, COUNTER.high),
+            CLIPPED: count_up(state[CLIPPED], clipped),
             "pinned": pinned,
         }
 

@@ -45,7 +45,7 @@ def quantise(name: str, size: int, p: Regression, formats: Mapping[str, Format])
     return IntRidge(
         name,
         size,
-        Format("analog", output.low, output.high, each=each) if p.tells else output,
+        Format("analog", output.low, output.high, each=each) if p.emits_determined else output,
         terms=terms,
         intercept=p.intercept,
         groups=p.groups,
@@ -60,7 +60,7 @@ def quantise(name: str, size: int, p: Regression, formats: Mapping[str, Format])
         verdicts=p.verdicts,
         judging_period=p.judging_period,
         rounding_noise=rounding_noise(p.rate),
-        tells=p.tells,
+        emits_determined=p.emits_determined,
         prediction=_prediction(name, p, formats, output_unit, coefficient_unit) if predicts else None,
         span=p.span,
         structs=p.structs,

@@ -78,5 +78,5 @@ class RidgeSpec(LayerSpec):
             warmup=usual_warmup if self.warmup is None else self.warmup,
             skip=self.skip,
             holds=self.idle == "pause",
-            tells=self.determined,
+            emits_determined=self.determined,
         )

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Annotated
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
 from ntc.errors import NtcError
 from ntc.ir.arrays import Floats, Ints, Signals
@@ -16,7 +16,7 @@ from ntc.ir.c_layer import Constant, per_neuron
 from ntc.ir.formats import Format
 from ntc.ir.graph import Layer
 from ntc.ops.fixed import round_shift
-from ntc.ops.spec import Builder, Name, Number, Spec
+from ntc.ops.spec import Builder, Number, SourceKey
 
 VALUE_BITS = 30
 SHIFT_MAX = 62
@@ -95,8 +95,7 @@ class Selection:
         return f"{self.source}[{channels}]" if self.scale == 1 else f"{self.scale:g} * {self.source}[{channels}]"
 
 
-class TermKeys(Spec):
-    source: Name | None = Field(None, alias="from")
+class TermKeys(SourceKey):
     channels: Annotated[str, BeforeValidator(str, json_schema_input_type=str | int)] | None = None
     scale: Number = 1.0
 
@@ -106,7 +105,7 @@ class TermKeys(Spec):
             builder.array(number, key)
 
     def term(self, builder: Builder, *place: str | int) -> Selection:
-        source = self.source or builder.previous
+        source = self.source_name(builder)
         size = builder.size_of(source, *place, "from")
         if not 1e-12 <= abs(self.scale) <= 1e12:
             raise builder.error("give a scale between 1e-12 and 1e12 in size", *place, "scale")

@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from ntc.ir.arrays import State
+from ntc.ir.learner import FREEZE
 from ntc.ops.estimators.real import Member, Number, RealStruct, inverse, like, toward
 from ntc.ops.estimators.triangles import at, triangle
 
@@ -98,13 +99,13 @@ def advance(state: State, samples: list[list[Number]], forgetting: Number) -> tu
     """The state after a value and a drive for each instance, and each one's law."""
     laws, recents = LAW.read(state), RECENT.read(state)
     for law, recent, (value, drive), started, frozen in zip(
-        laws, recents, samples, state["started"].ravel(), state["freeze"].ravel(), strict=True
+        laws, recents, samples, state["started"].ravel(), state[FREEZE].ravel(), strict=True
     ):
         if started:
             _step(law, recent, value, drive, forgetting, frozen)
         else:
             _start(law, recent, value, drive, frozen)
-    learned = {name: np.where(state["freeze"], state[name], new) for name, new in LAW.written(laws).items()}
+    learned = {name: np.where(state[FREEZE], state[name], new) for name, new in LAW.written(laws).items()}
     return state | learned | RECENT.written(recents) | {"started": np.ones_like(state["started"])}, laws
 
 

@@ -12,6 +12,7 @@ from ntc.ir.arrays import FLAGS, OUT, Signals, State
 from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.formats import Format
 from ntc.ir.learned import Learned
+from ntc.ir.learner import FREEZE
 from ntc.ir.program import Flag, IntLayer
 from ntc.ops.estimators.real import REALS, Real, RealKernel
 from ntc.ops.estimators.terms import Selection, Tap, unit_for
@@ -64,7 +65,7 @@ class IntIdentify(IntLayer):
 
     @property
     def controls(self) -> tuple[str, ...]:
-        return ("freeze",)
+        return (FREEZE,)
 
     @property
     def variables(self) -> dict[str, int]:

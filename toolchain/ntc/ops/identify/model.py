@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.ir.arrays import OUT, Array, Signals, State
+from ntc.ir.arrays import OUT, Array, Signals, State, zero_state
 from ntc.ir.formats import Format
-from ntc.ir.learner import Learner
+from ntc.ir.learner import FREEZE, Learner
 from ntc.ir.program import IntLayer
 from ntc.ops.estimators.terms import OneTermLayer
 from ntc.ops.identify.algorithm import LAW, RECENT, advance, is_determined
@@ -27,15 +27,15 @@ class Identify(OneTermLayer, Learner):
 
     @property
     def controls(self) -> tuple[str, ...]:
-        return ("freeze",)
+        return (FREEZE,)
 
     @property
     def identity(self) -> Mapping[str, Array]:
         return {"dt": np.array(self.dt), "term": np.array([self.term.first, self.term.scale])}
 
     def initial(self, batch: int) -> State:
-        sizes = {OUT: self.size, "freeze": 1, "started": 1, **LAW.variables, **RECENT.variables}
-        return {name: np.zeros((batch, size)) for name, size in sizes.items()}
+        sizes = {OUT: self.size, FREEZE: 1, "started": 1, **LAW.variables, **RECENT.variables}
+        return zero_state(batch, sizes)
 
     def step(self, state: State, signals: Signals) -> State:
         after, laws = advance(state, self.term(signals).tolist(), 1 / self.memory)

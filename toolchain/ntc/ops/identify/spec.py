@@ -21,7 +21,7 @@ class IdentifySpec(LayerSpec, TermKeys):
     def build(self, builder: Builder) -> Identify:
         remedy = "it reads the measured value and then the drive; choose them, as in `channels: 0..1`"
         if self.channels is None:
-            builder.expect_source(self.source or builder.previous, INPUTS, "from", remedy=remedy)
+            builder.expect_source(self.source_name(builder), INPUTS, "from", remedy=remedy)
         term = self.term(builder)
         if term.count != INPUTS:
             raise builder.error(f"this layer takes {INPUTS} values, not {term.count}; {remedy}", "channels")

@@ -8,7 +8,7 @@ import numpy as np
 
 from ntc.ir.c_layer import Buffer, CLayer, Constant, Kernel, per_neuron
 from ntc.ir.learned import CLIPPED
-from ntc.ops.estimators.averages import MOMENTS, SMOOTH
+from ntc.ops.estimators.averages import GOLDEN, MOMENTS, SMOOTH
 from ntc.ops.estimators.factors import FACTOR
 from ntc.ops.estimators.holding import DETERMINED
 from ntc.ops.estimators.real import REALS, Real
@@ -50,6 +50,7 @@ class LatticeInC:
     layer: "IntLattice"
     degree: int  # the most links of a node
     formats: ModuleType = constants
+    golden: int = GOLDEN
 
     @property
     def sample_length(self) -> int:

@@ -7,13 +7,14 @@ import numpy as np
 from ntc.ir.arrays import OUT, Ints, Signals, State
 from ntc.ir.c_layer import CLayer
 from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
+from ntc.ir.learner import FREEZE
 from ntc.ir.program import IntLayer
-from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, SMOOTH_BITS, average_moments, smooth
+from ntc.ops.estimators.averages import MOMENT_BITS, MOMENT_RATE_BITS, SMOOTH_BITS, average_moments, rounding_at, smooth
 from ntc.ops.estimators.holding import DETERMINED
 from ntc.ops.estimators.real import Real
 from ntc.ops.estimators.solver import HOLD, SHARE_BITS, bit_length, ridge_of
 from ntc.ops.estimators.triangles import diagonal_of, triangle
-from ntc.ops.fixed import INT32_MAX, rescale, round_shift
+from ntc.ops.fixed import INT32_MAX, count_up, rescale, round_shift
 from ntc.ops.generator import CLOCK, CLOCK_MASK
 from ntc.ops.lattice.conductances import Node, Turn, fitted, leaks_of
 from ntc.ops.lattice.constants import (
@@ -38,10 +39,8 @@ from ntc.ops.lattice.constants import (
     Turning,
 )
 from ntc.ops.lattice.emit import c_layer
-from ntc.ops.lattice.parameters import ESTIMATORS, FREEZE, SCALE_MAX, Output, learned_sizes
+from ntc.ops.lattice.parameters import ESTIMATORS, SCALE_MAX, Output, learned_sizes
 from ntc.ops.lattice.topology import Topology
-
-GOLDEN = 0x9E3779B9  # its multiples spread evenly over 32 bits
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,13 +105,13 @@ class IntLattice(IntLayer):
         new["chemical"] = self._spread(state["chemical"], inputs[:, :nodes])
         new["angles"] = self._turned(state | new)
         new[CLOCK] = np.where(state[CLOCK] < p.clock_period - 1, state[CLOCK] + 1, 0)
-        new["age"] = np.minimum(state["age"] + 1, INT32_MAX)
+        new["age"] = count_up(state["age"], 1)
 
         after = seen | {name: np.where(state[FREEZE], state[name], codes) for name, codes in new.items()}
         clipped = np.where(state[FREEZE], 0, clipped) + (prediction != free).sum(axis=1, keepdims=True)
         parts = after | {"target": target, "prediction": prediction}
         return after | {
-            CLIPPED: np.minimum(state[CLIPPED] + clipped, INT32_MAX),
+            CLIPPED: count_up(state[CLIPPED], clipped),
             OUT: np.hstack([rescale(parts[part], lift) for part, lift in self.lifts.items()]),
         }
 
@@ -120,7 +119,7 @@ class IntLattice(IntLayer):
         """Each node's moments after one more sample."""
         names = f"{estimator}_moments", f"{estimator}_scale"
         all_moments, scales = (state[name].copy() for name in names)
-        rounding = state[CLOCK][..., None] * GOLDEN % 2**32
+        rounding = rounding_at(state[CLOCK][..., None])
         for peers in self.topology.peers:
             values = np.dstack([regressors[:, peers.links], target[:, peers.nodes]])
             moments, scale = self._rescaled(all_moments[:, peers.moments], scales[:, peers.nodes, None], values)
@@ -190,7 +189,7 @@ class IntLattice(IntLayer):
         roomy = abs(moments).max(axis=2, keepdims=True) < ROOMY
         new = np.maximum(np.maximum(old - roomy, needed), p.lowest_scale)
         bits = 2 * np.maximum(new - old, 0)
-        return np.where(new < old, 4 * moments, (moments + (1 << bits >> 1)) >> bits), new
+        return np.where(new < old, 4 * moments, round_shift(moments, bits)), new
 
     def _spread(self, chemical: Ints, observed: Ints) -> Ints:
         """The change is rounded down, so that a chemical which decays reaches zero and closes the gate."""

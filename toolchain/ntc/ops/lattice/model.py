@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.ir.arrays import OUT, Array, Floats, Signals, State
+from ntc.ir.arrays import OUT, Array, Floats, Signals, State, zero_state
 from ntc.ir.formats import Format
 from ntc.ir.graph import OneSource
-from ntc.ir.learner import Learner
+from ntc.ir.learner import FREEZE, Learner
 from ntc.ir.program import IntLayer
 from ntc.ops.estimators.averages import MOMENT_BITS
 from ntc.ops.estimators.holding import DETERMINED, rounding_noise
@@ -18,7 +18,6 @@ from ntc.ops.lattice.conductances import Node, Turn, fitted, leaks_of
 from ntc.ops.lattice.parameters import (
     CHEMICAL_MAX,
     COEFFICIENT_MAX,
-    FREEZE,
     RIDGE_ROWS_MIN,
     SCALE_MAX,
     LatticeSettings,
@@ -75,7 +74,7 @@ class Lattice(LatticeSettings, OneSource, Learner):
 
     def initial(self, batch: int) -> State:
         sizes = {OUT: self.size, FREEZE: 1, "windows": 2 * self.topology.nodes, "filled": 1}
-        state = {name: np.zeros((batch, size)) for name, size in (sizes | learned_sizes(self.topology)).items()}
+        state = zero_state(batch, sizes | learned_sizes(self.topology))
         return state | {"angles": np.tile(self.start_angles.ravel(), (batch, 1))}
 
     def step(self, state: State, signals: Signals) -> State:

@@ -15,7 +15,6 @@ from ntc.ops.lattice.topology import Topology, unit
 
 Output = Literal["target", "prediction", "chemical", "angles", "weights", "determined"]
 
-FREEZE = "freeze"
 ESTIMATORS = ("fast", "slow")
 DEGREE_MAX = 32  # so that the solver's residual fits 64 bits
 RIDGE_ROWS_MIN = 4  # the ridge is a share of the mean diagonal over at least so many rows, as in a square grid

@@ -15,10 +15,10 @@ from ntc.ops.spec import (
     ANY_CASE,
     AS_NUMBER,
     Builder,
-    LayerSpec,
-    Name,
+    NotNegative,
     Number,
     Numbers,
+    OneSourceSpec,
     Positive,
     Seed,
     Size,
@@ -31,7 +31,6 @@ STEPS_MAX = 2**20
 # A rate that is left out is this much per step, so the defaults suit any dt.
 PER_STEP = {"rate": 0.03, "slow_rate": 0.004, "diffusion": 0.003, "decay": 0.002, "release": 0.006}
 
-NotNegative = Annotated[Number, Field(ge=0)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Steps = Annotated[int, Field(ge=0, le=STEPS_MAX, strict=True), AS_NUMBER]
 Outputs = Annotated[
@@ -56,10 +55,9 @@ class AnglesSpec(Spec):
     ramp: Annotated[Steps, Field(ge=1)] = 100
 
 
-class LatticeSpec(LayerSpec):
+class LatticeSpec(OneSourceSpec):
     types: ClassVar[tuple[str, ...]] = ("lattice",)
 
-    source: Name | None = Field(None, alias="from")
     grid: tuple[Size, Size] | None = None
     relief: Number = 0
     edges: Numbers = None
@@ -80,9 +78,7 @@ class LatticeSpec(LayerSpec):
     seed: Seed = 0
 
     def build(self, builder: Builder) -> Lattice:
-        source, topology = self.source or builder.previous, self._topology(builder)
-        if source == self.name:
-            raise builder.error("a lattice cannot read itself; name another layer", "from")
+        source, topology = self.other_source(builder), self._topology(builder)
         remedy = f"give an observation for each of the {topology.nodes} nodes, then a drive for each"
         builder.expect_source(source, 2 * topology.nodes, "grid" if self.grid else "edges", remedy=remedy)
         stated = self.model_dump(include=set(PER_STEP)) | self.chemical.model_dump()

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from ntc.ir.arrays import OUT, Array, Ints, Signals, State
+from ntc.ir.arrays import OUT, Array, Ints, Signals, State, zero_state
 from ntc.ir.formats import Format
 from ntc.ir.learned import NO_LABEL
 from ntc.ir.learner import Activity, Learner
@@ -68,7 +68,7 @@ class Readout(Learner, ReadoutSettings):
 
     def initial(self, batch: int) -> State:
         sizes = {OUT: self.size, "totals": self.features, "scores": self.size, "steps": 1}
-        state: State = {name: np.zeros((batch, size)) for name, size in sizes.items()}
+        state = zero_state(batch, sizes)
         state["centre"] = state["totals"] + (0 if self.centre is None else self.centre)
         return state | dict.fromkeys(self.exact_dynamics.names, np.zeros((batch, self.size * self.features)))
 

@@ -2,7 +2,6 @@
 
 from typing import Annotated, ClassVar, Literal
 
-import numpy as np
 from pydantic import Field
 
 from ntc import limits
@@ -11,16 +10,15 @@ from ntc.ops.consolidation.choice import BITS_MAX
 from ntc.ops.consolidation.plan import Plan
 from ntc.ops.consolidation.spec import DEVIATIONS, ChainKeys, widths
 from ntc.ops.readout.model import Readout
-from ntc.ops.spec import ANY_CASE, Builder, LayerSpec, Name, Numbers, Positive, Seed, Size
+from ntc.ops.spec import ANY_CASE, Builder, Name, Numbers, OneSourceSpec, Positive, Seed, Size, one_or_each
 
 PLAIN_BITS_MAX = 32
 RATES = {"plain": 0.05, "consolidated": 0.5}
 
 
-class ReadoutSpec(LayerSpec, ChainKeys):
+class ReadoutSpec(OneSourceSpec, ChainKeys):
     types: ClassVar[tuple[str, ...]] = ("readout",)
 
-    source: Name | None = Field(None, alias="from")
     classes: Size | None = None
     weights: Numbers = None
     bias: Numbers = 0.0
@@ -35,12 +33,10 @@ class ReadoutSpec(LayerSpec, ChainKeys):
     seed: Seed = 0
 
     def build(self, builder: Builder) -> Readout:
-        source = self.source or builder.previous
+        source = self.other_source(builder)
         trained = None if self.weights is None else builder.array(self.weights, "weights")
         if trained is not None and trained.ndim != 2:
             raise builder.error(f"the shape is {list(trained.shape)}, not [classes, sources]", "weights")
-        if source == self.name:
-            raise builder.error("a readout cannot read itself; name another layer", "from")
         features = builder.size_of(source, "from") if trained is None else trained.shape[1]
         builder.expect_source(source, features, "weights")
         classes = self._classes(builder, trained)
@@ -49,10 +45,7 @@ class ReadoutSpec(LayerSpec, ChainKeys):
             raise builder.error(f"{message} plastic synapses; read a smaller layer", "classes")
 
         def each(key: str, size: int, what: str) -> Floats:
-            values = builder.array(getattr(self, key), key).ravel()
-            if len(values) not in (1, size):
-                raise builder.error(f"{key} has {len(values)} values; give 1, or {size}: one per {what}", key)
-            return np.broadcast_to(values, size)
+            return one_or_each(builder, builder.array(getattr(self, key), key), size, what, key)
 
         bits, plan = self._storage(builder)
         return Readout(

@@ -14,7 +14,7 @@ from ntc.ir.connection import Connection
 from ntc.ir.formats import BINARY, Format
 from ntc.ir.learned import CLIPPED, COUNTER, Learned, Step
 from ntc.ir.program import Flag, IntLayer
-from ntc.ops.fixed import Factor
+from ntc.ops.fixed import Factor, count_up
 from ntc.ops.reservoirs.codes import NARROW_DEGREE, Codes
 from ntc.ops.reservoirs.model import CONTROLS, SPIKES, THRESHOLDS, WEIGHTS, Reservoir
 from ntc.ops.reservoirs.wiring import Wiring
@@ -93,7 +93,7 @@ class IntReservoir(IntLayer):
             **state,
             **after,
             OUT: spikes if self.format == BINARY else spikes[:, effectors].sum(axis=2) * _effector_share(self.wiring),
-            CLIPPED: np.minimum(state[CLIPPED] + clipped, COUNTER.high),
+            CLIPPED: count_up(state[CLIPPED], clipped),
             FLAGS: state[FLAGS] | (clipped > 0) * Flag.STATE_RANGE.value,
         }
 

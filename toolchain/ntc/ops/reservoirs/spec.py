@@ -13,7 +13,7 @@ from ntc.ir.arrays import Floats, Ints
 from ntc.ops.reservoirs.falandays import Falandays
 from ntc.ops.reservoirs.sorn import Sorn
 from ntc.ops.reservoirs.wiring import Wiring, draw_edges, draw_ports, with_an_edge_to_each
-from ntc.ops.spec import ANY_CASE, AS_NUMBER, Builder, LayerSpec, Name, Seed, Size, listed
+from ntc.ops.spec import ANY_CASE, AS_NUMBER, Builder, OneSourceSpec, Seed, Size, listed
 
 FAN, FAN_MAX = 6, 1024
 LARGEST = 1e9
@@ -45,8 +45,7 @@ PRESETS = {"tracking": Preset(62, 1.875, (1.875, 0.1), 0, 0.01), "pong": Preset(
 Rules = Annotated[tuple[Rule, ...], BeforeValidator(listed, json_schema_input_type=Rule | list[Rule])]
 
 
-class ReservoirSpec(LayerSpec):
-    source: Name | None = Field(None, alias="from")
+class ReservoirSpec(OneSourceSpec):
     preset: Annotated[Literal["tracking", "pong"] | None, ANY_CASE] = None
     nodes: Annotated[Size, Field(ge=2)] = 64
     scale: Amount = 1.0
@@ -72,9 +71,7 @@ class ReservoirSpec(LayerSpec):
         return draw_edges(self._stream(0), nodes, connectivity)
 
     def _shared(self, builder: Builder, nodes: int, edges: tuple[Ints, Ints]) -> dict[str, Any]:
-        source = self.source or builder.previous
-        if source == self.name:
-            raise builder.error("a reservoir cannot be its own sensors; name another layer", "from")
+        source = self.other_source(builder)
         sensors = self.sensors or self._sensors(builder, source)
         builder.expect_source(source, sensors, "sensors", remedy="make `sensors` agree")
         ports = (

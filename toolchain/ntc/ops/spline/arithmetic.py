@@ -11,6 +11,7 @@ from decimal import Context, Decimal
 import numpy as np
 
 from ntc.ir.arrays import Ints
+from ntc.ops.fixed import round_int
 from ntc.ops.spline.basis import (
     BEND,
     DENOMINATOR,
@@ -79,12 +80,8 @@ GAUSS = tuple(
 SIXTH = 2**SHORT_BITS // DENOMINATOR
 
 
-def rounded(value: int, bits: int) -> int:
-    return (value + (1 << bits >> 1)) >> bits
-
-
 def share(value: int, fraction: int) -> int:
-    return rounded(value * fraction, SHORT_BITS)
+    return round_int(value * fraction, SHORT_BITS)
 
 
 def _add(sums: list[int], more: Sequence[int]) -> None:
@@ -141,7 +138,7 @@ class Arithmetic:
         return low if number < low else high
 
     def product(self, first: int, second: int) -> int:
-        return self.limit(rounded(first * second, FINE_BITS), -PRODUCT_MAX, PRODUCT_MAX - 1)
+        return self.limit(round_int(first * second, FINE_BITS), -PRODUCT_MAX, PRODUCT_MAX - 1)
 
     def decayed(self, level: int, time: int) -> int:
         """level * exp(-time). The last 4 bits of the time are ignored."""
@@ -160,7 +157,7 @@ class Arithmetic:
             low, high = max(bottom - cell * CELL, 0), min(top - cell * CELL, CELL)
             if bottom // CELL < cell < top // CELL:
                 known.passes[cell] += 1
-                known.taught[cell] += rounded(y, PASS_SHIFT)
+                known.taught[cell] += round_int(y, PASS_SHIFT)
                 gap -= known.crossings[cell][0]
             else:
                 known.add(cell, moments := gauss_moments(cell, low, high - low), y)
@@ -175,7 +172,7 @@ class Arithmetic:
         moments, high_power, low_power = [time >> 4 << 4], ONE, ONE
         for inverse in INVERSES:
             high_power, low_power = self.product(high_power, high), self.product(low_power, low)
-            moments.append(rounded(self.product(high_power - low_power, inverse), FINE_BITS - SUM_BITS))
+            moments.append(round_int(self.product(high_power - low_power, inverse), FINE_BITS - SUM_BITS))
         return moments
 
     def quotients(self, numbers: Sequence[int], divisor: int) -> list[int]:
@@ -238,5 +235,5 @@ class Arithmetic:
         for index in reversed(range(used)):
             *across, right = ratios[index]
             solution[index] = right - sum(map(self.product, across, solution[index + 1 : index + LIVE]))
-        codes = (rounded(solution[min(index, used - 1)], fit.shift) for index in range(count))
+        codes = (round_int(solution[min(index, used - 1)], fit.shift) for index in range(count))
         return [self.limit(code, -COEFFICIENT_MAX, COEFFICIENT_MAX) for code in codes]

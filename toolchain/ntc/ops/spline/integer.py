@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 from ntc.ir.arrays import Signals, State
 from ntc.ir.c_layer import Buffer, CLayer, Constant
 from ntc.ir.learned import Learned, Step
+from ntc.ir.learner import FREEZE
 from ntc.ir.program import IntLayer
+from ntc.ops.fixed import round_int
 from ntc.ops.spline.arithmetic import (
     CELL,
     COEFFICIENT_MAX,
@@ -21,11 +23,10 @@ from ntc.ops.spline.arithmetic import (
     Arithmetic,
     Fit,
     Statistics,
-    rounded,
 )
 from ntc.ops.spline.basis import LIVE, SUMS, coefficient_count
 from ntc.ops.spline.kernel import SplineKernel
-from ntc.ops.spline.settings import FREEZE, SOLVE_EVERY_MAX
+from ntc.ops.spline.settings import SOLVE_EVERY_MAX
 
 WORD = 2**32
 HIGH_WORD_MAX = 2**29 + 2**22
@@ -45,7 +46,7 @@ class Gain:
         return 1 << self.shift >> 1
 
     def __call__(self, code: int) -> int:
-        return rounded(code * self.mantissa, self.shift)
+        return round_int(code * self.mantissa, self.shift)
 
 
 def wide(values: ArrayLike, meaning: str) -> Constant:

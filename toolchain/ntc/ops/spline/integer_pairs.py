@@ -5,10 +5,10 @@ from typing import ClassVar
 
 from ntc.ir.arrays import FLAGS, OUT, State
 from ntc.ir.c_layer import CLayer
+from ntc.ir.learner import FREEZE
 from ntc.ir.program import Flag
 from ntc.ops.spline.arithmetic import FINER, Arithmetic, Statistics, add_point, value
 from ntc.ops.spline.integer import IntSpline, wide
-from ntc.ops.spline.settings import FREEZE
 
 
 @dataclass(frozen=True, eq=False)

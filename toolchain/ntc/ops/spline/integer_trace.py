@@ -9,11 +9,12 @@ import numpy as np
 from ntc.ir.arrays import FLAGS, OUT, State
 from ntc.ir.c_layer import CLayer
 from ntc.ir.learned import Learned
+from ntc.ir.learner import FREEZE
 from ntc.ir.program import Flag
 from ntc.ops.spline.arithmetic import CELL, FINER, PASS_SHIFT, Arithmetic, Statistics, gauss_moments, value
 from ntc.ops.spline.basis import POWERS
 from ntc.ops.spline.integer import WORD, IntSpline, wide
-from ntc.ops.spline.settings import FREEZE, SOLVE_EVERY_MAX
+from ntc.ops.spline.settings import SOLVE_EVERY_MAX
 
 PASSES_MAX = 2 * SOLVE_EVERY_MAX - 1  # a checkpoint of a build with another `solve_every` may put off one solve
 TAUGHT_MAX = PASSES_MAX * WORD // 2 >> PASS_SHIFT

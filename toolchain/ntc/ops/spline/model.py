@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntc.ir.arrays import OUT, Array, Floats, Signals, State
+from ntc.ir.arrays import OUT, Array, Floats, Signals, State, zero_state
 from ntc.ir.formats import Format
 from ntc.ir.graph import OneSource
-from ntc.ir.learner import Learner
+from ntc.ir.learner import FREEZE, Learner
 from ntc.ir.program import IntLayer
 from ntc.ops.spline.basis import (
     BEND,
@@ -23,7 +23,7 @@ from ntc.ops.spline.basis import (
     coefficient_count,
 )
 from ntc.ops.spline.quantise import quantise_pairs, quantise_trace
-from ntc.ops.spline.settings import FREEZE, SplineSettings
+from ntc.ops.spline.settings import SplineSettings
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(14)  # enough for float64 in cell 1, which is nearest the pole of 1/x
 
@@ -50,7 +50,7 @@ class Spline(SplineSettings, OneSource, Learner):
 
     def initial(self, batch: int) -> State:
         sizes = {OUT: self.size, "sums": self.cells * SUMS, "coefficients": coefficient_count(self.cells)}
-        return {name: np.zeros((batch, size)) for name, size in (sizes | {FREEZE: 1, "intervals": 1}).items()}
+        return zero_state(batch, sizes | {FREEZE: 1, "intervals": 1})
 
     def fitted(self, state: State, moments: Floats, teacher: Floats, learning: Array) -> State:
         """After a sample with these moments, [batch, cells, POWERS]. They are 0 where it is not learning."""

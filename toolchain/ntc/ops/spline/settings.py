@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 EVENT, PAIR = range(3), range(2)  # the values of the source: a gap, a jump and a teacher, or x and y
-FREEZE = "freeze"
 
 CELLS_MAX = 127
 EVENTS_SOLVE_EVERY, SOLVE_EVERY_MAX = 32, 64

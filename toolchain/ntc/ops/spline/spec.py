@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from ntc import limits
-from ntc.ops.spec import ANY_CASE, Builder, LayerSpec, Name, Number, Positive, Size
+from ntc.ops.spec import ANY_CASE, Builder, Number, OneSourceSpec, Positive, Size
 from ntc.ops.spline import settings as bounds
 from ntc.ops.spline.basis import coefficient_count
 from ntc.ops.spline.model import PairSpline, Spline, TraceSpline
@@ -14,10 +14,9 @@ Scale = Annotated[Positive, Field(ge=1 / limits.MAGNITUDE)]
 ROUNDING = 1 + 1e-5  # so that a limit is accepted as a message prints it
 
 
-class SplineSpec(LayerSpec):
+class SplineSpec(OneSourceSpec):
     types: ClassVar[tuple[str, ...]] = ("spline",)
 
-    source: Name | None = Field(None, alias="from")
     tau: Scale | None = None
     span: Scale | tuple[Number, Number]
     cells: Annotated[Size, Field(le=bounds.CELLS_MAX)] = 16
@@ -28,9 +27,7 @@ class SplineSpec(LayerSpec):
     emit: Annotated[Literal["value", "coefficients"], ANY_CASE] = "value"
 
     def build(self, builder: Builder) -> Spline:
-        source = self.source or builder.previous
-        if source == self.name:
-            raise builder.error("a spline cannot read itself; name another layer", "from")
+        source = self.other_source(builder)
         pairs = self.tau is None
         remedy = "a spline reads x and y, or with `tau` a gap, a jump and a teacher"
         builder.expect_source(source, len(bounds.PAIR if pairs else bounds.EVENT), "from", remedy=remedy)

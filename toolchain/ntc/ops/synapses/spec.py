@@ -7,7 +7,7 @@ from ntc import limits
 from ntc.errors import NtcError
 from ntc.ir.arrays import Floats
 from ntc.ops.delay import Delay
-from ntc.ops.spec import Builder, Name, Numbers, Place, Spec
+from ntc.ops.spec import Builder, Name, Numbers, Place, Spec, one_or_each
 from ntc.ops.synapses.model import Synapses
 from ntc.ops.window import Window
 from ntc.ops.window_spec import ConvolutionSpec
@@ -67,9 +67,7 @@ def each_neuron(builder: Builder, synapses: Synapses, value: Numbers, *place: st
     """The array at `place`, which may also hold one value, or one for each channel of a convolution."""
     values = builder.array(value, *place).ravel()
     values = np.repeat(values, synapses.repeats) if len(values) == len(synapses.weights) else values
-    if len(values) not in (1, synapses.size):
-        raise builder.error(f"{place[-1]} has {len(values)} values; give 1, or {synapses.size}: one per neuron", *place)
-    return np.broadcast_to(values, synapses.size)
+    return one_or_each(builder, values, synapses.size, "neuron", *place)
 
 
 def _delayed(builder: Builder, layer: str, group: Synapses, delays: Numbers, *place: str | int) -> Synapses:
