@@ -49,6 +49,27 @@ def test_each_layer_gets_its_own_width_and_the_halves_stay_apart(monkeypatch):
     assert len({sample.tobytes() for inputs in seen for sample in inputs}) == facts["held_out"]["samples"] == 20
 
 
+LIF = {"type": "lif", "decay": 0.9, "reset": "zero"}
+LONG_STEP = "".join(f"value{k} = 0.5 * value{k} + 0.25 * x\n" for k in range(9)) + "z = value0 + value8 > 0.3"
+
+
+@pytest.mark.parametrize(
+    ("keys", "layer"),
+    [
+        ({"data_format": {"time_first": True}}, LIF),
+        ({"latency": 2, "sample_steps": [12, 12]}, LIF),
+        ({}, {"type": "cell", "emit": "z", "step": LONG_STEP}),
+    ],
+    ids=["time first", "latency", "a step longer than a file's name"],
+)
+def test_what_compiles_can_be_tuned(keys, layer):
+    random = np.random.default_rng(0)
+    np.save("w.npy", random.normal(0.2, 0.5, (4, 6)))
+    np.savez("data.npz", inputs=random.random((12, 12, 6)) < 0.3)
+    write("net.yaml", json.dumps({"data": "data.npz", "layers": [{"name": "a", "weights": "w.npy", **layer}], **keys}))
+    assert cli_json("tune", "net.yaml")["tuning"]["samples"] == 6
+
+
 def test_the_greedy_search_of_deep_networks_finds_the_same(monkeypatch):
     monkeypatch.setattr(precision, "EXHAUSTIVE_LAYERS", 1)
     model = load(Path(small_network()))

@@ -12,7 +12,8 @@ from ntc.commands.board_run import run_on_port
 from ntc.commands.ports import virtual
 from ntc.commands.sample_runner import SampleRunner
 from ntc.commands.sizes import linked
-from ntc.commands.subject import generate, open_subject
+from ntc.commands.subject import generate
+from ntc.data import Data
 from ntc.errors import NtcError
 from ntc.targets import DEFAULT_TARGET, load_target
 from ntc.verify.precision import Widths, by_layer
@@ -63,7 +64,7 @@ class Refusal:
 @dataclass
 class Trials:
     write: Callable[[Widths], Path]  # a net.yaml with these widths
-    timed: Path  # the samples on which cycles are counted
+    timed: Data  # the samples on which cycles are counted
     board: Board | None
     max_flash: int | None
     max_cycles: int | None
@@ -90,9 +91,9 @@ class Trials:
         if (key := frozenset(widths.items())) not in self._costs:
             own = self.board if self.board and has_cycles(self.board) else None
             board, name = (own, own.name) if own else (default_board(load_target(DEFAULT_TARGET)), DEFAULT_TARGET)
-            subject = open_subject(self.write(widths), self.timed, board)
-            runner = SampleRunner.of(subject.model, subject.samples)
-            run = run_on_port(virtual(subject, board), f"sim://{name}", runner, subject.samples)
+            subject = generate(self.write(widths), None, board)
+            runner = SampleRunner.of(subject.model, self.timed)
+            run = run_on_port(virtual(subject, board), f"sim://{name}", runner, self.timed)
             self._costs[key] = Cost(run["flash_bytes"], run["cycles"], name)
         return self._costs[key]
 

@@ -3,8 +3,6 @@ import statistics
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 from ntc.board_files import load_board
 from ntc.certificates.network import Network
 from ntc.certificates.samples import certify_samples, work
@@ -79,13 +77,13 @@ def tune(
 
     most = most_trials(model.graph, 4 if named or max_flash else 8)
     with tempfile.TemporaryDirectory() as scratch, progress("tuning", most) as advance:
-        trial, timed = Path(scratch, "net.yaml"), Path(scratch, "timed.npz")
+        trial = Path(scratch, "net.yaml")
 
         def write(widths: Widths) -> Path:
             trial.write_bytes(text(widths, trial.parent))
             return trial
 
-        np.savez(timed, inputs=tuning.inputs[:TIMED_SAMPLES], lengths=tuning.steps[:TIMED_SAMPLES])
+        timed = Data(tuning.path, tuning.inputs, lengths=tuning.lengths)[:TIMED_SAMPLES]
         search = Search(folds, StateWidths(model.graph, model.data), keep, advance)
         trials = Trials(write, timed, named, max_flash, max_cycles)
         if not (widths := _chosen(search, trials, keep, share)):

@@ -11,7 +11,7 @@ from ntc.frontend.yaml_source import YamlSource
 from ntc.ops.input import Input
 from ntc.passes.state_widths import loses_span, with_state
 
-NAMES = ("name", "type", "from")  # keys of a layer whose values are never files
+NAMES = ("name", "type", "from", "step")  # keys of a layer whose values are never files
 
 
 def with_precision(
