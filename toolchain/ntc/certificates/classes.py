@@ -52,12 +52,12 @@ def enclose(
 def certain_classes(network: Network, side: Side, inputs: Array, advance: Advance = unwatched) -> Ints:
     """For each sample of a batch, the class that every run of this side gives, or `UNKNOWN`."""
     rows = np.arange(len(inputs))
-    # One path that decides every close call. If it meets none, it is the only path.
-    scout = Branches(np.zeros_like(rows), np.full_like(rows, np.iinfo(np.int64).max))
-    classes = _winners(network, side, inputs, rows, scout, advance)
+    # It decides every close call. If it meets none, it is the only path.
+    one_path = Branches(np.zeros_like(rows), np.full_like(rows, np.iinfo(np.int64).max))
+    classes = _winners(network, side, inputs, rows, one_path, advance)
 
-    open_rows = rows[(scout.calls > 0) & (classes != UNKNOWN)]
-    depths = np.where(scout.calls > HOPELESS, 0, np.minimum(scout.calls + 1, DEPTH_MAX))
+    open_rows = rows[(one_path.calls > 0) & (classes != UNKNOWN)]
+    depths = np.where(one_path.calls > HOPELESS, 0, np.minimum(one_path.calls + 1, DEPTH_MAX))
     branches = np.array([(row, pattern) for row in open_rows for pattern in range(2 ** depths[row])])
     for start in range(0, len(branches), network.batch):
         owners, patterns = branches[start : start + network.batch].T

@@ -14,6 +14,10 @@ STATE_MAX = 2**30 - 1  # `decay` doubles its operand in 32 bits
 SHORT_MAX = 2**15 - 2  # of 16-bit state. With a code to spare, a membrane that is emitted makes 16-bit events
 
 
+def power_of_two_above(value: float) -> float:
+    return 2.0 ** math.ceil(math.log2(value))
+
+
 def round_shift(values: Ints, bits: Ints | int) -> Ints:
     """values / 2^bits, rounded to nearest with ties upward."""
     return (values + (1 << bits >> 1)) >> bits

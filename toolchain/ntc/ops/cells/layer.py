@@ -1,6 +1,5 @@
 """A layer whose float step, integer step and proofs all come from its equation."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -26,6 +25,7 @@ from ntc.ops.cells.proof.prover import CellsProver
 from ntc.ops.cells.quantise import WHOLE_SPAN, Quantised, quantise
 from ntc.ops.cells.simplify import simplify
 from ntc.ops.cells.sizes import SHORT_SPAN, Sizes
+from ntc.ops.fixed import power_of_two_above
 from ntc.ops.input import COUNT_MAX
 from ntc.ops.synapses.compensation import Compensation, compensates
 from ntc.ops.synapses.model import SynapticSum
@@ -235,7 +235,3 @@ class WrittenCells(Cells):
 def short_span(peak: float, threshold: float) -> float:
     """For 16-bit state. Once a threshold has its steps, the other bits go to headroom."""
     return power_of_two_above(max(SHORT_HEADROOM * peak, SHORT_SPAN * threshold or 2 * SHORT_HEADROOM * peak))
-
-
-def power_of_two_above(value: float) -> float:
-    return 2.0 ** math.ceil(math.log2(value))

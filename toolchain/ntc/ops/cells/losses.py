@@ -20,7 +20,7 @@ from ntc.ops.fixed import SHORT_MAX
 THRESHOLD_STEPS_MIN = {32: 256, 16: 16}  # by the width of the state
 FOLDING_ERROR = 2.0**-51  # of float64, in a factor that is 1 on paper, such as 0.7 + 0.2 + 0.1
 PATIENCE = 1000  # steps; a neuron that needs its strongest input for longer counts as unable to fire
-SURVIVING_SHARE_MIN = 0.02
+KEPT_SHARE_MIN = 0.02
 WIDER = "give it `precision: {state: 32}`"
 NARROWER = "narrow the input's `range`, the layer's `span`, or the `max_spikes` of the layers that feed it"
 
@@ -118,11 +118,11 @@ def check_still_fires(name: str, dynamics: Dynamics, sizes: Sizes, quantised: Qu
     # One huge weight sets a neuron's scale, and can leave nothing of the others.
     for ideal, kept in zip(form.synapses, quantised.synapses, strict=True):
         lost = replace(ideal, weights=np.where(kept.weights == 0, ideal.weights, 0))
-        survivors, casualties = np.count_nonzero(kept.weights), np.count_nonzero(lost.weights)
-        if survivors <= max(len(kept.weights), SURVIVING_SHARE_MIN * casualties) and survivors < casualties:
+        kept_count, lost_count = np.count_nonzero(kept.weights), np.count_nonzero(lost.weights)
+        if kept_count <= max(len(kept.weights), KEPT_SHARE_MIN * lost_count) and kept_count < lost_count:
             alone = [lost.extremes(kept.source_format)[1] * (group is ideal) for group in form.synapses]
             if _fires_on(dynamics, form, alone, 0):
-                evidence = f"{casualties:,} of its {survivors + casualties:,} weights from {ideal.source!r}"
+                evidence = f"{lost_count:,} of its {kept_count + lost_count:,} weights from {ideal.source!r}"
                 raise silenced(name, f"{evidence} round to zero, though they alone could make it fire")
 
 

@@ -1,6 +1,5 @@
 """How large each group of a cell's values is expected to become."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ from ntc.ir.formats import Format
 from ntc.ir.step import Compare, Extreme, Fixed, Limit, Operation, Product, Quotient, Select, Sum, Term
 from ntc.ops.cells.form import Form
 from ntc.ops.cells.groups import step_groups
+from ntc.ops.fixed import power_of_two_above
 
 PROVED_GAIN_MAX = 1024  # a range of more one-step currents than this would leave too few bits for each
 SPAN_THRESHOLDS_MAX = 2**16  # likewise, in thresholds: it leaves 13 bits or more below the threshold
@@ -104,7 +104,7 @@ class Sizes:
         reach, thresholds = self.reach[group], self.thresholds(group)
         highest = float(thresholds[thresholds <= REACHABLE_THRESHOLD * reach].max(initial=0))
         if any(self.groups.get(name) == group for name in self.short):
-            return 2.0 ** math.ceil(math.log2(SHORT_SPAN * (highest or reach)))
+            return power_of_two_above(SHORT_SPAN * (highest or reach))
         span = 1.5 * PROVED_GAIN_MAX * reach  # the analysis overshoots
         if highest > 0:
             span = min(span, max(SPAN_THRESHOLDS_MAX * highest, 2 * reach))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ntc.ir.arrays import Floats
 from ntc.ops.estimators.holding import DETERMINED
+from ntc.ops.fixed import power_of_two_above
 from ntc.ops.generator import CLOCK, CLOCK_MASK
 from ntc.ops.lattice.conductances import leaks_of
 from ntc.ops.lattice.topology import Topology, unit
@@ -106,7 +107,7 @@ class LatticeSettings:
     @property
     def target_unit(self) -> float:
         """A power of two, by which moments hold the target, so that it is about as large as the regressors."""
-        return float(2.0 ** math.ceil(math.log2(max(2 * self.rate, 1 / (16 * self.dt)))))
+        return power_of_two_above(max(2 * self.rate, 1 / (16 * self.dt)))
 
     @property
     def clock_period(self) -> int:

@@ -13,10 +13,11 @@ from ntc.ir.program import IntLayer
 from ntc.ir.readable import describe
 from ntc.ops.cells.dynamics import Dynamics
 from ntc.ops.cells.integer import IntCells
-from ntc.ops.cells.layer import SPAN_HEADROOM, Cells, power_of_two_above, short_span
+from ntc.ops.cells.layer import SPAN_HEADROOM, Cells, short_span
 from ntc.ops.cells.parse import parse
 from ntc.ops.cells.quantise import Quantised
 from ntc.ops.cells.sizes import PROVED_GAIN_MAX
+from ntc.ops.fixed import power_of_two_above
 from ntc.ops.neurons.integer import IntNeurons, rounded_numbers
 from ntc.ops.neurons.rules import Emit, Firing
 from ntc.ops.neurons.snap import snap
