@@ -175,6 +175,10 @@ def delay(d: Draft, _: str) -> tuple[Keys, int]:
     return {"steps": d.stored(d.random.integers(1, 6, d.pick([1, d.width])))}, d.width
 
 
+def cutoff(d: Draft, _: str) -> tuple[Keys, int]:
+    return {"after": d.whole(0, 2)}, d.width
+
+
 def count(d: Draft, _: str) -> tuple[Keys, int]:
     return d.pick([{"window": d.whole(1, 9)}, {"decay": d.real(0.5, 0.99)}]), d.width
 
@@ -279,6 +283,7 @@ LAYERS: dict[str, Callable[[Draft, str], tuple[Keys, int]]] = {
     "alif": alif,
     "cell": cell,
     "delay": delay,
+    "cutoff": cutoff,
     "count": count,
     "classifier": classifier,
     "readout": readout,

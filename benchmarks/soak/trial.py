@@ -80,6 +80,8 @@ def _draft(random: np.random.Generator, images: bool) -> tuple[Keys, Draft]:
         layers.append({"name": name, "type": kind, **keys})
     size, bits = d.sizes["input"], d.pick([4, 8, 8, 16, 16, 32])
     net: Keys = {"input": {"size": size, **source}, "precision": {"weights": bits}, "layers": layers}
+    if any(entry["type"] == "cutoff" for entry in layers):
+        net["latency"] = 3
     if encoder:
         net |= encoded(d, encoder, net["input"])
     net["precision"]["state"] = d.pick([16, 32, 32])

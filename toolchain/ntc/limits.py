@@ -14,6 +14,7 @@ YAML_BYTES = 2**20
 YAML_VALUES = 500_000  # with aliases expanded
 MAGNITUDE = 1e30  # of any weight, parameter or input: products of a few stay finite in float64
 DELAY_VALUES = 2**20  # held by one delay or sliding count
+LATENCY = 4096  # steps
 TABLE_BYTES = 2**26
 FRAME_BYTES = 2**30  # that events are counted into
 SAMPLE_RATE = 768_000  # of a sound file, in Hz: the filter that converts it grows with the rate

@@ -16,7 +16,7 @@ from ntc.errors import NtcError
 from ntc.explain import explain
 from ntc.ir.arrays import Floats
 from ntc.ops.encoders import decimate, filterbank, spectrum
-from ntc.ops.encoders.base import Encoder, EncoderSpec, Stream
+from ntc.ops.encoders.base import EncoderSpec, Stream
 from ntc.ops.encoders.levels import Levels
 from ntc.ops.spec import Builder
 
@@ -56,7 +56,7 @@ class FrontEnd(torch.nn.Module):
         except pydantic.ValidationError as failure:
             raise builder.error(explain(self.spec, failure)[0]) from None
         self.block = spec.block
-        self._layer: Encoder = spec.build(cast(Builder, builder), "", Stream("", self.block, 1, sample_rate, 1))
+        self._layer = spec.build(cast(Builder, builder), "", Stream("", self.block, 1, sample_rate, 1))
 
     def extra_repr(self) -> str:
         keys = (f"{key}={value!r}" for key, value in self.entry.items() if key != "type" and not np.ndim(value))

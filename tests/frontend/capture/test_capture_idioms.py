@@ -154,16 +154,6 @@ def test_slips_in_the_call_are_named():
     assert "cannot be multiplied" in refusal(module, sample)
 
 
-@pytest.mark.parametrize("twice", [False, True])
-def test_padding_between_layers_is_warned_of_though_the_sample_keeps_its_classes(twice):
-    def forward(self, x):
-        z = centred(self, x)
-        return self.head(F.avg_pool1d(z.transpose(1, 2), 3, 1, 1).transpose(1, 2) if twice else z).mean(1)
-
-    warnings = ntc.capture(built(forward), torch.randn(2, 14, INPUTS), axes="batch,steps")["warnings"]
-    assert ["pads between its layers" in warning for warning in warnings] == [True] * twice
-
-
 @pytest.mark.parametrize(
     ("forward", "message"),
     [

@@ -108,6 +108,12 @@ def test_the_usual_stft(form):
     assert_follows(listener(lambda self, x: FORMS[form](x)), sample_rate=RATE)
 
 
+@pytest.mark.parametrize("form", ["centred", "centred, two steps late", "causal"])
+def test_a_centred_window_behind_the_front_end(form):
+    features = lambda self, x: self.window(FORMS[form](x).mT).mT  # noqa: E731
+    assert_follows(listener(features, window=nn.Conv1d(BANDS, BANDS, 3, padding=1)), sample_rate=RATE)
+
+
 def test_channels_first_in_counts():
     def features(self, x):
         return log_mel(x.flatten(0, 1) / 32768).unflatten(0, (-1, 2)).transpose(1, 2).flatten(2)
@@ -144,12 +150,18 @@ def test_refusals(features, message):
     assert not list(Path().iterdir())
 
 
-def test_clipping_a_missing_rate_and_a_filter_that_rings_past_the_end_are_reported():
+def test_clipping_and_a_missing_rate_are_reported():
     result = ntc.capture(listener(lambda self, x: log_mel(emphasised(x), center=True)), 3 * sound(), "net.yaml")
-    clipped, rate, ringing = result["warnings"]
+    clipped, rate = result["warnings"]
     assert "clipped at 1" in clipped
     assert "`sample_rate`" in rate
-    assert "the last 1 step(s)" in ringing
+
+
+def test_a_filter_does_not_ring_on_where_the_module_pads_behind_it():
+    module = listener(lambda self, x: log_mel(emphasised(x), center=True, hop=20))
+    written = assert_follows(module, sample_rate=RATE)
+    assert [entry["type"] for entry in written["encoder"]][:3] == ["decimate", "cutoff", "spectrum"]
+    assert ntc.check("net.yaml", target="host").ok
 
 
 def test_a_sound_file_gets_the_steps_of_the_latency():

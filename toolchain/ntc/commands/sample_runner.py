@@ -88,6 +88,7 @@ class SampleRunner:
             else:
                 for step in range(samples.inputs.shape[1]):
                     engine.throw(self.switches, step)
+                    engine.tell_end(step, samples.steps[batch])
                     yield batch, step, engine.step(samples.inputs[batch, step])
             if self.learns and isinstance(engine, IntegerEngine):
                 self.clipped = (self.clipped or 0) + engine.clipped() - before

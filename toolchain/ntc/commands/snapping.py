@@ -1,14 +1,14 @@
 """Hands a model back with quantised parameters, as a NIR file and the net.yaml that compiles it."""
 
 import dataclasses
-import tempfile
 from pathlib import Path
 
 from ntc.certificates.network import Network
 from ntc.commands.result import Result
 from ntc.errors import NtcError
-from ntc.files import check_writable, stamp, write_all, write_stamped
-from ntc.frontend.load import NIR_SUFFIXES, Model, load
+from ntc.files import check_writable, stamp, write_stamped
+from ntc.frontend.drafts import draft_folder, load_draft
+from ntc.frontend.load import NIR_SUFFIXES, Model
 from ntc.frontend.nir_writer import dense_layers, nir_bytes, settings
 from ntc.frontend.yaml_writer import settings_yaml
 from ntc.ir.graph import Graph
@@ -39,14 +39,9 @@ def write_snapped(model: Model, path: Path) -> Result:
         path.name: nir_bytes(graph, model.conventions, f"Written by `ntc certify` ({stamp(VERB)})."),
         net.name: settings_yaml(keys, VERB),
     }
-    with tempfile.TemporaryDirectory() as scratch:
-        write_all(Path(scratch), files)
-        try:
-            again = load(Path(scratch, net.name))
-            exact = Network.of(again.graph, again.program).exact
-        except NtcError as error:
-            cause = str(error).replace(scratch, str(path.parent))
-            raise NtcError(f"{path} was not written, as the snapped model does not compile: {cause}") from None
+    with draft_folder(lambda why: f"{path} was not written, as the snapped model does not compile: {why}") as folder:
+        again = load_draft(folder, files, net.name)
+        exact = Network.of(again.graph, again.program).exact
     if _timing(again.graph) != _timing(graph):
         raise NtcError(f"{path} was not written: NIR cannot say which edges of these loops are a step late")
     if _scales(again.graph) != _scales(graph):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ntc.engines.switches import Switch
 from ntc.errors import NtcError
-from ntc.ir.arrays import FLAGS, Array, Floats, Ints, State
+from ntc.ir.arrays import ENDED, FLAGS, Array, Floats, Ints, State
 from ntc.ir.learned import CLIPPED, NO_LABEL
 from ntc.ir.program import Program
 
@@ -17,6 +17,8 @@ class Engine(ABC):
 
     max_batch = 256
     classes = 0  # how many labels `learn` takes
+    latency = 0  # the steps that each sample has after its end
+    cutoffs: tuple[str, ...] = ()  # the layers that are told of that end
 
     @abstractmethod
     def reset(self, batch: int = 1) -> None:
@@ -66,6 +68,12 @@ class Engine(ABC):
             if switch.tick == tick:
                 self.control(switch.layer, switch.control, np.asarray(switch.values))
 
+    def tell_end(self, step: int, lengths: Ints | int) -> None:
+        """Before each step. `lengths` are those of the instances' samples, with the latency."""
+        if self.cutoffs and np.any(step == (ends := np.maximum(lengths - self.latency, 0))):
+            for layer in self.cutoffs:
+                self.control(layer, ENDED, np.asarray(step >= ends, np.int64))
+
     def steps(
         self, inputs: Array, switches: Sequence[Switch] = (), lengths: Ints | None = None
     ) -> Iterator[tuple[slice, int, Floats]]:
@@ -75,8 +83,10 @@ class Engine(ABC):
         """
         for batch in self.batches(len(inputs)):
             self.reset(batch.stop - batch.start)
-            for step in range(inputs.shape[1] if lengths is None else lengths[batch].max()):
+            own = inputs.shape[1] if lengths is None else lengths[batch]
+            for step in range(np.max(own)):
                 self.throw(switches, step)
+                self.tell_end(step, own)
                 yield batch, step, self.step(inputs[batch, step])
 
     def lessons(
@@ -87,6 +97,7 @@ class Engine(ABC):
             self.clear()
             for step in range(inputs.shape[1]):
                 self.throw(switches, sample * inputs.shape[1] + step)
+                self.tell_end(step, inputs.shape[1])
                 yield slice(sample, sample + 1), step, self.step(inputs[sample : sample + 1, step])
             if self.classes and labels is not None:
                 self.learn(labels[sample])
@@ -98,6 +109,7 @@ class IntegerEngine(Engine):
     def __init__(self, program: Program) -> None:
         self.program = program
         self.classes = program.classes
+        self.latency, self.cutoffs = program.class_rule.latency, program.cutoffs
 
     @abstractmethod
     def words(self) -> Ints:

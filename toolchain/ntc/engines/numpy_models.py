@@ -13,6 +13,7 @@ from ntc.ir.graph import Graph, Layer
 from ntc.ir.learner import Learner
 from ntc.ir.program import IntLayer, Program
 from ntc.ir.protocols import ModelsRounding, is_refitted
+from ntc.ops.cutoff import Cutoff
 
 AnyLayer = TypeVar("AnyLayer", Layer, IntLayer)
 BATCH_VALUES = 2**20  # of a layer's longest variable, over a batch
@@ -90,6 +91,8 @@ class FloatEngine(_Stepper[Layer]):
     def __init__(self, graph: Graph, program: Program | None = None) -> None:
         self.graph, self._program = graph, program
         self._adopt(graph.layers)
+        self.latency = graph.class_rule.latency
+        self.cutoffs = tuple(layer.name for layer in graph.layers if isinstance(layer, Cutoff))
 
     def step(self, inputs: Array) -> Floats:
         return self._advance(inputs)[self.graph.output]

@@ -14,6 +14,7 @@ from ntc.ir.formats import PCM_FULL_SCALE
 from ntc.ir.graph import Layer
 from ntc.ir.names import unused_name
 from ntc.ir.sampling import Sampling
+from ntc.ops.cutoff import EncoderCutoffSpec
 from ntc.ops.encoders.bands import BandsSpec
 from ntc.ops.encoders.base import EncoderSpec, Stream
 from ntc.ops.encoders.decimate import DecimateSpec
@@ -24,7 +25,8 @@ from ntc.ops.encoders.rate import RateSpec
 from ntc.ops.encoders.spectrum import SpectrumSpec
 
 SPECS: dict[str, type[EncoderSpec]] = {
-    spec.kind: spec for spec in (NormaliseSpec, DeltaSpec, RateSpec, SpectrumSpec, FilterbankSpec, DecimateSpec)
+    spec.kind: spec
+    for spec in (NormaliseSpec, DeltaSpec, RateSpec, SpectrumSpec, FilterbankSpec, DecimateSpec, EncoderCutoffSpec)
 }
 
 
@@ -40,7 +42,7 @@ class Encoders:
                 raise source.error(f"unknown encoder type {kind!r}; {suggest(kind, SPECS)}", "encoder", index, "type")
             each, self._builder.index = source.validate(SPECS[kind], entry, "encoder", index), index
             for earlier in self._specs:
-                if each.block and not isinstance(earlier, NormaliseSpec | DecimateSpec):
+                if each.block and not isinstance(earlier, NormaliseSpec | DecimateSpec | EncoderCutoffSpec):
                     raise self._builder.error(f"a {kind} takes samples, so it cannot follow a {earlier.kind}", "type")
             self._specs.append(each)
             self._outputs_per_input *= each.outputs_per_input(self._builder)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from ntc import limits
 from ntc.frontend.data.layout import DataFormat
 from ntc.ir.class_rule import By, ClassRule
 from ntc.ir.formats import PCM_FULL_SCALE, Kind
@@ -13,7 +14,6 @@ from ntc.ops.spec import ANY_CASE, AS_NUMBER, Name, Number, Positive, Precision,
 from ntc.verify.requirement import Requirement
 
 FORMAT = 1
-LATENCY_MAX = 4096
 Steps = Annotated[int, Field(ge=1, strict=True), AS_NUMBER]
 FrameworkName = Literal["snntorch", "norse", "sinabs", "rockpool", "spikingjelly", "spyx", "lava", "nir"]
 
@@ -63,7 +63,7 @@ class NetSpec(FrameworkRules):
     encoder: Annotated[list[dict[str, Any]], BeforeValidator(listed), Field(max_length=8)] = Field(default_factory=list)
     data_format: DataFormat = DataFormat()
     sample_steps: tuple[Steps, Steps] | None = None
-    latency: Annotated[int, Field(ge=0, le=LATENCY_MAX, strict=True), AS_NUMBER] = 0
+    latency: Annotated[int, Field(ge=0, le=limits.LATENCY, strict=True), AS_NUMBER] = 0
     precision: Precision = Precision()
     require: Requirement = Requirement()
     class_rule: Annotated[ClassSpec, BeforeValidator(_by_alone, json_schema_input_type=ClassSpec | By)] = Field(

@@ -18,6 +18,7 @@ Signals = Mapping[str, Array]
 
 OUT = "out"
 FLAGS = "flags"
+ENDED = "ended"  # a control, which is 1 in the steps of latency that follow a sample's last input
 EXTERNAL = ""  # no layer has an empty name
 
 

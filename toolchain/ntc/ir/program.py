@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ntc.ir.arrays import FLAGS, OUT, Ints, Signals, State, zero_state
+from ntc.ir.arrays import ENDED, FLAGS, OUT, Ints, Signals, State, zero_state
 from ntc.ir.c_layer import CLayer
 from ntc.ir.class_rule import SUM, ClassRule
 from ntc.ir.connection import Connection
@@ -170,6 +170,11 @@ class Program:
     def controls(self) -> tuple[tuple[str, str], ...]:
         """(layer, control) pairs; the position is the control's number in C and on the wire."""
         return tuple((layer.name, control) for layer in self.layers for control in layer.controls)
+
+    @property
+    def cutoffs(self) -> tuple[str, ...]:
+        """The layers that must be told of a sample's end."""
+        return tuple(layer for layer, control in self.controls if control == ENDED)
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:

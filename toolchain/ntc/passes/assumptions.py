@@ -25,7 +25,7 @@ def with_assumptions(graph: Graph, data: Data) -> Graph:
     low: dict[str, State] = {name: {k: np.zeros(1) for k in state} for name, state in large.items()}
     high = {name: dict(state) for name, state in low.items()}
     with np.errstate(all="ignore"):
-        for batch, step, _ in engine.steps(data.inputs):
+        for batch, step, _ in engine.steps(data.inputs, lengths=data.lengths):
             live = data.running(batch, step)
             for name, state in engine.state().items():
                 for variable, values in state.items():

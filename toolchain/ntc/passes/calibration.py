@@ -1,6 +1,7 @@
 """Lets each learner fill in what net.yaml leaves out, from the activity of its sources on the model's data."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,9 @@ def _calibrated(graph: Graph, data: Data, known: Path | None) -> Graph:
 def _activity(graph: Graph, data: Data, names: set[str]) -> dict[str, Activity]:
     last = max(index for index, layer in enumerate(graph.layers) if layer.name in names)
     # Later layers matter only if they feed back.
-    engine = FloatEngine(graph if graph.fed_back else Graph(graph.name, graph.layers[: last + 1], graph.layers[0].name))
+    engine = FloatEngine(
+        graph if graph.fed_back else replace(graph, layers=graph.layers[: last + 1], output=graph.layers[0].name)
+    )
     totals = {name: np.zeros((len(data), graph[name].size)) for name in names}
     lows, highs = ({name: np.full(graph[name].size, end) for name in names} for end in (np.inf, -np.inf))
     squares, counts, whole = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0), dict.fromkeys(names, True)

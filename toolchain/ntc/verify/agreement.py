@@ -99,7 +99,9 @@ def measure_agreement(graph: Graph, program: Program, data: Data, play: Play | N
     """`play` takes both models through the samples in its own way, as for learning; no recording applies to that."""
     in_float, in_int, watch = FloatEngine(graph, program), IntEngine(program), RangeWatch(program, data)
     recorded = None if play else data.output_of(graph.output)
-    runs = [play(engine, data) if play else engine.steps(data.inputs) for engine in (in_float, in_int)]
+    runs = [
+        play(engine, data) if play else engine.steps(data.inputs, lengths=data.lengths) for engine in (in_float, in_int)
+    ]
     spiking = [layer.name for layer in graph.layers if layer.spiking]
     totals, reference_totals = np.zeros((2, len(data), graph[graph.output].size))
     errors, all_identical = np.zeros(len(data)), np.ones(len(data), bool)

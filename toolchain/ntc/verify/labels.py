@@ -58,6 +58,6 @@ def with_checked_labels(graph: Graph, data: Data, time_first: bool) -> Data:
 def _scores(graph: Graph, data: Data) -> Array:
     score = Score(data, graph.class_rule, graph[graph.output].size)
     with np.errstate(all="ignore"):
-        for played in FloatEngine(graph).steps(data.inputs):
+        for played in FloatEngine(graph).steps(data.inputs, lengths=data.lengths):
             score.add(*played)
     return score.tally.scores

@@ -29,7 +29,8 @@ def observe(graph: Graph, program: Program, data: Data) -> Outcomes:
     identical, flagged = np.ones(len(inputs), bool), np.zeros(len(inputs), bool)
     float_score, score = (Score(data, graph.class_rule, output.size, format) for format in (None, output.format))
     ends = data.steps - 1
-    for (batch, step, floats), (_, _, integers) in zip(in_float.steps(inputs), in_int.steps(inputs), strict=True):
+    runs = (engine.steps(inputs, lengths=data.lengths) for engine in (in_float, in_int))
+    for (batch, step, floats), (_, _, integers) in zip(*runs, strict=True):
         float_score.add(batch, step, floats)
         score.add(batch, step, integers)
         float_state, int_state, live = in_float.state(), in_int.state(), data.running(batch, step)

@@ -173,7 +173,7 @@ def _first_differences(graph: Graph, data: Data, tolerances: Tolerances, most: i
     engine, error = FloatEngine(graph), 0.0
     firsts: dict[int, Difference] = {}
     differed = np.zeros(len(data), bool)
-    for batch, step, _ in engine.steps(data.inputs):
+    for batch, step, _ in engine.steps(data.inputs, lengths=data.lengths):
         for key, got, wrong in _compare(engine, data, tolerances, batch, step):
             expected = data.recordings[key][batch, step]
             error += float(abs(got - expected).sum())
@@ -196,6 +196,7 @@ def _follow(graph: Graph, sample: Data, tolerances: Tolerances, paths: int, limi
     engine, branched = RoundingEngine(graph, limit), False
     engine.reset(paths)
     for step, inputs in enumerate(sample.inputs[0]):
+        engine.tell_end(step, sample.steps)
         engine.step(np.broadcast_to(inputs, (paths, len(inputs))))
         variables = (values for state in engine.state().values() for values in state.values())
         branched = branched or any((abs(values - values[0]) > 1e-10 * abs(values[0])).any() for values in variables)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from ntc.frontend.yaml_writer import net_yaml
 from ntc.ir.arrays import OUT, Array
 from ntc.ir.class_rule import SUM
 from ntc.ir.graph import Graph
-from ntc.verify.recording import MEMBRANE_TOLERANCE, RecordingMatch, match_recording
+from ntc.verify.recording import RecordingMatch, match_recording
 
 VERB = "capture"
 BANNER = f"Written by `ntc.capture` ({stamp(VERB)}). Once you edit it, ntc will not replace it."
@@ -97,8 +98,12 @@ class Captured(ABC):
     def _inputs(self) -> Array:
         return self.network.inputs.reshape(*self.network.inputs.shape[:2], -1)
 
+    @property
+    def _ended(self) -> Array:
+        return np.pad(self._inputs, ((0, 0), (0, self.reading.latency), (0, 0)))
+
     def _run(self, graph: Graph) -> Array:
-        inputs = np.pad(self._inputs, ((0, 0), (0, self.reading.latency), (0, 0)))
+        inputs = self._ended
         outputs = np.zeros((*inputs.shape[:2], graph[graph.output].size))
         for batch, step, values in FloatEngine(graph).steps(inputs):
             outputs[batch, step] = values
@@ -106,7 +111,7 @@ class Captured(ABC):
 
     def match(self, graph: Graph) -> RecordingMatch:
         recordings = {(name, OUT): values for name, values in self.outputs(graph).items()}
-        return match_recording(graph, Data(Path(), self._inputs, recordings=recordings))
+        return match_recording(_unending(graph), Data(Path(), self._inputs, recordings=recordings))
 
     def verify(self, graph: Graph, sample: Tensor, opening: str) -> list[int]:
         """The samples that match only once their close calls are decided as float32 may have."""
@@ -117,19 +122,40 @@ class Captured(ABC):
                 remedy = "capture `module.float()`, outside any autocast"
                 cause = f"the module computes in {coarse}, which rounds too much; {remedy}"
             raise NtcError(f"{cause}. {opening} captured model first differs from it at {where}")
-        for row in np.setdiff1d([] if self.reading.latency else self._misranked(graph), match.rounded)[:1]:
+        if where := self._end_differs(graph, np.setdiff1d(np.arange(len(self._inputs)), match.rounded)):
+            raise NtcError(
+                f"the module ends a sample in a way that ntc did not see; pad with zeros, by `F.pad` or a "
+                f"convolution's `padding`. {opening} captured model first differs from it at {where}"
+            )
+        if self._scores_differ(graph):
+            raise NtcError(
+                "the module's first or last steps add other values to its result than ntc's model does; pad and shift "
+                f"only with zeros. {opening} captured model gives other scores for most samples"
+            )
+        for row in np.setdiff1d(self._misranked(graph), match.rounded)[:1]:
             raise NtcError(
                 f"the module's result is rearranged or changed after it sums up the steps, so ntc would give other "
                 f"classes; do that at each step. {opening} captured model ranks sample {row} differently"
             )
         return list(match.rounded)
 
-    def ends_alike(self, graph: Graph) -> bool:
-        """Whether steps of 0 after the input give the module's last steps. They do if it pads only its input."""
-        if (values := self.reading.values) is None:
-            return not (self.layers.step.pads_between or len(self._misranked(graph)))
-        error = abs(self._run(graph)[:, self.reading.first :] - values)
-        return bool(error.max() <= MEMBRANE_TOLERANCE * abs(values * 1.0).max())
+    def _end_differs(self, graph: Graph, samples: Array) -> str | None:
+        """In the steps of the latency, where the run shows them."""
+        if not self.reading.latency or self.reading.values is None or not len(samples):
+            return None
+        expected = np.concatenate([self._run(graph)[:, : self.reading.first], self.reading.values], axis=1)
+        match = match_recording(graph, Data(Path(), self._ended, recordings={(graph.output, OUT): expected})[samples])
+        return None if match.ok else match.where
+
+    def _scores_differ(self, graph: Graph) -> bool:
+        """Beyond a factor, as of a mean, and a constant for each sample, as of a log-softmax."""
+        if self.reading.scores is None or not self.reading.proportional:
+            return False
+        scores = self.reading.scores.astype(np.float64), self.reading.rule.scores(self._run(graph))
+        theirs, ours = (each - each.mean(axis=1, keepdims=True) for each in scores)
+        factor = np.median((theirs * ours).sum(axis=1) / np.maximum((ours * ours).sum(axis=1), np.finfo(float).tiny))
+        wrong = abs(theirs - factor * ours) > TOLERANCE * abs(scores[0]).max()
+        return bool(wrong.any(axis=1).mean() > 0.5)  # a close call changes only a few samples
 
     def _misranked(self, graph: Graph) -> Array:
         """The samples in which a result that sums up the steps ranks the classes otherwise than the class rule."""
@@ -141,11 +167,11 @@ class Captured(ABC):
 
     def _first_states_differ(self, graph: Graph) -> str | None:
         """A first step that is written apart is taken for the usual one, and spikes may hide that it is not."""
-        engine, nodes = FloatEngine(graph), {x.name: x.equation.stored.get("v") for x in self.layers.all}
+        engine, nodes = FloatEngine(_unending(graph)), {x.name: x.equation.stored.get("v") for x in self.layers.all}
         steps = FIRST_STEPS + max((node.first + node.lag for node in self.layers.step.nodes.values()), default=0)
         for batch, step, _ in engine.steps(self._inputs[:, :steps]):
             for layer, state in engine.state().items():
-                if (node := nodes.get(layer)) and (seen := node.seen_at(step - node.lag)) is not None:
+                if "v" in state and (node := nodes.get(layer)) and (seen := node.seen_at(step - node.lag)) is not None:
                     wrong = abs(state["v"] - seen[batch]) > TOLERANCE * abs(seen * 1.0).max() + 1e-6
                     if wrong.any(axis=1).mean() > 0.5:  # a close call changes only a few samples
                         return f"step {step}, in the state of layer {layer!r}"
@@ -191,6 +217,10 @@ class AsList(Captured):
         self.model = net.with_suffix(".weights.npz")
         self._writer = ListWriter(self.layers, self.model.name)
 
+    def wait_for_encoders(self, latency: int) -> None:
+        self._writer = ListWriter(self.layers, self.model.name, latency)
+        self.stated["latency"] = self.reading.latency + latency
+
     def model_file(self) -> bytes:
         return stamped_npz(self._writer.arrays, VERB)
 
@@ -200,6 +230,11 @@ class AsList(Captured):
 
     def is_same(self, other: Captured) -> bool:
         return isinstance(other, AsList) and self.stated == other.stated and self._writer.writes_same(other._writer)
+
+
+def _unending(graph: Graph) -> Graph:
+    """For inputs without the steps of the latency."""
+    return replace(graph, class_rule=replace(graph.class_rule, latency=0))
 
 
 def _coarse_type(sample: Tensor) -> object:

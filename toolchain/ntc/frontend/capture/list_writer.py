@@ -11,6 +11,8 @@ from ruamel.yaml.scalarstring import LiteralScalarString
 
 from ntc.frontend.capture.unrolled.entries import entries_of
 from ntc.frontend.capture.unrolled.layers import Layers
+from ntc.frontend.capture.values import CUTOFF
+from ntc.frontend.layer_list import INPUT
 from ntc.frontend.schema import FORMAT
 from ntc.ir.arrays import Array
 
@@ -18,11 +20,13 @@ SMALL_KEYS = ("convolution", "parameters", "start", "class")  # whose mappings g
 
 
 class ListWriter:
-    def __init__(self, layers: Layers, file: str) -> None:
+    def __init__(self, layers: Layers, file: str, waited: int = 0) -> None:
         """`file` is the name of the .npz that is to hold `arrays`."""
         self._output, self._file = layers.output.name, file
         self.arrays: dict[str, Array] = {}
-        self._entries = [self._plain(entry, entry["name"], "") for entry in entries_of(layers)]
+        self._entries = [self._plain(entry, entry["name"], "") for entry in entries_of(layers, waited)]
+        cuts_input = any(entry["type"] == CUTOFF and entry["from"] == INPUT for entry in self._entries)
+        self._input = {"input": {"size": layers.source.size}} if cuts_input else {}  # which no weights tell then
 
     def _plain(self, value: Any, path: str, key: str) -> Any:
         """With a number for an array of one number, and a reference for any other."""
@@ -46,7 +50,7 @@ class ListWriter:
         return all(np.array_equal(values, other.arrays[key]) for key, values in self.arrays.items())
 
     def net_yaml(self, stated: Mapping[str, Any], banner: str) -> bytes:
-        keys = {"format": FORMAT, **stated}
+        keys = {"format": FORMAT, **self._input, **stated}
         head = {
             key: self._plain(list(value) if isinstance(value, tuple) else value, "", key) for key, value in keys.items()
         }

@@ -19,7 +19,7 @@ from ntc.frontend.capture.signals import Misfit, Signal, Source
 from ntc.frontend.capture.submodules import watch_submodules
 from ntc.frontend.capture.tensors import Module, Tensor, array, torch
 from ntc.frontend.capture.unrolled.choice import Unrolled, layer_path, read_output
-from ntc.frontend.capture.values import Site
+from ntc.frontend.capture.values import Padding, Site
 from ntc.frontend.capture.watcher import Watcher
 from ntc.frontend.numpy_files import checked_numbers
 from ntc.ir.arrays import Array
@@ -49,6 +49,7 @@ class Request:
     arguments: Mapping[str, Any]
     zero_draws: bool = False  # a random first state is taken to be 0
     turned: frozenset[Site] = frozenset()  # the branches that are made to go the other way
+    padding: Padding = "ignored"
     behind: Callable[[Watcher, Tensor], Any] | None = None  # runs the module, if the sample stands for its front end
 
 
@@ -68,6 +69,7 @@ class Failure:
     way: Way
     error: NtcError
     progress: tuple[int, int]  # the steps and the operations that were followed
+    pads: bool  # as in `Trace`
 
     @property
     def rank(self) -> tuple[bool, tuple[int, int], bool]:
@@ -94,6 +96,12 @@ def read_module(request: Request, axes: str | None, samples: int | None) -> tupl
     possible: dict[Way, Network] = {}
     for way in ways:
         outcome = _attempt(request, way, probe=way.stepped)
+        # Following the padding takes more layers, which a module that has no latency seldom needs.
+        if not way.stepped and (outcome.pads if isinstance(outcome, Failure) else outcome.output.reading.latency):
+            padded = replace(request, padding="all" if request.behind else "hidden")
+            if isinstance(again := _attempt(padded, way, probe=False), Network):
+                return again, padded, way
+            outcome = outcome if isinstance(outcome, Failure) else again
         if isinstance(outcome, Failure):
             failures.append(outcome)
         elif not way.stepped:
@@ -206,11 +214,12 @@ def _attempt(request: Request, way: Way, probe: bool) -> Network | Failure:
         if probe:
             request = replace(request, steps=PROBE_STEPS)
         watcher = Watcher(Marks(inputs.shape[1]), None if way.layout.steps is None else len(inputs), request.zero_draws)
+        watcher.trace.padding = request.padding
         selected = watch_submodules(request.module, watcher, layer_path(request.select))
         try:
             return _trace(request, way, watcher, selected, inputs)
         except NtcError as error:
-            return Failure(way, error, (watcher.trace.steps, len(watcher.trace.runs)))
+            return Failure(way, error, (watcher.trace.steps, len(watcher.trace.runs)), watcher.trace.pads)
 
 
 def _trace(request: Request, way: Way, watcher: Watcher, selected: list[Marked], inputs: Array) -> Network:

@@ -11,11 +11,9 @@ from ntc.frontend.capture.axes import time_axis
 from ntc.frontend.capture.maps import Convolution, Dense, Map, Scale, Window
 from ntc.frontend.capture.marks import Marked
 from ntc.frontend.capture.operations import Operation, as_rows, from_rows, pair
+from ntc.frontend.capture.padding import Slice, with_zeros
 from ntc.frontend.capture.signals import NOT_CAUSAL, WRAPS, Misfit, Signal
 from ntc.ir.arrays import Array, Floats
-
-Slice = tuple[Signal, Array]
-"""One step of a tensor, and its place in each sample; 0 for a constant."""
 
 GEOMETRIC_TOLERANCE = 1e-5  # of a kernel's first tap
 
@@ -44,14 +42,29 @@ class TimeOperation(Operation):
             total = total.plus(signal.earlier(max(behind, 0)).through(linear))
         return self._marks.write(total, places)
 
-    def _note_padding(self, slices: Sequence[Slice], overhangs: bool) -> None:
-        """More steps of input 0 stand for the zeros after the end only if the signal is then 0 too."""
-        last = next((signal for signal, _ in reversed(slices) if signal.terms), None)
-        if last and (overhangs or not slices[-1][0].terms):
-            lasting = any(term.delay or isinstance(term.source, values.Value) for term in last.terms)
-            self._trace.pads_between |= bool(lasting or last.offset.any())
-        elif last and last.source and not isinstance(last.source, values.Value) and slices[1:]:
-            self._trace.pads_between |= bool(slices[-1][1][0] <= slices[-2][1][0])  # the input's end is repeated
+    def padded(self, x: Marked) -> Array:
+        """The marks of what has been joined or padded, perhaps along time."""
+        axis = time_axis(self._marks, x, range(x.marks.ndim))
+        if axis is None or self._marks.fault_in(x.marks) or 2 * x.marks.shape[axis] <= (self._steps or 0):
+            return x.marks
+        steps = np.moveaxis(x.marks, axis, 0).reshape(x.marks.shape[axis], -1)
+        if not (zeros := int(steps[::-1].any(axis=1).argmax())):
+            repeats = (steps[:-1] == steps[-1]).all(axis=1).any()
+            self._require(not repeats, "pads the end of a sample with its earlier steps, and not with zeros")
+            return x.marks
+        is_zero = not x.values.take(range(-zeros, 0), axis).any()
+        self._require(is_zero, "pads the end of a sample with other values than 0")
+        slices, arrange = self._slices(x, axis)
+        marks = [arrange(self._marks.write(*own)) for own in self._padded(slices[:-zeros], zeros)]
+        return np.moveaxis(np.reshape(marks, (-1, *np.delete(x.marks.shape, axis))), 0, axis)
+
+    def _padded(self, slices: list[Slice], zeros: int) -> list[Slice]:
+        """With so many steps of 0 after them, which `_filtered` may also go without."""
+        self._trace.pads |= zeros > 0
+        if self._trace.padding == "ignored" or not (zeros and self._steps):
+            return slices
+        site = self._site._replace(operator=values.CUTOFF)
+        return with_zeros(slices, zeros, self._steps, site, self._marks, self._trace)
 
     def _integrated(self, slices: Sequence[Slice], gain: Floats, decay: Floats) -> list[Slice]:
         """A kernel that decays geometrically over the whole sample is a leaky integrator."""
@@ -75,7 +88,8 @@ class TimeOperation(Operation):
                 )
             raise Misfit(f"{self._where} has other weights for each step; ntc needs the same at every step")
         slices, arrange = self._slices(x, axis)
-        self._note_padding(slices, overhangs=False)
+        if len(matrix) == len(slices) and np.triu(matrix, 1).any():  # a band that ends with the sample
+            slices = self._padded(slices, 1)[: len(matrix)]
         size, rows = slices[0][0].size, len(slices[0][1])
         lags = np.arange(len(matrix))[:, None] - np.arange(matrix.shape[1])
         is_kernel = matrix.shape == (self._steps,) * 2 and np.allclose(matrix, np.tril(matrix[:, 0][abs(lags)]), atol=0)
@@ -187,7 +201,7 @@ class TimeOperation(Operation):
         for frame in zip(*(np.moveaxis(part, axis, 0) for part in x), strict=True):
             (signal,), places = self._marks.read(self._where, as_rows(Marked(*frame), math.prod(image)))
             slices.append((signal, places))
-        self._note_padding(slices, overhangs=padding[axis - 2] > 0)
+        slices = self._padded(slices, padding[axis - 2])
         one_to_one = groups == len(kernel) == math.prod(image) and kernel[0].size == len(filters) == self._steps
         if one_to_one and dilation[axis - 2] == 1 and (found := _geometric(filters[::-1].reshape(len(filters), -1))):
             slices, maps = self._integrated(slices, *found), {len(filters) - 1: Scale(np.ones(groups))}

@@ -2,12 +2,12 @@
 
 import inspect
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,16 @@ from ntc.ir.equation import COMPARISONS
 
 COMMUTING = ("+", "*", "min", "max", "and", "or", "==", "!=")
 MAX_POOL, SOFTMAX, LOG_SOFTMAX = "max_pool", "softmax", "log_softmax"
+CUTOFF = "cutoff"  # its operand, until as many steps after the input's end as its detail says
 OPAQUE = "opaque"  # an elementwise operator that ntc lacks, which is refused only if the output needs it
 NOTHING = "nothing"  # x - x, which carries a gradient and no value
 SUM, MEAN, PEAK = "sum over time", "mean over time", "maximum over time"
 SPIKE_DEPTH = 6  # operations between a comparison and the spike, as for a count with a cap
 CALLER = "ntc.frontend.capture.network"  # of the module
+
+
+Padding = Literal["ignored", "hidden", "all"]
+"""Which signals get a `CUTOFF` where the module pads their end. The input needs none, unless encoders make it."""
 
 
 class Site(NamedTuple):
@@ -70,7 +75,7 @@ class Value(Source):
     operator: str
     operands: tuple[Signal, ...]
     site: Site
-    detail: Hashable = None  # the window of a pooling, or the steps that a reduction has after the input's end
+    detail: Hashable = None  # the window of a pooling, or the steps that a reduction or cutoff has after the end
     seen: dict[int, Array] = field(default_factory=dict)  # [samples, size] by step; -1 if it is the same at all
 
     @property
@@ -110,7 +115,8 @@ class Trace:
     def __init__(self) -> None:
         self._known: dict[Hashable, Value] = {}
         self.makers: dict[Map, Site] = {}  # the first place at which each map was applied
-        self.pads_between = False  # whether a window reads zeros after the end of something other than the input
+        self.padding: Padding = "ignored"
+        self.pads = False  # whether zeros may have been put after the end of a signal
         self.shares_rows = False  # whether a matrix is applied to several parts of one sample's step
         self.first_operands: dict[Site, Hashable] = {}
         self.runs: dict[Site, list[tuple[int, Value]]] = defaultdict(list)  # what each site gave, with its step
@@ -137,7 +143,9 @@ class Trace:
 
     def lead(self, steps: int) -> int:
         """The most steps of input that a repeated operation has waited for before its first run."""
-        return max((min(own) for runs in self.runs.values() if 2 * len(own := dict(runs)) > steps), default=0)
+        counts = (Counter(step for step, _ in runs) for runs in self.runs.values())  # a loop over layers shares a site
+        firsts = (min(at for at in own if own[at] >= own[steps - 2]) for own in counts if 2 * len(own) > steps)
+        return max(firsts, default=0)
 
     def reads_ahead(self, steps: int) -> Site | None:
         """A site that has waited for the input's last step in most of its runs."""

@@ -1,7 +1,5 @@
 """Captures a module, and holds the model against it: on the sample, on a perturbed copy, and at other lengths."""
 
-import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +14,8 @@ from ntc.frontend.capture.frameworks import frameworks_of
 from ntc.frontend.capture.lengths import long_length, valid_lengths
 from ntc.frontend.capture.network import Network, Request, on_perturbed_copy, read_module
 from ntc.frontend.capture.unrolled.choice import SELECTED
-from ntc.frontend.load import load, step_range
+from ntc.frontend.drafts import draft_folder, load_draft
+from ntc.frontend.load import step_range
 from ntc.ir.arrays import Array
 from ntc.ir.graph import Graph
 
@@ -53,21 +52,19 @@ def verified_capture(
     files = {first.model.name: first.model_file(), net.with_suffix(".npz").name: stamped_npz(arrays, VERB)}
     # A module that repeats one input by itself has only one length.
     long = long_length(request, network) if way.stepped or way.layout.steps is not None else None
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        try:
-            write_all(folder, files)
-            files[net.name] = first.net_yaml(folder, stated)
-            write_all(folder, {net.name: files[net.name]})
-            loaded = load(folder / net.name)
-            rounded = first.verify(loaded.graph, request.sample, "The")
-            second.verify(loaded.graph, request.sample, "On a perturbed copy of the sample, the")
-            loaded.program  # noqa: B018  # so that what cannot be compiled is refused here
-            if limits := valid_lengths(request, way, network.inputs.shape[1], long, is_same) if long else None:
-                files[net.name] = first.net_yaml(folder, {**stated, "sample_steps": limits})
-        except NtcError as error:
-            cause = str(error).replace(scratch + os.sep, "").removeprefix(f"{first.model.name}: ")
-            raise NtcError(f"{first.in_users_terms(cause)}. Nothing was written") from None
+
+    def refusal(cause: str) -> str:
+        return f"{first.in_users_terms(cause.removeprefix(f'{first.model.name}: '))}. Nothing was written"
+
+    with draft_folder(refusal) as folder:
+        write_all(folder, files)
+        files[net.name] = first.net_yaml(folder, stated)
+        loaded = load_draft(folder, files, net.name)
+        rounded = first.verify(loaded.graph, request.sample, "The")
+        second.verify(loaded.graph, request.sample, "On a perturbed copy of the sample, the")
+        loaded.program  # noqa: B018  # so that what cannot be compiled is refused here
+        if limits := valid_lengths(request, way, network.inputs.shape[1], long, is_same) if long else None:
+            files[net.name] = first.net_yaml(folder, {**stated, "sample_steps": limits})
     return Verified(first, loaded.graph, files, rounded, list(_doubts(first, loaded.graph, request, limits)), limits)
 
 
@@ -83,11 +80,6 @@ def _doubts(captured: Captured, graph: Graph, request: Request, limits: tuple[in
         yield (
             f"the output is the spikes of {last.name!r}, which never resets; "
             f"for its membrane, pass select='{last.name}.membrane'"
-        )
-    if captured.reading.latency and not captured.ends_alike(graph):
-        yield (
-            f"the module pads between its layers, where a stream has no end to pad. So the {captured.reading.latency} "
-            "step(s) after a sample's end are not quite the module's; all earlier ones are"
         )
     if limits:
         yield (

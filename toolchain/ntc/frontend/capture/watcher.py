@@ -15,13 +15,14 @@ from ntc.frontend.capture.operations import unsupported
 from ntc.frontend.capture.over_time import TimeOperation
 from ntc.frontend.capture.selections import Selections
 from ntc.frontend.capture.signals import Misfit
-from ntc.frontend.capture.tensors import Tensor, tensors_in, torch
+from ntc.frontend.capture.tensors import Tensor, array, tensors_in, torch
 from ntc.frontend.capture.values import Site, Trace
 from ntc.ir.arrays import Array
 
 # Operators that only move the elements of their first argument, and so can move its marks.
 PADS = "replication_pad1d", "replication_pad2d", "reflection_pad1d", "reflection_pad2d"
 MOVES = ("cat", "stack", "repeat", "flip", "roll", "index", "index_select", "gather", "pixel_unshuffle", *PADS)
+JOINS = ("cat", "stack", "constant_pad_nd", *PADS)  # which may pad a signal's end
 READS_ONLY_SHAPE = ("new_zeros", "new_ones", "new_full", "new_empty", "new_empty_strided", "fill", "zero")
 FIRST_STATES = ("rand", "randn", "rand_like", "randn_like", "uniform", "normal")
 NOISE = "remove that noise, or give F.dropout `training=self.training`"
@@ -107,6 +108,13 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
             marks = self._move(name, func, args, kwargs, outputs[0])
             if marks is None:
                 marks = self._compute(name, list(map(marked, args)), kwargs, operands, outputs[0])
+            elif name in JOINS and self.trace.padding != "ignored":
+                operation = TimeOperation(
+                    self.marks, self.trace, Site.here(self.modules, name), outputs[0], self._steps
+                )
+                marks = operation.padded(Marked(array(outputs[0]), np.asarray(marks)))
+            else:
+                self.trace.pads |= name in JOINS and not np.all(marks)
         except NtcError as error:
             marks = self.marks.fault(error)
         self.marks.set(outputs[0], marks)

@@ -63,7 +63,7 @@ class EncoderSpec(Spec, ABC):
         return Fraction(1)
 
     @abstractmethod
-    def build(self, builder: Builder, name: str, source: Stream) -> Encoder: ...
+    def build(self, builder: Builder, name: str, source: Stream) -> OneSource: ...
 
     def passed_on(self, source: Stream) -> Stream:
         return replace(source, full_scale=None)

@@ -2,8 +2,6 @@
 
 import io
 import math
-import os
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,17 +12,19 @@ import numpy as np
 from ntc import nn
 from ntc.engines.numpy_models import FloatEngine
 from ntc.errors import NtcError
-from ntc.files import stamped_npz, write_all
+from ntc.files import stamped_npz
 from ntc.frontend.capture.blame import for_module
+from ntc.frontend.capture.captured import AsList
 from ntc.frontend.capture.layouts import LAYOUTS, Layout, layout_named
 from ntc.frontend.capture.network import STEPS_MIN, Request, as_tensor
 from ntc.frontend.capture.sound.calls import STFT, Call, Calls, Descendants
 from ntc.frontend.capture.sound.probes import USUAL, Entry, Prober, calls_of, read_transform
 from ntc.frontend.capture.tensors import Tensor, floats, torch
+from ntc.frontend.capture.values import CUTOFF
 from ntc.frontend.capture.verified import VERB, Verified, verified_capture
 from ntc.frontend.capture.watcher import Watcher
+from ntc.frontend.drafts import draft_folder, load_draft
 from ntc.frontend.layer_list import INPUT
-from ntc.frontend.load import load
 from ntc.ir.arrays import OUT, Array, Floats
 from ntc.ir.formats import PCM_FULL_SCALE
 from ntc.ir.graph import Graph
@@ -49,17 +49,14 @@ class Encoders:
 
     @property
     def block(self) -> int:
-        return math.prod(entry.get("hop") or entry["factor"] for entry in self.entries)
-
-    @property
-    def ringing(self) -> int:
-        """The last steps, in which a filter rings on after the samples' end, where the module has padded zeros."""
-        return self.latency if len(self.entries) > 1 else 0
+        return math.prod(entry.get("hop") or entry.get("factor", 1) for entry in self.entries)
 
     def outputs(self, counts: Array, rate: float | None) -> Floats:
         """From [batch, samples, channels] to [batch, steps, n], with the steps of the latency."""
-        signal = torch.from_numpy(np.pad(counts * 1.0, ((0, 0), (0, self.latency * self.block), (0, 0))))
-        for entry in self.entries:
+        signal = torch.from_numpy(counts * 1.0)
+        for entry in (entry for entry in self.entries if entry["type"] != CUTOFF):
+            if entry is self.entries[-1]:  # the module pads what its filters give
+                signal = torch.nn.functional.pad(signal, (0, 0, 0, self.latency * entry.get("hop", 1)))
             keys = {key: value for key, value in entry.items() if key not in ("type", "full_scale")}
             signal = MODULES[entry["type"]](rate or 1, **keys)(signal / entry.get("full_scale", 1))
             rate = rate and rate / entry.get("factor", 1)
@@ -119,11 +116,6 @@ def sound_capture(
     if full_scale and abs(prober.samples).max() <= 1:  # as a sound file's samples are read for training
         keys, stated = {"kind": "pcm", **keys}, {**stated, "data_format": {"full_scale": float(full_scale)}}
     doubts += ["it has no `sample_rate`, which WAV files need; pass that to ntc.capture"] * (rate is None)
-    if late := encoders.ringing + found.captured.reading.latency:
-        doubts.append(
-            f"the module pads behind its front end or a filter, and a stream can only pad the samples. So the last "
-            f"{late} step(s) after a sample's end are not quite the module's; all earlier ones are"
-        )
     stated = {**stated, "input": {key: value for key, value in keys.items() if value}}
     files, graph = _with_encoders(found, behind, counts, net, stated)
     return replace(found, graph=graph, files=files, doubts=[*doubts, *found.doubts])
@@ -174,6 +166,7 @@ def _encoders(prober: Prober, calls: list[Call], full_scale: float) -> Encoders:
             entries.append({"type": "decimate", "factor": 1, "taps": taps.tolist()})
         if call.name == STFT:
             found = read_transform(prober, index, padding)
+            entries += [{"type": CUTOFF}] if entries and found.latency else []  # or a filter would ring on
             entries.append({**found.entry, "full_scale": full_scale / found.gain})
             unit = 0.1 if found.entry["log"] == "db" else 1
             return Encoders(entries, len(calls), unit, found.first, found.latency, found.order)
@@ -190,9 +183,8 @@ def _require_same(prober: Prober, encoders: Encoders, scale: float, rate: float 
         counts = np.rint(np.random.default_rng(0).uniform(-1, 1, shape) * peak * most)
         theirs = calls_of(prober.request, prober.sound(counts / scale), encoders.calls)[-1].result
         outputs = encoders.outputs(counts, rate)
-        outputs[:, outputs.shape[1] - encoders.ringing :] = np.nan
         encoders.put(ours := theirs.clone(), torch.from_numpy(outputs), shape[2])
-        pairs.append([floats(result)[~np.isnan(floats(ours))] for result in (theirs, ours)])
+        pairs.append([floats(result).ravel() for result in (theirs, ours)])
     theirs, ours = np.array(pairs).swapaxes(0, 1)
     if (wrong := ~(abs(theirs - ours) <= TOLERANCE * abs(ours).max())).any():
         at = tuple(np.argwhere(wrong)[0])
@@ -271,16 +263,14 @@ def _with_encoders(
     if found.limits:
         stated["sample_steps"] = [max(steps - latency, 1) for steps in found.limits]
     if latency:
-        captured.stated["latency"] = captured.reading.latency + latency
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            files[net.name] = captured.net_yaml(Path(scratch), stated)
-            write_all(Path(scratch), files)
-            loaded = load(Path(scratch) / net.name)
-            loaded.program  # noqa: B018  # so that what cannot be compiled is refused here
-        except NtcError as error:
-            raise NtcError(f"{str(error).replace(scratch + os.sep, '')}. Nothing was written") from None
+        assert isinstance(captured, AsList)
+        captured.wait_for_encoders(latency)
+    with draft_folder("{}. Nothing was written".format) as folder:
+        files[net.name] = captured.net_yaml(folder, stated)
+        loaded = load_draft(folder, files, net.name)
+        loaded.program  # noqa: B018  # so that what cannot be compiled is refused here
     engine = FloatEngine(loaded.graph)
-    for batch, step, _ in engine.steps(inputs):
+    engine.latency = latency  # that of the layers is left out
+    for batch, step, _ in engine.steps(np.pad(inputs, ((0, 0), (0, latency), (0, 0)))):
         assert np.allclose(engine.state()[INPUT][OUT], behind.sample[batch, step], atol=1e-4), "the entries differ"
     return files, loaded.graph

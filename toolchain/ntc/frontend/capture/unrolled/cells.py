@@ -14,6 +14,7 @@ import numpy as np
 
 from ntc.frontend.capture.signals import CLOCK, Signal, Source, bias_from
 from ntc.frontend.capture.unrolled.fold import Repeated, Step, direct, offset_at, reached_from, steady_offset
+from ntc.frontend.capture.values import CUTOFF
 from ntc.ir.arrays import Floats
 from ntc.ir.equation import COMPARISONS
 
@@ -149,7 +150,7 @@ class Printer:
             difference = self._nodes[inner[0]]  # v - threshold > 0 reads better as v > threshold
             plain = not inner[1] and self._uses[inner[0]] == 1 and len(signals[0].terms) == 1
             signals = difference.operands if plain and difference.value.operator == "-" else signals
-        if operator in ("*", "/", "+", "-") and signals[1].is_number(float(operator in "*/")):
+        if operator == CUTOFF or (operator in ("*", "/", "+", "-") and signals[1].is_number(float(operator in "*/"))):
             return self._operand(signals[0])
         if operator in ("*", "+") and signals[0].is_number(float(operator == "*")):
             return self._operand(signals[1])

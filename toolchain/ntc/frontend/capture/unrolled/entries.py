@@ -1,6 +1,7 @@
 """Makes the entries under `layers:` in net.yaml."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from ntc.errors import NtcError
 from ntc.frontend.capture.signals import Signal
 from ntc.frontend.capture.unrolled.layers import Layer, Layers, unique_names
 from ntc.frontend.capture.unrolled.synapses import Entry, Wiring, synapse_keys, window_keys
+from ntc.frontend.capture.values import CUTOFF
 from ntc.ir.equation import EquationError
 from ntc.ops.cells.dynamics import Dynamics
 from ntc.ops.cells.parse import parse
@@ -16,20 +18,24 @@ from ntc.ops.neurons.model import Neurons
 from ntc.ops.synapses.model import SynapticSum
 
 
-def entries_of(layers: Layers) -> list[Entry]:
-    """In stepping order."""
+def entries_of(layers: Layers, waited: int) -> list[Entry]:
+    """In stepping order. `waited` is the latency of the encoders, by which the layers' own input ends later."""
     fresh = unique_names(set(layers.taken))
     wiring = Wiring(layers.names, fresh)
 
     def own_entries(layer: Layer) -> Iterator[Entry]:
-        if not layer.window:
+        if layer.window:
+            keys = {"type": "maxpool", **window_keys(layer.window)}
+        elif layer.value and layer.value.operator == CUTOFF:
+            keys = {"type": "cutoff", "after": cast(int, layer.value.detail) + waited}
+        else:
             yield _cell(layer.name, layer, wiring)
             return
         plain = layer.plain_sum and layer.plain_sum.source
         source = layers.names[plain] if plain else fresh(f"{layer.name}_sum")
         if not plain:
             yield _cell(source, layer, wiring)
-        yield {"name": layer.name, "type": "maxpool", "from": source, **window_keys(layer.window)}
+        yield {"name": layer.name, "type": keys["type"], "from": source, **keys}
 
     own = [(list(own_entries(layer)), layer.value) for layer in layers.all]
     after = [[*entries, *(wiring.after[value] if value else ())] for entries, value in own]

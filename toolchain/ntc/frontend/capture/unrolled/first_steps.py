@@ -10,6 +10,7 @@ from ntc.frontend.capture.operations import unsupported
 from ntc.frontend.capture.signals import Signal, Tap, bias_from
 from ntc.frontend.capture.tensors import floats, torch
 from ntc.frontend.capture.unrolled.fold import Repeated, Step, direct, is_noise, through
+from ntc.frontend.capture.values import CUTOFF
 from ntc.ir.arrays import Floats
 from ntc.ir.equation import COMPARISONS
 from ntc.ops.cells.floats import FUNCTIONS
@@ -102,4 +103,6 @@ def _early_part(step: Step, signal: Signal, at: int) -> Floats:
 def _computed(node: Repeated, operands: list[Floats]) -> Floats:
     if isinstance(window := node.value.detail, Window):
         return floats(torch.max_pool2d(torch.tensor(operands[0].reshape(window.image)), *window[1:])).ravel()
+    if node.value.operator == CUTOFF:
+        return operands[0]
     return np.asarray(FUNCTIONS[node.value.operator](*operands), np.float64)

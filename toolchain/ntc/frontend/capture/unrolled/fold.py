@@ -14,7 +14,19 @@ from ntc.errors import NtcError
 from ntc.frontend.capture.maps import Scale
 from ntc.frontend.capture.operations import unsupported
 from ntc.frontend.capture.signals import CLOCK, FLOAT32_NOISE, NOT_CAUSAL, Misfit, Signal, Source, Tap
-from ntc.frontend.capture.values import COMMUTING, MAX_POOL, MEAN, NOTHING, OPAQUE, PEAK, SUM, Site, Trace, Value
+from ntc.frontend.capture.values import (
+    COMMUTING,
+    CUTOFF,
+    MAX_POOL,
+    MEAN,
+    NOTHING,
+    OPAQUE,
+    PEAK,
+    SUM,
+    Site,
+    Trace,
+    Value,
+)
 from ntc.ir.arrays import Array, Floats
 from ntc.ops.cells.floats import FUNCTIONS
 
@@ -58,7 +70,7 @@ def direct(signal: Signal) -> Tap | None:
     if len(terms) != 1 or terms[0].maps or terms[0].delay > 1 or not isinstance(source := terms[0].source, Value):
         return None
     offset = steady_offset(signal) if signal.terms[1:] else signal.offset
-    return None if source.operator == MAX_POOL or offset.any() else terms[0]
+    return None if source.operator in (MAX_POOL, CUTOFF) or offset.any() else terms[0]
 
 
 def direct_sources(operands: Iterable[Signal]) -> set[Source]:
@@ -96,7 +108,7 @@ class Step:
     def __init__(self, outputs: Mapping[int, Signal], trace: Trace, name: str) -> None:
         self.steps = max(outputs) + 1
         self._lead, self._ahead = max(trace.lead(self.steps), 0), trace.reads_ahead(self.steps)
-        self._makers, self.pads_between = trace.makers, trace.pads_between
+        self._makers = trace.makers
         self._later = _counterparts(outputs, self._lead)
         self.nodes: dict[Source, Repeated] = {}
         self._absent: dict[Source, int] = {}  # the latest step at which a value was read before it had first run
@@ -131,7 +143,7 @@ class Step:
                     f"{value.site} takes all steps together, and its result is used further, which is not causal. "
                     "Only the module's last layers may follow a sum or a mean, and only a softmax a maximum"
                 )
-            if value.operator not in FUNCTIONS and value.operator != MAX_POOL:
+            if value.operator not in (*FUNCTIONS, MAX_POOL, CUTOFF):
                 raise unsupported(str(value.site) + ", whose result is used further," * (value.operator != OPAQUE))
             self.nodes[value] = Repeated(value, list(map(self._folded, value.operands)))
         return self.nodes[value]

@@ -10,9 +10,9 @@ from ntc.errors import NtcError
 from ntc.frontend.capture.maps import Window
 from ntc.frontend.capture.signals import Signal, Source
 from ntc.frontend.capture.unrolled.cells import Equation, Network, Printer
-from ntc.frontend.capture.unrolled.fold import Step
+from ntc.frontend.capture.unrolled.fold import Repeated, Step
 from ntc.frontend.capture.unrolled.recognise import Recognised, as_neurons
-from ntc.frontend.capture.values import MAX_POOL, Value
+from ntc.frontend.capture.values import CUTOFF, MAX_POOL, Value
 from ntc.frontend.layer_list import INPUT
 from ntc.ir.arrays import Array
 
@@ -23,7 +23,7 @@ OUTPUT = "output"
 class Layer:
     name: str
     value: Value | None  # that it puts out; None for a sum that ends the network
-    equation: Equation  # of a pooling, that of its operand
+    equation: Equation  # of a pooling or a cutoff, that of its operand
     seen: Array | None = None  # [samples, steps, n], if the run shows it at every step
 
     @property
@@ -79,9 +79,10 @@ def _cut(network: Network, output: Signal, source: Source) -> tuple[dict[Value |
     while pending:
         if (value := pending.pop()) in equations:
             continue
-        pooled = value.operator == MAX_POOL
-        operand = network.opened(step.nodes[value].operands[0]) if pooled else Signal.of(value)
-        equations[value] = Printer(network, operand, None if pooled else value).equation
+        if value.operator == MAX_POOL or _cuts_off_a_layer(network, step.nodes[value]):
+            equations[value] = Printer(network, network.opened(step.nodes[value].operands[0]), None).equation
+        else:
+            equations[value] = Printer(network, Signal.of(value), value).equation
         if not equations[value].sums:
             raise NtcError(f"the cell of {value.site.modules[-1]} is not fed by the input, as ntc's cells must be")
         pending += _values_in(equations[value].sums.values())
@@ -103,9 +104,19 @@ def _cut(network: Network, output: Signal, source: Source) -> tuple[dict[Value |
     return equations, order
 
 
+def _cuts_off_a_layer(network: Network, node: Repeated) -> bool:
+    """One that is 0 for as long as the node waits. Any other cutoff needs a cell before it."""
+    source = network.opened(node.operands[0]).source if node.value.operator == CUTOFF else None
+    inner = source and network.step.nodes.get(source)
+    return source is not None and (inner.first if inner else 0) >= node.first
+
+
 def _values_in(signals: Iterable[Signal]) -> list[Value]:
     return [term.source for signal in signals for term in signal.terms if isinstance(term.source, Value)]
 
 
 def _stem(value: Value) -> str:
-    return re.sub(r"[/\0]", "_", value.site.path) or ("pool" if value.operator == MAX_POOL else "cells")
+    path = re.sub(r"[/\0]", "_", value.site.path)
+    if value.operator == CUTOFF:
+        return f"{path}_{CUTOFF}".lstrip("_")
+    return path or ("pool" if value.operator == MAX_POOL else "cells")

@@ -28,6 +28,7 @@ class Reading:
     once: Floats | None = None  # a bias that the module adds to the total, and so belongs to one step
     values: Array | None = None  # [samples, steps, n], if the module returned the output itself
     scores: Array | None = None  # [samples, n], if it returned one row for each sample
+    proportional: bool = False  # whether those are the class rule's scores, and not only ranked as they are
     first: int = 0  # the step at which the output is that of the module's first
     latency: int = 0  # the module's steps that come only after the input's end
 
@@ -46,7 +47,8 @@ def read_result(pieces: list[Marked], marks: Marks, trace: Trace, steps: int, na
         (signal,), places = marks.read(name, rows)
         if (marks.sample(places) != np.arange(marks.samples)).any() or marks.step(places[0]) < 0:
             raise Misfit(f"{name} is neither a value for each of the {steps} steps nor one row for each sample")
-        return replace(_reduction(signal, int(marks.step(places[0])), steps, trace, name), scores=rows.values)
+        reading = _reduction(signal, int(marks.step(places[0])), steps, trace, name)
+        return replace(reading, scores=rows.values, proportional=_ranked_alike(signal) is signal)
 
     read = [marks.read(name, rows) for rows in map(Marked, *whole)]
     if any(signal.terms and (marks.sample(places) != np.arange(marks.samples)).any() for (signal,), places in read):
