@@ -162,3 +162,12 @@ def test_long_work_that_keeps_returning_to_python_is_no_hang():
         return "done"
 
     assert isolated(work, patience_s=0.4) == "done"
+
+
+@pytest.mark.parametrize("labels", [None, np.zeros((4, 3), int)], ids=["by sample", "by step"])
+@pytest.mark.parametrize(("gap", "share"), [(1e-7, 1), (1e-5, 0)])
+def test_scores_that_differ_by_a_rounding_tie(labels, gap, share):
+    answers = Answers(Data(Path(), np.zeros((4, 3, 1)), step_labels=labels), SUM, 2, counted=False)
+    for step in range(3):
+        answers.observe(slice(0, 4), step, np.tile([0.3, 0.3 + 0.3 * gap], (4, 1)), np.full((4, 2), 0.3))
+    assert answers.class_share == share

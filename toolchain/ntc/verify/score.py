@@ -2,13 +2,22 @@
 
 import numpy as np
 
-from ntc.data import Data, classes_of
+from ntc.data import Data, class_scores, classes_of
 from ntc.ir.arrays import Array, Ints
 from ntc.ir.class_rule import ClassRule, Tally
 from ntc.ir.formats import Format
 from ntc.ir.learned import NO_LABEL
 from ntc.verify.detections import Detection, paired
 from ntc.verify.fit import Fit, Residuals
+
+TIE = 2**-22  # of the highest score: a few roundings of float32
+
+
+def _tied_classes(scores: Array) -> Ints:
+    """The first class that ties with the best. Equal means of spikes differ by a rounding, which must decide nothing."""
+    scores = class_scores(scores)
+    best = scores.max(axis=-1, keepdims=True)
+    return np.asarray((scores >= best - TIE * abs(best)).argmax(axis=-1), np.int64)
 
 
 def counted_rows(data: Data, rule: ClassRule, batch: slice, step: int, *arrays: Array) -> tuple[Array, ...]:
@@ -27,6 +36,7 @@ class Score:
         self.unit = "detection" if rule.detecting else self.unit
         self.detections: list[Detection] = []
         self._step_classes = np.full((len(data), data.inputs.shape[1] * (self.unit == "step")), NO_LABEL)
+        self._tied_step_classes = self._step_classes.copy()
 
     def add(self, batch: slice, step: int, outputs: Array) -> None:
         rows, outputs = counted_rows(self._data, self.rule, batch, step, outputs)
@@ -35,6 +45,7 @@ class Score:
             self.detections += [Detection(int(rows[row]), step, k) for row, k in np.argwhere(outputs).tolist()]
         if self.unit == "step":
             self._step_classes[rows, step] = classes_of(outputs)
+            self._tied_step_classes[rows, step] = _tied_classes(outputs)
         if (targets := self._data.targets) is not None and targets.ndim == 3:
             self._residuals.add(outputs, targets[rows, step])
         elif targets is not None:
@@ -58,12 +69,14 @@ class Score:
         """[2, n]: the class of each `unit` in this run and in the other."""
         if detecting := self.rule.detecting:
             return paired(self.detections, other.detections, detecting.slack)
-        return np.stack([self.decisions, other.decisions])
+        if self.unit == "step":
+            return np.stack([each._tied_step_classes[each._step_classes != NO_LABEL] for each in (self, other)])
+        return np.stack([_tied_classes(each.tally.scores) for each in (self, other)])
 
     def agrees(self, other: "Score") -> Array:
         """Whether each sample has the same class in the other run; for a detector, the same detections."""
         if (detecting := self.rule.detecting) is None:
-            return np.equal(self.classes, other.classes)
+            return np.equal(_tied_classes(self.tally.scores), _tied_classes(other.tally.scores))
         runs: list[tuple[list[Detection], list[Detection]]] = [([], []) for _ in self._ends]
         for side, score in enumerate((self, other)):
             for each in score.detections:

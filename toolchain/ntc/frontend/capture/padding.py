@@ -1,5 +1,7 @@
 """Zeros after the end of a signal. A model runs on for its latency, so the signal must be made to stop in time."""
 
+import numpy as np
+
 from ntc.frontend.capture.marks import Marks
 from ntc.frontend.capture.signals import Signal
 from ntc.frontend.capture.values import CUTOFF, NOTHING, Site, Trace, Value
@@ -16,7 +18,7 @@ def with_zeros(slices: list[Slice], zeros: int, steps: int, site: Site, marks: M
         return slices + [(Signal.constant(0, last.size), places)] * zeros
 
     def at(step: int, places: Array) -> Array:
-        return marks.places([step])[0].take(marks.sample(places))
+        return np.take(marks.places([step]), marks.sample(places))
 
     def cut_off(signal: Signal, places: Array) -> Slice:
         step = int(marks.step(places[0])) + late
