@@ -23,14 +23,14 @@ class Device:
         self._digits, self._scorer, self.engine = digits, in_c(model), in_c(model)
 
     def teach(self, samples: Array) -> None:
-        for _ in self.engine.lessons(self._digits.inputs[samples], self._digits.labels[samples]):
+        for _ in self.engine.steps_in_order(self._digits.inputs[samples], self._digits.labels[samples]):
             pass
 
     def right(self, samples: Array) -> Array:
         self._scorer.reset()
         self._scorer.load(self.engine.save())
         scores = np.zeros((len(self._digits.labels[samples]), CLASSES))
-        for sample, _, outputs in self._scorer.lessons(self._digits.inputs[samples], None):
+        for sample, _, outputs in self._scorer.steps_in_order(self._digits.inputs[samples], None):
             scores[sample] += outputs
         return np.asarray(scores.argmax(axis=1) == self._digits.labels[samples])
 

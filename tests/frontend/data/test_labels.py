@@ -30,11 +30,11 @@ def test_a_single_output_is_a_detector_in_python_in_certificates_and_in_c():
     assert [library.functions.net_class(tally) for tally in tallies] == [0, 0, 1]
 
 
-def test_a_single_output_with_another_threshold_gets_no_accuracy(caplog):
+def test_a_single_output_with_another_threshold_is_refused_unless_its_rule_is_stated():
     labels = np.arange(20) % 2
     np.savez("d.npz", inputs=(np.arange(9) < 2 + 5 * labels[:, None])[..., None], labels=labels)
-    assert ntc.run(write("net.yaml", DETECTOR))["accuracy"] is None
-    assert "part at a sum of 2" in caplog.text
+    assert "part at a sum of 2" in refusal("run", write("net.yaml", DETECTOR))
+    assert ntc.run(write("net.yaml", "class: sum\n" + DETECTOR))["accuracy"] == 0.5
 
 
 def test_labels_that_start_at_one_are_refused_and_a_subset_of_classes_is_not():

@@ -15,8 +15,9 @@ from ntc.engines.host import HostEngine
 from ntc.engines.numpy_models import FloatEngine, IntEngine
 from ntc.errors import NtcError, amount
 from ntc.files import check_writable, stamped_npz, write_stamped
-from ntc.frontend.load import Model, step_range
+from ntc.frontend.load import Model
 from ntc.frontend.load import load as load_model
+from ntc.frontend.samples import step_range
 from ntc.ir.arrays import Array
 from ntc.targets import load_target
 from ntc.verify.ranges import RangeWatch

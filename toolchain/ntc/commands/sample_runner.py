@@ -84,10 +84,10 @@ class SampleRunner:
                 engine.load(self.start)
             before = self._clipped_so_far(engine)
             if self.in_order:
-                yield from engine.lessons(samples.inputs, self.labels, self.switches)
+                yield from engine.steps_in_order(samples.inputs, self.labels, self.switches)
             else:
                 for step in range(samples.inputs.shape[1]):
-                    engine.throw(self.switches, step)
+                    engine.set_switches(self.switches, step)
                     engine.tell_end(step, samples.steps[batch])
                     yield batch, step, engine.step(samples.inputs[batch, step])
             if self.learns and isinstance(engine, IntegerEngine):

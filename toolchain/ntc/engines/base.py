@@ -62,7 +62,7 @@ class Engine(ABC):
     def batches(self, samples: int) -> Iterator[slice]:
         return (slice(start, min(start + self.max_batch, samples)) for start in range(0, samples, self.max_batch))
 
-    def throw(self, switches: Sequence[Switch], tick: int) -> None:
+    def set_switches(self, switches: Sequence[Switch], tick: int) -> None:
         """Those that are due at this tick."""
         for switch in switches:
             if switch.tick == tick:
@@ -85,18 +85,18 @@ class Engine(ABC):
             self.reset(batch.stop - batch.start)
             own = inputs.shape[1] if lengths is None else lengths[batch]
             for step in range(np.max(own)):
-                self.throw(switches, step)
+                self.set_switches(switches, step)
                 self.tell_end(step, own)
                 yield batch, step, self.step(inputs[batch, step])
 
-    def lessons(
+    def steps_in_order(
         self, inputs: Array, labels: Array | None, switches: Sequence[Switch] = ()
     ) -> Iterator[tuple[slice, int, Floats]]:
         """Like `steps`, but one instance goes on from where it is, and is taught each label after that sample."""
         for sample in range(len(inputs)):
             self.clear()
             for step in range(inputs.shape[1]):
-                self.throw(switches, sample * inputs.shape[1] + step)
+                self.set_switches(switches, sample * inputs.shape[1] + step)
                 self.tell_end(step, inputs.shape[1])
                 yield slice(sample, sample + 1), step, self.step(inputs[sample : sample + 1, step])
             if self.classes and labels is not None:

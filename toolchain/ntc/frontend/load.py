@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import cast
 
 from ntc.data import Data
 from ntc.errors import NtcError, suggest
@@ -14,7 +13,6 @@ from ntc.frontend.conventions import Conventions
 from ntc.frontend.data.file import read_data
 from ntc.frontend.data.layout import Shape
 from ntc.frontend.data.lengths import with_latency
-from ntc.frontend.data.sound import Sound
 from ntc.frontend.encoder_list import Encoders
 from ntc.frontend.identity import Part, identity, nir_parts
 from ntc.frontend.known import with_known_as_data
@@ -24,6 +22,7 @@ from ntc.frontend.nir_order import back_edges
 from ntc.frontend.nir_wiring import Relay, wire
 from ntc.frontend.numpy_files import is_captured
 from ntc.frontend.ranges import block_input, input_layer
+from ntc.frontend.samples import read_samples
 from ntc.frontend.schema import NIR_KEYS, NetSpec
 from ntc.frontend.settle import as_computed, require_stated, settle
 from ntc.frontend.yaml_source import YamlSource
@@ -33,7 +32,7 @@ from ntc.ir.learner import Learner
 from ntc.ir.program import Program
 from ntc.passes.given import Given
 from ntc.passes.lower import lower, prepare
-from ntc.verify.labels import with_checked_labels
+from ntc.verify.labels import check_labels
 from ntc.verify.requirement import Requirement
 from ntc.verify.survival import check_signals_survive
 
@@ -65,7 +64,7 @@ class Model:
         """The data at `path`, or else the model's own. See `read_sounds` for `streamed`."""
         if path is None or (self.data is not None and self.data.path.resolve() == path.resolve()):
             return self.data
-        data = _read(path, _for_other_files(self.shape, self.data, self.spec), self.spec, streamed)
+        data = read_samples(path, _for_other_files(self.shape, self.data, self.spec), self.spec, streamed)
         return _scored(self.graph, self.shape, _as_sent(data, self.conventions))
 
 
@@ -208,7 +207,7 @@ def _model(
     spec: NetSpec,
     input_axes: tuple[int, ...],
 ) -> Model:
-    own = None if data is None else _read(data, shape, spec)
+    own = None if data is None else read_samples(data, shape, spec)
     graph, conventions = build(own)
     columns = tuple((name, 1) for name in spec.data_format.columns or (own.columns if own else ()))
     layout = InputLayout(input_axes, shape.input_parts or columns, shape.sampling)
@@ -235,42 +234,12 @@ def _for_other_files(shape: Shape, own: Data | None, spec: NetSpec) -> Shape:
     return replace(shape, known_columns=own.columns, captured_steps=steps)
 
 
-def step_range(limits: tuple[int, int]) -> str:
-    return f"{limits[0]:,} steps" if limits[0] == limits[1] else f"{limits[0]:,} to {limits[1]:,} steps"
-
-
-def _read(path: Path, shape: Shape, spec: NetSpec, streamed: bool = False) -> Data:
-    data = read_data(path, shape, streamed)
-    shortest, longest = int(data.steps.min()), int(data.steps.max())
-    if spec.sample_steps and not spec.sample_steps[0] <= shortest <= longest <= spec.sample_steps[1]:
-        steps = shortest if shortest < spec.sample_steps[0] else longest
-        raise NtcError(
-            f"{data.path}: {'its' if shortest == longest else 'some'} samples have {steps:,} steps, and net.yaml's "
-            f"`sample_steps` says that the model holds only for samples of {step_range(spec.sample_steps)}; "
-            "cut the data, or capture at this length"
-        )
-    if shortest + spec.latency <= spec.class_rule.skip:
-        raise NtcError(
-            f"{data.path}: sample {data.steps.argmin()} has {shortest:,} steps, and net.yaml's `class` skips the "
-            f"first {spec.class_rule.skip:,}; give longer samples, or lower `skip`"
-        )
-    if data.targets is not None and data.targets.ndim == 3 and spec.class_rule.skip < spec.latency:
-        raise NtcError(
-            f"{data.path}: under net.yaml's `latency`, the first {spec.latency:,} outputs have no target; "
-            f"add `skip: {spec.latency}` to `class`"
-        )
-    if isinstance(sound := cast(object, data.inputs), Sound):  # which is not in memory
-        sound.append_silence(spec.latency)
-        return data
-    return with_latency(data, spec.latency)
-
-
 def _as_sent(data: Data, conventions: Conventions | None) -> Data:
     return conventions.reading.wiring.file.as_sent(data) if conventions else data
 
 
 def _scored(graph: Graph, shape: Shape, data: Data) -> Data:
-    if data.files:  # sound has one order of axes, and its folders name the classes
-        return data
-    # A model that is taught its labels takes them in any order.
-    return data if shape.classes else with_checked_labels(graph, data, bool(shape.format.time_first))
+    # Sound has one order of axes, and its folders name the classes. A model that is taught takes labels in any order.
+    if not (data.files or shape.classes):
+        check_labels(graph, data, bool(shape.format.time_first))
+    return data

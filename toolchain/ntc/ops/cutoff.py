@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from ntc import limits
-from ntc.ir.arrays import ENDED, OUT, Signals, State
+from ntc.ir.arrays import ENDED, OUT, Signals, State, zero_state
 from ntc.ir.c_layer import Buffer, CLayer
 from ntc.ir.formats import Format
 from ntc.ir.graph import OneSource
 from ntc.ir.program import IntLayer
 from ntc.ops.encoders.base import EncoderSpec, Stream
-from ntc.ops.spec import AS_NUMBER, Builder, LayerSpec, Name
+from ntc.ops.spec import AS_NUMBER, Builder, OneSourceSpec
 
 PASSED = "passed"  # the steps since the end in which it has passed its source on
 
@@ -30,7 +30,7 @@ class Cutoff(OneSource):
     after: int
 
     def initial(self, batch: int) -> State:
-        return {name: np.zeros((batch, size)) for name, size in {OUT: self.size, ENDED: 1, PASSED: 1}.items()}
+        return zero_state(batch, {OUT: self.size, ENDED: 1, PASSED: 1})
 
     def step(self, state: State, signals: Signals) -> State:
         return _step(state, signals, self.source, self.after)
@@ -65,14 +65,13 @@ class IntCutoff(IntLayer):
         return f"{self.name}: {self.source}, until {self.after} steps after the sample's end; emits {self.format}"
 
 
-class CutoffSpec(LayerSpec):
+class CutoffSpec(OneSourceSpec):
     types: ClassVar[tuple[str, ...]] = ("cutoff",)
 
-    source: Name | None = Field(None, alias="from")
     after: Annotated[int, Field(ge=0, le=limits.LATENCY, strict=True), AS_NUMBER] = 0
 
     def build(self, builder: Builder) -> Cutoff:
-        source = self.source or builder.previous
+        source = self.other_source(builder)
         return Cutoff(self.name, builder.size_of(source, "from"), source, self.after)
 
 

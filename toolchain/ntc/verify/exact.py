@@ -92,7 +92,7 @@ def compare_learning(
         engine.clear()
         for step, frame in enumerate(frames[:, None]):
             for side in (reference, engine):
-                side.throw(switches, step + in_order * sample * len(frames))
+                side.set_switches(switches, step + in_order * sample * len(frames))
                 side.tell_end(step, len(frames))
             comparison.after_step(sample, step, reference.step(frame), engine.step(frame))
         if labels is not None:

@@ -1,8 +1,5 @@
 """Finds data that has the right shape and is read wrongly, which would otherwise only show as a poor accuracy."""
 
-import logging
-from dataclasses import replace
-
 import numpy as np
 
 from ntc.data import Data, classes_of
@@ -16,17 +13,15 @@ SAMPLES = 256  # that are run, spread over the data
 EVIDENCE = 8  # samples that another reading must get right beyond the given one
 WRONG_SHARE = 0.4  # of the given reading's mistakes, the most that the other may make
 
-log = logging.getLogger("ntc")
 
-
-def with_checked_labels(graph: Graph, data: Data, time_first: bool) -> Data:
+def check_labels(graph: Graph, data: Data, time_first: bool) -> None:
     """For labels that name the model's outputs. It runs the model only if another reading of the data is possible."""
     if data.labels is None:
-        return data
+        return
     single, square = graph[graph.output].size == 1, len(data) == data.inputs.shape[1] and data.lengths is None
     from_one = data.labels.min() >= 1 and np.ptp(data.labels) > 0
     if not (single or square or from_one):
-        return data
+        return
     rows = np.unique(np.linspace(0, len(data) - 1, SAMPLES).astype(int))
     labels, scores = data.labels[rows], _scores(graph, data[rows])
     right = classes_of(scores) == labels
@@ -42,17 +37,15 @@ def with_checked_labels(graph: Graph, data: Data, time_first: bool) -> Data:
     if square and (figures := far_better(classes_of(_scores(graph, swapped[rows])) == labels)):
         remedy = "Remove `time_first`" if time_first else "Add `data_format: {time_first: true}`, or `--time-first`"
         raise NtcError(f"{data.path}: the axes of samples and steps seem to be swapped. {remedy}: {figures}")
-    if single:
+    if single and not graph.class_rule.stated:
         cuts = (scores < scores.T) == labels
         best = int(cuts.sum(axis=1).argmax())
-        if far_better(cuts[best]):
-            score = "sum" if graph.class_rule.by == "sum" else "score"
-            log.warning(
-                f"{data.path}: there is no accuracy. A single output means class 1 when its {score} over a sample is "
-                f"above 0, but these labels part at a {score} of {scores[best, 0]:.4g}; compare the tally with that"
+        if figures := far_better(cuts[best]):
+            raise NtcError(
+                f"{data.path}: a single output means class 1 when its sum over a sample is above 0, but these labels "
+                f"part at a sum of {scores[best, 0]:.4g}: {figures}. To compare the tally with that in your firmware, "
+                "leave the labels out. If 0 is meant, state `class: sum`"
             )
-            return replace(data, labels=None)
-    return data
 
 
 def _scores(graph: Graph, data: Data) -> Array:

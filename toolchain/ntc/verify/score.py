@@ -14,7 +14,7 @@ TIE = 2**-22  # of the highest score: a few roundings of float32
 
 
 def _tied_classes(scores: Array) -> Ints:
-    """The first class that ties with the best. Equal means of spikes differ by a rounding, which must decide nothing."""
+    """The first class that ties with the best. Equal means of spikes differ by a rounding, which decides nothing."""
     scores = class_scores(scores)
     best = scores.max(axis=-1, keepdims=True)
     return np.asarray((scores >= best - TIE * abs(best)).argmax(axis=-1), np.int64)

@@ -15,14 +15,13 @@ from ntc import limits
 from ntc.frontend.capture.maps import Convolution, Dense, Map, Pool, Route, Scale, Window
 from ntc.frontend.capture.rearranged import as_convolutions
 from ntc.frontend.capture.signals import CLOCK, Signal, Source, Tap
-from ntc.frontend.capture.unrolled.layers import Layer, Layers, unique_names
+from ntc.frontend.capture.unrolled.layers import OUTPUT, Layer, Layers, unique_names
 from ntc.frontend.nir_file import NirFile, Node
 from ntc.frontend.nir_order import back_edges
 from ntc.ir.arrays import Floats
 from ntc.ops.neurons.model import Neurons
 
 NIR_VERSION = "1.0.8"
-OUTPUT = "output"
 PATHS_MAX = 2  # from one source to one layer; more delays take less memory as a list's `delays`
 
 

@@ -15,7 +15,7 @@ from ntc.frontend.capture.lengths import long_length, valid_lengths
 from ntc.frontend.capture.network import Network, Request, on_perturbed_copy, read_module
 from ntc.frontend.capture.unrolled.choice import SELECTED
 from ntc.frontend.drafts import draft_folder, load_draft
-from ntc.frontend.load import step_range
+from ntc.frontend.samples import step_range
 from ntc.ir.arrays import Array
 from ntc.ir.graph import Graph
 

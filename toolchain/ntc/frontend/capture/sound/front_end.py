@@ -18,8 +18,9 @@ from ntc.frontend.capture.captured import AsList
 from ntc.frontend.capture.layouts import LAYOUTS, Layout, layout_named
 from ntc.frontend.capture.network import STEPS_MIN, Request, as_tensor
 from ntc.frontend.capture.sound.calls import STFT, Call, Calls, Descendants
-from ntc.frontend.capture.sound.probes import USUAL, Entry, Prober, calls_of, read_transform
+from ntc.frontend.capture.sound.probes import USUAL, Prober, calls_of, read_transform
 from ntc.frontend.capture.tensors import Tensor, floats, torch
+from ntc.frontend.capture.unrolled.synapses import Entry
 from ntc.frontend.capture.values import CUTOFF
 from ntc.frontend.capture.verified import VERB, Verified, verified_capture
 from ntc.frontend.capture.watcher import Watcher

@@ -4,7 +4,6 @@ import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,13 +14,13 @@ from ntc.frontend.capture.layouts import Layout
 from ntc.frontend.capture.network import Request
 from ntc.frontend.capture.sound.calls import LOGARITHMS, STFT, Call, Calls, Descendants
 from ntc.frontend.capture.tensors import Tensor, array, floats, torch
+from ntc.frontend.capture.unrolled.synapses import Entry
 from ntc.ir.arrays import Array, Floats
 from ntc.ops.encoders.spectrum import WINDOWS, named_window
 
 LOUD = 2.0**20  # a bin's magnitude, beside whose power an epsilon vanishes
 USUAL = "ntc takes log(clamp(matrix @ abs(stft) ** 2 + epsilon)), or the same as ntc.nn.Spectrum"
 
-Entry = dict[str, Any]
 Fill = Callable[[Tensor], None]
 
 
