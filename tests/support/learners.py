@@ -81,7 +81,7 @@ def lessons(samples, seed=0, steps=8):
 
 
 def taught(engine, inputs, labels):
-    return np.array([outputs[0] for _, _, outputs in engine.lessons(inputs, labels)])
+    return np.array([outputs[0] for _, _, outputs in engine.steps_in_order(inputs, labels)])
 
 
 def benchmark(name):
