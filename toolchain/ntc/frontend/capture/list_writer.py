@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import LiteralScalarString
 
+from ntc.frontend.capture.divergence import Bounds
 from ntc.frontend.capture.unrolled.entries import entries_of
 from ntc.frontend.capture.unrolled.layers import Layers
 from ntc.frontend.capture.values import CUTOFF
@@ -49,7 +50,8 @@ class ListWriter:
             return False
         return all(np.array_equal(values, other.arrays[key]) for key, values in self.arrays.items())
 
-    def net_yaml(self, stated: Mapping[str, Any], banner: str) -> bytes:
+    def net_yaml(self, stated: Mapping[str, Any], banner: str, bounds: Bounds | None = None) -> bytes:
+        entries = [_bounded(entry, (bounds or {}).get(entry["name"], {})) for entry in self._entries]
         keys = {"format": FORMAT, **self._input, **stated}
         head = {
             key: self._plain(list(value) if isinstance(value, tuple) else value, "", key) for key, value in keys.items()
@@ -57,8 +59,15 @@ class ListWriter:
         dumper, text = YAML(pure=True), io.BytesIO()
         dumper.width = 4096
         dumper.indent(sequence=4, offset=2)
-        dumper.dump({**head, "layers": self._entries, "output": self._output}, text)
+        dumper.dump({**head, "layers": entries, "output": self._output}, text)
         return f"# {banner}\n".encode() + text.getvalue()
+
+
+def _bounded(entry: CommentedMap, limits: Mapping[str, float]) -> CommentedMap:
+    if not limits:
+        return entry
+    lines = "".join(f"{name} = min(max({name}, {-limit!r}), {limit!r})\n" for name, limit in limits.items())
+    return CommentedMap({**entry, "step": LiteralScalarString(entry["step"] + lines)})
 
 
 def _on_one_line(collection: CommentedMap | CommentedSeq) -> CommentedMap | CommentedSeq:

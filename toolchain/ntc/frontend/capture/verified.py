@@ -9,7 +9,9 @@ from ntc.errors import NtcError
 from ntc.files import stamped_npz, write_all
 from ntc.frontend.capture.branches import require_one_network
 from ntc.frontend.capture.captured import VERB as VERB
-from ntc.frontend.capture.captured import Captured
+from ntc.frontend.capture.captured import AsList, Captured
+from ntc.frontend.capture.comparison import Comparison
+from ntc.frontend.capture.divergence import harmless_bounds
 from ntc.frontend.capture.frameworks import frameworks_of
 from ntc.frontend.capture.lengths import long_length, valid_lengths
 from ntc.frontend.capture.network import Network, Request, on_perturbed_copy, read_module
@@ -48,8 +50,8 @@ def verified_capture(
             "on a perturbed copy of the sample the module has other weights, wiring or first state: it may draw random "
             "numbers outside torch. ntc would freeze what it did on this sample; do that outside the module"
         )
-    arrays = first.recording() | ({} if labels is None else {"labels": labels})
-    files = {first.model.name: first.model_file(), net.with_suffix(".npz").name: stamped_npz(arrays, VERB)}
+    data, labelled = net.with_suffix(".npz").name, {} if labels is None else {"labels": labels}
+    files = {first.model.name: first.model_file(), data: stamped_npz(first.recording() | labelled, VERB)}
     # A module that repeats one input by itself has only one length.
     long = long_length(request, network) if way.stepped or way.layout.steps is not None else None
 
@@ -60,18 +62,39 @@ def verified_capture(
         write_all(folder, files)
         files[net.name] = first.net_yaml(folder, stated)
         loaded = load_draft(folder, files, net.name)
-        rounded = first.verify(loaded.graph, request.sample, "The")
-        second.verify(loaded.graph, request.sample, "On a perturbed copy of the sample, the")
+        comparison = Comparison(first, loaded.graph)
+        comparison.verify(request.sample, "The")
+        Comparison(second, loaded.graph).verify(request.sample, "On a perturbed copy of the sample, the")
+        if comparison.stepwise:
+            files[data] = stamped_npz({"inputs": network.inputs} | labelled, VERB)
+        inputs = network.inputs.reshape(*network.inputs.shape[:2], -1)
+        if isinstance(first, AsList) and (bounds := harmless_bounds(loaded.graph, inputs)):
+            first.bounds = bounds
+            files[net.name] = first.net_yaml(folder, stated)
+            loaded = load_draft(folder, files, net.name)
         loaded.program  # noqa: B018  # so that what cannot be compiled is refused here
         if limits := valid_lengths(request, way, network.inputs.shape[1], long, is_same) if long else None:
             files[net.name] = first.net_yaml(folder, {**stated, "sample_steps": limits})
-    return Verified(first, loaded.graph, files, rounded, list(_doubts(first, loaded.graph, request, limits)), limits)
+    doubts = list(_doubts(first, comparison, request, limits))
+    return Verified(first, loaded.graph, files, comparison.rounded, doubts, limits)
 
 
-def _doubts(captured: Captured, graph: Graph, request: Request, limits: tuple[int, int] | None) -> Iterator[str]:
-    for name, values in captured.outputs(graph).items():
+def _doubts(
+    captured: Captured, comparison: Comparison, request: Request, limits: tuple[int, int] | None
+) -> Iterator[str]:
+    for name, values in comparison.recorded.items():
         if not values.any():
             yield f"{name!r} is 0 throughout the sample, which therefore confirms little of it"
+    if comparison.stepwise:
+        yield (
+            "the module magnifies float32's rounding, so that no other arithmetic gives all its spikes. The model "
+            "matches each single step, and the data gets no recording; `ntc check` shows what the integers keep"
+        )
+    for name, bounded in captured.bounds.items() if isinstance(captured, AsList) else ():
+        yield (
+            f"{name!r} has unstable neurons, whose state grows without limit. Its step now keeps "
+            f"{' and '.join(bounded)} within ±{max(bounded.values()):g}, far past any value that changed a spike"
+        )
     output, last = captured.network.output, captured.layers.output
     if output.origin == SELECTED:
         yield f"the class is now the highest total of {request.select!r} over the steps, whatever the module returns"
