@@ -293,7 +293,7 @@ class _Simplifier:
         builder = self._builder
         if builder.kind(operand) != "real":
             return operand
-        return Linear.of(builder.add(Round("", "whole", builder.value(operand), nearest)))
+        return Linear.of(builder.add(Round("", "whole", builder.value(operand, "real"), nearest)))
 
     def _floor_of_quotient(self, dividend: Linear, divisor: Linear) -> Linear:
         """Behind a comparison it may prove to be a `Count`."""
