@@ -1,6 +1,7 @@
 /* From reset to the harness on any Cortex-M without a framework. The only interrupt is SysTick's wrap. */
 #include <stdint.h>
 
+#include "ntc_board.h"
 #include "ntc_harness.h"
 #include "ntc_meter.h"
 
@@ -13,9 +14,6 @@
 extern uint32_t ntc_stack_top[], ntc_data_load[], ntc_data_start[], ntc_data_end[], ntc_bss_start[], ntc_bss_end[];
 extern const uint32_t ntc_constructors_start[], ntc_constructors_end[];
 
-#ifndef NTC_STACK_BYTES
-#define NTC_STACK_BYTES 2048
-#endif
 __attribute__((section(".bss.ntc_stack"), used)) static uint64_t stack[NTC_STACK_BYTES / 8];
 
 void ntc_reset(void)

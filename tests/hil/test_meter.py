@@ -1,12 +1,14 @@
 """What the harness measures, and what ntc calls it."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from helpers import firmware_with, in_qemu, tiny_program
+import ntc
+from helpers import firmware_with, in_qemu, tiny_program, write
 from ntc import NtcError
 from ntc.build.elf import read_sizes
 from ntc.engines.board import on_port, on_virtual_board
@@ -161,3 +163,15 @@ def test_a_hard_fault_is_reported_as_one_and_the_board_recovers(board, assembly)
         for _ in range(1 if board == "microbit" else 2):
             with on_port(PROGRAM, port) as engine, pytest.raises(NtcError, match=f"hard fault {message}"):
                 compare_exactly(engine, INPUTS)
+
+
+def test_the_harness_has_stack_for_a_model_that_needs_much():
+    net = """
+    input: {kind: analog, range: [-1, 1], size: 16}
+    layers: [{name: law, type: ridge, regressors: [{channels: 0..14}], target: {channels: 15},
+              memory: 99, determined: true}]
+    """
+    bound = ntc.compile(write("net.yaml", net), target="cortex-m0plus")["stack_bound_bytes"]
+    assert bound > 2048
+    assert int(Path("build/harness/ntc_board.h").read_text().split("NTC_STACK_BYTES")[-1].split()[0]) > bound
+    assert ntc.hil("net.yaml", port="sim://cortex-m0plus")["bit_exact"]

@@ -1,5 +1,6 @@
 """Reads sizes from linked firmware, and audits it."""
 
+import functools
 import io
 import re
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ class Sizes:
     firmware_ram_bytes: int | None  # with the harness's buffers and its stack
 
 
+@functools.lru_cache(1)  # the link asks, and then its caller
 def read_sizes(content: bytes) -> Sizes:
     elf = ELFFile(io.BytesIO(content))
     image = Image(elf)

@@ -6,9 +6,18 @@ from pathlib import Path
 
 from ntc.board_files import Board, default_board
 from ntc.build import platformio
-from ntc.build.elf import audit_elf
+from ntc.build.elf import audit_elf, read_sizes
 from ntc.build.fit import MEMORIES, DoesNotFitError, check_worth_linking
-from ntc.build.project import OFFLINE_INI, c_sources, defines, harness_files, package_files, platformio_files
+from ntc.build.project import (
+    OFFLINE_INI,
+    STACK_BYTES,
+    c_sources,
+    defines,
+    harness_files,
+    harness_stack,
+    package_files,
+    platformio_files,
+)
 from ntc.codegen.context import Context
 from ntc.codegen.render import Files
 from ntc.errors import NtcError, suggest
@@ -45,19 +54,24 @@ def link(context: Context, library: Files, board: Board | None = None, compiler:
     """The ELF, audited. It needs no network."""
     board = board or default_board(context.target)
     check_worth_linking(context, board)
+    elf = _linked(context, library, board, compiler, STACK_BYTES)
+    audit_elf(elf, "the firmware")
+    stack_bytes = harness_stack(read_sizes(elf).stack_bound_bytes)
+    return elf if stack_bytes == STACK_BYTES else _linked(context, library, board, compiler, stack_bytes)
+
+
+def _linked(context: Context, library: Files, board: Board, compiler: str, stack_bytes: int) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        write_all(folder, library | harness_files(context, board))
+        write_all(folder, library | harness_files(context, board, stack_bytes=stack_bytes))
         try:
-            elf = (_with_gcc if compiler == GCC else _with_zig)(context, board, folder).read_bytes()
+            return (_with_gcc if compiler == GCC else _with_zig)(context, board, folder).read_bytes()
         except NtcError as error:
             if overflows := OVERFLOW.findall(str(error)):
                 excesses = {m: [int(excess) for region, excess in overflows if region == m.upper()] for m in MEMORIES}
                 shortfalls = {memory: max(each) for memory, each in excesses.items() if each}
                 raise DoesNotFitError(context, board, shortfalls, exact=True) from None
             raise
-    audit_elf(elf, "the firmware")
-    return elf
 
 
 def _with_zig(context: Context, board: Board, folder: Path) -> Path:

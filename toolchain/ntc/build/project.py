@@ -10,6 +10,8 @@ from ntc.resources import FIRMWARE
 
 PACKAGES = ("library.json", "library.properties", "CMakeLists.txt", "zephyr/module.yml", "misra.txt")
 VENDOR_INI, OFFLINE_INI = "platformio.ini", "offline.ini"
+STACK_BYTES = 2048  # of the harness, unless the library needs more
+SPARE_STACK_BYTES = 512  # for the harness's own frames and an interrupt
 
 
 def c_sources(context: Context) -> list[str]:
@@ -32,7 +34,12 @@ def package_files(context: Context) -> Files:
     return {path: render(f"package/{path}", context, sources=sources) for path in PACKAGES}
 
 
-def harness_files(context: Context, board: Board, copied_bytes: int = 0) -> Files:
+def harness_stack(library_bytes: int) -> int:
+    """The library gets a quarter more than its bound, as another compiler may build the project."""
+    return STACK_BYTES * -(-(library_bytes * 5 // 4 + SPARE_STACK_BYTES) // STACK_BYTES)
+
+
+def harness_files(context: Context, board: Board, copied_bytes: int = 0, stack_bytes: int = STACK_BYTES) -> Files:
     """`copied_bytes` is for firmware whose linker script is not ntc's, and so cannot tell that size."""
     files = {path.name: path.read_bytes() for path in sorted(FIRMWARE.glob("*.[ch]"))}
     generated = ["ntc_model.h", "ntc_board.h"]
@@ -44,8 +51,8 @@ def harness_files(context: Context, board: Board, copied_bytes: int = 0) -> File
         del files["ntc_startup.c"]
     # PlatformIO names objects in either way, by platform.
     objects = [PurePosixPath(path).stem + ending for path in c_sources(context) for ending in (".o", ".c.o")]
-    for name in generated:
-        files[name] = render(f"firmware/{name}", context, board=board, objects=objects, copied_bytes=copied_bytes)
+    sizes = {"copied_bytes": copied_bytes, "stack_bytes": stack_bytes}
+    files |= {name: render(f"firmware/{name}", context, board=board, objects=objects, **sizes) for name in generated}
     return {f"harness/{name}": content for name, content in files.items()}
 
 

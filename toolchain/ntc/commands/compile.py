@@ -138,7 +138,8 @@ def _firmware(subject: Subject, named: Board | None, compiler: str) -> tuple[Fil
     context = subject.context
     board = named or default_board(context.target)
     elf, sizes = linked(subject, board, compiler)
-    files = project.harness_files(context, board, sizes.copied_bytes) | project.platformio_files(context, board)
+    files = project.harness_files(context, board, sizes.copied_bytes, project.harness_stack(sizes.stack_bound_bytes))
+    files |= project.platformio_files(context, board)
     if board.bare_metal:
         files[firmware.ELF] = elf
     built_by = firmware.describe(compiler)
