@@ -1,7 +1,7 @@
 """Each operation of a cell's step in Thumb-2 or Thumb-1: the twin of `portable.py`."""
 
-from collections.abc import Container, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 
 from ntc.backend.arm.assembler import Assembler
 from ntc.backend.arm.code import OPPOSITE, Address, Condition, Label, Value, asr, lsl
@@ -10,6 +10,7 @@ from ntc.backend.cells.addends import Addend, addends
 from ntc.backend.cells.job import Job
 from ntc.backend.cells.memory import Memory
 from ntc.backend.cells.statements import Check, Floor, Statement
+from ntc.ir.arrays import Array
 from ntc.ir.c_layer import WORD_BITS
 from ntc.ir.program import Flag
 from ntc.ir.step import Compare, Count, Extreme, Fixed, Product, Select, Sum
@@ -94,6 +95,8 @@ class Operations:
             if part.fraction:
                 short = self._job.layer.state_bits == 16 and part.operand in self._job.layer.variables
                 return products.add_fraction_in_thumb1(a, memory, total, x, part.factor, short)
+            if total and a.isa.thumb2 and (shift := _exponent(part.factor)) is not None:
+                return a.emit(operation, total, lsl(x, shift))
             factor = memory.constant(part.factor)
             return (
                 a.mls(x, factor, total or a.constant(0))
@@ -147,23 +150,30 @@ class Operations:
             self._raise(Flag.STATE_RANGE)
 
     def _count(self, op: Count) -> Value:
-        a, x, unit = self._a, self.value(op.operand), self._memory.constant(op.unit)
+        a, x = self._a, self.value(op.operand)
         bit, known = self.operand(op.condition), self.known.get(op.condition)
         if not (isinstance(known, Fixed) and known.values.all()):
             x = a.mul(x, bit)
-        count = a.constant(1)
-        a.cmp(a.sub(x, unit), unit)
+        if (shift := _exponent(op.unit)) is not None:
+            self._limit(op, count := a.lsr(x, shift), a.seldom)
+            return count
+        divisor, count = self._memory.constant(op.unit), a.constant(1)
+        a.cmp(a.sub(x, divisor), divisor)
         with a.seldom("hs", "a count of one needs no division"), self.scope(seldom=True):
             if a.isa.thumb2:
-                a.sdiv(x, unit, to=count)
+                a.sdiv(x, divisor, to=count)
             else:
-                self._divide(x, unit, count)
-            if op.limit:
-                a.cmp(count, most := self._memory.operand(op.limit))
-                with a.when("gt"):
-                    a.mov(most, to=count)
-                    self._raise(Flag.SPIKE_LIMIT)
+                self._divide(x, divisor, count)
+            self._limit(op, count, a.when)
         return count
+
+    def _limit(self, op: Count, count: Value, behind: Callable[[Condition], AbstractContextManager[object]]) -> None:
+        """In place."""
+        if op.limit:
+            self._a.cmp(count, op.limit)
+            with behind("gt"):
+                self._a.constant(op.limit, to=count)
+                self._raise(Flag.SPIKE_LIMIT)
 
     def _divide(self, x: Value, unit: Value, quotient: Value) -> None:
         """In Thumb-1, a bit at a time from the highest that can be set. Neither number is negative."""
@@ -256,3 +266,9 @@ class Operations:
         with self._memory.conditional(seldom):
             yield
         self.known, self._doubled = outer
+
+
+def _exponent(values: Array) -> int | None:
+    """Of the power of two that all neurons share, if they do."""
+    first = int(values[0])
+    return first.bit_length() - 1 if first > 0 and first.bit_count() == 1 and (values == first).all() else None
