@@ -276,7 +276,7 @@ class _Values(_Passes):
             if count < VALUE_ROWS - 1:
                 a.branch(whole_passes)
         a.place(whole_passes)
-        loop = k.loop(VALUE_ROWS, 3)
+        loop = k.loop(VALUE_ROWS, 2)
         events_end = self.whole_passes(VALUE_ROWS, loop, lambda rows, xs: self._added(rows, xs, self.load_sums()))
         if all_events:
             self.parting_pass(all_events, events_end, k.loop(3, 4), lambda start: self.parted(self.load_sums(), start))
