@@ -1,6 +1,5 @@
 """Each way to sum a dense layer is exact on its own core, and keeps to the bound on cycles with its board's flash."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +9,12 @@ from exactness import assert_clean_under_sanitizers
 from helpers import EXHAUSTIVE
 from networks import neurons, single_layer
 from ntc.board_files import load_board
-from ntc.build import firmware
-from ntc.codegen.audit import audit
 from ntc.codegen.context import Context
-from ntc.codegen.render import render_library
-from ntc.cost.bound import cycle_bound
 from ntc.data import Data
-from ntc.engines.board import on_virtual_board
 from ntc.ops.neurons.rules import Firing
 from ntc.passes.lower import lower
 from ntc.passes.traffic import with_traffic
-from ntc.verify.exact import compare_exactly
+from on_boards import assert_exact_within_its_bound, context_in_flash
 
 M4, M3, M0 = "nucleo_f446re", "mps2-an385", "pico"
 INPUTS = {
@@ -64,17 +58,10 @@ def drawn(random, signal, bits, sources, size):
 def test_a_random_layer(case, seed):
     kernel, *shape, board = case
     graph, inputs = drawn(np.random.default_rng([seed, CASES.index(case)]), *shape)
-    program, board = lower(graph), load_board(board)
-    context = Context.of(program, board.target, memory=replace(board.memory, copy_bytes=0))
+    context = context_in_flash(program := lower(graph), board)
     assert kernel in context.layers[1].kernels[0].name
     assert context.layers[1].reads_input == ("values" in kernel)
-
-    audit(library := render_library(context))
-    elf = firmware.link(context, library)
-    with on_virtual_board(program, board.core, elf, board.memory.flash) as running:
-        assert compare_exactly(running, inputs).difference is None
-    bound = cycle_bound(context, library, elf)
-    assert max(running.cycles) <= (bound.cycles or 0), bound.reason
+    assert_exact_within_its_bound(context, inputs)
     if shape[0] == "analog":
         assert_clean_under_sanitizers(program, inputs)
 

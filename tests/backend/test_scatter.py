@@ -4,19 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from soak import trial
 
 from exactness import assert_clean_under_sanitizers
 from helpers import EXHAUSTIVE
 from learners import net
-from ntc.codegen.context import Context
 from ntc.frontend.load import load
 from ntc.ir.traffic import Traffic
 from ntc.passes.memory import plan_memory
 from ntc.passes.traffic import tell_synapses
-from ntc.targets import load_target
+from on_boards import assert_exact_within_its_bound, context_in_flash
 
 COUNTING = {"reset": "subtract", "fire": ">=", "multi_spike": True}
+POOLED = [  # the input's shape, the stride along its rows, and the pooling's window
+    ([2, 4, 40], 2, [2, 2]),
+    ([32, 4, 4], 1, [1, 4]),
+    ([12, 4, 8], 1, [4, 1]),
+    ([3, 2, 72], 3, [2, 2]),
+    ([16, 2, 2], 1, [2, 2]),
+]
 
 
 def drawn(seed):
@@ -41,6 +46,32 @@ def drawn(seed):
         anywhere("b", int(random.choice([4, 16])), floor=-0.3, reset="zero"),
         layer("c", 4, (3, 3), stride=1, padding=1, floor=-1, max_spikes=2, precision={"state": 32}, **COUNTING),
     ]
+    return with_inputs(random, layers, shape, peak)
+
+
+def pooled(seed):
+    """Few or many channels and columns, a pooling of the spikes, and a layer that reads that."""
+    random, peak = np.random.default_rng(seed), (40, 1, 3)[seed % 3]
+    shape, stride, window = POOLED[seed % len(POOLED)]
+    channels, kind = int(random.choice([4, 8, 18])), "maxpool" if seed % 4 == 3 else "sumpool"
+    firing = COUNTING | {"max_spikes": 2} if seed % 2 == 0 else {"reset": "zero"}
+    fired = [channels, shape[1], shape[2] // stride]
+    smaller = [channels, fired[1] // window[0], fired[2] // window[1]]
+
+    def layer(name, size, shape, stride, **keys):
+        filters = random.normal(0.15, 0.5, (size, shape[0], 3, 3)) / shape[0] ** 0.8
+        geometry = {"shape": shape, "stride": [1, stride], "padding": 1}
+        return {"name": name, "type": "if", "span": 31, "weights": filters.tolist(), "convolution": geometry, **keys}
+
+    layers = [
+        layer("a", channels, shape, stride, floor=-1, **firing),
+        {"name": "pool", "type": kind, "shape": fired, "kernel": window},
+        layer("b", 2, smaller, 1, reset="zero"),
+    ]
+    return with_inputs(random, layers, shape, peak)
+
+
+def with_inputs(random, layers, shape, peak):
     source = {"kind": "count", "range": [0, peak]} if peak > 1 else {"kind": "binary"}
     model = load(net(*layers, input=source, precision={"weights": 8, "state": 16}))
     graph = replace(model.graph, traffic=lambda _: Traffic(*np.array([[10], [20], [10]])))
@@ -58,13 +89,22 @@ def drawn(seed):
 @pytest.mark.parametrize("seed", range(24 if EXHAUSTIVE else 2))
 def test_random_layers_are_exact_within_their_bound(seed):
     program, inputs = drawn(seed)
-    context = Context.of(program, load_target("cortex-m4"))
+    context = context_in_flash(program, "nucleo_f446re")
     if seed < 2:
         plans = [layer.op.scatter for layer in context.layers[1:]]
         assert [bool(plan.band) for plan in plans] == [True, True, False]
         assert [plan.guarded for plan in plans] == [seed == 0] * 3
-    assert trial.first_fault(context, inputs) is None
+    assert_exact_within_its_bound(context, inputs)
 
 
-def test_their_portable_c_is_exact_and_clean():
-    assert_clean_under_sanitizers(*drawn(0), "cortex-m4")
+@pytest.mark.parametrize("seed", range(30 if EXHAUSTIVE else 4))
+def test_a_layer_that_pools_its_own_spikes(seed):
+    program, inputs = pooled(seed)
+    context = context_in_flash(program, "nucleo_f446re")
+    assert context.layers[1].op.pooled.owner == "pool"
+    assert_exact_within_its_bound(context, inputs)
+
+
+@pytest.mark.parametrize("network", [drawn, pooled])
+def test_their_portable_c_is_exact_and_clean(network):
+    assert_clean_under_sanitizers(*network(0), "cortex-m4")

@@ -15,9 +15,11 @@ from ntc.backend.cells.schedule import schedule
 from ntc.backend.cells.statements import Emit, Schedule, Store, read_by
 from ntc.backend.images.add_kernel import add_kernel
 from ntc.backend.images.convolution import Convolution
+from ntc.backend.images.maps import Map
 from ntc.backend.images.order import by_position, goes_by_channel, of_neurons
 from ntc.backend.images.pair_loop import PairKernels, pair_kernels
 from ntc.backend.images.place import Place
+from ntc.backend.images.pool import pooled_by_spikes
 from ntc.backend.images.row_loop import Turn, row_kernel
 from ntc.backend.images.scatter import Scatter
 from ntc.backend.images.scatter_kernel import scatter_kernel
@@ -50,6 +52,7 @@ class CellsByRows:
     kernel: Kernel | None
     marked: str | None  # the variable whose bit 31 the assembly flips
     pairs: PairKernels | None  # `kernel` is then theirs, or else for the rows that they leave
+    pooled: Map | None  # of the pooling that the assembly does too
 
     @property
     def turns(self) -> int:
@@ -130,6 +133,8 @@ def cells_by_rows(layer: IntCells, place: Place, tuning: Tuning) -> CLayer:
     }
     if at_rest and at_rest.fires_again == "limited":
         lasting["limited"] = Buffer(UINT32, 1, "not 0 if a limited count may have left a neuron at its threshold")
+    if pooled := pooled_by_spikes(place) if scatter and scatter.band else None:
+        lasting["pooled"] = Buffer(UINT32, 1, f"not 0 if this step has done that of {pooled.owner} too")
     scratch = {name: buffer for feed in feeds for name, buffer in feed.scratch().items()}
     weights = {name: constant for feed in feeds for name, constant in feed.constants().items()}
 
@@ -160,7 +165,7 @@ def cells_by_rows(layer: IntCells, place: Place, tuning: Tuning) -> CLayer:
     turn = _turn(job, shape, periodic, at_rest is not None) if assembled else Turn(1, 1, periodic, False)
     job, fields = job_for(turn.positions) if turn.positions > 1 else (job, fields)
     if scatter and scatter.band:
-        kernels = [settle_kernel(job, place.output, scatter.band)]
+        kernels = [settle_kernel(job, place.output, pooled, scatter.band)]
     else:
         kernels = [row_kernel(job, place.output, turn)] if assembled and (not pairs or pairs.watch) else []
     kernels += filter(None, (pairs.update, pairs.watch)) if pairs else ()
@@ -175,7 +180,19 @@ def cells_by_rows(layer: IntCells, place: Place, tuning: Tuning) -> CLayer:
         CLayer(
             template="images/cells.c.j2",
             context=CellsByRows(
-                layer, place, job.schedule, feeds, portable, job.constants, turn, at_rest, adders, kernel, marked, pairs
+                layer,
+                place,
+                job.schedule,
+                feeds,
+                portable,
+                job.constants,
+                turn,
+                at_rest,
+                adders,
+                kernel,
+                marked,
+                pairs,
+                pooled,
             ),
             constants=fields,
             variables=_variables(layer, marked),

@@ -59,6 +59,21 @@ class PoolByRows:
         return [(y * source.row_words, y * source.shape.row_size) for y in range(0, rows.reach + 1, rows.dilation)]
 
 
+def pooled_by_spikes(source: Place) -> Map | None:
+    """The map of the next layer, if that is a pooling to which each spike of this one can simply be added."""
+    layers = source.program.layers
+    after = layers[layers.index(source.program[source.name]) + 1 :]
+    if not after or not isinstance(pool := after[0], IntPool) or pool.source != source.name:
+        return None
+    place, axes = Place(source.program, pool.name, 0), (pool.window.rows, pool.window.columns)
+    if place.image.listed or place.image.passing or place.copies or not PoolByRows(pool, place).by_events:
+        return None
+    side_by_side = all(axis.stride == axis.taps == axis.reach + 1 and not axis.before for axis in axes)
+    whole = all(axis.size == axis.outputs * axis.taps and axis.taps.bit_count() == 1 for axis in axes)
+    adds = pool.reduction == "sum" or not place.output.has_values
+    return place.output if side_by_side and whole and adds else None
+
+
 def pool_by_rows(layer: IntPool, place: Place) -> CLayer:
     context = PoolByRows(layer, place)
     return place.in_c(CLayer("images/pool.c.j2", context), has_map=not context.only_lists)

@@ -40,7 +40,7 @@ class Scatter(Convolution):
             direct = replace(whole, synapses=scaled, band=band)
             if direct.holds_the_data and direct.mostly_ones:
                 return direct
-        small = whole.lanes_length * WORD_BYTES <= LANES_BYTES_MAX and whole.unrolls_rows
+        small = whole.lanes_length * WORD_BYTES <= LANES_BYTES_MAX and whole.event_words <= UNROLLED_WORDS
         return (
             whole if group.bits == 8 and small and rows.window.rows.spans.mean() > 2 and whole.holds_the_data else rows
         )
@@ -62,9 +62,10 @@ class Scatter(Convolution):
         return self.window.rows.outputs * self.row_length // 2
 
     @property
-    def unrolls_rows(self) -> bool:
+    def event_words(self) -> int:
+        """The most that one event adds to."""
         places = int(self.window.rows.spans.max() * self.window.columns.spans.max())
-        return places * self.position_bytes // WORD_BYTES <= UNROLLED_WORDS
+        return places * self.position_bytes // WORD_BYTES
 
     @cached_property
     def spare_load(self) -> int:
@@ -118,5 +119,7 @@ def _applies(rows: Convolution) -> bool:
         return False
     counts = source.format.low == 0 and not source.dense and source.format.value_bits <= 16
     filters = rows.synapses.bits >= 8 and rows.synapses.weights.size <= WEIGHTS_MAX and not rows.channels % 2
-    narrow = not rows.mark_shift and source.row_words <= WORD_BITS and columns.taps < 2**8 and bool(columns.spans.any())
+    narrow = (
+        not rows.mark_shift and source.shape.channels <= WORD_BITS and columns.taps < 2**8 and bool(columns.spans.any())
+    )
     return counts and filters and narrow and rows.columns * rows.channels // 2 <= ROW_WORDS_MAX
