@@ -96,6 +96,11 @@ class Kernel:
     template: str
     loop_max: int = field(default=1, kw_only=True)  # the most that a caller passes as its size
 
+    @property
+    def helpers(self) -> tuple[str, ...]:
+        """The macros of `library/arithmetic.c.j2` whose functions it calls."""
+        return ()
+
     def up_to(self, size: int) -> Self:
         return replace(self, loop_max=size)
 

@@ -84,6 +84,12 @@ class Scaled(Gathered):
 
     source: Map
 
+    @property
+    def reads_row(self) -> bool:
+        """Whether the number of the row matters: to find it in the source, or to find its weights."""
+        (weights,) = self.constants().values()
+        return self.source.held > 1 or self.source.passing or bool(weights.values.ndim and weights.run == 1)
+
     def constants(self) -> dict[str, Constant]:
         meaning = f"from {self.synapses.source}, one to one"
         return {f"weights{self.tag}": per_neuron(self.synapses.weights, meaning, self.source.shape.positions)}

@@ -32,6 +32,10 @@ class TunedKernel(Kernel):
     function: Function
     needs: str  # the end of `NAME_USE_...`
 
+    @property
+    def helpers(self) -> tuple[str, ...]:
+        return self.portable.helpers
+
 
 @functools.lru_cache(256)
 def tuned(kernel: Kernel, tuning: Tuning) -> Kernel:

@@ -105,6 +105,8 @@ class Taps:
 
 @dataclass(frozen=True)
 class WindowPass(Kernel):
+    helpers = ("half_product",)
+
     fft: Fft
     sample_bits: int
     shift_max: int
@@ -118,11 +120,15 @@ class WindowPass(Kernel):
 
 @dataclass(frozen=True)
 class FftPasses(Kernel):
+    helpers = ("half_product",)
+
     fft: Fft
 
 
 @dataclass(frozen=True)
 class BandEnergies(Kernel):
+    helpers = ("half_product", "square")
+
     bands: int
     longest: int  # pairs of bins, in a band
     total: int  # and in all bands
