@@ -91,6 +91,12 @@ def test_a_damaged_first_value_is_no_header(text, message):
         table(text, inputs=1)
 
 
+@pytest.mark.parametrize("rows", [[[0, 1], [9, 0], [1, 1]], [[1, 0], [101, 7], [0, 3]], [[10, 10], [2, 5], [0, 1]]])
+def test_whole_numbers_of_one_digit_or_more(rows):
+    text = "sample,a,b\n" + "".join(f"3,{a},{b}\n" for a, b in rows)
+    assert table(text).inputs.tolist() == [rows]
+
+
 def test_a_first_row_of_zero_and_one_is_data_among_spikes():
     assert table("0,1\n1,1\nFALSE,TRUE").inputs.tolist() == [[[0, 1], [1, 1], [0, 1]]]
 

@@ -77,12 +77,16 @@ class Rows:
         texts = self._texts.tolist()
         if max(columns) >= self.widths.min() or decimal == self._separator:
             return None
-        # Spikes and counts are read five times as fast as other numbers.
-        counts = all(text.replace(self._separator, "").isdigit() for text in texts)
-        if decimal != ".":  # a point is then no part of a plain number
+        places, separator = [self._places[column] for column in columns], self._separator.encode()
+        table = self._separator.join(texts).encode()
+        # Counts are read five times as fast as other numbers, and single digits, as of spikes, need no reading.
+        counts = not table.translate(None, b"0123456789" + separator)
+        if counts and not np.ptp(self.widths) and table[::2].isdigit() and not table[1::2].strip(separator):
+            digits = np.frombuffer(table[::2], np.uint8).reshape(len(self), -1) - np.uint8(ord("0"))
+            return digits.take(places, axis=1).astype(np.float64)
+        if decimal != "." and not counts:  # a point is then no part of a plain number
             texts = "\n".join(texts).replace(".", "?").replace(decimal, ".").split("\n")
         try:
-            places = [self._places[column] for column in columns]
             values = np.loadtxt(
                 texts, int if counts else float, delimiter=self._separator, usecols=places, comments=None, ndmin=2
             )
