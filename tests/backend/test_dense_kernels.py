@@ -21,6 +21,7 @@ INPUTS = {
     "binary": ("binary", 0, 1),
     "signs": ("signed", -1, 1),
     "counts": ("count", 0, 9),
+    "large counts": ("count", 0, 900),
     "integers": ("integer", -40, 31),
     "analog": ("analog", -0.7, 0.9),
 }
@@ -35,6 +36,8 @@ CASES = [  # part of the kernel's name, the input, the weights' bits, the ranges
     ("sum_x16_w8_n", "integers", 8, MANY, (9, 13), M4),
     ("_values_w8", "analog", 4, FEW, (16, 70), M4),
     ("_values_w16", "analog", 16, FEW, (2, 70), M4),
+    ("sum_x16_w4_s32", "analog", 4, MANY, (60, 140), M0),
+    ("sum_x16_w4_s32", "large counts", 4, MANY, (60, 140), M4),
 ]
 if EXHAUSTIVE:
     CASES += [(*case[:-1], board) for case in CASES[:2] + CASES[3:5] for board in (M4, M3, M0) if board != case[-1]]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ntc.backend.images.maps import Map
 from ntc.backend.images.sums import Feeder
-from ntc.backend.synapses.plan import LANE_MAX, signed, whole_words
+from ntc.backend.synapses.plan import LANE_MAX, NIBBLE_START, signed, whole_words
 from ntc.backend.tuning import Tuning
 from ntc.ir.arrays import Array, Ints
 from ntc.ir.c_layer import WORD_BITS, Buffer, Constant, per_neuron
@@ -19,7 +19,6 @@ from ntc.ops.window import Axis, Window
 Packing = Literal["plain", "nibbles", "bytes", "pairs"]
 """How a tap's weights are stored. `bytes` are in the order 0, 2, 1, 3, and `pairs` are words of w0 + w1 * 2^16."""
 
-NIBBLE_START = 8  # is added to a 4-bit weight, so that it needs no sign
 UNROLLED_WORDS = 36  # of sums that one event adds to, at about 12 bytes of code each
 WORD_CYCLES, COLUMN_CYCLES, LOOP_CYCLES = 4, 7, 10  # to add to a word; for each pass over the columns, and to start it
 MARK_BITS = 31  # the last bit of a kernel's result says that its lanes may have overflowed

@@ -7,9 +7,9 @@ import numpy as np
 
 from ntc.backend.arm.assembler import Assembler
 from ntc.backend.arm.code import Address, Value, lsl, ror
-from ntc.backend.images.convolution import NIBBLE_START, Convolution
+from ntc.backend.images.convolution import Convolution
 from ntc.backend.layout import WORD_BYTES
-from ntc.backend.synapses.plan import LANE_START
+from ntc.backend.synapses.plan import LANE_START, NIBBLE_START
 
 Factor = Value | int  # an event's value: in a register, or else 1 or -1
 Addition = Callable[[Value], Value]  # from a word of sums to the new one

@@ -352,36 +352,34 @@ class _NibbleValues(_Passes):
         all_events, self.mask = a.stacked(self.events), a.constant(NIBBLE_LANES, "one pair of weights")
         for count in self.first_passes(first, NIBBLE_VALUE_ROWS):
             rows, values = self.find_rows(count, self.events, self.weights, self.row_bytes)
-            sums = None if rows else [a.constant(0)] * 4
-            self.each_word(k.loop(count + 1, 8), end, partial(self._added, rows, values, sums))
+            self.each_word(k.loop(count + 1, 8), end, partial(self._added, rows, values, first=True))
             if count < NIBBLE_VALUE_ROWS - 1:
                 a.branch(whole_passes)
         a.place(whole_passes)
-        loop = k.loop(NIBBLE_VALUE_ROWS, 4)
-        events_end = self.whole_passes(NIBBLE_VALUE_ROWS, loop, lambda rows, xs: self._added(rows, xs, self._load()))
+        events_end = self.whole_passes(NIBBLE_VALUE_ROWS, k.loop(NIBBLE_VALUE_ROWS, 3), self._added)
         self.parting_pass(all_events, events_end, k.loop(3, 8), self._parted)
 
-    def _load(self) -> list[Value]:
-        return [*self.load_sums(), *self.load_sums(8)]
+    def _added(self, rows: list[Value], values: list[Value], first: bool = False) -> Sums:
+        """One word of sums at a time, which leaves registers for the rows' words. It stores the last two."""
+        a, words = self.a, [self.next_word(row) for row in rows]
 
-    def _store_last_two(self, sums: list[Value]) -> Sums:
-        self.a.store(sums[2], Address(self.sums, 8))
-        self.a.store(sums[3], Address(self.sums, 12))
-        return sums[0], sums[1]
-
-    def _added(self, rows: list[Value], values: list[Value], sums: list[Value] | None) -> Sums:
-        a = self.a
-        for row, x in zip(rows, values, strict=True):
-            word, added = self.next_word(row), []
-            for lane in range(4):
+        def added(lane: int) -> Value:
+            total = None if first else a.load(Address(self.sums, 4 * lane))
+            for word, x in zip(words, values, strict=True):
                 part = a.and_(self.mask, lsr(word, 4 * lane)) if lane else word
-                added.append(a.mla(part, x, sums[lane]) if sums else a.mul(part, x))
-            sums = added
-        assert sums
-        return self._store_last_two(sums)
+                total = a.mla(part, x, total) if total else a.mul(part, x)
+            return total or a.constant(0)
+
+        for lane in (3, 2):
+            a.store(added(lane), Address(self.sums, 4 * lane))
+        odd = added(1)
+        return added(0), odd
 
     def _parted(self, start: Value) -> Sums:
-        a, (first, *others) = self.a, self._load()
+        a, (whole, *others) = self.a, (*self.load_sums(), *self.load_sums(8))
         for lane, other in enumerate(others, 1):
-            first = a.sub(first, lsl(other, 4 * lane))
-        return self._store_last_two([a.eor(a.add(lanes, start), LANE_START) for lanes in (first, *others)])
+            whole = a.sub(whole, lsl(other, 4 * lane))
+        sums = [a.eor(a.add(lanes, start), LANE_START) for lanes in (whole, *others)]
+        for lane in (2, 3):
+            a.store(sums[lane], Address(self.sums, 4 * lane))
+        return sums[0], sums[1]

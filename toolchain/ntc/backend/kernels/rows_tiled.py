@@ -167,7 +167,7 @@ class _NibbleTiles(_Tiles):
             pointer = a.mov(self.sums)
             a.cmp(left, self.count)
             with a.when("eq", "the first"):
-                self._widen(sums, pointer, self.start)
+                self._widen(sums, pointer, a.mov(self.start))
             with a.otherwise():
                 self._widen(sums, pointer, None)
             a.subs(left, BYTE_EVENTS, to=left)
@@ -182,10 +182,12 @@ class _NibbleTiles(_Tiles):
             whole, odd = map(a.mov, both)
             even = a.sub(whole, lsl(odd, 4))
             for shift in (0, 8):
-                for packed in (even, odd):
-                    before = start or a.eor(a.load(Address(pointer)), lane_start)
-                    lanes = a.add(a.and_(a.lsr(packed, shift), mask), before)
-                    a.store_words([a.eor(lanes, lane_start)], pointer)
+                two = [a.lsr(packed, shift) for packed in (even, odd)]
+                for at, lanes in enumerate(two):
+                    a.and_(lanes, mask, to=lanes)
+                    a.add(lanes, start or a.eor(a.load(Address(pointer, 4 * at)), lane_start), to=lanes)
+                    a.eor(lanes, lane_start, to=lanes)
+                a.store_words(two, pointer)
 
 
 class _NibbleValueTiles(_Tiles):

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ntc.backend.arm.assembler import Assembler, stack_argument
-from ntc.backend.arm.code import Address, Entries, Label, Value, asr, lsl, ror
-from ntc.backend.synapses.plan import NIBBLE_LANES
+from ntc.backend.arm.code import Address, Entries, Label, Value, asr, lsl, lsr, ror
+from ntc.backend.synapses.plan import NIBBLE_LANES, NIBBLE_START
 from ntc.backend.synapses.tiles import TILE_BITS, TileKernel
 
 TILES, STRIDE = stack_argument(4), stack_argument(5)
@@ -18,8 +18,7 @@ Totals = list[list[Value]]
 def write(k: TileKernel, small: bool, a: Assembler) -> None:
     sums, weights, events, count = a.arguments("sums", "weights", "events", "count")
     end = a.stacked(a.add(events, lsl(count, 3 if k.paired else 2)), "the end of the events")
-    nibbles = k.paired and k.weight_bits == 4
-    start = _nibble_offsets(a, events, end) if nibbles else None
+    start = _nibble_offsets(k, a, events, end) if k.weight_bits == 4 else None
     next_sums, all_events = a.stacked(sums), a.stacked(events)
     words = [Value() for _ in range(TILE_BITS // 32)]
     totals = [words[at : at + k.sum_bits // 32] for at in range(0, len(words), k.sum_bits // 32)]
@@ -32,8 +31,8 @@ def write(k: TileKernel, small: bool, a: Assembler) -> None:
             for word in words[1:]:
                 a.mov(words[0], to=word)
             yield a.load(all_events)
-            for even, odd in zip(words[::2], words[1::2], strict=True) if nibbles else ():
-                a.asr(a.sub(odd, even), 4, to=odd)
+            if start:
+                _part_nibbles(k, a, words, start)
             pointer, stride, left = a.load(next_sums), Value(), Value()
             with a.bursts():
                 (_store_wide if k.sum_bits == 64 and not a.isa.thumb2 else _store)(a, words, pointer)
@@ -64,14 +63,26 @@ def write(k: TileKernel, small: bool, a: Assembler) -> None:
         a.place(done)
 
 
-def _nibble_offsets(a: Assembler, pairs: Value, end: Address) -> Address:
-    """What takes the even weights' offsets off the sums."""
-    total, offsets, pair = a.constant(0), a.constant(0xFFF8FFF8, "-8 in both halves"), a.mov(pairs)
-    with a.until(pair, a.load(end), maybe_none=True):
-        values = a.load(Address(pair, 4))
-        a.add(pair, 8, to=pair)
-        a.smlad(values, offsets, total, to=total)
-    return a.stacked(total, "the start of each sum")
+def _nibble_offsets(k: TileKernel, a: Assembler, events: Value, end: Address) -> Address:
+    """The start of each sum that takes the weights' offsets off. In Thumb-1, parting the sums multiplies it by -15."""
+    total, event = a.constant(0), a.mov(events)
+    both = a.constant(0x00010001) if k.paired else None
+    with a.until(event, a.load(end), maybe_none=True):
+        values = a.load(Address(event, 4 * k.paired))
+        a.add(event, 8 if k.paired else 4, to=event)
+        a.smlad(values, both, total, to=total) if both else a.add(total, asr(values, 16), to=total)
+    factor = -NIBBLE_START * (1 if a.isa.thumb2 else pow(-15, -1, 2**32))
+    return a.stacked(a.mul(total, a.constant(factor % 2**32)), "the start of each sum")
+
+
+def _part_nibbles(k: TileKernel, a: Assembler, words: list[Value], start: Address) -> None:
+    """Takes out of each sum what it holds of its neighbours'."""
+    if k.paired:
+        for even, odd in zip(words[::2], words[1::2], strict=True):
+            a.asr(a.sub(odd, even), 4, to=odd)
+    elif not a.isa.thumb2:
+        for word, higher in zip(words, [*words[1:], None], strict=True):
+            a.sub(word, lsl(higher or a.load(start), 4), to=word)
 
 
 def _store(a: Assembler, words: list[Value], pointer: Value) -> None:
@@ -89,8 +100,9 @@ def _add_event(k: TileKernel, a: Assembler, totals: Totals, event: Value, weight
     both = a.load(Address(event, advance=4), remark="the value is its top half")
     if k.weight_bits == 4:
         word = a.load(Address(weights, lsl(a.uxth(both), k.row_shift)))
-        for n, total in enumerate(totals):
-            _accumulate(a, "smlabt", "smlalbt", total, a.sbfx(word, 4 * n, 4), both)
+        mask = a.constant(NIBBLE_LANES)
+        for n in range(k.tile // 2):
+            _multiply_halves(a, a.and_(mask, lsr(word, 4 * n)), both, totals[n], totals[n + k.tile // 2])
         return
     row = a.add(weights, lsl(a.uxth(both), k.row_shift))
     for n, word in enumerate(_row_words(a, row, k.row_words)):
@@ -145,9 +157,9 @@ def _add_event_thumb1(k: TileKernel, a: Assembler, totals: Totals, event: Value,
 
     words = a.load_words(row, 2) if k.row_words == 2 else (a.load(Address(row, 4 * n)) for n in range(k.row_words))
     for n, word in enumerate(words):
-        if k.weight_bits == 4:
-            for neuron in range(k.tile):
-                add(neuron, a.asr(a.lsl(word, 28 - 4 * neuron) if neuron < k.tile - 1 else word, 28))
+        if k.weight_bits == 4:  # with all the weights above its own, which saves masking them off
+            for neuron in reversed(range(k.tile)):
+                add(neuron, a.lsr(word, 4 * neuron))
             continue
         if k.weight_bits == 16:
             add(2 * n, a.sxth(word))

@@ -15,6 +15,7 @@ from ntc.ops.synapses.model import IntSynapses
 
 LANE_MAX = 32_767
 LANE_START = 0x8000  # of two 16-bit sums in a word, so that the low one never borrows
+NIBBLE_START = 8  # is added to a 4-bit weight, so that it needs no sign
 NIBBLE_LANES = 0x000F000F  # of a word of 4-bit weights, one in each lane
 LANE_LOAD = 256  # the summed magnitudes of the events whose 8-bit weights a 16-bit lane holds, offset or not
 
@@ -104,8 +105,8 @@ class SynapsesInC(ABC):
         """In the order of `weights`, as `ops/weights.j2` reads them."""
         if self.weight_bits > 4:
             return self._weights(weights.astype(signed(self.weight_bits)), layout)
-        halves = np.pad(weights.ravel() & 15, (0, weights.size % 2))
-        return self._weights((halves[::2] | halves[1::2] << 4).astype(np.uint8), f"{layout}, two to a byte, low first")
+        halves = np.pad(weights.ravel() + NIBBLE_START, (0, weights.size % 2))
+        return self._weights((halves[::2] | halves[1::2] << 4).astype(np.uint8), f"{layout}, plus 8, two to a byte")
 
     def _weights(self, table: Array, layout: str) -> dict[str, Constant]:
         meaning = f"from {self.synapses.source}, {layout}"
