@@ -2,10 +2,10 @@
 
 from ntc.backend.arm.assembler import Assembler
 from ntc.backend.arm.code import Address, Label, Value, lsl
+from ntc.backend.layout import WORD_BYTES
 from ntc.backend.synapses.kept import AddKernel, ChangesKernel
 
-BLOCK_WORDS = 4  # of sums that are added at once
-BLOCKS = 2  # in a turn of the loop
+TURN_WORDS = 16  # of sums, in a turn of the loop
 
 
 def write_changes(k: ChangesKernel, a: Assembler) -> None:
@@ -69,16 +69,18 @@ def write_changes(k: ChangesKernel, a: Assembler) -> None:
 
 
 def write_add(k: AddKernel, a: Assembler) -> None:
-    sums, others = a.arguments("sums", "others")
+    sums, lost, gained = a.arguments("sums", "lost", "gained")
 
-    def block(words: int) -> None:
-        pairs = zip(a.load_words(sums, words), a.load_words(others, words, advance=True), strict=True)
-        a.store_words([a.emit("ssub16" if k.subtracts else "sadd16", x, y) for x, y in pairs], sums)
+    def change(words: int) -> None:
+        with a.bursts():
+            for at in range(0, words * WORD_BYTES, WORD_BYTES):
+                kept = a.ssub16(a.load(Address(sums, at)), a.load(Address(lost, at)))
+                a.store(a.sadd16(kept, a.load(Address(gained, at))), Address(sums, at))
 
-    turns, rest = divmod(k.words, BLOCKS * BLOCK_WORDS)
+    turns, rest = divmod(k.words, TURN_WORDS)
     if turns:
         with a.count_down(a.constant(turns)):
-            for _ in range(BLOCKS):
-                block(BLOCK_WORDS)
-    for left in range(rest, 0, -BLOCK_WORDS):
-        block(min(left, BLOCK_WORDS))
+            change(TURN_WORDS)
+            for pointer in (sums, lost, gained):
+                a.add(pointer, TURN_WORDS * WORD_BYTES, to=pointer)
+    change(rest)

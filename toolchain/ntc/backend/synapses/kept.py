@@ -49,10 +49,9 @@ class ChangesKernel(Kernel):
 
 @dataclass(frozen=True)
 class AddKernel(Kernel):
-    """Adds 16-bit sums to others, or takes them off."""
+    """Takes one array of 16-bit sums off the kept ones, and adds another."""
 
     size: int
-    subtracts: bool
 
     @property
     def words(self) -> int:
@@ -103,8 +102,8 @@ class Kept(SynapsesInC):
 
     @property
     def spared(self) -> int:
-        """What a second call of the kernel and two additions of sums cost, in events."""
-        each_sum = 6 if self.adders else self._slowness * 15 * max(self.sum_bits // 32, 1)
+        """What a second call of the kernel and the change of the sums cost, in events."""
+        each_sum = 4 if self.adder else self._slowness * 10 * max(self.sum_bits // 32, 1)
         return math.ceil((2 * CALL + self.padded_size * each_sum) / self.plain.cycles)
 
     @property
@@ -144,16 +143,15 @@ class Kept(SynapsesInC):
         return self.bits_visited + 2 - self.most % 2 if self.from_bits else self.comparison.second_list
 
     @property
-    def adders(self) -> tuple[AddKernel, ...]:
-        """One that takes sums off and one that adds them, where the core can do so for two at once."""
+    def adder(self) -> AddKernel | None:
+        """Where the core can change two sums at once."""
         if not self.tuning.dsp or self.sum_bits > 16:
-            return ()
-        size, verbs = self.padded_size, {"subtract": True, "add": False}
-        return tuple(AddKernel(f"{verb}_sums_n{size}", "kernels/add.c.j2", size, off) for verb, off in verbs.items())
+            return None
+        return AddKernel(f"change_sums_n{self.padded_size}", "kernels/add.c.j2", self.padded_size)
 
     @property
     def kernels(self) -> tuple[Kernel, ...]:
-        return (*self.plain.kernels, *self.adders, *([] if self.from_bits else [self.comparison]))
+        return (*self.plain.kernels, *filter(None, (self.adder, None if self.from_bits else self.comparison)))
 
     def constants(self) -> dict[str, Constant]:
         return self.plain.constants()
@@ -171,6 +169,7 @@ class Kept(SynapsesInC):
     def scratch(self) -> dict[str, Buffer]:
         own = {
             f"lanes{self.tag}": Buffer(signed(self.plain.call_bits), self.padded_size, "sums over some events"),
+            f"gains{self.tag}": Buffer(signed(self.plain.call_bits), self.padded_size, "sums over the new events"),
             f"changes{self.tag}": Buffer(self._event, 2 * self.second_list, "events gone, then new ones"),
         }
         return {name: buffer for name, buffer in self.plain.scratch().items() if name not in self.kept()} | own
