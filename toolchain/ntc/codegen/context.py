@@ -152,7 +152,8 @@ class Context:
             "softmax": output.format.shared_step and IntSoftmax.of(output.format.shared_step),
             "softmax_terms": TERMS,
             "event_value_bits": sorted({layer.format.value_bits for layer in self.layers if layer.lists_events} - {0}),
-            "kernels": shared([kernel for layer in self.layers for kernel in layer.kernels]),
+            "kernels": (kernels := shared([kernel for layer in self.layers for kernel in layer.kernels])),
+            "kernel_helpers": sorted({helper for kernel in kernels for helper in kernel.helpers}),
         }
 
 
