@@ -24,7 +24,7 @@ IDENTITY = struct.Struct("<Q")
 WORD = struct.Struct("<I")  # a text's length, or the CRC
 FORMAT = struct.Struct("<BbH")  # bits, exponent, mantissa
 RATIO_BITS = 15
-TRACE_BITS = 8  # a converted value may pass its range by 2^-8 of the width, as two roundings of one range differ
+SLACK_BITS = 8  # a converted value may pass its range by 2^-8 of the width, as two roundings of one range differ
 
 Codes = Mapping[tuple[str, str], Ints]
 """Learned values by layer and variable."""
@@ -169,7 +169,7 @@ def decode(layout: Layout, checkpoint: bytes) -> Codes:
         saved, own = plane.reshape(-1, width).astype(np.int64) @ places, entry.format
         free = _converted(saved, step, own.step)
         held = codes[entry.layer, entry.variable] = np.clip(free, own.low, own.high)
-        if formats != layout.formats and abs(free - held).max() > (own.high - own.low) >> TRACE_BITS:
+        if formats != layout.formats and abs(free - held).max() > (own.high - own.low) >> SLACK_BITS:
             worst = int(abs(free - held).argmax())
             value, end = saved[worst] * float(step), held[worst] * float(own.step)
             detail = f" ({entry.variable} of {entry.layer!r} would be clipped from {value:.4g} to {end:.4g})"

@@ -14,7 +14,7 @@ class CheckpointContext:
     layout: Layout
     version: int = checkpoint_format.VERSION
     ratio_bits: int = checkpoint_format.RATIO_BITS
-    trace_bits: int = checkpoint_format.TRACE_BITS
+    slack_bits: int = checkpoint_format.SLACK_BITS
 
     @property
     def pins(self) -> list[str]:

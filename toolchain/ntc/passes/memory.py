@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ntc import limits
-from ntc.backend.layout import event_dtype
+from ntc.backend.layout import WORD_BYTES, event_dtype
 from ntc.errors import NtcError
 from ntc.ir.graph import Graph
 from ntc.ir.image import Image, Reading, Shape
@@ -24,7 +24,6 @@ from ntc.ops.window import Window
 LIST_BYTES_MAX = 6144, 1024
 SPARE_BYTES = 20_000  # of RAM beside the variables, up to which maps are whole and work is kept from step to step
 SMALL_SHARE = 0.1  # of that, below which a map is too small to be worth passing on by rows
-WORD_BYTES = 4
 
 Images = dict[str, Image]
 
