@@ -153,3 +153,24 @@ def test_a_total_whose_first_step_differs_is_refused_though_it_keeps_the_classes
 def test_other_padding_at_the_end_is_refused(pad, message):
     module = network(lambda self, x: self.window(pad(lif(x))).mean(2), window=nn.Conv1d(WIDTH, WIDTH, 3))
     assert message in refusal(module, torch.randn(3, WIDTH, STEPS), axes="batch,...,steps")
+
+
+def by_index(x):
+    shifted = torch.zeros_like(x)
+    shifted[..., :-1] = x[..., 1:]
+    return shifted
+
+
+def by_if(x):
+    steps = x.shape[2]
+    return torch.stack([x[..., t] + (x[..., t + 1] if t + 1 < steps else 0) for t in range(steps)], 2)
+
+
+@pytest.mark.parametrize("shift", [by_index, by_if])
+@pytest.mark.parametrize("result", [lambda y: y, lambda y: y.amax(2), lambda y: y[..., -1], lambda y: sum(y.unbind(2))])
+def test_zeros_that_are_no_padding_are_refused_though_the_sample_ends_in_silence(shift, result):
+    sample = torch.randn(3, WIDTH, STEPS)
+    sample[..., -5:] = -9
+    hidden = network(lambda self, x: result(lif(shift(lif(x)))))
+    assert "constants past the sample's end" in refusal(hidden, sample, axes="batch,...,steps")
+    assert captured(network(lambda self, x: result(lif(shift(x)))))["latency"] == 1

@@ -11,7 +11,7 @@ from ntc.frontend.capture.axes import time_axis
 from ntc.frontend.capture.maps import Convolution, Dense, Map, Scale, Window
 from ntc.frontend.capture.marks import Marked
 from ntc.frontend.capture.operations import Operation, as_rows, from_rows, pair
-from ntc.frontend.capture.padding import Slice, with_zeros
+from ntc.frontend.capture.padding import Slice, require_followed_end, with_zeros
 from ntc.frontend.capture.signals import NOT_CAUSAL, WRAPS, Misfit, Signal
 from ntc.ir.arrays import Array, Floats
 
@@ -111,6 +111,8 @@ class TimeOperation(Operation):
         in_turn = all(step in (-1, max(steps) - behind) for behind, step in enumerate(steps[:count][::-1]))
         self._require(in_turn, "skips or repeats steps")
         places, signals = slices[count - 1][1], [signal for signal, _ in slices[:count]]
+        usual = signals[-1].earlier((self._steps or 0) - 1 - max(steps))
+        require_followed_end(self._where, usual, enumerate((signal for signal, _ in slices[count:]), 1), self._trace)
         total = self._trace.value(self._site, False, operator, *signals, detail=len(steps) - count)
         return arrange(self._marks.write(total, places)).reshape(np.delete(x.marks.shape, axis))
 

@@ -10,6 +10,7 @@ from ntc.frontend.capture.axes import time_axis
 from ntc.frontend.capture.maps import Scale
 from ntc.frontend.capture.marks import PLACE, Marked, Marks
 from ntc.frontend.capture.operations import as_rows, unsupported
+from ntc.frontend.capture.padding import require_followed_end
 from ntc.frontend.capture.signals import CLOCK, NOT_CAUSAL, Misfit, Signal, Tap, bias_from
 from ntc.frontend.capture.unrolled.fold import direct
 from ntc.frontend.capture.unrolled.totals import with_running_totals
@@ -63,6 +64,8 @@ def read_result(pieces: list[Marked], marks: Marks, trace: Trace, steps: int, na
         step: signal.earlier(step - max(int(later), 0))
         for step, ((signal,), _), later in zip(range(first, steps), read, latest, strict=False)
     }
+    endings = enumerate((signal for (signal,), _ in read[steps - first :]), 1)
+    require_followed_end(name, signals[steps - 1], endings, trace)
     reading = _of_softmaxes(Reading(signals, ClassRule(skip=first), first=first, latency=first + len(read) - steps))
     return reading if reading.steps is not signals else replace(reading, values=whole.values.swapaxes(0, 1))
 
@@ -124,6 +127,9 @@ def _reduction(signal: Signal, last: int, steps: int, trace: Trace, name: str) -
     while isinstance(top := signal.source, Value) and top.operator in (SOFTMAX, LOG_SOFTMAX):
         signal = top.operands[0]
     flat = _flattened(ranked := _ranked_alike(signal), trace, steps)
+    for term in flat.terms:
+        usual, late = trace.rewound(term.source, steps)
+        require_followed_end(name, Signal.of(usual), [(late, Signal.of(term.source))], trace)
     totals = [term for term in flat.terms if _summands(trace.rewound(term.source, steps)[0])]
     if totals and ranked is not signal and flat.size > 1 and not np.ptp(flat.offset):
         flat = Signal(flat.terms, 0 * flat.offset)  # as in log(p + 1e-8)
