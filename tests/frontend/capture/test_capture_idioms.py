@@ -99,6 +99,13 @@ def with_a_loss(self, x):
     return self.head(z).mean(1), (z.mean() - 0.1) ** 2
 
 
+def last_membrane(x):
+    v = 0
+    for current in x.unbind(1):
+        v = 0.9 * v + current
+    return v
+
+
 IDIOMS = {
     **{f.__name__: f for f in (record_opens_with_the_first_state, running_maximum, history_in_one_tensor, ring_buffer)},
     **{f.__name__: f for f in (state_times_a_matrix, winner_takes_all, fixed_point, centred, with_a_loss)},
@@ -110,6 +117,8 @@ IDIOMS = {
     "layers_after_a_sum": lambda self, x: self.head(self.back(lif(self.fc(x)).sum(1)).relu()),
     "late_layers_after_a_sum": lambda self, x: self.head(F.pad(lif(self.fc(x)), (0, 0, 4, -4)).sum(1).clamp(2, 9)),
     "centred_layers_after_a_sum": lambda self, x: self.head(centred(self, x).sum(1).clamp(2, 9)),
+    "layers_after_the_loop": lambda self, x: self.head(self.back(last_membrane(lif(self.fc(x)))).relu()).sigmoid(),
+    "layers_after_a_running_sum": lambda self, x: self.head(sum(centred(self, x).unbind(1)).clamp(2, 9)),
     "padded_difference": lambda self, x: self.head(lif(self.fc(F.pad(x.diff(dim=1), (0, 0, 1, 0))))).amax(1),
     "log_of_softmaxes": lambda self, x: (self.head(lif(self.fc(x))).softmax(2).mean(1) + 1e-8).log(),
     "pooled_peak": lambda self, x: F.adaptive_max_pool1d(self.head(lif(self.fc(x))).transpose(1, 2), 1).flatten(1),
@@ -128,6 +137,31 @@ def test_an_idiom(idiom):
     assert (ours["classes"] == classes).mean() >= 0.97
     if theirs.ndim == 3:
         assert (ours["outputs"][:, -25:] == theirs).mean() > 0.995
+
+
+def one_score(self, z):
+    return self.head(z)[..., :1] - self.head.bias[:1]
+
+
+@pytest.mark.parametrize("summed", [last_membrane, lambda z: z.mean(1), lambda z: z.sum(1).clamp(2, 9) - 3])
+def test_a_single_probability_is_class_1_above_a_half(summed):
+    module = built(lambda self, x: one_score(self, summed(lif(self.fc(x)))).sigmoid())
+    new = (torch.randn(40, 25, INPUTS) + torch.randn(40, 1, INPUTS)).clamp(-3, 3)
+    assert not ntc.capture(module, new[:8, :14], axes="batch,steps")["warnings"]
+    np.savez("new.npz", inputs=new.numpy())
+    theirs = (module(new) > 0.5).flatten().tolist()
+    assert len(set(theirs)) == 2 and ntc.run("net.yaml", data="new.npz")["classes"].tolist() == theirs
+
+
+def test_a_single_output_that_cannot_give_class_0_is_warned_of():
+    module = built(lambda self, x: one_score(self, lif(self.fc(x))).sigmoid().mean(1))
+    (warning,) = ntc.capture(module, torch.randn(4, 14, INPUTS), axes="batch,steps")["warnings"]
+    assert "never negative" in warning
+
+
+def test_a_single_score_is_compared_too():
+    module = built(lambda self, x: sum((one_score(self, lif(self.fc(x))[:, :-1]) - 2).unbind(1)))
+    assert "other scores" in refusal(module, 2 * torch.randn(8, 14, INPUTS), axes="batch,steps")
 
 
 def test_a_centred_window_is_a_latency_that_the_data_and_the_header_follow():

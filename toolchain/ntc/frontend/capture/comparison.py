@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ntc.data import Data
+from ntc.data import Data, class_scores
 from ntc.engines.numpy_models import FloatEngine
 from ntc.errors import NtcError
 from ntc.frontend.capture.captured import Captured
@@ -62,6 +62,12 @@ class Comparison:
         output = {} if expected is None else {self._graph.output: self._from_step_0(expected)}
         return output | self._captured.hidden_spikes
 
+    @property
+    def is_never_negative(self) -> bool:
+        """Of a single output that the module sums up, such as a firing rate or a mean of probabilities."""
+        scores = self._reading.scores
+        return scores is not None and scores.shape[1] == 1 and bool(self._outputs.min() >= 0)
+
     def _from_step_0(self, values: Array) -> Array:
         """The module has no output yet in the first steps of a model that answers late."""
         first = self._reading.first
@@ -104,7 +110,7 @@ class Comparison:
         if self._reading.scores is None or not self._reading.proportional:
             return False
         scores = self._reading.scores.astype(np.float64), self._reading.rule.scores(self._outputs)
-        theirs, ours = (each - each.mean(axis=1, keepdims=True) for each in scores)
+        theirs, ours = (each - each.mean(axis=1, keepdims=True) for each in map(class_scores, scores))
         factor = np.median((theirs * ours).sum(axis=1) / np.maximum((ours * ours).sum(axis=1), np.finfo(float).tiny))
         wrong = abs(theirs - factor * ours) > TOLERANCE * abs(scores[0]).max()
         return bool(wrong.any(axis=1).mean() > 0.5)  # a close call changes only a few samples

@@ -98,6 +98,11 @@ def _doubts(
     output, last = captured.network.output, captured.layers.output
     if output.origin == SELECTED:
         yield f"the class is now the highest total of {request.select!r} over the steps, whatever the module returns"
+    if comparison.is_never_negative:
+        yield (
+            "a single output gives class 1 when its score is above 0, and this one is never negative. If the classes "
+            "part at another value, subtract it in the module, or compare the tally with it in your firmware"
+        )
     firing = last.recognised and last.recognised.neurons.firing
     if output.has_membrane and firing and firing.reset == "none":
         yield (

@@ -1,5 +1,6 @@
 """Finds, in what the module returned, its output at each step and the rule by which that gives a class."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from ntc.frontend.capture.maps import Scale
 from ntc.frontend.capture.marks import PLACE, Marked, Marks
 from ntc.frontend.capture.operations import as_rows, unsupported
 from ntc.frontend.capture.padding import require_followed_end
-from ntc.frontend.capture.signals import CLOCK, NOT_CAUSAL, Misfit, Signal, Tap, bias_from
+from ntc.frontend.capture.signals import CLOCK, NOT_CAUSAL, Misfit, Signal, Source, Tap, bias_from
 from ntc.frontend.capture.unrolled.fold import direct
 from ntc.frontend.capture.unrolled.totals import with_running_totals
 from ntc.frontend.capture.values import LOG_SOFTMAX, MEAN, PEAK, SOFTMAX, SUM, Trace, Value
@@ -127,9 +128,8 @@ def _reduction(signal: Signal, last: int, steps: int, trace: Trace, name: str) -
     while isinstance(top := signal.source, Value) and top.operator in (SOFTMAX, LOG_SOFTMAX):
         signal = top.operands[0]
     flat = _flattened(ranked := _ranked_alike(signal), trace, steps)
-    for term in flat.terms:
-        usual, late = trace.rewound(term.source, steps)
-        require_followed_end(name, Signal.of(usual), [(late, Signal.of(term.source))], trace)
+    if signal.size == 1 and isinstance(top := signal.source, Value) and top.operator == "sigmoid":
+        signal = top.operands[0]  # a sigmoid is never below 0, and so would always give class 1
     totals = [term for term in flat.terms if _summands(trace.rewound(term.source, steps)[0])]
     if totals and ranked is not signal and flat.size > 1 and not np.ptp(flat.offset):
         flat = Signal(flat.terms, 0 * flat.offset)  # as in log(p + 1e-8)
@@ -138,17 +138,12 @@ def _reduction(signal: Signal, last: int, steps: int, trace: Trace, name: str) -
     if not totals:
         if last < steps - 1 and not _is_state(flat):
             raise Misfit(f"{name} is the output of step {last} of {steps}, not of the last")
-        signal = signal.earlier(steps - 1 - last)
-        regular = [trace.rewound(term.source, steps) for term in signal.terms]
-        terms = [term._replace(source=source) for term, (source, _) in zip(signal.terms, regular, strict=True)]
-        earlier = [term._replace(source=_before(term, steps - 1, trace)) for term in terms]
-        outputs = {steps - 2: Signal(tuple(earlier), signal.offset), steps - 1: Signal(tuple(terms), signal.offset)}
-        return Reading(outputs, ClassRule("last"), latency=max(runs for _, runs in regular))
+        return _last_steps(signal.earlier(steps - 1 - last), steps, trace)
     if len(flat.terms) > 1:
         raise unsupported(f"{name} joins a total over time with other values, which")
 
     (term,) = totals
-    total, latency = trace.rewound(term.source, steps)
+    total, latency = _rewound(term.source, steps, trace)
     assert isinstance(total, Value)
     latency = total.detail if isinstance(total.detail, int) else latency
     summands, maps = _summands(total), term.maps
@@ -195,11 +190,34 @@ def _is_state(signal: Signal) -> bool:
     return any(isinstance(term.source, Value) for term in signal.terms)
 
 
-def _before(term: Tap, step: int, trace: Trace) -> Value:
-    source = term.source
-    if isinstance(source, Value) and not source.static:
-        return trace.before(source, step - term.delay) or source
-    return source  # type: ignore[return-value]
+def _rewound(source: Source, steps: int, trace: Trace) -> tuple[Source, int]:
+    usual, late = trace.rewound(source, steps)
+    require_followed_end(usual.name, Signal.of(usual), [(late, Signal.of(source))], trace)
+    return usual, late
+
+
+def _last_steps(result: Signal, steps: int, trace: Trace) -> Reading:
+    """What the module does once, after its loop, is done at the step before too."""
+    latencies = {0}
+
+    def at(signal: Signal, step: int, before: bool) -> Signal:
+        terms = (term._replace(source=remade(term.source, step - term.delay, before)) for term in signal.terms)
+        return Signal(tuple(terms), signal.offset)
+
+    @functools.cache
+    def remade(value: Source, step: int, before: bool) -> Source:
+        if not isinstance(value, Value) or value.static:
+            return value
+        if len({own for own, _ in trace.runs.get(value.site, ())}) == 1:
+            operands = (at(operand, step, before) for operand in value.operands)
+            made = trace.value(value.site, False, value.operator, *operands, size=value.size, detail=value.detail)
+            return made.source or value
+        usual, late = _rewound(value, steps, trace)
+        latencies.add(late)
+        return (before and isinstance(usual, Value) and trace.before(usual, step)) or usual
+
+    outputs = {steps - 2: at(result, steps - 1, before=True), steps - 1: at(result, steps - 1, before=False)}
+    return Reading(outputs, ClassRule("last"), latency=max(latencies))
 
 
 def _flattened(signal: Signal, trace: Trace, steps: int) -> Signal:
