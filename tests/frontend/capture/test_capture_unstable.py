@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import ntc
-from capture_helpers import _seeded, network, nn, refusal, torch  # noqa: F401
+from capture_helpers import F, _seeded, network, nn, refusal, torch  # noqa: F401
 from helpers import SIM
 
 SIZE = 48
@@ -57,3 +57,9 @@ def test_a_module_that_magnifies_rounding_is_verified_step_by_step():
 def test_step_by_step_a_change_that_ntc_did_not_see_is_still_refused():
     module = adaptive(-1, hidden_change=0.05)
     assert "did not see" in refusal(module, torch.randn(8, 100, 8), axes="batch,steps")
+
+
+def test_step_by_step_behind_a_centred_window():
+    module = network(lambda self, x: self.cells(F.avg_pool1d(2 * x.mT, 3, 1, 1).mT), cells=adaptive(-1))
+    result = ntc.capture(module, torch.randn(8, 100, 8), axes="batch,steps")
+    assert result["latency"] == 1 and "magnifies float32's rounding" in result["warnings"][0]

@@ -86,11 +86,14 @@ class Comparison:
     def _matches_stepwise(self) -> bool:
         """Unstable neurons magnify float32's rounding, until no other arithmetic gives the module's spikes."""
         engine = StepwiseEngine(self._graph, self._captured.layers, self._captured.hidden_spikes)
-        if self._reading.latency or not engine.followed:
+        if not engine.followed:
             return False
-        outputs, expected = self._run(engine), self._captured.expected
+        outputs, expected = (
+            self._run(engine),
+            self._captured.expected if self._reading.values is None else self._reading.values,
+        )
         if expected is not None:
-            error = abs(outputs[:, self._reading.first :] - expected)
+            error = abs(outputs[:, self._reading.first :][:, : expected.shape[1]] - expected)
             engine.count(error > MEMBRANE_TOLERANCE * abs(expected * 1.0).max())
         if engine.agrees:
             self._outputs = outputs
@@ -99,7 +102,7 @@ class Comparison:
     def _end_differs(self) -> str | None:
         """In the steps of the latency, where the run shows them."""
         samples = np.setdiff1d(np.arange(len(self._inputs)), self.rounded)
-        if not self._reading.latency or self._reading.values is None or not len(samples):
+        if self.stepwise or not self._reading.latency or self._reading.values is None or not len(samples):
             return None
         recordings = {(self._graph.output, OUT): self._from_step_0(self._reading.values)}
         match = match_recording(self._graph, Data(Path(), self._ended, recordings=recordings)[samples])

@@ -16,7 +16,7 @@ CLOSE_CALLS = 2e-6  # the share of values that may differ: one spike in ten mill
 
 
 class StepwiseEngine(FloatEngine):
-    """It takes all samples as one batch, once."""
+    """It takes all samples as one batch, once. In the steps of a latency it runs on by itself."""
 
     def __init__(self, graph: Graph, layers: Layers, spikes: Mapping[str, Array]) -> None:
         """`spikes` are the module's, by layer."""
@@ -35,7 +35,7 @@ class StepwiseEngine(FloatEngine):
     def _step_layer(self, layer: Layer, signals: Signals) -> State:
         self._step += layer is self.graph.layers[0]
         before, state, theirs = self.state()[layer.name], super()._step_layer(layer, signals), {}
-        if layer.name in self._spikes:
+        if layer.name in self._spikes and self._step < self._spikes[layer.name].shape[1]:
             theirs[OUT] = self._spikes[layer.name][:, self._step] * 1.0
             self.count(~np.isclose(state[OUT], theirs[OUT], rtol=TOLERANCE, atol=0))
         if layer.name in self.followed:
