@@ -106,7 +106,27 @@ def last_membrane(x):
     return v
 
 
+def neurons_in_the_batch(self, x):
+    currents = self.fc(x).mT
+    filtered = F.conv1d(F.pad(currents.reshape(-1, 1, x.shape[1]), (2, 0)), torch.tensor([[[0.25, 0.5, 1]]]))
+    return lif(filtered.view(currents.shape).mT)
+
+
+def a_matrix_for_each_branch(self, x):
+    return lif(torch.einsum("btki,koi->btko", x.unflatten(2, (2, -1)), self.fc.weight.view(2, HIDDEN, -1)).flatten(2))
+
+
+def in_inference_mode(self, x):
+    with torch.inference_mode():
+        return lif(self.fc(F.dropout(x, training=False)))
+
+
 IDIOMS = {
+    **{f.__name__: f for f in (neurons_in_the_batch, a_matrix_for_each_branch, in_inference_mode)},
+    "filter_for_each_group": lambda self, x: lif(
+        F.conv1d(self.fc(x).view(-1, 1, 4), self.head.weight[:2, None, :3], self.head.bias[:2]).view(*x.shape[:2], -1)
+    ),
+    "times_a_vector": lambda self, x: lif(self.fc(x) - (x @ self.fc.weight[0])[..., None] / 2),
     **{f.__name__: f for f in (record_opens_with_the_first_state, running_maximum, history_in_one_tensor, ring_buffer)},
     **{f.__name__: f for f in (state_times_a_matrix, winner_takes_all, fixed_point, centred, with_a_loss)},
     "lstm": lambda self, x: self.head(self.lstm(lif(self.fc(x)))[0][:, -1]),
@@ -179,6 +199,11 @@ def test_a_centred_window_is_a_latency_that_the_data_and_the_header_follow():
     np.savez("new.npz", inputs=new.numpy(), expected=module(new).numpy())
     with pytest.raises(ntc.NtcError, match="cannot be held against a recording"):
         ntc.run("net.yaml", data="new.npz")
+
+
+def test_a_refusal_names_the_fault_under_the_axes_that_get_furthest():
+    module = network(lambda self, x: F.avg_pool3d(self.fc(x), (2, 2, 1)).cumsum(4), fc=nn.Conv3d(2, 3, (3, 3, 1)))
+    assert "`avg_pool3d`" in refusal(module, torch.randn(3, 2, 4, 4, 10))
 
 
 def test_slips_in_the_call_are_named():

@@ -76,4 +76,4 @@ def rows_of_a_step(x: Marked) -> int:
     traced = x.marks[(x.marks > 0).any(axis=1)]
     places = (traced & PLACE).max(axis=1)
     rows = int(np.gcd.reduce([len(x.marks), *np.flatnonzero(np.diff(places)) + 1]))
-    return rows if len(np.unique(traced[:rows], axis=0)) == rows else 1
+    return rows if rows > 1 and len(np.unique(traced[:rows], axis=0)) == rows else 1

@@ -63,6 +63,10 @@ class Marks:
         self._starting_at: dict[int, Signal] = {}
         self._faults: dict[str, NtcError] = {}
 
+    @property
+    def signals(self) -> int:
+        return len(self._signals)
+
     def has(self, tensor: Tensor) -> bool:
         return bool(tensor.layout == torch.strided and tensor.untyped_storage() in self._storages)
 

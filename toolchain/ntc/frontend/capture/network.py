@@ -68,11 +68,11 @@ class Way:
 class Failure:
     way: Way
     error: NtcError
-    progress: tuple[int, int]  # the steps and the operations that were followed
+    progress: tuple[int, ...]  # the steps, the operations and the signals that were followed
     pads: bool  # as in `Trace`
 
     @property
-    def rank(self) -> tuple[bool, tuple[int, int], bool]:
+    def rank(self) -> tuple[bool, tuple[int, ...], bool]:
         """The likeliest cause is a fault that no order of axes explains, or else the one met last."""
         return not isinstance(self.error, Misfit), self.progress, self.error.__cause__ is None
 
@@ -219,7 +219,8 @@ def _attempt(request: Request, way: Way, probe: bool) -> Network | Failure:
         try:
             return _trace(request, way, watcher, selected, inputs)
         except NtcError as error:
-            return Failure(way, error, (watcher.trace.steps, len(watcher.trace.runs)), watcher.trace.pads)
+            progress = watcher.trace.steps, len(watcher.trace.runs), watcher.marks.signals
+            return Failure(way, error, progress, watcher.trace.pads)
 
 
 def _trace(request: Request, way: Way, watcher: Watcher, selected: list[Marked], inputs: Array) -> Network:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from ntc import limits
 from ntc.errors import NtcError
@@ -168,6 +169,9 @@ class Operation:
             return self._apply(a, Dense(blocks), blocks.shape[1]).reshape(len(a.marks), -1)
         return self._apply(Marked(b.values.T, b.marks.T), Dense(self._constant(a).copy())).T
 
+    def mv(self, a: Marked, b: Marked) -> Array:
+        return self.mm(a, Marked(*(part[:, None] for part in b)))[:, 0]
+
     def addmm(self, bias: Marked, a: Marked, b: Marked, beta: float = 1, alpha: float = 1) -> Array:
         if a.marks.any() and not b.marks.any() and (decays := _diagonal(b.values)) is not None:
             # As in an nn.RNN that stands for leaky neurons. Such weights belong inside the cell.
@@ -185,6 +189,11 @@ class Operation:
         if not a.marks.any():
             return self.bmm(*(Marked(*(part.swapaxes(1, 2) for part in x)) for x in (b, a))).swapaxes(1, 2)
         weights = self._constant(b)
+        if (weights != weights[0]).any() and not np.ptp(a.marks & PLACE, axis=0).any():  # a matrix for each branch
+            self._require(len(weights) * weights.size <= limits.WEIGHTS, f"has {len(weights)} matrices")
+            rows = as_rows(a, weights[..., 0].size, (1, 0, 2))
+            marks = self.mm(rows, self._marks.get(block_diag(*weights)))
+            return marks.reshape(len(marks), len(weights), -1).swapaxes(0, 1)
         self._require(bool((weights == weights[0]).all()), "has other weights for each sample or step")
         return self.mm(as_rows(a, a.values.shape[-1]), self._marks.get(weights[0])).reshape(*a.values.shape[:2], -1)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ntc.frontend.capture import values
-from ntc.frontend.capture.axes import time_axis
+from ntc.frontend.capture.axes import rows_of_a_step, time_axis
 from ntc.frontend.capture.maps import Convolution, Dense, Map, Scale, Window
 from ntc.frontend.capture.marks import Marked
 from ntc.frontend.capture.operations import Operation, as_rows, from_rows, pair
@@ -177,8 +177,22 @@ class TimeOperation(Operation):
             x, weight, None, list(pair(stride or kernel)), list(pair(padding)), [1, 1], False, [], channels
         )
 
+    def _grouped(self, rows: int, x: Marked, weight: Marked, bias: Marked | None, *geometry: Any) -> Array:
+        """Neurons that are folded into the batch of a convolution, so many for each sample, become its groups."""
+        self._trace.shares_rows = True
+        shapes = [(len(x.marks) // rows, -1, *shape[2:]) for shape in (x.marks.shape, self._shape)]
+        whole = TimeOperation(self._marks, self._trace, self._site, self._result.reshape(shapes[1]), self._steps)
+        filters, biases = (
+            own and self._marks.get(np.concatenate([self._constant(own)] * rows)) for own in (weight, bias)
+        )
+        assert filters
+        joined = Marked(*(part.reshape(shapes[0]) for part in x))
+        return whole.convolution(joined, filters, biases, *geometry[:-1], rows * geometry[-1]).reshape(self._shape)
+
     def convolution(self, x: Marked, weight: Marked, bias: Marked | None, *geometry: Any) -> Array:
         stride, padding, dilation, transposed, _, groups = geometry
+        if not transposed and (rows := rows_of_a_step(as_rows(x, x.marks[0].size))) > 1:
+            return self._grouped(rows, x, weight, bias, *geometry)
         axis = time_axis(self._marks, x, range(2, x.marks.ndim))
         if axis is None or transposed:
             return super().convolution(x, weight, bias, *geometry)

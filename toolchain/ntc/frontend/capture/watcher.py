@@ -61,6 +61,9 @@ class Watcher(_DispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if self.is_paused:
             return for_module(func, *args, **(kwargs or {}))
+        if torch.is_inference_mode_enabled() and _is_composite(func):  # only there does `linear` arrive whole
+            with self:
+                return for_module(func.decompose, *args, **(kwargs or {}))
         if torch.Tag.nondeterministic_seeded in func.tags:
             return self._draw(func, args, kwargs or {})
         return self.selections.run(_name(func), func, args, kwargs or {})
@@ -180,6 +183,10 @@ def read_from_data(where: str, how: str) -> NtcError:
 
 def _name(func: Any) -> str:
     return str(func.overloadpacket.__name__.strip("_"))
+
+
+def _is_composite(func: Any) -> bool:
+    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), "CompositeImplicitAutograd"))
 
 
 def _is_zero(operand: Marked | float) -> bool:
