@@ -174,3 +174,8 @@ def test_zeros_that_are_no_padding_are_refused_though_the_sample_ends_in_silence
     hidden = network(lambda self, x: result(lif(shift(lif(x)))))
     assert "constants past the sample's end" in refusal(hidden, sample, axes="batch,...,steps")
     assert captured(network(lambda self, x: result(lif(shift(x)))))["latency"] == 1
+
+
+def test_a_window_that_grows_past_the_end_is_refused():
+    module = network(lambda self, x: lif(STAGES["longer"](self, x).cumsum(2)).amax(2), valid=nn.Conv1d(WIDTH, WIDTH, 3))
+    assert "more steps after the sample's end" in refusal(module, torch.randn(3, WIDTH, STEPS), axes="batch,...,steps")

@@ -52,10 +52,10 @@ def require_followed_end(where: str, usual: Signal, endings: Iterable[tuple[int,
 
     `usual` is a signal at the input's last step, and `endings` has the same signal so many steps later.
     """
-    pending = [(where, usual, later, late) for late, later in endings if trace.padding != "ignored"]
+    pending = [(where, usual, later, late, 0) for late, later in endings if trace.padding != "ignored"]
     done: set[tuple[Source, int]] = set()
     while pending:
-        where, usual, later, late = pending.pop()
+        where, usual, later, late, back = pending.pop()
         remaining, pairs, lacks = list(later.terms), [], False
         for term in usual.terms:
             found = next((own for own in remaining if own.maps == term.maps), None)
@@ -65,7 +65,9 @@ def require_followed_end(where: str, usual: Signal, endings: Iterable[tuple[int,
             if found and ((term, found) in pairs[-1:] or _is_nothing(found.source)):
                 remaining.remove(found)
         if not all(_is_nothing(term.source) for term in remaining):
-            continue  # the two do not correspond, as when `usual` is one of the first steps
+            if back:  # `usual` is so many steps before the last, and may be one of the first, which lack terms
+                continue
+            raise NtcError(f"{where} reads more steps after the sample's end than before; sum over time before padding")
         if lacks or (abs(later.offset - usual.offset) > FLOAT32_NOISE * abs(usual.offset).max()).any():
             raise NtcError(
                 f"{where} reads constants past the sample's end, where ntc's model would run on; put zeros there "
@@ -76,7 +78,7 @@ def require_followed_end(where: str, usual: Signal, endings: Iterable[tuple[int,
                 done.add((other, late - delay))
                 if late > delay and (one.site, one.operator) == (other.site, other.operator):
                     operands = zip(one.operands, other.operands, strict=False)
-                    pending += [(str(one.site), *own, late - delay) for own in operands]
+                    pending += [(str(one.site), *own, late - delay, back + delay) for own in operands]
 
 
 def _has_stopped(term: Tap, late: int, trace: Trace) -> bool:
